@@ -67,6 +67,7 @@ class Process(Struct, omit_defaults=True, frozen=True, gc=False):
     boot: str | None = None
     pid_ns: int | None = None
     started: int | None = None
+    machine: str | None = None
 
 
 class Record(Struct, omit_defaults=True, kw_only=True, gc=False):

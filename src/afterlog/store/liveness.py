@@ -1,22 +1,43 @@
 """Naming the process that writes a span, and asking later whether it is alive."""
 
 import os
+import sys
 from functools import cache
 
+from afterlog.model.ids import digest
 from afterlog.model.records import Process, Status
+from afterlog.store.linux import pid_namespace
+
+if sys.platform == "darwin":
+    from afterlog.store import macos as system
+else:
+    from afterlog.store import linux as system
 
 
 def this_process() -> Process:
     return _identify(os.getpid())
 
 
+def is_local(writer: Process) -> bool:
+    """Whether a process ran on this machine.
+
+    The host name is the last resort: a laptop changes it with the network, and two can share one.
+    """
+    me = this_process()
+    if writer.boot and writer.boot == me.boot:
+        return True
+    if writer.machine and me.machine:
+        return writer.machine == me.machine
+    return writer.host == me.host
+
+
 def liveness(writer: Process) -> Status:
     """The status of a span that this process started and did not end."""
     me = this_process()
-    if writer.host != me.host or writer.pid <= 0:
+    if not is_local(writer) or writer.pid <= 0:
         return "unfinished"
-    if writer.boot != me.boot:
-        return "crashed" if writer.boot and me.boot else "unfinished"
+    if writer.boot and me.boot and writer.boot != me.boot:
+        return "crashed"
     if writer.pid_ns != me.pid_ns:
         return "unfinished"
     try:
@@ -25,27 +46,20 @@ def liveness(writer: Process) -> Status:
         return "crashed"
     except PermissionError:
         pass
-    state, started = _proc_stat(writer.pid)
+    is_zombie, started = system.process_state(writer.pid)
     reused = started is not None and writer.started not in (None, started)
-    return "crashed" if reused or state in ("Z", "X") else "running"
+    return "crashed" if reused or is_zombie else "running"
 
 
 @cache
 def _identify(pid: int) -> Process:
-    try:
-        with open("/proc/sys/kernel/random/boot_id") as file:
-            boot, namespace = file.read(8), os.stat("/proc/self/ns/pid").st_ino
-    except OSError:  # not Linux: the host and the pid have to do
-        boot = namespace = None  # type: ignore[assignment]
-    host = os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", "")
-    return Process(host, pid, boot, namespace, _proc_stat("self")[1])
-
-
-def _proc_stat(pid: int | str) -> tuple[str | None, int | None]:
-    """A process's state, and when it started in clock ticks since boot."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()
-        return fields[0].decode(), int(fields[19])
-    except (OSError, IndexError):
-        return None, None
+    boot, machine = system.boot_id(), system.machine_id()
+    return Process(
+        host=os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", ""),
+        pid=pid,
+        boot=boot[:8] if boot else None,
+        pid_ns=pid_namespace(),
+        started=system.process_state(pid)[1],
+        # Hashed, because other software treats the id itself as confidential.
+        machine=digest("afterlog", machine)[:16] if machine else None,
+    )
