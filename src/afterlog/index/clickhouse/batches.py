@@ -12,13 +12,13 @@ from afterlog.index.blocks import is_event, visible
 from afterlog.index.catchup import no_collection
 from afterlog.index.clickhouse import content
 from afterlog.index.clickhouse.engine import encode_rows
-from afterlog.index.clickhouse.held import Held
+from afterlog.index.clickhouse.held import Fingerprint, Held
 from afterlog.index.clickhouse.summaries import Summary, summarise
 from afterlog.index.content import is_whole
 from afterlog.model.records import Process
 from afterlog.model.times import from_datetime
 from afterlog.store import lines, paths, state
-from afterlog.store.liveness import this_process
+from afterlog.store.liveness import is_local, this_process
 
 BATCH_BYTES = 16 * 1024 * 1024
 
@@ -34,6 +34,7 @@ class Batch:
         self.calls: set[tuple[int, str]] = set()
         self.writers: set[Process] = set()
         self.summaries: dict[str, Summary] = {}
+        self.fingerprints: dict[str, Fingerprint] = {}
         self._pruned, self._host = pruned, this_process().host
         self._runs: dict[str, Held] = {}
 
@@ -55,7 +56,7 @@ class Batch:
                     current, held = run, self._runs.setdefault(run, Held(run, scope, [host]))
                     held.scope = min(held.scope, scope)
                 held.lines.append(line)
-        self.writers.update([r.writer for _, r in found if r.writer and r.writer.host == host])
+        self.writers.update([r.writer for _, r in found if r.writer and is_local(r.writer)])
         searched = content.folded([text for text, _ in found])
         # fmt: off
         self.record_rows.append(encode_rows([
@@ -73,6 +74,7 @@ class Batch:
         while self._runs:
             run, held = self._runs.popitem()
             self.summaries[run] = summarise(held)
+            self.fingerprints[run] = held.fingerprint()
 
     def _call(self, call: str, run: str) -> int:
         number = int.from_bytes(hashlib.sha256(call.encode()).digest()[:8])

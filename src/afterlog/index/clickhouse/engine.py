@@ -37,13 +37,14 @@ _INSERTING = {
     "input_format_parallel_parsing": 0,  # which refuses very long rows
     "input_format_json_named_tuples_as_objects": 0,
 }
+_READING_BACK = {"select_sequential_consistency": 1}  # ClickHouse Cloud has replicas too
 _ON_A_CLUSTER = {
     "max_query_size": 2**28,  # a shard is sent the query with its parameters filled in
     # A push reads what it and others have just written, whichever replica answers.
     "distributed_foreground_insert": 1,
     "insert_quorum": "auto",
     "insert_quorum_parallel": 0,
-    "select_sequential_consistency": 1,
+    **_READING_BACK,
 }
 
 
@@ -220,7 +221,9 @@ class Engine:
                 raise UsageError(f"Some tables of {self.location} are missing. Add ?cluster=NAME.")
             for statement in schema.statements(self._database, self._cluster):
                 client.command(statement)
-        return _ON_A_CLUSTER if spread or self._cluster else {}
+        if spread or self._cluster:
+            return _ON_A_CLUSTER
+        return _READING_BACK if self._create else {}
 
     def _nothing_pushed(self) -> NotFoundError:
         return NotFoundError(f"Nothing has been pushed to {self.location}. See: afterlog push -h")

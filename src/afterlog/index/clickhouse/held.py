@@ -1,8 +1,10 @@
 """All the records of a run, from which its spans and totals are worked out."""
 
+import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from operator import attrgetter, itemgetter
+from typing import NamedTuple
 
 from afterlog.index import parts
 from afterlog.index.blocks import as_event, is_event
@@ -10,12 +12,35 @@ from afterlog.index.clickhouse.conditions import Bound
 from afterlog.index.clickhouse.engine import Engine
 from afterlog.model.records import SPAN_TYPES, StoredRecord
 from afterlog.model.rows import Event, Span
+from afterlog.model.sending import AwayError
+from afterlog.model.times import from_datetime
 from afterlog.model.tree import arrange
 from afterlog.store import lines
 from afterlog.store.lines import Line
 
 _RECORDS_AT_ONCE = 30_000
 _RUNS_AT_ONCE = 2000
+
+
+class LaggingError(AwayError):
+    """A read was answered by a replica that does not yet have all that was written."""
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(f"A replica of {engine.location} does not yet have what was just sent.")
+
+
+class Totals(NamedTuple):
+    """What both the engine and a push can work out about a run's records, to compare them."""
+
+    records: int
+    checksum: int
+
+
+class Fingerprint(NamedTuple):
+    """`keys` are those of `Held.keys`."""
+
+    totals: Totals
+    keys: set[int]
 
 
 class Held:
@@ -29,7 +54,19 @@ class Held:
 
     def count(self) -> int:
         """How many records it has, each counted once, as the engine counts them."""
-        return len({(r.ts, r.id) if r.id and is_event(r) else text for text, r in self.lines})
+        return len(self.keys())
+
+    def keys(self) -> set[int]:
+        """A hash of each distinct record, valid in this process."""
+        return {
+            hash((record.ts, record.id) if record.id and is_event(record) else text.strip())
+            for text, record in self.lines
+        }
+
+    def fingerprint(self) -> Fingerprint:
+        keys = self.keys()
+        sums = {zlib.crc32(f"{from_datetime(r.ts)}{r.type}".encode()) for _, r in self.lines}
+        return Fingerprint(Totals(len(keys), sum(sums)), keys)
 
     def arranged(self, replayed: Collection[str]) -> tuple[list[Span], list[Event]]:
         """Its spans in tree order, and its first and last events."""
@@ -50,12 +87,12 @@ class Held:
         return sorted(once.values(), key=attrgetter("ts_us"))
 
 
-def counts(engine: Engine, runs: Iterable[str]) -> dict[str, int]:
-    """How many records the engine has of each run."""
+def totals(engine: Engine, runs: Iterable[str]) -> dict[str, Totals]:
+    """The totals of what the engine has of each run. One of which it has nothing is left out."""
     bind = Bound()
-    query = f"""SELECT run, uniqExact(ts_us, key) FROM record_rows
-                WHERE run IN {bind.array(runs)} GROUP BY run"""
-    return dict(map(tuple, engine.rows(query, bind)))
+    query = f"""SELECT run, uniqExact(ts_us, key), sumDistinct(CRC32(toString(ts_us) || type))
+                FROM record_rows WHERE run IN {bind.array(runs)} GROUP BY run"""
+    return {run: Totals(*rest) for run, *rest in engine.rows(query, bind)}
 
 
 def groups(sizes: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
@@ -85,3 +122,12 @@ def load(engine: Engine, runs: Iterable[str]) -> list[Held]:
         held.lines = lines.parse(b"\n".join(dict.fromkeys([row[5] for row in rows])))[0]
         found.append(held)
     return found
+
+
+def load_all(engine: Engine, sizes: Mapping[str, int]) -> Iterator[list[Held]]:
+    """Load runs that have at least so many records. Raises LaggingError if one has fewer."""
+    for group in groups(sizes.items()):
+        loaded = load(engine, group)
+        if len(loaded) < len(group) or any(len(one.lines) < sizes[one.run] for one in loaded):
+            raise LaggingError(engine)
+        yield loaded

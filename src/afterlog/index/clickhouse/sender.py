@@ -15,11 +15,11 @@ from afterlog.index.clickhouse import content, held, summaries
 from afterlog.index.clickhouse.batches import Batch, batches
 from afterlog.index.clickhouse.conditions import Bound, writer_key
 from afterlog.index.clickhouse.engine import Engine, encode_rows
-from afterlog.model.ids import digest
+from afterlog.index.clickhouse.store_name import store_name
 from afterlog.model.records import Process, Status
 from afterlog.model.sending import Pushed
 from afterlog.store import paths
-from afterlog.store.liveness import liveness, this_process
+from afterlog.store.liveness import liveness
 
 
 class ClickHouseSender:
@@ -28,7 +28,7 @@ class ClickHouseSender:
     def __init__(self, store: Path, url: str) -> None:
         self._store, self._engine = store, Engine(url, create=True)
         self.location = self._engine.location
-        self._name = digest(this_process().host, str(store.resolve()))[:32]
+        self._name = store_name(store)
         self._settled: object = None
 
     def send(self) -> Iterator[Pushed]:
@@ -93,6 +93,7 @@ class _Delivery:
         self._engine, self._store, self._name = engine, store, name
         self._progress: dict[str, int] = {}
         self._split: dict[str, int] = {}
+        self._sent: dict[str, set[int]] = {}
         self._counted: set[str] = set()
         self._pushed = Pushed(to=engine.location)
 
@@ -101,13 +102,17 @@ class _Delivery:
         engine, pushed, runs = self._engine, self._pushed, batch.summaries
         pushed.content += content.send(engine, batch.content)
         engine.insert("record_rows", b"".join(batch.record_rows))
-        engine.insert("call_rows", encode_rows(batch.calls))
+        _send_calls(engine, batch.calls)
         writers = [(self._name, writer_key(writer), "unfinished") for writer in batch.writers]
         engine.insert("writer_rows", encode_rows(writers))
         if runs:
-            sizes = held.counts(engine, runs)
-            whole = {run: one for run, one in runs.items() if one.records == sizes.get(run)}
-            self._split |= {run: size for run, size in sizes.items() if run not in whole}
+            stored, whole = held.totals(engine, runs), {}
+            for run, (totals, keys) in batch.fingerprints.items():
+                if stored.get(run) == totals:
+                    whole[run] = runs[run]
+                else:
+                    self._split[run] = stored.get(run, totals).records
+                    self._sent.setdefault(run, set()).update(keys)
             summaries.save(engine, whole)
         pushed.records += batch.records
         pushed.skipped += batch.skipped
@@ -119,13 +124,27 @@ class _Delivery:
 
     def finish(self) -> Pushed:
         engine, pushed = self._engine, self._pushed
-        for group in held.groups(self._split.items()):
-            loaded = held.load(engine, group)
+        for loaded in held.load_all(engine, self._split):
+            if not all(self._sent[one.run] <= one.keys() for one in loaded):
+                raise held.LaggingError(engine)
             summaries.save(engine, {one.run: summaries.summarise(one) for one in loaded})
         rows = [
             (self._name, path, done, ending(self._store, path, done))
             for path, done in self._progress.items()
         ]
         engine.insert("progress_rows", encode_rows(rows))
-        self._progress, self._split, self._pushed = {}, {}, Pushed(to=engine.location)
+        self._progress, self._split, self._sent = {}, {}, {}
+        self._pushed = Pushed(to=engine.location)
         return pushed
+
+
+def _send_calls(engine: Engine, calls: set[tuple[int, str]]) -> None:
+    """Reads them back, since a call that cannot be seen yet would count in two runs."""
+    if not calls:
+        return
+    engine.insert("call_rows", encode_rows(calls))
+    bind = Bound()
+    numbers = bind.array({number for number, _ in calls}, "UInt64")
+    rows = engine.rows(f"SELECT call, run FROM call_rows WHERE call IN {numbers}", bind)
+    if not calls <= set(map(tuple, rows)):
+        raise held.LaggingError(engine)

@@ -42,10 +42,6 @@ class Summary(NamedTuple):
     run_row: bytes
     span_rows: bytes
 
-    @property
-    def records(self) -> int:
-        return self.standing.version >> REVISION_BITS
-
 
 def summarise(source: Held, replayed: Collection[str] = (), after: int = -1) -> Summary:
     """`after` is the version of the row that this one is to replace."""
@@ -91,10 +87,10 @@ def save(engine: Engine, fresh: Mapping[str, Summary]) -> None:
         right = [summary for run, summary in fresh.items() if run not in wrong]
         engine.insert("span_rows", b"".join([summary.span_rows for summary in right]))
         run_rows = [summary.run_row for summary in right]
-        for group in held.groups(wrong.items()):
+        for group in held.load_all(engine, wrong):
             again = [
                 summarise(one, replays[one.run], stored.get(one.run, known[one.run]).version)
-                for one in held.load(engine, group)
+                for one in group
             ]
             engine.insert("span_rows", b"".join([summary.span_rows for summary in again]))
             run_rows += [summary.run_row for summary in again]
