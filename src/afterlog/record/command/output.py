@@ -21,6 +21,7 @@ _find_endings = finder(
 )
 
 _ESCAPE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
+_COLOUR = r"\x1b(?:\[[0-?]*[mK]|\(B)"
 _MOVE_ALONG_LINE = r"\x1b\[[\d;]*[CGH]"
 _CONTROLS = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
 
@@ -49,14 +50,19 @@ class Output:
             self._note_images(chunk)
 
     def tail(self, mask: Callable[[str], str]) -> str:
-        """The end, as a terminal would show it. A colour code inside a secret does not hide it."""
+        """The end, as a terminal would show it.
+
+        It is masked before redrawn text is dropped, which may hold a secret's name, and again
+        after. Colours go first, or only the part of a key before a colour code would be masked.
+        """
         raw = b"".join(self._chunks)[-_WINDOW:]
-        text = mask(_as_shown(raw.decode(errors="replace")))
+        text = mask(_without_colours(raw))
+        if self.size > _WINDOW:
+            # The window may begin inside a secret that no rule can then see, so its start is
+            # dropped. If that cut goes through another secret, the two texts differ up to its end.
+            text = _common_end(text, mask(_without_colours(raw[_LONGEST_SECRET:])))
+        text = mask(_as_shown(text))
         start = max(len(text) - TAIL, 0)
-        if self.size > _WINDOW:  # the window may begin inside a secret that no rule can then see
-            lines = text.split("\n")[: raw.count(b"\n", 0, _LONGEST_SECRET) + 1]
-            doubtful = len("\n".join(lines)) + 1
-            start = max(start, min(doubtful, _LONGEST_SECRET, len(text) // 2))
         if start and (newline := text.find("\n", start - 1, start + TAIL // 8)) >= 0:
             start = newline + 1
         return text[start:]
@@ -84,6 +90,14 @@ def reason(tails: Sequence[str]) -> str | None:
     """
     found = (telling_line(tail, or_last=not n) for n, tail in enumerate(reversed(tails)))
     return next(filter(None, found), None)
+
+
+def _without_colours(raw: bytes) -> str:
+    return re.sub(_COLOUR, "", raw.decode(errors="replace"))
+
+
+def _common_end(first: str, second: str) -> str:
+    return os.path.commonprefix([first[::-1], second[::-1]])[::-1]  # noqa: RUF071  (no paths)
 
 
 def _as_shown(text: str) -> str:
