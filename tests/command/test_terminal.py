@@ -152,3 +152,18 @@ def test_a_pager_that_reads_keys_from_its_stderr_gets_them(terminal):
     screen.until(b"ready")
     screen.type(b"q")
     screen.until(b"got b'q'")
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs a shell with job control")
+@pytest.mark.parametrize("use", ["input()", "import tty; tty.setcbreak(1); input()"])
+def test_a_background_job_that_uses_the_terminal_stops_until_fg(terminal, use):
+    job = wrapped(f"{use}; print('went' + 'on')")
+    screen = terminal("bash", "--norc", "-b", "-i")
+    screen.type(shlex.join(job).encode() + b" &\n")
+    screen.until(b"Stopped")
+    screen.type(b"fg\n")
+    screen.until(b"job.py")
+    while os.tcgetpgrp(screen.fd) == screen.process.pid or _stopped(os.tcgetpgrp(screen.fd)):
+        continue
+    screen.type(b"\n")
+    screen.until(b"wenton")

@@ -9,26 +9,22 @@ import os
 import resource
 import shutil
 import signal
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from signal import Signals
 from threading import Timer
 from typing import NoReturn, Protocol, TypeVar
 
+from afterlog.record.command.witness import SHELL, Witness
+
 T = TypeVar("T")
 
-_SHELL = "/bin/sh"
-_PASSED_ON = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "TSTP")
-_STOPPING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+_ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+_SUSPENDING = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)
-_WITNESS = f"""
-for name in {" ".join(_PASSED_ON)}; do trap "woken=1 seen=\\"\\$seen $name\\"" $name; done
-while woken=; do
-    if read -r line; then child=$line told=$seen seen=; echo $told; else [ "$woken" ] || break; fi
-done
-kill -s KILL "$child"; [ -f "$LEFTOVER" ] && rm -f "$LEFTOVER"
-"""
+_CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+_HARMLESS = ("SIGCHLD", "SIGWINCH", "SIGCONT", "SIGURG", "SIGIO", "SIGINFO")
 
 
 class Screen(Protocol):
@@ -43,19 +39,18 @@ class Child:
         """`kill_after` is how many seconds the command may outlive a SIGTERM."""
         self._kill_after = kill_after
         self._killer: Timer | None = None
-        passed = (Signals[f"SIG{name}"] for name in _PASSED_ON)
-        self._passed = {one for one in passed if signal.getsignal(one) != signal.SIG_IGN}
-        self._awaited = self._passed | {signal.SIGCHLD, signal.SIGWINCH}
-        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._awaited)
-        for number in (signal.SIGCHLD, signal.SIGWINCH):  # BSD drops those that have no handler
-            signal.signal(number, lambda *_: None)
+        self._ending = {one for one in _ENDING if signal.getsignal(one) != signal.SIG_IGN}
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _CATCHABLE)
+        for number in _CATCHABLE & {getattr(signal, name, 0) for name in _HARMLESS}:
+            if number == signal.SIGCHLD or signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda *_: None)  # BSD drops those that have no handler
         self.received: set[int] = set()
 
     def start(
         self, argv: Sequence[str], environ: Mapping[str, str], outputs: Mapping[int, int], temp: str
     ) -> None:
         """`outputs` replaces descriptors. `temp` is removed if the wrapper is killed outright."""
-        self._witness = _Witness(temp)
+        self._witness = Witness(_CATCHABLE, temp, close=_inherited())
         spawn = partial(
             os.posix_spawnp,
             file_actions=[(os.POSIX_SPAWN_DUP2, new, fd) for fd, new in outputs.items()],
@@ -73,95 +68,73 @@ class Child:
     def wait(self, screen: Screen) -> int:
         """The exit code, or the negative of the signal that killed the command."""
         while True:
-            arrived: set[int] = {signal.sigwait(self._awaited)}
-            if arrived & self._passed:
-                self._pass_on(arrived)
-            elif signal.SIGWINCH in arrived:
-                screen.resize()
+            if arrived := _next_signal(_CATCHABLE):
+                self._pass_on(arrived, screen)
             pid, status = os.waitpid(self._pid, os.WNOHANG | os.WUNTRACED)
             if pid and not os.WIFSTOPPED(status):
                 if self._killer:
                     self._killer.cancel()
                 self._witness.dismiss()
                 # The last output may yet wait for a pager, and Ctrl-Z must stop the whole job.
-                signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTSTP])
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, _SUSPENDING)
                 return os.waitstatus_to_exitcode(status)
             # A debugger's SIGSTOP is not followed: its SIGCONT would never reach the wrapper.
-            if pid and (os.WSTOPSIG(status) == signal.SIGTSTP or signal.SIGTSTP in self.received):
-                screen.flush()
-                self._suspend()
-                screen.resize()
+            if pid and os.WSTOPSIG(status) in _SUSPENDING:
+                self._suspend(os.WSTOPSIG(status), screen)
+            elif pid and signal.SIGTSTP in self.received:
+                self._suspend(signal.SIGTSTP, screen)
 
-    def told_to_stop(self) -> bool:
-        return bool(_STOPPING & (self.received | signal.sigpending()))
+    def told_to_end(self, code: int) -> int | None:
+        """The signal, if any, whose sender wants the job gone now that the command has ended.
 
-    def _pass_on(self, arrived: set[int]) -> None:
+        A SIGINT or SIGHUP that the command handled does not count: it may have gone on for hours.
+        """
+        earlier = self.received & {signal.SIGTERM, -code}
+        return max(self._ending & (earlier | signal.sigpending()), default=None)
+
+    def _pass_on(self, arrived: list[int], screen: Screen) -> None:
         """More may come while the witness answers, and its answer may already include them."""
         to_group = self._witness.seen()
-        while more := signal.sigpending() & self._passed:
-            arrived |= {signal.sigwait([number]) for number in more}
+        while signal.sigpending():
+            while pending := signal.sigpending():
+                arrived += _next_signal(pending)
             to_group |= self._witness.seen()
-        self.received |= arrived
+        self.received.update(arrived)
+        if signal.SIGWINCH in arrived:
+            screen.resize()
         if signal.SIGTERM in arrived and self._kill_after and not self._killer:
             self._killer = Timer(self._kill_after, os.kill, [self._pid, signal.SIGKILL])
             self._killer.start()
         with suppress(ProcessLookupError, PermissionError):
             in_group = os.getpgid(self._pid) == os.getpgrp()
-            for number in arrived - to_group if in_group else arrived:
-                os.kill(self._pid, number)
+            for number in arrived:  # with repeats, since real-time signals are counted
+                if not (in_group and number in to_group):
+                    os.kill(self._pid, number)
 
-    def _suspend(self) -> None:
+    def _suspend(self, number: int, screen: Screen) -> None:
+        """Stop as the command did. The SIGCONT that follows is passed on like any signal."""
         self.received.discard(signal.SIGTSTP)
-        _take(signal.SIGTSTP)
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
-        with suppress(ProcessLookupError, PermissionError):
-            os.kill(self._pid, signal.SIGCONT)
+        screen.flush()
+        if signal.SIGCONT not in signal.sigpending():
+            _take(number)
+            signal.pthread_sigmask(signal.SIG_BLOCK, [number])
+        if signal.SIGCONT not in signal.sigpending():  # a job with no shell above it cannot stop
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(self._pid, signal.SIGCONT)
+        screen.resize()
 
 
-class _Witness:
-    """A small shell in the same process group, which notes the signals that it gets.
-
-    A signal does not say whether it was sent to one process or, like Ctrl-C, to the group. If the
-    witness got it too then so did the command, which must not get it twice. The witness also sees
-    the wrapper die of SIGKILL, and passes that on.
-    """
-
-    def __init__(self, temp: str) -> None:
-        (its_input, self._questions), (self._answers, its_output) = os.pipe(), os.pipe()
-        actions = [
-            *((os.POSIX_SPAWN_CLOSE, fd) for fd in _inherited()),
-            (os.POSIX_SPAWN_DUP2, its_input, 0),
-            (os.POSIX_SPAWN_DUP2, its_output, 1),
-            (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
-        ]
-        argv, environ = ["sh", "-c", _WITNESS], {"PATH": os.defpath, "LEFTOVER": temp}
-        self._pid = 0
-        with suppress(OSError):  # with no shell it sees nothing, and every signal is passed on
-            self._pid = os.posix_spawn(_SHELL, argv, environ, file_actions=actions, setsigmask=())
-        os.close(its_input)
-        os.close(its_output)
-        self._child = ""
-        self._early: set[int] = set()
-        self.seen()  # once it has answered, its traps are set
-
-    def watch(self, child: int) -> None:
-        self._child = str(child)
-        self._early = self.seen()
-
-    def seen(self) -> set[int]:
-        """The signals that it got since it was last asked."""
-        if self._pid:
-            os.kill(self._pid, signal.SIGCONT)
-        with suppress(BrokenPipeError):
-            os.write(self._questions, f"{self._child}\n".encode())
-        names = os.read(self._answers, 65536).decode().split()
-        early, self._early = self._early, set()
-        return early | {Signals[f"SIG{name}"] for name in names}
-
-    def dismiss(self) -> None:
-        if self._pid:
-            os.kill(self._pid, signal.SIGKILL)
-            os.waitpid(self._pid, 0)
+def _next_signal(numbers: Iterable[int]) -> list[int]:
+    """Wait for a signal. It is left out if the wrapper's own child or own write caused it."""
+    if sys.platform == "darwin":  # which does not say who sent it
+        number = signal.sigwait(numbers)
+        return [] if number in (signal.SIGCHLD, *_PYTHON_IGNORES) else [number]
+    info = signal.sigwaitinfo(numbers)
+    if info.si_signo == signal.SIGCHLD and info.si_code > 0:
+        return []
+    return (
+        [] if info.si_signo in _PYTHON_IGNORES and info.si_pid == os.getpid() else [info.si_signo]
+    )
 
 
 def become(argv: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
@@ -199,7 +172,7 @@ def _as_a_shell_would(
     except OSError as error:
         if error.errno != errno.ENOEXEC:
             raise
-    return start(_SHELL, ["sh", shutil.which(argv[0]) or argv[0], *argv[1:]], environ)
+    return start(SHELL, ["sh", shutil.which(argv[0]) or argv[0], *argv[1:]], environ)
 
 
 def _take(number: int) -> None:

@@ -1,21 +1,27 @@
 """Carrying a command's output to where it was going, byte for byte, and seeing it on the way."""
 
+import errno
+import fcntl
 import os
 import select
 import shutil
 import signal
+import stat
 import termios
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from typing import NamedTuple
 
 from afterlog.record.command.output import Output
-from afterlog.record.command.terminal import StandIn
+from afterlog.record.command.terminal import StandIn, job_control
 
 _CHUNK = 64 * 1024
+_PIPE_CAPACITY = 64 * 1024
 _MOST_BUFFERED = 1024 * 1024
 _TERMINAL_POLL_SECONDS = 0.02
 _STALLED_SECONDS = 0.5
+_DIES_OF = {errno.EPIPE: -signal.SIGPIPE, errno.EFBIG: -signal.SIGXFSZ}
 
 
 def reserve_standard_descriptors() -> None:
@@ -23,6 +29,13 @@ def reserve_standard_descriptors() -> None:
     while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
         continue
     os.close(fd)
+
+
+class WriteFailure(NamedTuple):
+    """Output was lost. `code` is how a command usually ends that meets this error itself."""
+
+    code: int
+    reason: str
 
 
 class Streams:
@@ -33,6 +46,8 @@ class Streams:
         self.inlets: dict[int, int] = {}
         for fd in filter(os.get_inheritable, (1, 2)):
             with suppress(OSError, termios.error):  # with no relay, the command writes directly
+                if _will_fail(fd):
+                    continue
                 if not (self._relays and os.path.sameopenfile(1, 2)):
                     self._relays.append(_Relay(fd))
                 self.inlets[fd] = self._relays[-1].inlet
@@ -53,7 +68,10 @@ class Streams:
             if relay.terminal:
                 relay.flush()
 
-    def finish(self, told_to_stop: Callable[[], bool]) -> bool:
+    def failure(self) -> WriteFailure | None:
+        return next(filter(None, (relay.failure for relay in self._relays)), None)
+
+    def finish(self, told_to_end: Callable[[], int | None]) -> bool:
         """Whether all was delivered. A reader that takes nothing cannot keep a killed job alive."""
         for relay in self._relays:
             last = threading.Thread(target=relay.finish, daemon=True)
@@ -61,7 +79,8 @@ class Streams:
             while last.is_alive():
                 before = relay.output.size
                 last.join(_STALLED_SECONDS)
-                if last.is_alive() and relay.output.size == before and told_to_stop():
+                if last.is_alive() and relay.output.size == before and (number := told_to_end()):
+                    relay.failure = WriteFailure(-number, "ended before its output was read")
                     return False
         return True
 
@@ -74,6 +93,8 @@ class _Relay:
         self._lock = threading.Lock()
         self.output = Output()
         self.ended = False
+        self.failure: WriteFailure | None = None
+        self._is_pipe = _is_pipe(target)
         self.terminal = StandIn(target) if os.isatty(target) else None
         ends = (self.terminal.outer, self.terminal.inner) if self.terminal else os.pipe()
         self._source, self.inlet = ends
@@ -98,11 +119,15 @@ class _Relay:
 
     def _carry(self) -> None:
         timeout = _TERMINAL_POLL_SECONDS if self.terminal else None
+        watched = [self._source, self._target] if self._is_pipe else [self._source]
         while not self.ended:
+            ready = []
             with suppress(OSError):  # closed by another thread
-                select.select([self._source], [], [], timeout)
+                ready = select.select(watched, [], [], timeout)[0]
             with self._lock:
                 self._move()
+                if self._target in ready and not self.ended:  # its reader has left
+                    self._end()
                 if self.terminal and not self.ended:
                     self.terminal.pass_keys()
 
@@ -125,20 +150,32 @@ class _Relay:
             if self.terminal:
                 self.terminal.follow_modes()
         self.output.add(chunk)
-        if not (chunk and self._deliver(chunk)):
+        try:
+            with job_control() if self.terminal else nullcontext():
+                self._deliver(chunk)
+        except OSError as error:
+            self._fail(error)
+        if not (chunk or self.ended):
             self._end()
         return len(chunk)
 
-    def _deliver(self, chunk: bytes) -> bool:
+    def _deliver(self, chunk: bytes) -> None:
         rest = memoryview(chunk)
         while rest:
             try:
                 rest = rest[os.write(self._target, rest) :]
             except BlockingIOError:
                 select.select([], [self._target], [])
-            except OSError:
-                return False
-        return True
+
+    def _fail(self, error: OSError) -> None:
+        with suppress(OSError):
+            self.output.add(os.read(self._source, _MOST_BUFFERED))
+        self._end()
+        # Written a moment before the reader left, that much would have fitted in its pipe.
+        if not (self._is_pipe and self.output.size <= _PIPE_CAPACITY):
+            stream = "output" if self._target == 1 else "error"
+            code = _DIES_OF.get(error.errno or 0, 1)
+            self.failure = WriteFailure(code, f"cannot write standard {stream}: {error.strerror}")
 
     def _end(self) -> None:
         """Close both sides: the writer gets its SIGPIPE, or the reader its end of file."""
@@ -148,6 +185,29 @@ class _Relay:
             null = os.open(os.devnull, os.O_WRONLY)
             os.dup2(null, 1)
             os.close(null)
+
+
+def _will_fail(fd: int) -> bool:
+    """Whether writes are bound to fail. With no relay, the command meets the very error."""
+    status = os.fstat(fd)
+    if _access_mode(fd) == os.O_RDONLY:
+        return True
+    if stat.S_ISCHR(status.st_mode):
+        return os.path.exists("/dev/full") and status.st_rdev == os.stat("/dev/full").st_rdev
+    if stat.S_ISREG(status.st_mode):
+        with suppress(OSError):
+            disk = os.fstatvfs(fd)
+            return disk.f_blocks > 0 and not (disk.f_bavail if os.geteuid() else disk.f_bfree)
+    return _is_pipe(fd) and bool(select.select([fd], [], [], 0)[0])
+
+
+def _is_pipe(fd: int) -> bool:
+    """The writing end of one, which `select` shows as readable once its reader has left."""
+    return stat.S_ISFIFO(os.fstat(fd).st_mode) and _access_mode(fd) == os.O_WRONLY
+
+
+def _access_mode(fd: int) -> int:
+    return fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE
 
 
 def _hand_over(source: int, target: int) -> None:

@@ -4,9 +4,20 @@ import os
 import select
 import signal
 import termios
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 _OUTPUT_FLAGS = 1
+
+
+@contextmanager
+def job_control() -> Iterator[None]:
+    """Let the terminal stop a background job that uses it, which a blocked SIGTTOU prevents."""
+    mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTTOU])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 class StandIn:
@@ -40,7 +51,8 @@ class StandIn:
             if modes != self._modes:
                 self._modes = list(modes)
                 modes[_OUTPUT_FLAGS] |= self._processing
-                termios.tcsetattr(self._real, termios.TCSADRAIN, modes)
+                with job_control():
+                    termios.tcsetattr(self._real, termios.TCSADRAIN, modes)
 
     def pass_keys(self) -> None:
         """Pagers also read keys from their output. Keys are taken only while one is waiting."""

@@ -25,6 +25,7 @@ from afterlog.store.mask import masker_for
 
 _GIT_SECONDS = 2
 _LONGEST_REASON = 300
+_BROKEN_PIPE = (-signal.SIGPIPE, 128 + signal.SIGPIPE)
 
 
 class Result(NamedTuple):
@@ -79,8 +80,14 @@ def wrap(
             else:
                 streams.start()
                 code, why = child.wait(streams), None
-                delivered = streams.finish(lambda: code < 0 or child.told_to_stop())
+                delivered = streams.finish(lambda: child.told_to_end(code))
         why = why or _describe(span, code, streams.outputs, masker.text)
+        # To the command, a write that failed here looked like success, or like a broken pipe.
+        if failure := streams.failure():
+            if not code or (code in _BROKEN_PIPE and failure.code != -signal.SIGPIPE):
+                code, why = failure
+            elif delivered and failure.code != -signal.SIGPIPE:
+                why = failure.reason
         _end(span, code, why, interrupted=signal.SIGINT in child.received)
     mid_line = any(output.mid_line for output in streams.outputs[-1:])
     return Result(name, code, why, (perf_counter() - began) * 1000, mid_line, delivered)
