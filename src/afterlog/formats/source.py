@@ -49,6 +49,8 @@ class Source:
         self.skipped: Counter[str] = Counter()
         self.repeating = False
         """Whether an earlier import has had the current line. Import then drops its records."""
+        self.is_deleted: Callable[[str, int], bool] = lambda run, at_us: False
+        """Whether the user deleted what a run held at some time. Import sets it."""
         intact = bookmark and bookmark.check == self._checksum(bookmark.seen)
         self._from = bookmark if bookmark and intact else Bookmark()
         self.resumes = self._from.seen > 0

@@ -3,6 +3,8 @@
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +22,7 @@ from afterlog.store.lines import Line
 from afterlog.store.liveness import liveness
 
 if TYPE_CHECKING:
+    from afterlog.index.records import Listing
     from afterlog.model.phrase import Phrase
 
 _ROUNDS = 4
@@ -111,12 +114,18 @@ class LocalIndex:
             return self.read(lambda db: parts.events(db, run))
 
     def records(self, select: RecordFilter, tail: int | None = None) -> Iterator[Line]:
-        from afterlog.index.records import Listing
+        from afterlog.index.records import Listing, resumed
 
-        return self.read(lambda db: Listing(db, self.store, self.spans, select)).lines(tail)
+        def listing() -> Listing:
+            return self.read(lambda db: Listing(db, self.store, self.spans, select))
+
+        if tail is None:
+            return resumed(listing().oldest(), lambda: self._afresh(listing).oldest(), 1)
+        newest = resumed(listing().newest(), lambda: self._afresh(listing).newest(), -1)
+        return reversed([line for _, line in zip(range(tail), newest, strict=False)])
 
     def follow(self, select: RecordFilter, tail: int | None) -> Iterator[Sequence[Line]]:
-        from afterlog.index.records import Listing, Position, position
+        from afterlog.index.records import Listing, MovedError, Position, position
 
         seen = Position()
 
@@ -126,9 +135,11 @@ class LocalIndex:
             return now, Listing(db, self.store, self.spans, select, after=seen)
 
         while True:
-            seen, listing = self.read(step)
-            yield list(listing.lines(tail)) if listing else []
-            tail = None
+            reached, listing = self.read(step)
+            with suppress(MovedError):  # then the next step lists the same again
+                arrived = list(listing.lines(tail)) if listing else []
+                seen, tail = reached, None
+                yield arrived
             self.refresh()
 
     def spend(self, where: Filter) -> list[Spend]:
@@ -190,7 +201,7 @@ class LocalIndex:
 
     def mentions(self, phrase: "Phrase", where: Filter) -> Iterator[Line]:
         from afterlog.index import text
-        from afterlog.index.records import Listing
+        from afterlog.index.records import Listing, resumed
 
         def listing(db: sqlite3.Connection) -> Listing:
             with self._connection.turn("search"):
@@ -198,7 +209,8 @@ class LocalIndex:
             sieve = text.Sieve(db, self.store, phrase)
             return Listing(db, self.store, self.spans, RecordFilter(where=where), sieve=sieve)
 
-        return self._connection.aside(listing).newest()
+        aside = partial(self._connection.aside, listing)
+        return resumed(aside().newest(), lambda: self._afresh(aside).newest(), -1)
 
     def sql(self, query: str, settled: Settled, seconds: float, limit: int | None) -> Rows:
         from afterlog.index import sql
@@ -211,3 +223,7 @@ class LocalIndex:
 
     def close(self) -> None:
         self._connection.close()
+
+    def _afresh(self, listing: Callable[[], "Listing"]) -> "Listing":
+        self._connection.catch_up()
+        return listing()

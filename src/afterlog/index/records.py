@@ -16,7 +16,7 @@ from afterlog.index.base import RecordFilter
 from afterlog.index.blocks import ending, read_block, visible
 from afterlog.model.records import StoredRecord
 from afterlog.model.rows import Filter, Span
-from afterlog.model.times import from_datetime
+from afterlog.model.times import from_datetime, now
 from afterlog.store import lines
 from afterlog.store.lines import Line
 
@@ -29,12 +29,20 @@ _RUNS_HELD = 1024
 _Files = Mapping[str, tuple[int, int]]
 
 
+class MovedError(Exception):
+    """A file was renamed or deleted while it was being listed."""
+
+
 class Position(NamedTuple):
-    """An index's last block. For another index, how far each file was read and its `ending`."""
+    """An index's last block. For another index, how far each file was read and its `ending`.
+
+    A pair that was renamed since then is known only by time: `newest_us` is the latest seen.
+    """
 
     identity: str = ""
     block: int = 0
     files: _Files = {}
+    newest_us: int = 0
 
 
 class _Block(NamedTuple):
@@ -51,8 +59,32 @@ class _Block(NamedTuple):
 
 def position(db: sqlite3.Connection, before: Position) -> Position:
     """`before` itself, if nothing has been read since."""
-    now = tables.meta(db, "identity"), tables.last_block(db)
-    return before if now == before[:2] else Position(*now, _files(db))
+    present = tables.meta(db, "identity"), tables.last_block(db)
+    if present == before[:2]:
+        return before
+    seen = before.block if present[0] == before.identity else 0
+    query = "SELECT max(last_us) FROM blocks WHERE id > ? AND last_us <= ?"
+    newest = tables.column(db, query, seen, now())[0] or 0
+    return Position(*present, _files(db), max(newest, before.newest_us))
+
+
+def resumed(
+    first: Iterator[Line], again: Callable[[], Iterator[Line]], direction: int
+) -> Iterator[Line]:
+    """Lines in time order. If a file moves, it goes on from the same instant in a new listing."""
+    listing, instant, given = first, -_FOREVER * 2, set[bytes]()
+    while True:
+        try:
+            for line in listing:
+                when = from_datetime(line[1].ts) * direction
+                if when > instant:
+                    instant, given = when, set()
+                if when == instant and (identity := _identity(line)) not in given:
+                    given.add(identity)
+                    yield line
+            return
+        except MovedError:
+            listing = again()
 
 
 class Listing:
@@ -73,6 +105,7 @@ class Listing:
     ) -> None:
         where = select.where
         self._store, self._select, self._sieve = store, select, sieve
+        self._after = after
         self._pruned = tables.pruned_runs(db)
         self._since = -_FOREVER if where.since_us is None else where.since_us
         self._until = _FOREVER if where.until_us is None else where.until_us
@@ -103,8 +136,11 @@ class Listing:
 
     def lines(self, tail: int | None = None) -> Iterator[Line]:
         if tail is None:
-            return self._in_order(1)
+            return self.oldest()
         return reversed([line for _, line in zip(range(tail), self.newest(), strict=False)])
+
+    def oldest(self) -> Iterator[Line]:
+        return self._in_order(1)
 
     def newest(self) -> Iterator[Line]:
         return self._in_order(-1)
@@ -119,7 +155,7 @@ class Listing:
                 when, _, _, line = heapq.heappop(waiting)
                 if when != instant:
                     instant, seen = when, set()
-                if (identity := (line[1].id or "").encode() or line[0]) not in seen:
+                if (identity := _identity(line)) not in seen:
                     seen.add(identity)
                     yield line
             if rank is not None:
@@ -129,12 +165,17 @@ class Listing:
 
     def _matches(self, block: _Block) -> Iterator[tuple[int, Line]]:
         text = read_block(self._store, block.path, block.offset, block.length)
+        if len(text) < block.length:
+            raise MovedError(block.path)
+        since = self._since
+        if (after := self._after) and after.identity and _is_renamed(block.path, after):
+            since = max(since, after.newest_us + 1)
         if self._sieve and not (text := self._sieve.narrow(block.id, text)):
             return
         for line in visible(lines.parse(text)[0], self._pruned):
             if self._wanted_type(line[1].type) and self._wanted(line[1], block.scope):
                 when = from_datetime(line[1].ts)
-                if self._since <= when < self._until:
+                if since <= when < self._until:
                     yield when, line
 
     def _wanted(self, record: StoredRecord, scope: str) -> bool:
@@ -154,12 +195,20 @@ class Listing:
         return not by_run and (where.scopes is None or scope in where.scopes)
 
 
+def _identity(line: Line) -> bytes:
+    return (line[1].id or "").encode() or line[0]
+
+
 def _runs_in(db: sqlite3.Connection, where: Filter) -> set[str] | None:
     timeless = msgspec.structs.replace(where, since_us=None, until_us=None)
     if timeless == Filter():
         return None
     condition, parameters = tables.run_conditions(timeless)
     return set(tables.column(db, f"SELECT id FROM run_rows WHERE {condition}", *parameters))
+
+
+def _is_renamed(path: str, since: Position) -> bool:
+    return "~" in path.partition("/")[2] and path not in since.files
 
 
 def _files(db: sqlite3.Connection) -> _Files:

@@ -5,18 +5,21 @@ Ids come from the source, so records that an interrupted import writes again cha
 
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from afterlog.config.files import ConfigError
 from afterlog.config.settings import Privacy
 from afterlog.formats.base import Format, FormatError, Place
 from afterlog.formats.source import Bookmark, Source, head_of
 from afterlog.ingest import known, progress
-from afterlog.ingest.filing import Filing
+from afterlog.ingest.filing import Filed, Filing
 from afterlog.ingest.find import Found
 from afterlog.ingest.outcome import Imported, Problem
 from afterlog.ingest.progress import Progress
+from afterlog.ingest.restoring import EVERYTHING, Restore
 from afterlog.model.errors import AfterlogError
 from afterlog.model.records import Record
 from afterlog.store import state
@@ -35,6 +38,7 @@ class Job(NamedTuple):
     file: Found
     before: Progress | None
     size: int
+    restore: Restore = Restore()
 
 
 class _UnknownError(Exception):
@@ -63,15 +67,25 @@ def _import(
         return Imported(problems=[problem] if file.expected else []), None
     except Exception as error:
         return Imported(problems=[Problem(file.path, cause(error))] if file.expected else []), None
+    filed = Filed(_restore(job, after.format, source))
+    source.is_deleted = partial(filing.is_deleted, filed)
     try:
         items = _new_items(form, source, on_read)
         first = next(items, None)
         if only_own and isinstance(first, Place) and not filing.is_own(first):
             after.elsewhere, result = True, Imported(elsewhere=1)
         else:
-            runs = filing.write(chain([first] if first else [], items))
-            after.bookmark = _harmless(source.bookmark())
+            runs = filing.write(chain([first] if first else [], items), filed)
+            after.bookmark = _harmless(source.bookmark(), filing)
+            earlier = job.before.runs if job.before and source.resumes else []
+            after.runs = None if earlier is None else progress.sample([*earlier, *filed.seen])
             result = Imported(runs, {form.name: 1}, job.size, skipped=dict(source.skipped))
+            if file.chosen:
+                result.left_out = filed.left_out
+            if filed.restore.stored is not None and not runs:
+                result = Imported()
+    except ConfigError as error:
+        return Imported(problems=[Problem(file.path, str(error))], bad_settings=True), None
     except OSError:
         raise
     except Exception as error:
@@ -85,13 +99,21 @@ def cause(error: Exception) -> str:
     return str(error) if isinstance(error, AfterlogError) else f"{type(error).__name__}: {error}"
 
 
-def _harmless(bookmark: Bookmark) -> Bookmark | None:
+def _restore(job: Job, form: str, source: Source) -> Restore:
+    """An export that the user names for the first time, or has written anew, is restored whole."""
+    is_export = form == "native" or (form == "otlp" and not job.before)
+    is_new = job.restore.stored is None and not source.resumes
+    return EVERYTHING if job.file.chosen and is_export and is_new else job.restore
+
+
+def _harmless(bookmark: Bookmark, filing: Filing) -> Bookmark | None:
     """Progress is stored unmasked. With no bookmark a file is read again, which changes nothing.
 
-    Only the built-in rules apply, since a user's pattern for numbers would match every time.
+    The user's patterns do not apply, since one for numbers would match every time.
     """
     saved = bytes(bookmark.state)
-    return bookmark if masker_for(Privacy()).binary(saved) == saved else None
+    masked = masker_for(Privacy()).binary(bytes(filing.removed.texts.mask(saved)))
+    return bookmark if masked == saved else None
 
 
 def _open(job: Job, store: Path) -> tuple[Format, Source, Progress]:

@@ -1,84 +1,157 @@
 """Putting a source's records into the right pair of files."""
 
-import os
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from math import inf
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from afterlog.config.settings import STORE_NAME, Settings, project_scope
+from afterlog.config.settings import STORE_NAME, Privacy, Settings, project_scope
 from afterlog.formats.base import Place
+from afterlog.ingest.projects import is_local, project_files, with_files
+from afterlog.ingest.restoring import Restore
 from afterlog.model.records import START, Record
 from afterlog.model.scopes import project_key, split_key
-from afterlog.model.times import now, spell
+from afterlog.model.times import now, parse_timestamp, spell
 from afterlog.store import state
 from afterlog.store.mask import masker_for
 from afterlog.store.plain import MAX_DEPTH, MAX_ITEMS, plain_fields
+from afterlog.store.removed import removed_from
+from afterlog.store.state import Pruned
 from afterlog.store.writer import stem_for, writer_for
+
+if TYPE_CHECKING:
+    from afterlog.ingest.rereading import Rereading
 
 _NUMBERS = (int, bool, float)
 
 
+class _Address(NamedTuple):
+    scope: str
+    privacy: Privacy
+    stem: str | None = None
+
+
+class Filed:
+    """What became of one source's runs.
+
+    seen: All its runs, in order. `runs` has those that gained a record.
+    left_out: Those of which some records were not stored, because the user had removed them.
+    """
+
+    def __init__(self, restore: Restore) -> None:
+        self.restore = restore
+        self.scope = ""
+        self.seen: dict[str, None] = {}
+        self.runs: set[str] = set()
+        self.left_out: set[str] = set()
+        self.restored: set[Pruned] = set()
+
+
 class Filing:
-    def __init__(self, settings: Settings, scope: str | None = None) -> None:
-        """`scope` takes the place of the one that each source names."""
+    """Each session gets the privacy settings of the project that it began in.
+
+    scope: Takes the place of the one that each source names.
+    named: The user named the sources, so the working folder's settings apply to them too.
+    rereading: For `import --again`.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        scope: str | None = None,
+        *,
+        named: bool = True,
+        rereading: "Rereading | None" = None,
+    ) -> None:
         self.store = settings.store
-        self._settings = settings
+        self.removed = removed_from(settings.store)
+        self._settings, self._scope, self._rereading = settings, scope, rereading
         self._privacy = settings.privacy()
-        self._scope = scope
-        self._scopes: dict[str, str] = {}
-        pruned = state.pruned_runs(settings.store)
-        self._pruned = {run: spell(until) for run, until in pruned.items()}
+        self._own_files = settings.files if named or self._is_a_projects() else ()
+        self._projects: dict[str, _Address] = {}
 
     def is_own(self, place: Place) -> bool:
         """Whether a session belongs here. A project's store is for that project's alone."""
-        store = self.store
-        if store.name != STORE_NAME or store.parent == Path.home():
+        if not self._is_a_projects():
             return True
-        folder = place.folder or ""
-        return _is_local(folder) and Path(folder).resolve().is_relative_to(store.parent.resolve())
+        folder, project = place.folder or "", self.store.parent.resolve()
+        return is_local(folder) and Path(folder).resolve().is_relative_to(project)
 
-    def write(self, items: Iterable[Place | Record]) -> set[str]:
-        """Store the records, and return the runs that they are in."""
-        runs: set[str] = set()
-        for (scope, stem), group in groupby(self._addressed(items, runs), itemgetter(0)):
-            writer = writer_for(self.store, scope, self._privacy, stem)
-            writer.write_all(map(itemgetter(1), group))
-        return runs
+    def is_deleted(self, filed: Filed, run: str, at_us: int) -> bool:
+        """Whether what the run held at this time was removed, and is to stay so."""
+        entries = self.removed.entries(run, filed.scope) if self.removed.runs else ()
+        return any(entry.covers(at_us) and not filed.restore.lifts(entry) for entry in entries)
+
+    def write(self, items: Iterable[Place | Record], filed: Filed | None = None) -> set[str]:
+        """Store the records, and return the runs that they are in.
+
+        Raises ConfigError if the settings of a session's project cannot be read.
+        """
+        filed = filed or Filed(Restore())
+        for address, group in groupby(self._addressed(items, filed), itemgetter(0)):
+            writer_for(self.store, *address).write_all(map(itemgetter(1), group))
+        state.append(self.store, (Pruned(e.run, 0, "", True, e.scope) for e in filed.restored))
+        return filed.runs
+
+    def _is_a_projects(self) -> bool:
+        return self.store.name == STORE_NAME and self.store.parent != Path.home()
 
     def _addressed(
-        self, items: Iterable[Place | Record], runs: set[str]
-    ) -> Iterator[tuple[tuple[str, str | None], Record]]:
-        scope, began = self._scope_of(Place(now())), None
-        layout, run, stem = self._settings.layout, None, None
+        self, items: Iterable[Place | Record], filed: Filed
+    ) -> Iterator[tuple[_Address, Record]]:
+        address, began = self._address_of(Place(now())), None
+        layout, run, texts = self._settings.layout, None, self.removed.texts
         for item in items:
             if isinstance(item, Place):
-                scope, began = self._scope_of(item), spell(item.began_us)
-                run, stem = None, stem_for(layout, None, began)
+                run, began = None, spell(item.began_us)
+                scope, privacy, _ = self._address_of(item)
+                filed.scope = texts.mask(scope)
+                address = _Address(filed.scope, privacy, stem_for(layout, None, began))
                 continue
             if item.run != run:
-                run, stem = item.run, stem_for(layout, item.run, began)
-            if run:
-                if item.ts <= self._pruned.get(run, ""):
-                    continue
-                runs.add(run)
+                run = item.run
+                address = address._replace(stem=stem_for(layout, run, began))
+                filed.seen.update({run: None} if run else {})
+            if not self._admits(item, filed):
+                continue
             if item.type == START and not item.parent and (item.scope is None or self._scope):
-                item.scope, item.project = split_key(scope)
+                item.scope, item.project = split_key(address.scope)
             if item.data and _plain_size(item.data.values(), MAX_DEPTH) > MAX_ITEMS:
                 item.data = plain_fields(item.data)
-            yield (scope, stem), item
+            if texts:
+                item = texts.mask_record(item)
+            if self._rereading and not self._rereading.is_new(item, masker_for(address.privacy)):
+                continue
+            if run:
+                filed.runs.add(run)
+            yield address, item
 
-    def _scope_of(self, place: Place) -> str:
-        folder = place.folder
-        if self._scope or place.scope or not folder:
-            return self._scope or place.scope or self._settings.scope
-        if folder not in self._scopes:
-            here = _is_local(folder)
-            key = project_scope(Path(folder)) if here else project_key(folder)
-            self._scopes[folder] = masker_for(self._privacy).scope(key, folder)
-        return self._scopes[folder]
+    def _admits(self, record: Record, filed: Filed) -> bool:
+        run = record.run
+        if not filed.restore.wants(run, self.removed):
+            return False
+        if not (run and self.removed.runs and (entries := self.removed.entries(run, filed.scope))):
+            return True
+        if self.is_deleted(filed, run, parse_timestamp(record.ts)):
+            filed.left_out.add(run)
+            return False
+        filed.restored.update(filter(filed.restore.lifts, entries))
+        return True
+
+    def _address_of(self, place: Place) -> _Address:
+        folder, named = place.folder, self._scope or place.scope
+        if not folder:
+            return _Address(named or self._settings.scope, self._privacy)
+        if folder not in self._projects:
+            files, privacy = project_files(folder), self._privacy
+            if files is not None:
+                privacy = with_files(self._settings, self._own_files, files).privacy()
+            key = project_scope(Path(folder)) if is_local(folder) else project_key(folder)
+            self._projects[folder] = _Address(masker_for(privacy).scope(key, folder), privacy)
+        scope, privacy, _ = self._projects[folder]
+        return _Address(named or scope, privacy)
 
 
 def _plain_size(values: Iterable[Any], depth: int) -> float:
@@ -97,8 +170,3 @@ def _plain_size(values: Iterable[Any], depth: int) -> float:
         else:
             return inf
     return size
-
-
-def _is_local(folder: str) -> bool:
-    """A path from another kind of system must not be looked up from the working folder."""
-    return os.path.isabs(folder) and "\0" not in folder

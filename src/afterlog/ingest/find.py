@@ -20,11 +20,15 @@ _DATA_ENDINGS = (
 
 
 class Found(NamedTuple):
-    """It is a failure if a `named` file has no known format, and worth a word if `expected`."""
+    """It is a failure if a `named` file has no known format, and worth a word if `expected`.
+
+    `chosen` marks a named file and those that come with it, whose runs are restored if gone.
+    """
 
     path: str
     named: bool = False
     expected: bool = True
+    chosen: bool = False
 
 
 def files(paths: Paths, store: Path, on_error: OnError) -> list[Found]:
@@ -67,12 +71,12 @@ def _transcripts(store: Path, on_error: OnError) -> Iterator[Found]:
 def _under(paths: Paths, store: Path, on_error: OnError) -> Iterator[Found]:
     """A Claude Code session's file brings its sub-agents with it."""
     for path in map(os.path.realpath, paths):
-        if not os.path.isdir(path):
-            yield Found(path, named=True)
+        if chosen := not os.path.isdir(path):
+            yield Found(path, named=True, chosen=True)
             path = os.path.join(path.removesuffix(".jsonl"), "subagents")
         if os.path.isdir(path):
             for file in _walk(path, store, on_error):
-                yield Found(file, expected=file.lower().endswith(_DATA_ENDINGS))
+                yield Found(file, expected=file.lower().endswith(_DATA_ENDINGS), chosen=chosen)
 
 
 def _walk(top: str, store: Path, on_error: OnError) -> Iterator[str]:

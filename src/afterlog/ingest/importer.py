@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 
 from afterlog.config.settings import Settings
@@ -11,8 +11,11 @@ from afterlog.ingest.batch import Job, cause, import_batch
 from afterlog.ingest.filing import Filing
 from afterlog.ingest.find import Found, Paths
 from afterlog.ingest.outcome import Imported, Problem
+from afterlog.ingest.progress import Progress
+from afterlog.ingest.restoring import EVERYTHING, Restore
 from afterlog.ingest.shares import Share, shares_of
 from afterlog.store.lock import locked
+from afterlog.store.removed import removed_from
 
 OnProgress = Callable[[int, int], None]
 """Called with the bytes that are done and the bytes in all."""
@@ -26,6 +29,7 @@ class Importer:
     """`scope` takes the place of the one that each source names.
 
     While other processes share a large import, this one calls `meanwhile` now and then.
+    `stored` gives the ids of the store's runs. Without it, naming a file restores nothing.
     """
 
     def __init__(
@@ -33,13 +37,26 @@ class Importer:
         settings: Settings,
         scope: str | None = None,
         meanwhile: Callable[[], None] = lambda: None,
+        stored: Callable[[], Container[str]] | None = None,
     ) -> None:
+        self._stored = stored
         self._meanwhile = meanwhile
         self._settings = settings
         self._scope = scope
 
-    def run(self, paths: Paths = (), on_progress: OnProgress | None = None) -> Imported:
-        """Import files and folders or, given none, the coding agents' transcripts."""
+    def run(
+        self,
+        paths: Paths = (),
+        on_progress: OnProgress | None = None,
+        *,
+        again: bool = False,
+        restore: bool = True,
+    ) -> Imported:
+        """Import files and folders or, given none, the coding agents' transcripts.
+
+        again: Read each from its start, and replace what was stored from it.
+        restore: Bring back the runs of a named file that were pruned or lost.
+        """
         store, result, only_own = self._settings.store, Imported(), not paths
 
         def unreadable(error: OSError) -> None:
@@ -47,10 +64,25 @@ class Importer:
 
         if not (files := find.files(paths, store, unreadable)):
             return result
+        if again or not (restore and self._stored):
+            files = [file._replace(chosen=False) for file in files]
         with locked(store, "import"):
-            if jobs := list(_changed(files, progress.load(store), result, only_own)):
-                for part in self._import(jobs, only_own, on_progress or (lambda done, total: None)):
+            seen, rereading = {} if again else progress.load(store), None
+            jobs = list(_changed(files, seen, result, only_own))
+            if again:
+                from afterlog.ingest.rereading import Rereading
+
+                jobs, rereading = (
+                    [job._replace(restore=EVERYTHING) for job in jobs],
+                    Rereading(store),
+                )
+            if jobs := [*self._restores(files, seen, jobs, result), *jobs]:
+                filing = Filing(self._settings, self._scope, named=bool(paths), rereading=rereading)
+                shares = shares_of(jobs, alone=again)
+                for part in self._import(shares, filing, only_own, on_progress or _quiet):
                     result.add(part)
+            if rereading:
+                rereading.finish()
         result.problems.sort(key=lambda problem: problem.path)
         return result
 
@@ -60,7 +92,7 @@ class Importer:
         The looks grow rarer while nothing changes, until they take next to none of a core.
         """
         companions = known.companions() if paths else ()
-        seen, pause = None, _SHORTEST_PAUSE
+        seen, pause, waiting = None, _SHORTEST_PAUSE, False
         while True:
             began, stamps = time.process_time(), {}
             for file in find.files(paths, self._settings.store, lambda error: None):
@@ -69,14 +101,48 @@ class Importer:
             longest = max(2 * _SHORTEST_PAUSE, (time.process_time() - began) / _IDLE_SHARE)
             pause = min(pause * 1.1, longest)
             if stamps != seen:
-                seen, pause = stamps, max(_SHORTEST_PAUSE, longest / 10)
-                yield self.run(paths, on_progress)
+                result = self.run(paths, on_progress, restore=seen is None)
+                seen, pause, waiting = (
+                    stamps,
+                    max(_SHORTEST_PAUSE, longest / 10),
+                    result.bad_settings,
+                )
+                yield result
+            elif waiting:  # the settings may have been mended
+                result = self.run(paths, on_progress, restore=False)
+                waiting = result.bad_settings
+                if result.runs:
+                    yield result
             time.sleep(pause)
 
-    def _import(self, jobs: list[Job], only_own: bool, tell: OnProgress) -> Iterator[Imported]:
-        filing = Filing(self._settings, self._scope)
-        done, total = 0, sum(job.size for job in jobs)
-        shares = shares_of(jobs)
+    def _restores(
+        self, files: list[Found], seen: dict[str, Progress], jobs: list[Job], result: Imported
+    ) -> Iterator[Job]:
+        """A further reading, from its start, of each named file whose runs the store lacks.
+
+        A file that has grown is being followed, so what was pruned from it stays pruned.
+        """
+        grown, stored = {job.file.path for job in jobs}, None
+        for file in files:
+            before = seen.get(progress.key_of(file.path))
+            if not (file.chosen and self._stored and before and os.path.isfile(file.path)):
+                continue
+            if stored is None:
+                stored, removed = self._stored(), removed_from(self._settings.store)
+            same = file.path not in grown
+            restore = Restore(same, same and before.format == "native", stored)
+            runs = before.runs
+            if not before.elsewhere and (
+                runs is None or any(restore.wants(r, removed) for r in runs)
+            ):
+                yield Job(file, None, os.path.getsize(file.path), restore)
+            elif same:
+                result.left_out.update(run for run in runs or () if run not in stored)
+
+    def _import(
+        self, shares: list[Share], filing: Filing, only_own: bool, tell: OnProgress
+    ) -> Iterator[Imported]:
+        done, total = 0, sum(job.size for share in shares for batch in share for job in batch)
         alone = len(shares) == 1
 
         def on_read(size: int) -> None:
@@ -102,8 +168,12 @@ class Importer:
             yield part
 
 
+def _quiet(done: int, total: int) -> None:
+    pass
+
+
 def _changed(
-    files: list[Found], seen: dict[str, progress.Progress], result: Imported, only_own: bool
+    files: list[Found], seen: dict[str, Progress], result: Imported, only_own: bool
 ) -> Iterator[Job]:
     """The files to read. The others are counted in `result`."""
     for file in files:
@@ -121,4 +191,5 @@ def _changed(
             result.unchanged += 1
         elif (size := stamp[0]) or file.named:
             done = before.bookmark.seen if before and before.bookmark else 0
-            yield Job(file, before, size - done if size >= done else size)
+            restore = Restore(pruned=file.chosen and (not before or before.elsewhere))
+            yield Job(file, before, size - done if size >= done else size, restore)

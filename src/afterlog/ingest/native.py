@@ -20,8 +20,7 @@ from afterlog.store.content import HEAD, Resolver, Spill, content_in
 from afterlog.store.mask import Masker
 from afterlog.store.plain import plain, plain_fields
 from afterlog.store.prepare import prepare
-
-_SEAL = "trace.seal"
+from afterlog.store.seals import REWRITTEN, SEAL
 
 
 class _Envelope(msgspec.Struct):
@@ -127,7 +126,7 @@ def _read(source: Source) -> Iterator[Place | Record]:
                 source.skip(BAD_LINE)
             for line in found:
                 record = line[1]
-                if record.type != _SEAL:  # a seal holds only for the files that it was made in
+                if record.type not in (SEAL, REWRITTEN):  # these are about their own files
                     at = from_datetime(record.ts)
                     began = survey.began.get(record.run, at) if record.run else at
                     yield Place(began, scope=survey.scopes.get(record.run, folder_scope))

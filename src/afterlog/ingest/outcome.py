@@ -17,6 +17,8 @@ class Imported(Struct):
     """`files` counts those with something new, by format, and `skipped` unknown records, by type.
 
     `elsewhere` counts the files that a project's store left to other projects.
+    `left_out` has the runs of named files that were not restored, because the user deleted them.
+    `bad_settings` says that some session waits for its project's `afterlog.toml` to be mended.
     """
 
     runs: set[str] = set()
@@ -26,6 +28,8 @@ class Imported(Struct):
     elsewhere: int = 0
     skipped: dict[str, int] = {}
     problems: list[Problem] = []
+    left_out: set[str] = set()
+    bad_settings: bool = False
 
     @property
     def found_any(self) -> bool:
@@ -34,6 +38,8 @@ class Imported(Struct):
 
     def add(self, other: "Imported") -> None:
         self.runs |= other.runs
+        self.left_out |= other.left_out
+        self.bad_settings |= other.bad_settings
         self.bytes += other.bytes
         self.unchanged += other.unchanged
         self.elsewhere += other.elsewhere
@@ -44,4 +50,4 @@ class Imported(Struct):
 
     def as_json(self) -> dict[str, Any]:
         fields = {key: getattr(self, key) for key in self.__struct_fields__}
-        return fields | {"runs": sorted(self.runs)}
+        return fields | {"runs": sorted(self.runs), "left_out": sorted(self.left_out)}

@@ -11,11 +11,11 @@ _BYTES_A_PROCESS = 4_000_000
 _MOST_PROCESSES = 4
 
 
-def shares_of(jobs: list[Job]) -> list[Share]:
+def shares_of(jobs: list[Job], *, alone: bool = False) -> list[Share]:
     """Each batch goes to the process that has least to do, and the very large ones go first."""
     batches = _batches(jobs)
     processes = min(len(batches), _weight(jobs) // _BYTES_A_PROCESS, _MOST_PROCESSES)
-    if processes < 2:
+    if alone or processes < 2:
         return [batches]
     from afterlog.store.workers import cores
 

@@ -114,6 +114,9 @@ CATALOG: Mapping[str, EventType] = {
     "trace.dropped": _entry(
         "Records were lost because writes failed",
         "{count} lost[: {reason}]", count="integer", reason="word"),
+    "trace.rewritten": _entry(
+        "A command replaced the file pair, to remove or mask some records",
+        "by {by}[ {deleted}][, {records} records]", by="word", deleted="word", records="integer"),
     "trace.seal": _entry("A seal over the file pair so far", "{digest}", digest="word"),
 }
 # fmt: on

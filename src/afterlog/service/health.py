@@ -83,7 +83,7 @@ def _health(scope: str, pairs: "list[Pair]", runs: list[Run]) -> ScopeHealth:
         skipped_lines=sum(pair.skipped for pair in pairs),
         dropped_writes=sum(pair.dropped for pair in pairs),
         files=len(pairs),
-        bytes=sum(sum(pair.sizes) for pair in pairs),
+        bytes=sum(pair.size for pair in pairs),
     )
 
 

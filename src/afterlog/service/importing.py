@@ -1,6 +1,7 @@
 """Bringing other tools' files into the store."""
 
 import os
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -24,10 +25,17 @@ class Importing(Reading):
         self,
         *paths: str | os.PathLike[str],
         scope: str | None = None,
+        again: bool = False,
         on_progress: "OnProgress | None" = None,
     ) -> "Imported":
-        """Import what is new in these files and folders."""
-        return self._importer(scope).run(paths, on_progress)
+        """Import what is new in these files and folders.
+
+        again: Read them from the start, restore what was deleted or lost, and take in any edits.
+        """
+        result = self._importer(scope).run(paths, on_progress, again=again)
+        if again and result.runs:
+            self.index.refresh()  # which forgets the text that was replaced
+        return result
 
     def watch_files(
         self,
@@ -44,4 +52,7 @@ class Importing(Reading):
         # `path` refuses a store that is a database's address, and not a folder.
         settings = replace(self.settings, store=self.path)
         # Indexing uses one core, so the first read is sooner if it goes on beside the import.
-        return Importer(settings, scope, meanwhile=self.index.refresh)
+        return Importer(settings, scope, meanwhile=self.index.refresh, stored=self._stored_runs)
+
+    def _stored_runs(self) -> set[str]:
+        return set(self.run_ids("", sys.maxsize))

@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from afterlog.config.settings import Privacy
 from afterlog.model.errors import AfterlogError, UsageError
 from afterlog.service.exporting import Exporting
 
@@ -29,14 +31,14 @@ class Pushing(Exporting):
         if not patience >= 0:
             raise UsageError(f"The time to keep trying must be 0 seconds or more, not {patience}.")
         with closing(self._sender(url, following=False)) as sender:
-            return _persist(sender, patience, on_wait)
+            return _persist(sender, self.path, patience, on_wait)
 
     def keep_pushing(self, url: str, *, on_wait: OnWait | None = None) -> "Iterator[Pushed]":
         """Push now, and again whenever there is more. It never ends, and never gives up."""
         with closing(self._sender(url, following=True)) as sender:
             while True:
                 began = time.process_time()
-                pushed = _persist(sender, float("inf"), on_wait)
+                pushed = _persist(sender, self.path, float("inf"), on_wait)
                 worked = time.process_time() - began
                 yield pushed
                 # A long run is summed up again each time, which must not take a whole core.
@@ -61,16 +63,19 @@ class Pushing(Exporting):
         )
 
 
-def _persist(sender: "Sender", patience: float, on_wait: OnWait | None) -> "Pushed":
+def _persist(sender: "Sender", store: Path, patience: float, on_wait: OnWait | None) -> "Pushed":
     """Waits double, with jitter so that many hosts do not come back at once."""
     import random
 
     from afterlog.model.sending import AwayError, Pushed
+    from afterlog.store.mask import masker_for
+    from afterlog.store.pushed import note
 
     pushed, wait, deadline = Pushed(to=sender.location), _FIRST_WAIT, None
     while True:
         try:
             for part in sender.send():
+                note(store, masker_for(Privacy()).text(sender.location))
                 pushed.add(part)
                 wait, deadline = _FIRST_WAIT, None
             return pushed

@@ -3,6 +3,7 @@
 from afterlog.service.annotating import Annotating
 from afterlog.service.comparing import Comparing
 from afterlog.service.costs import Costs
+from afterlog.service.deleting import Deleting
 from afterlog.service.health import Examining
 from afterlog.service.importing import Importing
 from afterlog.service.pushing import Pushing
@@ -27,5 +28,6 @@ class Store(
     Pushing,
     Examining,
     Upkeep,
+    Deleting,
 ):
     """A store, for reading. With no path, the one that `afterlog` would record to from here."""

@@ -1,7 +1,6 @@
 """Keeping a store small, and sealed. These work on the files, so on this machine only."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,27 +12,12 @@ from afterlog.model.rows import Filter
 from afterlog.model.times import now, parse_age
 from afterlog.model.units import plural
 from afterlog.service.reading import Reading
-from afterlog.store import paths, state
-from afterlog.store.lock import locked
+from afterlog.service.removals import Kept, Removal
+from afterlog.store import paths
 
 if TYPE_CHECKING:
+    from afterlog.service.removing import Plan
     from afterlog.store.seals import Verdict
-    from afterlog.store.survey import Pair
-
-
-class Kept(Struct):
-    file: str
-    reason: str
-
-
-class Removal(Struct):
-    """The file pairs that were deleted or, in a dry run, would be."""
-
-    files: list[str]
-    runs: int
-    bytes: int
-    kept: list[Kept]
-    dry_run: bool
 
 
 class Verification(Struct):
@@ -51,14 +35,23 @@ class Verification(Struct):
 class Upkeep(Reading):
     def prune(self, older_than: str, *, scope: str | None = None, dry_run: bool = False) -> Removal:
         """Delete the file pairs in which every run is over, and is older than an age like `30d`."""
+        from afterlog.service import removing
+
         cutoff = now() - parse_age(older_than)
-        with self._turn(dry_run):
-            return self._prune(cutoff, scope, dry_run)
+        with removing.exclusive(self.path, dry_run=dry_run):
+            return removing.remove(self.path, self._prune_plan(cutoff, scope), dry_run)
 
     def clear(self, scope: str, *, dry_run: bool = False) -> Removal:
         """Delete one scope. Its name must be spelled out, and must fit no other."""
-        with self._turn(dry_run):
-            return self._clear(scope, dry_run)
+        from afterlog.service import removing
+        from afterlog.store.removal import remove_if_empty
+
+        with removing.exclusive(self.path, dry_run=dry_run):
+            plan = self._clear_plan(scope)
+            removal = removing.remove(self.path, plan, dry_run)
+            for folder in () if dry_run else {pair.path.parent for pair in plan.whole}:
+                remove_if_empty(folder)
+        return removal
 
     def verify(
         self,
@@ -71,30 +64,30 @@ class Upkeep(Reading):
 
         `digest` is one that an earlier sealing returned, and that must still be there.
         """
+        from afterlog.service.removing import exclusive
         from afterlog.store import seals
 
-        files = self._events_files(file)
-        verdicts = [seals.verify(path) for path in files]
-        result = Verification(verdicts)
-        if digest is not None and not seals.includes(verdicts, digest.strip().lower()):
-            result.problem = f"No seal has the digest {digest}: a seal or a sealed file is gone."
-        if seal and result.ok:
-            if not files:
-                raise NotFoundError(f"There is nothing to seal in {self.location}.")
-            batch = seals.seal(verdicts)
-            return Verification([seals.verify(path) for path in files], batch)
+        store = self.path if file is None else self.settings.store
+        with exclusive(store, dry_run=not os.access(store, os.W_OK)):
+            files = self._events_files(file)
+            verdicts = [seals.verify(path) for path in files]
+            result = Verification(verdicts)
+            if digest is not None:
+                result.problem = _digest_problem(verdicts, digest.strip().lower())
+            if seal and result.ok:
+                if not files:
+                    raise NotFoundError(f"There is nothing to seal in {self.location}.")
+                batch = seals.seal(verdicts)
+                return Verification([seals.verify(path) for path in files], batch)
         return result
 
-    def _turn(self, dry_run: bool) -> AbstractContextManager[None]:
-        """An import or another removal must not run between the look at a pair and its end."""
-        there = (self.path / paths.TRACES).is_dir()
-        return locked(self.path, "import") if there and not dry_run else nullcontext()
+    def _prune_plan(self, cutoff: int, scope: str | None) -> "Plan":
+        from afterlog.service.removing import Plan, all_pairs, last_records
 
-    def _prune(self, cutoff: int, scope: str | None, dry_run: bool) -> Removal:
-        from afterlog.store.removal import retire
-
-        pairs, last = self._survey()
+        everything = all_pairs(self.path)
+        last = last_records(everything)
         running = {run.id for run in self.runs(status="running")}
+        pairs = [pair for pair in everything if not pair.linked]
         if scope is not None:
             keys = scopes.matching(scope, {pair.scope for pair in pairs})
             pairs = [pair for pair in pairs if pair.scope in keys]
@@ -107,36 +100,42 @@ class Upkeep(Reading):
                 kept.append(Kept(pair.name, f"holds {what}"))
             else:
                 old.append(pair)
-        if not dry_run:
-            old, grown = retire(old)
-            kept += [Kept(pair.name, "was written to just now") for pair in grown]
-        runs = {run: last[run] for pair in old for run in pair.runs if run}
-        return self._remove(old, runs, kept, dry_run)
+        return Plan("prune", everything, (), idle=old, kept=kept)
 
-    def _clear(self, scope: str, dry_run: bool) -> Removal:
-        pairs, last = self._survey()
+    def _clear_plan(self, scope: str) -> "Plan":
+        from afterlog.service.removing import Plan, all_pairs
+        from afterlog.service.scope_parts import split_runs
+
+        pairs = all_pairs(self.path)
+        key = self._one_scope(scope, {pair.scope for pair in pairs if not pair.linked})
+        folder = paths.scope_folder(key)
+        inside = [pair for pair in pairs if folder == pair.path.parent.name or pair.scope == key]
+        names = {pair.name for pair in inside}
+        others = [pair for pair in pairs if pair.name not in names]
+        found = {run for pair in inside for run in pair.runs if run}
+        found |= {run.id for run in self.index.runs(Filter(scopes=(key,)))}
+        split = split_runs(key, inside, others, found)
+        parts = {run: part.holds for run, part in split.items() if not part.is_whole_run}
+        runs = found - parts.keys()
+        whole = [pair for pair in inside if not pair.linked]
+        idle = [pair for pair in others if pair.runs and pair.runs.keys() <= runs]
+        idle = [pair for pair in idle if not pair.linked]
+        return Plan("clear", pairs, runs, whole, idle, parts, key)
+
+    def _one_scope(self, scope: str, folders: set[str]) -> str:
         self.index.refresh()
-        labels = scopes.labels({*self.index.scopes(), *(pair.scope for pair in pairs)})
+        labels = scopes.labels({*self.index.scopes(), *folders})
         keys = scopes.matching(scope, labels)
         if not keys:
             raise NotFoundError(f"{self.location} has no scope {scope!r}. See: afterlog doctor")
         if len(keys) > 1:
             names = " or ".join(sorted(labels[key] for key in keys))
             raise UsageError(f"{scope!r} fits {len(keys)} scopes. Say which: {names}.")
-        own = {run.id for run in self.index.runs(Filter(scopes=tuple(keys)))}
-        folder = paths.scope_folder(keys[0])
-        doomed = [
-            pair
-            for pair in pairs
-            if folder == pair.path.parent.name
-            or pair.scope == keys[0]
-            or (pair.runs and pair.runs.keys() <= own)
-        ]
-        return self._remove(doomed, {run: last[run] for run in own & last.keys()}, [], dry_run)
+        return keys[0]
 
     def _events_files(self, file: str | os.PathLike[str] | None) -> list[Path]:
         if file is None:
-            return sorted(self.path / paths.TRACES / name for name, _ in paths.segments(self.path))
+            return paths.pairs(self.path)
         path = Path(file)
         if path.suffix == paths.CONTENT_SUFFIX:
             path = path.with_suffix(paths.EVENTS_SUFFIX)
@@ -144,26 +143,16 @@ class Upkeep(Reading):
             raise AfterlogError(f"{path} is not a file. Name a .ndjson file under traces/.")
         return [path]
 
-    def _survey(self) -> "tuple[list[Pair], dict[str, int]]":
-        """Every pair that is really inside the store, and the time of each run's last record."""
-        from afterlog.store.survey import survey
 
-        pairs = list(survey(self.path, state.pruned_runs(self.path)))
-        last: dict[str, int] = {}
-        for pair in pairs:
-            last.update({run: max(at, last.get(run, at)) for run, at in pair.runs.items() if run})
-        return [pair for pair in pairs if not pair.path.parent.is_symlink()], last
+def _digest_problem(verdicts: "list[Verdict]", digest: str) -> str | None:
+    """Anyone who can write the files can write the event of a rewrite, so it cannot vouch."""
+    from afterlog.store import seals
 
-    def _remove(
-        self, pairs: "list[Pair]", runs: dict[str, int], kept: list[Kept], dry_run: bool
-    ) -> Removal:
-        """`runs` has the time up to which each run is to stay hidden."""
-        from afterlog.store.removal import delete
-
-        hidden = state.pruned_runs(self.path)
-        runs = {run: until for run, until in runs.items() if until > hidden.get(run, -1)}
-        if not dry_run and (pairs or runs):
-            delete(self.path, pairs, runs)
-            self.index.refresh()
-        size = sum(sum(pair.sizes) for pair in pairs)
-        return Removal([pair.name for pair in pairs], len(runs), size, kept, dry_run)
+    if seals.includes(verdicts, digest):
+        return None
+    if rewrite := seals.rewrite_of(verdicts, digest):
+        return (
+            f"`afterlog {rewrite.by}` rewrote a pair at {rewrite.at}, so the digest {digest} no "
+            "longer covers it. If that was you, get a new one: afterlog verify --seal"
+        )
+    return f"No seal has the digest {digest}: a seal or a sealed file is gone."

@@ -37,13 +37,13 @@ class Spill:
 
     def __init__(self, known: dict[str, str]) -> None:
         self.size = 0
-        self._lines: list[bytes] = []
+        self.lines: list[bytes] = []
         self._known = known
         self._added: dict[str, str] = {}
 
-    def save(self, append: Callable[[bytes], None]) -> None:
-        if self._lines:
-            append(b"".join(self._lines))
+    def save(self, append: Callable[[bytes], object]) -> None:
+        if self.lines:
+            append(b"".join(self.lines))
         if len(self._known) > _REMEMBERED:
             self._known.clear()
         self._known.update(self._added)
@@ -74,8 +74,8 @@ class Spill:
         sha = hashlib.sha256(data).hexdigest()
         if self._holder(f"{form}:{sha}") != sha:
             body = self._list_body(value, sha) if kind is list else {"value": value}
-            self._lines.append(_encode({REF: form, "sha256": sha, **body}) + b"\n")
-            self.size += len(self._lines[-1])
+            self.lines.append(_encode({REF: form, "sha256": sha, **body}) + b"\n")
+            self.size += len(self.lines[-1])
             self._added[f"{form}:{sha}"] = sha
         ref = {REF: form, "sha256": sha, "size": len(data)}
         if kind is not bytes:

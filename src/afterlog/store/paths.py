@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from stat import S_ISREG
 
@@ -13,11 +14,16 @@ STATE = "state.ndjson"
 INDEX = "index.db"
 EVENTS_SUFFIX = ".ndjson"
 CONTENT_SUFFIX = ".content"
+STAGED_SUFFIX = ".tmp"
+REPLACEMENT = "-new"
+"""Ends the stem of a pair that takes the place of the one with the rest of the stem."""
+FINGERPRINTS = "fingerprints"
+PUSHED = "pushed"
 
 _UNSAFE = re.compile(r"^\.|[^\w.@+-]")
 _ESCAPES = re.compile(r"(?:%[0-9A-F]{2})+")
 _LONGEST_FOLDER = 160
-_OWN_NAMES = f"/{TRACES}/\n/{STATE}*\n/{INDEX}*\n/*.lock\n"
+_OWN_NAMES = f"/{TRACES}/\n/{STATE}*\n/{INDEX}*\n/*.lock\n/{FINGERPRINTS}/\n/{PUSHED}/\n"
 
 
 def scope_folder(scope: str) -> str:
@@ -41,6 +47,29 @@ def content_path(events: Path) -> Path:
     return events.with_suffix(CONTENT_SUFFIX)
 
 
+def staged(events: Path) -> tuple[Path, Path]:
+    """Where the edited copies of a pair's events and content are written."""
+    return Path(f"{events}{STAGED_SUFFIX}"), Path(f"{content_path(events)}{STAGED_SUFFIX}")
+
+
+def replacement(events: Path) -> Path:
+    return events.with_stem(events.stem + REPLACEMENT)
+
+
+def pair_size(events: Path) -> int:
+    """The bytes in both files. One that is missing has none."""
+    size = 0
+    for file in (events, content_path(events)):
+        with suppress(FileNotFoundError):
+            size += file.stat().st_size
+    return size
+
+
+def pairs(store: Path) -> list[Path]:
+    """Each events file in the store, in order of name."""
+    return sorted(store / TRACES / name for name, _ in segments(store))
+
+
 def segments(store: Path, suffix: str = EVENTS_SUFFIX) -> Iterator[tuple[str, os.stat_result]]:
     """Each events (or content) file in the store, as `<scope folder>/<file>`."""
     for folder, files in folders(store, suffix):
@@ -49,7 +78,11 @@ def segments(store: Path, suffix: str = EVENTS_SUFFIX) -> Iterator[tuple[str, os
 
 
 def folders(store: Path, suffix: str) -> Iterator[tuple[str, dict[str, os.stat_result]]]:
-    """Each scope's folder, with its events (or content) files in order of name."""
+    """Each scope's folder, with its events (or content) files in order of name.
+
+    An events file whose replacement is already there is left out.
+    """
+    replaced = f"{REPLACEMENT}{suffix}"
     for folder in _entries(store / TRACES):
         try:
             opened = os.open(folder.path, os.O_RDONLY | os.O_DIRECTORY)
@@ -57,7 +90,11 @@ def folders(store: Path, suffix: str) -> Iterator[tuple[str, dict[str, os.stat_r
             continue
         files = {}
         try:
-            for name in sorted([name for name in os.listdir(opened) if name.endswith(suffix)]):
+            names = {name for name in os.listdir(opened) if name.endswith(suffix)}
+            if suffix == EVENTS_SUFFIX:
+                new = [name for name in names if name.endswith(replaced) and "~" in name]
+                names -= {name.removesuffix(replaced) + suffix for name in new}
+            for name in sorted(names):
                 try:
                     if S_ISREG((stat := os.stat(name, dir_fd=opened)).st_mode):
                         files[name] = stat

@@ -1,37 +1,186 @@
-"""Deleting file pairs while others may be writing to them."""
+"""Deleting and replacing file pairs, beside live writers and readers. Hold the import lock.
 
+A pair is replaced in three steps, and a kill between any two loses and doubles nothing:
+
+1. `retire` renames it, so that writers move on to a new pair.
+2. `rewrite.stage` writes its edited copy, under names that readers pass over.
+3. The copy is renamed. From then on readers pass over the old pair, which is deleted.
+"""
+
+import os
+import shutil
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from afterlog.model.ids import new_span_id
-from afterlog.store import paths, state
-from afterlog.store.survey import Pair, sizes
+from afterlog.store import paths, rewrite
+from afterlog.store.content_file import ContentFile, cited_by
+from afterlog.store.lock import locked
+from afterlog.store.rewrite import Changes, Editor
+from afterlog.store.segment import AppendFile
 
 _WRITERS_NOTICE_WITHIN = 0.2
 
 
-def retire(pairs: Sequence[Pair]) -> tuple[list[Pair], list[Pair]]:
-    """Rename the pairs so that writers leave them. Return those that stayed still, and the rest.
+def replace(
+    store: Path,
+    editors: Mapping[Path, Editor],
+    note: Mapping[str, str],
+    together: Collection[Path] = (),
+) -> Changes:
+    """Replace each pair with its edited copy, which ends with an event that holds `note`.
 
-    The new names are still read like any other, so nothing is lost if this is interrupted.
+    Each takes its place before the next is written, so that only one needs room on the disk.
+    Those that are `together` wait for each other.
     """
-    for pair in pairs:
-        old = pair.path
-        pair.path = old.with_stem(f"{old.stem.partition('~')[0]}~{new_span_id()[:8]}")
-        old.rename(pair.path)
-        with suppress(FileNotFoundError):
-            paths.content_path(old).rename(paths.content_path(pair.path))
-    if pairs:
-        time.sleep(_WRITERS_NOTICE_WITHIN)
-    grown = {pair.name: pair for pair in pairs if sizes(pair.path) != pair.sizes}
-    return [pair for pair in pairs if pair.name not in grown], list(grown.values())
+    changes, waiting = Changes(), []
+    retired = retire(editors)
+    try:
+        for events, editor in editors.items():
+            change = rewrite.stage(retired[events], editor, note)
+            if not change.files:
+                continue
+            change.files = [f"{events.parent.name}/{events.name}"]
+            changes.add(change)
+            if events in together:
+                waiting.append(retired[events])
+            else:
+                _commit(store, [retired[events]])
+        _commit(store, waiting)
+    finally:
+        for events in retired.values():
+            for file in paths.staged(events):
+                file.unlink(missing_ok=True)
+    return changes
 
 
-def delete(store: Path, pairs: Sequence[Pair], runs: Mapping[str, int]) -> None:
-    """The runs are marked first, so that no reader ever sees a part of one."""
-    state.append(store, (state.Pruned(run, until) for run, until in runs.items()))
-    for pair in pairs:
-        paths.content_path(pair.path).unlink(missing_ok=True)
-        pair.path.unlink(missing_ok=True)
+def retire(pairs: Iterable[Path]) -> dict[Path, Path]:
+    """Rename the pairs, and wait until writers have left them. Returns each one's new path.
+
+    Readers read the new names like any other. A pair is always named by its events file.
+    """
+    retired = {old: old.with_stem(f"{_origin(old).stem}~{new_span_id()[:8]}") for old in pairs}
+    if not retired:
+        return {}
+    with _no_indexing(next(iter(retired)).parents[2]):
+        for old, new in retired.items():
+            _rename(old, new)
+    time.sleep(_WRITERS_NOTICE_WITHIN)
+    for old, new in retired.items():
+        _copy_stray_content(new, old)
+    return retired
+
+
+def move(store: Path, retired: Path, folder: str, stem: str | None = None) -> None:
+    """Give a retired pair another folder or another stem, because the name itself must go."""
+    stem = stem or _origin(retired).stem
+    target = store / paths.TRACES / folder / f"{stem}~{_mark(retired)}{retired.suffix}"
+    target.parent.mkdir(mode=0o700, exist_ok=True)
+    with _no_indexing(store):
+        _rename(retired, target)
+
+
+def delete(store: Path, pairs: Iterable[Path]) -> None:
+    with _no_indexing(store):
+        for events in pairs:
+            _unlink(events)
+
+
+def remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def recover(store: Path) -> None:
+    """Finish or undo the step in which an earlier removal was killed. Then every pair is whole."""
+    for name, _ in list(paths.segments(store, paths.STAGED_SUFFIX)):
+        (store / paths.TRACES / name).unlink()
+    (store / f"{paths.STATE}.new").unlink(missing_ok=True)
+    pairs = set(paths.pairs(store))
+    for events in filter(_mark, pairs):
+        if events.stem.endswith(paths.REPLACEMENT):
+            _unlink(events.with_stem(events.stem.removesuffix(paths.REPLACEMENT)))
+    lone = {
+        store / paths.TRACES / name: stat.st_size
+        for name, stat in paths.segments(store, paths.CONTENT_SUFFIX)
+        if (store / paths.TRACES / name).with_suffix(paths.EVENTS_SUFFIX) not in pairs
+    }
+    for events in filter(_mark, pairs):
+        if not paths.content_path(events).exists():
+            _find_content(events, lone)
+    for content, size in lone.items():
+        if _mark(content):
+            content.unlink(missing_ok=True)
+        elif size and content.exists():  # as a pair, it is checked like any other
+            AppendFile(content.with_suffix(paths.EVENTS_SUFFIX))
+
+
+def _commit(store: Path, retired: list[Path]) -> None:
+    if not retired:
+        return
+    with _no_indexing(store):
+        for old in retired:
+            events, content = paths.staged(old)
+            content.rename(paths.content_path(paths.replacement(old)))
+            events.rename(paths.replacement(old))
+        for folder in {old.parent for old in retired}:
+            _sync(folder)  # a power cut must not keep the deletion and lose the renaming
+        for old in retired:
+            _unlink(old)
+
+
+def _find_content(events: Path, lone: Iterable[Path]) -> None:
+    """For a pair of which only the events file was renamed or moved."""
+    content, original = paths.content_path(events), paths.content_path(_origin(events))
+    left = [file for file in lone if _mark(file) == _mark(events) and file.exists()]
+    left += [file for file in lone if _mark(file) and _origin(file) == original and file.exists()]
+    if left:
+        left[0].rename(content)
+    elif original.exists():  # writers may have gone on with it
+        staged = paths.staged(events)[1]
+        shutil.copy(original, staged)
+        staged.rename(content)
+
+
+def _copy_stray_content(retired: Path, successor: Path) -> None:
+    """A writer that came between the two renames had the new events file and the old content."""
+    with suppress(FileNotFoundError), rewrite.opened(successor) as pair:
+        cited = pair.content.needed(key for _, record in pair.records for key in cited_by(record))
+        if missing := cited - pair.content.places.keys():
+            with open(paths.content_path(retired), "rb") as file:
+                old = ContentFile(file)
+                old.copy(old.needed(missing), AppendFile(paths.content_path(successor)).append)
+
+
+def _no_indexing(store: Path) -> AbstractContextManager[None]:
+    """A reader that listed the files in the middle of a change could miss a pair."""
+    return locked(store, "index")
+
+
+def _origin(file: Path) -> Path:
+    return file.with_stem(file.stem.partition("~")[0])
+
+
+def _mark(file: Path) -> str:
+    return file.stem.partition("~")[2]
+
+
+def _rename(old: Path, new: Path) -> None:
+    old.rename(new)
+    with suppress(FileNotFoundError):
+        paths.content_path(old).rename(paths.content_path(new))
+
+
+def _unlink(events: Path) -> None:
+    events.unlink(missing_ok=True)
+    paths.content_path(events).unlink(missing_ok=True)
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

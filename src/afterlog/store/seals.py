@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -9,11 +10,14 @@ from msgspec import Struct
 
 from afterlog.model.ids import digest, new_span_id
 from afterlog.model.records import VERSION, Record
-from afterlog.model.times import now, spell
+from afterlog.model.times import from_datetime, now, spell
 from afterlog.store import lines, paths
 from afterlog.store.segment import AppendFile
 
 SEAL = "trace.seal"
+REWRITTEN = "trace.rewritten"
+_SHORT_DIGEST = 16
+_MOST_DIGESTS = 400
 _MARKS = 100
 _MARK = 8
 
@@ -46,6 +50,19 @@ class Seal(Struct, frozen=True):
         return digest(self.previous, *stated)
 
 
+class Rewrite(Struct, frozen=True):
+    """A time when a command replaced the pair, from the event that it left.
+
+    seals: The starts of the digests of the seals that the old pair had.
+    broken: What was wrong with those seals.
+    """
+
+    by: str = ""
+    at: str = ""
+    seals: list[str] = []
+    broken: str | None = None
+
+
 class Verdict(Struct):
     """What a pair's seals say of it. It is intact if there is no `problem`."""
 
@@ -55,6 +72,7 @@ class Verdict(Struct):
     unsealed_lines: int
     unsealed_bytes: int
     problem: str | None = None
+    rewrites: list[Rewrite] = []
 
     @property
     def digest(self) -> str | None:
@@ -62,12 +80,13 @@ class Verdict(Struct):
 
     def as_json(self) -> dict[str, object]:
         summary = {"seals": len(self.seals), "digest": self.digest, "ok": not self.problem}
-        return msgspec.structs.asdict(self) | summary
+        rewrites = [{"by": rewrite.by, "at": rewrite.at} for rewrite in self.rewrites]
+        return msgspec.structs.asdict(self) | summary | {"rewrites": rewrites}
 
 
 def verify(events: Path) -> Verdict:
     content = paths.content_path(events)
-    seals = list(_seals_in(events))
+    seals = list(seals_in(events))
     last, problem = Seal(), None
     for number, seal in enumerate(seals, 1):
         if seal.digest != seal.own_digest():
@@ -83,7 +102,12 @@ def verify(events: Path) -> Verdict:
         last = seal
     after = [len(line) for line in _lines(events, last.events.length) if not _holds_seal(line)]
     more = sum(map(len, _lines(content, last.content.length)))
-    return Verdict(str(events), seals, last.events.lines, len(after), sum(after) + more, problem)
+    rewrites = list(_rewrites_in(events))
+    for rewrite in rewrites:
+        if rewrite.broken and not problem:
+            problem = f"before `afterlog {rewrite.by}` rewrote it, {rewrite.broken}"
+    unsealed = len(after), sum(after) + more
+    return Verdict(str(events), seals, last.events.lines, *unsealed, problem, rewrites)
 
 
 def seal(verdicts: Sequence[Verdict]) -> str:
@@ -96,10 +120,34 @@ def seal(verdicts: Sequence[Verdict]) -> str:
         new.append((events, Seal(*parts, last.digest)))
     batch = _batch_digest(one.own_digest() for _, one in new)
     for events, one in new:
-        data = msgspec.to_builtins(one) | {"digest": one.own_digest(), "batch": batch}
-        record = Record(v=VERSION, ts=spell(now()), type=SEAL, id=new_span_id(), data=data)
-        AppendFile(events).append(msgspec.json.encode(record) + b"\n")
+        AppendFile(events).append(_seal_line(one, batch))
     return batch
+
+
+def first_seal(events: Path, content: Path) -> bytes:
+    """The line that seals two new files."""
+    first = Seal(_stretch(events, Stretch()), _stretch(content, Stretch()))
+    return _seal_line(first, first.own_digest())
+
+
+def summary(verdict: Verdict) -> dict[str, object]:
+    """What the event in a pair's replacement keeps of its seals, as the fields of `Rewrite`."""
+    digests = [text[:_SHORT_DIGEST] for one in verdict.seals for text in (one.digest, one.batch)]
+    latest = list(dict.fromkeys(filter(None, digests)))[-_MOST_DIGESTS:]
+    inherited = any(rewrite.broken for rewrite in verdict.rewrites)
+    fields = {"seals": latest, "broken": not inherited and verdict.problem}
+    return {key: value for key, value in fields.items() if value}
+
+
+def rewrite_of(verdicts: Sequence[Verdict], wanted: str) -> Rewrite | None:
+    """The rewrite that replaced a pair which this digest covered."""
+    rewrites = (rewrite for verdict in verdicts for rewrite in verdict.rewrites)
+    return next((one for one in rewrites if wanted[:_SHORT_DIGEST] in one.seals), None)
+
+
+def is_own(record: Record, *types: str) -> bool:
+    """Whether a record has one of these types and is about the file, not one that was sent in."""
+    return record.type in types and not (record.run or record.origin)
 
 
 def includes(verdicts: Sequence[Verdict], wanted: str) -> bool:
@@ -116,7 +164,22 @@ def _batch_digest(digests: Iterable[str]) -> str:
     return ordered[0] if len(ordered) == 1 else digest(*ordered)
 
 
-def _seals_in(events: Path) -> Iterator[Seal]:
+def _seal_line(new: Seal, batch: str) -> bytes:
+    data = msgspec.to_builtins(new) | {"digest": new.own_digest(), "batch": batch}
+    record = Record(v=VERSION, ts=spell(now()), type=SEAL, id=new_span_id(), data=data)
+    return msgspec.json.encode(record) + b"\n"
+
+
+def _rewrites_in(events: Path) -> Iterator[Rewrite]:
+    for line in _lines(events, 0):
+        for _, record in lines.parse(line)[0] if REWRITTEN.encode() in line else ():
+            if is_own(record, REWRITTEN):
+                at = spell(from_datetime(record.ts))
+                with suppress(msgspec.ValidationError):
+                    yield msgspec.convert((record.data or {}) | {"at": at}, Rewrite)
+
+
+def seals_in(events: Path) -> Iterator[Seal]:
     for line in filter(_holds_seal, _lines(events, 0)):
         for _, record in lines.parse(line)[0]:
             if record.type == SEAL:

@@ -6,18 +6,28 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from afterlog.model.times import from_datetime
+from afterlog.model.records import StoredRecord
+from afterlog.model.times import from_datetime, now
 from afterlog.store import lines, paths
+from afterlog.store.seals import REWRITTEN, SEAL
 
 
 class Pair(Struct):
-    """`runs` has the time of each run's last record here; under None, of those outside any run."""
+    """`runs` has the time of each run's last record here; under None, of those outside any run.
+
+    began: The time of each run's first record here.
+    future: For a run that has records dated after now, the time of the first.
+    linked: Whether it is reached by a symbolic link, and so is not the store's to change.
+    """
 
     name: str
     path: Path
     scope: str
-    sizes: tuple[int, int]
+    size: int
+    linked: bool = False
     runs: dict[str | None, int] = {}
+    began: dict[str, int] = {}
+    future: dict[str | None, int] = {}
     types: Counter[str] = field(default_factory=Counter)
     skipped: int = 0
     dropped: int = 0
@@ -25,9 +35,11 @@ class Pair(Struct):
 
 def survey(store: Path, hidden: Mapping[str, int]) -> Iterator[Pair]:
     """Every pair in the store. What is left of `hidden` runs is in `runs`, but not in `types`."""
-    for name in sorted(name for name, _ in paths.segments(store)):
-        path = store / paths.TRACES / name
-        pair = Pair(name, path, paths.folder_scope(path.parent.name), sizes(path))
+    for path in paths.pairs(store):
+        folder = path.parent
+        scope = paths.folder_scope(folder.name)
+        pair = Pair(f"{folder.name}/{path.name}", path, scope, paths.pair_size(path))
+        pair.linked = is_linked(path)
         try:
             _read(pair, hidden)
         except FileNotFoundError:  # pruned since the listing
@@ -35,19 +47,18 @@ def survey(store: Path, hidden: Mapping[str, int]) -> Iterator[Pair]:
         yield pair
 
 
-def sizes(events: Path) -> tuple[int, int]:
-    return _size(events), _size(paths.content_path(events))
+def is_linked(events: Path) -> bool:
+    return any(map(Path.is_symlink, (events.parent, events, paths.content_path(events))))
 
 
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except FileNotFoundError:
-        return 0
+def records(events: Path) -> Iterator[StoredRecord]:
+    with open(events, "rb") as file:
+        for _, block in lines.blocks(file):
+            yield from (record for _, record in lines.parse(block)[0])
 
 
 def _read(pair: Pair, hidden: Mapping[str, int]) -> None:
-    done = 0
+    done, size, present = 0, pair.path.stat().st_size, now()
     with open(pair.path, "rb") as file:
         for offset, block in lines.blocks(file):
             found, skipped = lines.parse(block)
@@ -55,11 +66,15 @@ def _read(pair: Pair, hidden: Mapping[str, int]) -> None:
             done = offset + len(block)
             for _, record in found:
                 when = from_datetime(record.ts)
-                if record.type != "trace.seal" and when > pair.runs.get(record.run, -1):
+                if record.type not in (SEAL, REWRITTEN) and when > pair.runs.get(record.run, -1):
                     pair.runs[record.run] = when
+                if record.run:
+                    pair.began.setdefault(record.run, when)
+                if present < when <= pair.future.get(record.run, when):
+                    pair.future[record.run] = when
                 if when > hidden.get(record.run or "", -1):
                     pair.types[record.type] += 1
                 if record.type == "trace.dropped":
                     count = (record.data or {}).get("count")
                     pair.dropped += count if type(count) is int else 0
-    pair.skipped += done < pair.sizes[0]  # the last line is torn
+    pair.skipped += done < size  # the last line is torn

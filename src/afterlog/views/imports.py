@@ -27,6 +27,9 @@ def import_summary(result: Imported, store: str) -> Iterator[Block]:
         more = f" and {len(kinds) - _NAMED:,} other types" if len(kinds) > _NAMED else ""
         records = units.plural(sum(result.skipped.values()), "unknown record")
         yield Line(Styled(f"Skipped {records}: {named}{more}.", "yellow"), whole=True)
+    if result.left_out:
+        deleted = units.plural(len(result.left_out), "run")
+        yield Line(f"Left out what was deleted from {deleted}. --again restores it.", whole=True)
     if result.elsewhere:
         others = units.plural(result.elsewhere, "file")
         yield Line(f"Left out {others} of other projects: this store is one project's.", whole=True)

@@ -1,11 +1,12 @@
-"""What `doctor`, `prune`, `clear` and `verify` found or did."""
+"""What `doctor`, `prune`, `clear`, `delete`, `redact` and `verify` found or did."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from afterlog.model.times import parse_timestamp
 from afterlog.service.health import Health, ScopeHealth
-from afterlog.service.upkeep import Removal, Verification
+from afterlog.service.removals import Redaction, Removal
+from afterlog.service.upkeep import Verification
 from afterlog.views import units
 from afterlog.views.text import Block, Cell, Column, Line, Paragraph, Styled, Table
 
@@ -35,13 +36,32 @@ def health_view(health: Health, limit: int | None = None) -> Iterator[Block]:
 
 def removal_view(removal: Removal) -> Iterator[Block]:
     verb = "Would delete" if removal.dry_run else "Deleted"
-    pairs, runs = units.plural(len(removal.files), "file pair"), units.plural(removal.runs, "run")
-    if removal.files or removal.runs:
-        yield Line(f"{verb} {runs} in {pairs}, {units.size(removal.bytes)}.")
-    yield from _some([f"  {name}" for name in removal.files])
-    if removal.kept:
-        yield Line(f"Kept {units.plural(len(removal.kept), 'file pair')}:")
-        yield from _some([f"  {kept.file} {kept.reason}" for kept in removal.kept])
+    count = len(removal.files) + len(removal.rewritten)
+    what = units.plural(removal.runs, "run")
+    if removal.run:
+        what = f"run {removal.run[:8]}: {units.plural(removal.records, 'record')}"
+    if count or (removal.runs and not removal.database):
+        yield Line(
+            f"{verb} {what} in {units.plural(count, 'file pair')}, {units.size(removal.bytes)}."
+        )
+    yield from _some([f"  {name}" for name in removal.files] + _rewritten(removal))
+    yield from _aftermath(removal, verb)
+
+
+def redaction_view(redaction: Redaction) -> Iterator[Block]:
+    verb = "Would mask" if redaction.dry_run else "Masked"
+    if redaction.records:
+        yield Line(f"{verb} secrets in {_records_of(redaction.records, redaction.runs)}:")
+    elif not (redaction.database or redaction.renamed or redaction.kept):
+        yield Line("No record holds anything to mask.")
+    digits = len(f"{max(redaction.rules.values(), default=0):,}")
+    yield from _some([f"  {count:>{digits},} {rule}" for rule, count in redaction.rules.items()])
+    if redaction.rewritten:
+        pairs = units.plural(len(redaction.rewritten), "file pair")
+        yield Line(f"{'Would rewrite' if redaction.dry_run else 'Rewrote'} {pairs}.")
+    for folder in redaction.renamed:
+        yield Line(f"{verb} the name of a scope's folder: {folder}", whole=True)
+    yield from _aftermath(redaction, f"{verb} secrets in")
 
 
 def verification_view(result: Verification) -> Iterator[Block]:
@@ -56,12 +76,46 @@ def verification_view(result: Verification) -> Iterator[Block]:
             lines = f"{units.plural(pair.sealed_lines, 'line')} sealed"
             lines += f", {pair.unsealed_lines:,} not" if pair.unsealed_lines else ""
         rest = f" ({units.size(pair.unsealed_bytes)})" if pair.unsealed_bytes else ""
+        if pair.rewrites:
+            last = pair.rewrites[-1]
+            rest += f"; rewritten by {last.by}, {units.local_time(parse_timestamp(last.at))}"
         yield Line([mark, f"{name}: {lines}{rest}"], whole=True)
     if result.problem:
         yield Paragraph(result.problem, style="red")
     if result.digest:
         yield Line("Keep this digest somewhere else, and give it to `verify --digest` later:")
         yield Line(Styled(result.digest, "bold"), whole=True)
+
+
+def _rewritten(removal: Removal) -> list[str]:
+    return [f"  {name} (its other records stay)" for name in removal.rewritten]
+
+
+def _records_of(records: int, runs: int) -> str:
+    return units.plural(records, "record") + (f" of {units.plural(runs, 'run')}" if runs else "")
+
+
+def _aftermath(result: Removal | Redaction, verb: str) -> Iterator[Block]:
+    if result.leftovers:
+        lines = units.plural(result.leftovers, "torn or unused line")
+        yield Line(f"{'Would also remove' if result.dry_run else 'Also removed'} {lines}.")
+    if result.resealed and not result.dry_run:
+        pairs = units.plural(result.resealed, "file pair")
+        yield Paragraph(f"Sealed {pairs} again. For a new digest to keep: afterlog verify --seal")
+    if change := result.database:
+        records = _records_of(change.records, change.runs)
+        yield Line(f"{verb} {records} in {change.location}.", whole=True)
+    if result.kept:
+        yield Line(f"Kept {units.plural(len(result.kept), 'file pair')}:")
+        yield from _some([f"  {kept.file} {kept.reason}" for kept in result.kept])
+    for place in result.pushed:
+        if not place.startswith(("clickhouse", "chdb")):
+            text = f"A copy was already pushed to {place}. Remove it there."
+        elif isinstance(result, Removal) and not result.run:
+            text = f"The store was pushed to {place}, which keeps its copy."
+        else:
+            text = f"The store was pushed to {place}. For the copy there, repeat with --from URL."
+        yield Line(Styled(text, "yellow"), whole=True)
 
 
 def _brief_rows(scope: ScopeHealth) -> Iterator[list[Cell] | Line]:

@@ -1,9 +1,7 @@
-import sys
-
 import click
 
 from afterlog.cli import completion, options, output
-from afterlog.model.errors import UsageError
+from afterlog.cli.confirming import ask, dry_run_option, yes_option
 from afterlog.views import units
 from afterlog.views.text import safe
 from afterlog.views.upkeep import removal_view
@@ -13,10 +11,11 @@ SECTION = "Keep"
 
 @click.command("clear")
 @click.argument("scope", shell_complete=completion.scopes)
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@yes_option
+@dry_run_option
 @options.json_option
 @options.store_option
-def command(scope: str, yes: bool, as_json: bool) -> None:
+def command(scope: str, yes: bool, dry_run: bool, as_json: bool) -> None:
     """Delete one scope for good. Import will not bring its runs back.
 
     \b
@@ -24,16 +23,9 @@ def command(scope: str, yes: bool, as_json: bool) -> None:
       afterlog clear old-project
     """
     store = options.open_store()
-    if not yes:
+    if not (yes or dry_run):
         plan = store.clear(scope, dry_run=True)
         what = f"{units.plural(plan.runs, 'run')} ({units.size(plan.bytes)}) of {safe(scope)}"
-        try:
-            agreed = click.confirm(f"Delete {what} for good?", err=True)
-        except click.Abort:
-            if sys.stdin.isatty():
-                raise
-            raise UsageError("Nothing was deleted: there is no one to ask. Add --yes.") from None
-        if not agreed:
-            raise click.Abort
-    removal = store.clear(scope)
+        ask(f"Delete {what} for good?")
+    removal = store.clear(scope, dry_run=dry_run)
     output.print_result(as_json, [removal], removal_view(removal))

@@ -20,6 +20,9 @@ _REDRAW_SECONDS = 0.1
 @click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(readable=False))
 @click.option("--watch", is_flag=True, help="Keep importing as the files change, until Ctrl-C.")
 @click.option(
+    "--again", is_flag=True, help="Read from the start: restore what was deleted, lost or edited."
+)
+@click.option(
     "--scope",
     metavar="S",
     shell_complete=completion.scopes,
@@ -27,7 +30,9 @@ _REDRAW_SECONDS = 0.1
 )
 @options.json_option
 @options.store_option
-def command(paths: tuple[str, ...], watch: bool, scope: str | None, as_json: bool) -> None:
+def command(
+    paths: tuple[str, ...], watch: bool, again: bool, scope: str | None, as_json: bool
+) -> None:
     """Import coding agents' sessions, logs and traces.
 
     With no PATH, it finds the transcripts of Claude Code, Codex and Gemini CLI. A file's format
@@ -52,6 +57,8 @@ def command(paths: tuple[str, ...], watch: bool, scope: str | None, as_json: boo
         elif result.found_any:
             output.print_view(import_summary(result, store.location))
 
+    if watch and again:
+        report(store.import_files(*paths, scope=scope, again=True, on_progress=on_progress))
     if watch:
         results = store.watch_files(*paths, scope=scope, on_progress=on_progress)
         with suppress(KeyboardInterrupt):
@@ -62,7 +69,7 @@ def command(paths: tuple[str, ...], watch: bool, scope: str | None, as_json: boo
                     result.unchanged = result.elsewhere = 0
                     report(result)
         return
-    result = store.import_files(*paths, scope=scope, on_progress=on_progress)
+    result = store.import_files(*paths, scope=scope, again=again, on_progress=on_progress)
     report(result)
     if any(problem.fatal for problem in result.problems):
         sys.exit(1)

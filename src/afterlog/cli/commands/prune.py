@@ -1,6 +1,7 @@
 import click
 
 from afterlog.cli import options, output
+from afterlog.cli.confirming import dry_run_option
 from afterlog.views.upkeep import removal_view
 
 SECTION = "Keep"
@@ -9,7 +10,7 @@ SECTION = "Keep"
 @click.command("prune")
 @click.option("--older-than", metavar="AGE", required=True, help="An age such as 12h, 30d or 8w.")
 @options.scope_option
-@click.option("--dry-run", is_flag=True, help="Say what would be deleted, and delete nothing.")
+@dry_run_option
 @options.json_option
 @options.store_option
 def command(older_than: str, scope: str | None, dry_run: bool, as_json: bool) -> None:

@@ -66,7 +66,7 @@ class _Reader:
         self._agent_id = first.subagent
         self._compaction: str | None = None
         state.session = state.session or first.session_id or ""
-        self.spans = Spans("")
+        self.spans = Spans(source, "")
         self._tasks = Tasks(self.spans, state.tasks)
         self.main = self._conversation(first)
 

@@ -64,7 +64,7 @@ class _Reader:
         self._at: int | None = None
         self._script = ""
         self._failed: dict[str | None, int | None] = {}
-        spans = Spans(session_run(CODEX, session), timed=not self._bare)
+        spans = Spans(source, session_run(CODEX, session), timed=not self._bare)
         if session == header.id:
             facts = {"agent": CODEX, "session": session, "cwd": header.cwd}
             facts |= {"version": header.cli_version, "branch": (header.git or {}).get("branch")}

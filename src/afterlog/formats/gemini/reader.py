@@ -77,10 +77,10 @@ class _Reader:
         position = state.position
         session = header.session_id or ""
         if header.kind == "subagent" and source.path.parent.name != "chats":
-            spans = Spans(session_run(GEMINI_CLI, source.path.parent.name))
+            spans = Spans(source, session_run(GEMINI_CLI, source.path.parent.name))
             self.talk = Conversation(spans, position, {}, session)
         else:
-            spans = Spans(session_run(GEMINI_CLI, session))
+            spans = Spans(source, session_run(GEMINI_CLI, session))
             facts = {"agent": GEMINI_CLI, "session": session, "cwd": folder}
             self.talk = Conversation(spans, position, facts)
 

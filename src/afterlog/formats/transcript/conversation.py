@@ -77,7 +77,8 @@ class Conversation:
 
     def tell(self, role: str, content: Any, **fields: Any) -> None:
         """A message that the next model call is given."""
-        if content:
+        since = max(self.at.active, self.at.cue.at if self.at.cue else 0) or self.at.now
+        if content and not self.spans.is_deleted(since):
             self._unsent.append({"role": role, "content": content, **fields})
 
     def cue(self, key: str, prompt: Any = None, *, by_person: bool = True) -> None:

@@ -27,6 +27,7 @@ class ModelCall:
         self.status: Outcome | None = None
         self.error: str | None = None
         self._spans = spans
+        self._deleted = False
         self._failures = 0
         self._limit: int | None = None
         self._next_try = began
@@ -42,6 +43,7 @@ class ModelCall:
             self._try_again(at)
         self.last = at
         self.status = self.status or "ok"
+        self._deleted |= self._spans.is_deleted(at)
 
     def retry(self, at: int, error: str, delay_ms: float, limit: int | None) -> None:
         """An attempt failed, and the agent waits before the next."""
@@ -65,6 +67,8 @@ class ModelCall:
             return
         if self._attempt:
             self._spans.end(self._attempt, self.last, self.status, error=self.error)
+        if self._deleted:
+            self.thinking, self.text = [], []
         data = given(
             model=self.model,
             thinking="\n\n".join(filter(None, self.thinking)),

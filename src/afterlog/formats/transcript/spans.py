@@ -20,12 +20,17 @@ class Spans:
     that readers know no duration for them.
     """
 
-    def __init__(self, run: str, *, timed: bool = True) -> None:
+    def __init__(self, source: Source, run: str, *, timed: bool = True) -> None:
         self.run = run
+        self._source = source
         self._timed = timed
         self._ready: list[Record] = []
         self._held: dict[str, Record] = {}
         self._began: dict[str, int] = {}
+
+    def is_deleted(self, at: int) -> bool:
+        """Whether the user deleted this part of the run. No later record may repeat its text."""
+        return self._source.is_deleted(self.run, at)
 
     def add(self, type: str, span: str, at: int, **fields: Any) -> None:
         self._ready.append(self._record(type, span, spell(at), fields))
@@ -47,7 +52,8 @@ class Spans:
         if start := self._held.pop(span, None):
             record.parent, record.kind, record.name = start.parent, start.kind, start.name
             record.call = record.call or start.call
-            record.data = (start.data or {}) | (record.data or {}) or None
+            if not self.is_deleted(self._began[span]):
+                record.data = (start.data or {}) | (record.data or {}) or None
         self._ready.append(record)
 
     def event(self, type: str, span: str, at: int, **data: Any) -> None:

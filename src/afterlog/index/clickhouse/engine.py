@@ -141,6 +141,15 @@ class Engine:
         with self.client() as client:
             client.raw_insert(table, None, body, _INSERTING, "JSONCompactEachRow", compression)
 
+    def delete(self, table: str, condition: str, parameters: Mapping[str, Any]) -> None:
+        """Rewrite the parts that hold these rows, and wait until every replica has."""
+        with self.client() as client:
+            if self._settings is _ON_A_CLUSTER and not self._cluster:
+                raise UsageError(f"To delete from {self.location}, add ?cluster=NAME to its URL.")
+            place = f"{table}_local ON CLUSTER '{self._cluster}'" if self._cluster else table
+            query = f"ALTER TABLE `{self._database}`.{place} DELETE WHERE {condition}"
+            client.command(query, dict(parameters), settings={"mutations_sync": 2})
+
     def close(self) -> None:
         """It connects again if it is used again."""
         self._settings = None

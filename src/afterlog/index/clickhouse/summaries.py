@@ -75,8 +75,8 @@ def save(engine: Engine, fresh: Mapping[str, Summary]) -> None:
     """
     calling = {run for run, summary in fresh.items() if summary.standing.calls}
     for _ in range(_MOST_ROUNDS):
-        near = _neighbours(engine, calling)
-        stored = _standings(engine, _neighbours(engine, near))
+        near = neighbours(engine, calling)
+        stored = _standings(engine, neighbours(engine, near))
         known = stored | {run: fresh[run].standing for run in near if run in fresh}
         replays = _replays(known)
         wrong = {
@@ -100,7 +100,7 @@ def save(engine: Engine, fresh: Mapping[str, Summary]) -> None:
         fresh, calling = {}, calling | wrong.keys()
 
 
-def _neighbours(engine: Engine, runs: Collection[str]) -> set[str]:
+def neighbours(engine: Engine, runs: Collection[str]) -> set[str]:
     """The runs that may have a call in common with one of these, and those that they share with."""
     if not runs:
         return set()

@@ -2,13 +2,14 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from afterlog.formats.agent_ids import tool_span
-from afterlog.model.ids import digest
+from afterlog.model.ids import digest, is_run_id
 from afterlog.record.command.session import scratch_folder
 
 _KEPT_SECONDS = 7 * 86_400
@@ -52,6 +53,20 @@ class Scratch:
         with suppress(OSError, ValueError):
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self._folder / _PROJECT).symlink_to(digest(path) if has_secret else path)
+
+    def hide_project(self, mask: Callable[[str], str]) -> None:
+        """Keep only a hash of the session's folder, if today's masks find a secret in its path."""
+        if is_run_id(self.run) and (link := self._folder / _PROJECT).is_symlink():
+            folder = link.readlink()
+            if folder.is_absolute() and mask(str(folder)) != str(folder):
+                link.unlink()
+                self.note_project(folder, has_secret=True)
+
+    def remove(self) -> None:
+        import shutil
+
+        if is_run_id(self.run):
+            shutil.rmtree(self._folder, ignore_errors=True)
 
     def knows(self, call_id: str) -> bool:
         return any(self._path(tool_span(call_id), state).exists() for state in (_OPEN, _DONE))

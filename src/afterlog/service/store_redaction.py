@@ -1,0 +1,248 @@
+"""`redact` on a store's files: which masks apply to each run, and each pair's new lines."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from afterlog.config.files import FILE_NAME
+from afterlog.config.settings import STORE_NAME, Privacy, Settings, project_scope
+from afterlog.ingest import progress
+from afterlog.ingest.hooks.scratch import Scratch
+from afterlog.ingest.projects import is_local, project_files, with_files
+from afterlog.ingest.redaction import NewContent, Redactor
+from afterlog.model.records import StoredRecord
+from afterlog.model.scopes import join_key
+from afterlog.model.times import from_datetime
+from afterlog.service import removing
+from afterlog.service.removals import Kept, Redaction
+from afterlog.service.removing import Plan
+from afterlog.store import paths, removal, rewrite, seals, state, survey
+from afterlog.store.content_file import is_json
+from afterlog.store.lines import Line
+from afterlog.store.redacted import RedactedTexts
+from afterlog.store.removed import removed_from
+from afterlog.store.rewrite import Contents, Edit
+from afterlog.store.survey import Pair
+
+
+class Masks:
+    """Today's masks for each run: those of its own project where that is known.
+
+    Any other run gets those of the working folder, but for `content = false`: one project's choice
+    must not empty another's runs. Raises ConfigError if a project's settings cannot be read.
+    """
+
+    def __init__(self, settings: Settings, secrets: Sequence[str]) -> None:
+        self._settings, self._secrets = settings, secrets
+        known = removed_from(settings.store).texts
+        self.new_entries = known.entries_for(secrets)
+        self._texts = RedactedTexts([*known.entries, *self.new_entries])
+        self._folders: dict[str, str] = {}
+        self._projects = {settings.scope: str(settings.cwd)}
+        self._project_scope = cache(lambda folder: project_scope(Path(folder)))
+        self._privacy = cache(self._privacy_in)
+        self._shared = cache(self._redactor)
+
+    def note(self, record: StoredRecord) -> None:
+        """Sessions and commands say which folder they began in."""
+        folder = record.data.get("cwd") if record.data and record.scope is not None else None
+        if record.run and type(folder) is str and is_local(folder):
+            self._folders.setdefault(record.run, folder)
+            self._projects.setdefault(self._project_scope(folder), folder)
+
+    def redactor(self, run: str | None, scope: str, *, shared: bool = True) -> Redactor:
+        """One that is not `shared` will not forget its run's secrets to make room for others."""
+        privacy = self._privacy(self._folders.get(run or "") or self._projects.get(scope))
+        return self._shared(privacy) if shared else self._redactor(privacy)
+
+    def _redactor(self, privacy: Privacy) -> Redactor:
+        return Redactor(privacy, self._texts, self._secrets)
+
+    def _privacy_in(self, folder: str | None) -> Privacy:
+        settings = self._settings
+        if (own := project_files(folder)) is not None:
+            return with_files(settings, own).privacy()
+        if (
+            settings.store.name == STORE_NAME
+            and settings.store.parent / FILE_NAME in settings.files
+        ):
+            return settings.privacy()  # a project's own store
+        everywhere = with_files(settings, project_files("/") or ())
+        return replace(settings.privacy(), content=everywhere.privacy().content)
+
+
+def redact_store(settings: Settings, masks: Masks, dry_run: bool) -> Redaction:
+    """Hold the import lock, unless it is a dry run."""
+    store = settings.store
+    job = _Job(removing.all_pairs(store), masks)
+    result = Redaction(dry_run)
+    if not dry_run:
+        removing.drop_index(store)
+        state.append(store, masks.new_entries)  # from now on, no import stores these texts
+        if state.unerased(store):
+            removing.remove(store, Plan("redact", job.pairs, ()), dry_run)
+            job = _Job(removing.all_pairs(store), masks)
+    changed = [pair for pair in job.pairs if job.needs_change(pair)]
+    result.kept = [Kept(job.name(pair), removing.LINKED) for pair in changed if pair.linked]
+    editors = {pair.path: partial(job.edit, pair) for pair in changed if not pair.linked}
+    folders = job.new_folders()
+    if dry_run:
+        changes = removing.preview(editors)
+    else:
+        together = [pair.path for pair in changed if job.shares_a_run(pair)]
+        try:
+            changes = removal.replace(store, editors, {"by": "redact"}, together)
+            _rename_folders(store, folders)
+        finally:
+            removing.drop_index(store)
+        _redact_state(store, job)
+    for name in changes.files:
+        folder, _, file = name.partition("/")
+        result.rewritten.append(f"{folders.get(folder, folder)}/{file}")
+    result.runs, result.records = len(changes.runs), changes.records
+    result.rules, result.renamed = dict(job.rules.most_common()), sorted(set(folders.values()))
+    result.leftovers, result.resealed = changes.leftovers, changes.sealed
+    result.pushed = removing.pushed_to(store, {run: job.began.get(run, 0) for run in changes.runs})
+    return result
+
+
+class _Job:
+    """The first look at every pair, in which the maskers learn, and then each pair's edit."""
+
+    def __init__(self, pairs: list[Pair], masks: Masks) -> None:
+        self.pairs, self.masks = pairs, masks
+        self.rules: Counter[str] = Counter()
+        self.began: dict[str, int] = {}
+        self.scopes: dict[str, str] = {}
+        counts = Counter(run for pair in pairs for run in pair.runs if run)
+        self._spread = {run for run, count in counts.items() if count > 1}
+        self._own: dict[str, Redactor] = {}
+        self._changed: set[str | None] = set()
+        self._damaged: set[str] = set()
+        self._keys = {pair.path.parent.name: pair.scope for pair in pairs}
+        for pair in pairs:
+            for record in survey.records(pair.path):
+                self._note(pair, record)
+        for pair in pairs:
+            self._learn(pair)
+
+    def needs_change(self, pair: Pair) -> bool:
+        """A secret that was recognised in one pair may be mentioned in another."""
+        if pair.name in self._damaged:
+            return True
+        if self._changed.isdisjoint(self._spread.intersection(pair.runs)):
+            return False
+        with rewrite.opened(pair.path) as contents:
+            return self._would_change(pair, contents, only=self._spread)
+
+    def shares_a_run(self, pair: Pair) -> bool:
+        return not self._spread.isdisjoint(pair.runs)
+
+    def edit(self, pair: Pair, contents: Contents) -> Edit:
+        edit, content, resolve = Edit(), NewContent(), contents.resolver()
+        for run, indexes, records in _by_run(contents):
+            redactor = self._redactor(run, pair)
+            # Records that came since the first look may hold the first secret of their run.
+            fresh = from_datetime(max(record.ts for _, record in records)) > pair.runs.get(run, -1)
+            if (run in self._changed or fresh) and (
+                run in self._spread or redactor.learn(records, resolve)
+            ):
+                new = redactor.run(records, resolve, content, self.rules)
+                edit.records.update({indexes[at]: text for at, text in new.items()})
+        edit.unreadable = self._unreadable(pair, contents)
+        edit.content = content.lines
+        return edit
+
+    def new_folders(self) -> dict[str, str]:
+        """The new name of each scope folder whose name holds a secret."""
+        folders = {}
+        for pair in self.pairs:
+            key = self._keys[folder := pair.path.parent.name]
+            masked = self.masks.redactor(None, key).value(key)
+            if masked != key and not pair.linked:
+                folders[folder] = paths.scope_folder(masked)
+        return folders
+
+    def name(self, pair: Pair) -> str:
+        return str(self.masks.redactor(None, pair.scope).value(pair.name))
+
+    def _note(self, pair: Pair, record: StoredRecord) -> None:
+        self.masks.note(record)
+        if record.run:
+            self.began.setdefault(record.run, from_datetime(record.ts))
+            self.scopes.setdefault(record.run, pair.scope)
+        if record.scope is not None:  # a long scope is cut in its folder's name
+            key = join_key(record.scope, record.project)
+            if len(key) > len(pair.scope) and paths.scope_folder(key) == pair.path.parent.name:
+                self._keys[pair.path.parent.name] = key
+
+    def _learn(self, pair: Pair) -> None:
+        with rewrite.opened(pair.path) as contents:
+            changes = self._would_change(pair, contents)
+            if changes or self._unreadable(pair, contents) or rewrite.leftovers(contents):
+                self._damaged.add(pair.name)
+
+    def _would_change(self, pair: Pair, contents: Contents, only: set[str] | None = None) -> bool:
+        resolve = contents.resolver()
+        changed = {
+            run
+            for run, _, records in _by_run(contents)
+            if (only is None or run in only) and self._redactor(run, pair).learn(records, resolve)
+        }
+        self._changed |= changed
+        return bool(changed)
+
+    def _unreadable(self, pair: Pair, contents: Contents) -> dict[int, bytes | None]:
+        """A torn line may end in half a secret, which no rule knows. A whole one is masked."""
+        changes: dict[int, bytes | None] = {}
+        for index, text in enumerate(contents.unreadable):
+            try:
+                value = msgspec.json.decode(text) if is_json(text) else None
+                masked = self._redactor(None, pair).value(value)
+            except (ValueError, RecursionError):
+                value = masked = None
+            if value is None or (masked != value and b'"$afterlog"' in text):
+                changes[index] = None
+            elif masked != value:
+                changes[index] = msgspec.json.encode(masked)
+        return changes
+
+    def _redactor(self, run: str | None, pair: Pair) -> Redactor:
+        if run is None or run not in self._spread:
+            return self.masks.redactor(run, pair.scope)
+        if run not in self._own:
+            self._own[run] = self.masks.redactor(run, pair.scope, shared=False)
+        return self._own[run]
+
+
+def _by_run(contents: Contents) -> Iterator[tuple[str | None, list[int], list[Line]]]:
+    indexes = defaultdict(list)
+    for index, (_, record) in enumerate(contents.records):
+        if not seals.is_own(record, seals.REWRITTEN):
+            indexes[record.run].append(index)
+    for run, own in indexes.items():
+        yield run, own, [contents.records[index] for index in own]
+
+
+def _rename_folders(store: Path, folders: dict[str, str]) -> None:
+    pairs = [events for events in paths.pairs(store) if events.parent.name in folders]
+    for events in removal.retire(pairs).values():
+        removal.move(store, events, folders[events.parent.name])
+    for folder in folders:
+        removal.remove_if_empty(store / paths.TRACES / folder)
+
+
+def _redact_state(store: Path, job: _Job) -> None:
+    """What import and the hooks keep about a session is ids and paths, but those may be secret."""
+    mask = job.masks.redactor(None, "").value
+    progress.forget_bookmarks(store, lambda saved: mask(saved) != saved)
+    removals = list(state.read(store, state.Pruned))
+    masked = [replace(entry, scope=mask(entry.scope)) for entry in removals]
+    if masked != removals:
+        state.replace(store, state.Pruned, masked)
+    for run, scope in job.scopes.items():
+        Scratch(run).hide_project(job.masks.redactor(run, scope).value)
