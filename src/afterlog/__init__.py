@@ -7,24 +7,24 @@
 Then run `afterlog show`, or read the run back with `afterlog.Store()`.
 """
 
-from importlib import import_module
+from typing import TYPE_CHECKING
 
-TYPE_CHECKING = False  # as `typing` has it, without the time that importing it takes
-if TYPE_CHECKING:
-    from afterlog.model.errors import AfterlogError
-    from afterlog.record.recorder import AMBIENT, OFF, Recorder
-    from afterlog.record.span import Span
-    from afterlog.service.store import Store
+# All that recording needs is imported here and now. A later import could be in progress when
+# another thread forks or a signal handler records, and would then hang the child or fail.
+from afterlog.model.errors import AfterlogError
+from afterlog.record.recorder import AMBIENT, OFF, Recorder
+from afterlog.record.span import Span
+from afterlog.store import posix
 
-    span = AMBIENT.span
-    event = AMBIENT.event
-    wait = AMBIENT.wait
-    attempt = AMBIENT.attempt
-    traced = AMBIENT.traced
-    current = AMBIENT.current
-    instrument = AMBIENT.instrument
-    carry = AMBIENT.carry
-    environ = AMBIENT.environ
+span = AMBIENT.span
+event = AMBIENT.event
+wait = AMBIENT.wait
+attempt = AMBIENT.attempt
+traced = AMBIENT.traced
+current = AMBIENT.current
+instrument = AMBIENT.instrument
+carry = AMBIENT.carry
+environ = AMBIENT.environ
 
 __all__ = [
     "OFF",
@@ -43,26 +43,19 @@ __all__ = [
     "wait",
 ]
 
-_HOMES = {
-    "AfterlogError": "model.errors",
-    "OFF": "record.recorder",
-    "Recorder": "record.recorder",
-    "Span": "record.span",
-    "Store": "service.store",
-}
-
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from afterlog.service.store import Store
+else:
 
     def __getattr__(name: str) -> object:
-        """Each name loads at first use, so recording and reading never pay for each other."""
-        if name not in __all__:
+        """`Store` loads at its first use, so that a program that only records never pays for it."""
+        if name != "Store":
             raise AttributeError(f"module 'afterlog' has no attribute {name!r}")
-        module = import_module(f"afterlog.{_HOMES.get(name, 'record.recorder')}")
-        if name in _HOMES:
-            globals()[name] = getattr(module, name)
-        else:  # all at once, since nothing can be imported while Python shuts down
-            globals().update({one: getattr(module.AMBIENT, one) for one in {*__all__} - {*_HOMES}})
-        return globals()[name]
+        if not posix.SUPPORTED:
+            raise AfterlogError(posix.UNSUPPORTED)
+        from afterlog.service.store import Store
+
+        return Store
 
     def __dir__() -> list[str]:
         return __all__

@@ -5,8 +5,12 @@ import gc
 import sys
 import time
 
+from afterlog.store import posix
+
 
 def main() -> None:
+    if not posix.SUPPORTED:
+        sys.exit(posix.UNSUPPORTED)
     # An agent waits for a hook twice in each tool call, so a hook skips the command line's imports.
     if sys.argv[1:2] == ["hook"] and not any(word.startswith("-") for word in sys.argv[2:]):
         _hook(*sys.argv[2:3])

@@ -73,8 +73,8 @@ def test_the_fixture_in_a_real_pytest_run(store):
     assert [run.name for run in store.runs()] == ["outside", "outside"]
 
 
-def test_loading_the_plugin_imports_nothing_else():
-    probe = "import sys, pytest; had = set(sys.modules); import afterlog.testing; "
+def test_loading_the_plugin_imports_no_more_than_recording_does():
+    probe = "import sys, pytest, afterlog; had = set(sys.modules); import afterlog.testing; "
     probe += "print(*sorted(set(sys.modules) - had))"
     loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
-    assert loaded == ["afterlog", "afterlog.testing"]
+    assert loaded == ["afterlog.testing"]

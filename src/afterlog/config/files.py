@@ -1,8 +1,10 @@
 """Finding and reading `afterlog.toml`."""
 
+import difflib
 import os
 import re
 import stat
+import tomllib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeVar
@@ -49,8 +51,6 @@ def read_section(path: Path, name: str, shape: type[T]) -> T | None:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    import tomllib
-
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8").removeprefix("\ufeff"))
     except UnicodeError:
@@ -91,8 +91,6 @@ def _words(schema: object, keyword: str, under: Collection[str] | None = None) -
 
 
 def _suggest(key: str, known: Collection[str]) -> str:
-    import difflib
-
     if close := difflib.get_close_matches(key.lower(), known, n=1):
         return f"Did you mean `{close[0]}`?"
     return f"Remove it, or use one of: {', '.join(sorted(known))}."

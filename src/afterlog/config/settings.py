@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self, TypeVar
 
+import platformdirs
 from msgspec import Struct
 
 from afterlog.config.files import FILE_NAME, ConfigError, nearest, read_section
@@ -25,16 +26,22 @@ class NoHomeError(ConfigError, OSError):
 
 
 class Privacy(Struct, frozen=True):
-    """What may be stored: the user's own masks, as (name, pattern), and whether content is."""
+    """What may be stored.
+
+    `patterns`, as (name, pattern), and `keys` are the user's own masks. `keep` are the names that
+    the built-in rules are to leave alone. Without `content`, only the shape of a run is stored.
+    """
 
     patterns: tuple[tuple[str, str], ...] = ()
     keys: tuple[str, ...] = ()
     content: bool = True
+    keep: tuple[str, ...] = ()
 
 
 class _MaskSection(Struct, forbid_unknown_fields=True):
     patterns: dict[str, str] = {}
     keys: list[str] = []
+    keep: list[str] = []
     content: bool = True
 
     def __post_init__(self) -> None:
@@ -65,6 +72,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     run_name: str | None = None
     parent: str | None = None
     files: tuple[Path, ...] = ()
+    user_file: Path | None = None
 
     @classmethod
     def load(
@@ -90,9 +98,12 @@ class Settings(Struct, frozen=True, kw_only=True):
             run, parent = named, parent if named == run else None
         given = store or variable("_DIR")
         remote = str(given) if is_url(given) else None
-        candidates = [nearest(FILE_NAME, cwd)]
+        user_file = None
         with suppress(NoHomeError):
-            candidates.insert(0, user_folder("config") / FILE_NAME)
+            user_file = user_folder("config") / FILE_NAME
+        files = [
+            path for path in (user_file, nearest(FILE_NAME, cwd)) if path and os.path.isfile(path)
+        ]
         return cls(
             store=cwd / os.path.expanduser(given) if given and not remote else default_store(cwd),
             remote=remote,
@@ -107,7 +118,8 @@ class Settings(Struct, frozen=True, kw_only=True):
             run=run,
             run_name=None if run_name == run else run_name,
             parent=parent,
-            files=tuple(dict.fromkeys(p for p in candidates if p and os.path.isfile(p))),
+            files=tuple(dict.fromkeys(files)),
+            user_file=user_file if user_file in files else None,
         )
 
     def sections(self, name: str, shape: type[T]) -> list[T]:
@@ -121,12 +133,17 @@ class Settings(Struct, frozen=True, kw_only=True):
         return {key: entry for table in tables for key, entry in table.items()}
 
     def privacy(self) -> Privacy:
-        """The files add up: none can remove another's mask. Raises ConfigError."""
+        """Add up the masks of the files. Raises ConfigError.
+
+        Only the user's own file can name what to keep: a project's comes with whatever was cloned.
+        """
         masks = self.sections("mask", _MaskSection)
+        own = masks and self.user_file and read_section(self.user_file, "mask", _MaskSection)
         return Privacy(
             tuple(pattern for mask in masks for pattern in mask.patterns.items()),
             tuple(key for mask in masks for key in mask.keys),
             self.content and all(mask.content for mask in masks),
+            tuple(own.keep) if own else (),
         )
 
 
@@ -150,9 +167,7 @@ def project_scope(folder: Path) -> str:
     return project_key(str(project_root(folder)))
 
 
-def user_folder(use: Literal["data", "config", "cache"]) -> Path:
-    import platformdirs
-
+def user_folder(use: Literal["data", "config", "cache", "state"]) -> Path:
     try:
         path: Path = getattr(platformdirs, f"user_{use}_path")("afterlog")
     except RuntimeError:

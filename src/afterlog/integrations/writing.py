@@ -3,14 +3,13 @@
 import functools
 import os
 from collections.abc import Callable
-from time import perf_counter_ns
 from typing import Any, ParamSpec, TypeVar
 
 from afterlog.model.records import END, MAX_MS, VERSION, Record
 from afterlog.record.context import entered
 from afterlog.record.recorder import AMBIENT, Recorder
 from afterlog.record.sink import warn
-from afterlog.record.span import Span, stamp
+from afterlog.record.span import Span
 from afterlog.store.signals import let_through
 
 P = ParamSpec("P")
@@ -42,5 +41,5 @@ def finish(span: Span, nanoseconds: int, **fields: Any) -> None:
     """End a span, with any last fields in the same line. Of two ends, readers take the later."""
     if span.sink and span._pid == os.getpid():
         ms = min(max(nanoseconds, 0) // 1000 / 1000, MAX_MS)
-        place: dict[str, Any] = {"ts": stamp(perf_counter_ns()), "run": span.run, "span": span.id}
+        place: dict[str, Any] = {"ts": span.clock.read()[1], "run": span.run, "span": span.id}
         span.sink.write(Record(v=VERSION, type=END, ms=ms, **place, **fields))

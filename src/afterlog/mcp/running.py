@@ -21,7 +21,7 @@ from afterlog.mcp.reply import TOKENS, Reply, plain
 from afterlog.mcp.tool import Reader, Tool
 from afterlog.model.errors import AfterlogError, NotFoundError, UsageError
 from afterlog.model.ids import new_run_id
-from afterlog.record.command.arguments import Secrets, name_of
+from afterlog.record.command.arguments import name_of
 from afterlog.service.store import Store
 from afterlog.store.mask import masker_for
 from afterlog.views.detail import value_blocks
@@ -66,10 +66,9 @@ class SaveCommand(Tool, kw_only=True):
     timeout: _Timeout = TIMEOUT
 
     def answer(self, store: Store) -> Reply:
-        argv = ["sh", "-c", _VARIABLE.sub("$X", self.command)]
+        line = _VARIABLE.sub("$X", self.command)
         masker = masker_for(store.settings.privacy())
-        texts = (argv[-1], self.intent)
-        if Secrets(argv).arguments() != argv or any(masker.text(text) != text for text in texts):
+        if masker.hides(line) or masker.hides(self.intent):
             raise UsageError(
                 "That seems to hold a secret, and afterlog.toml is often shared. "
                 "Use an environment variable, such as $API_TOKEN, in its place."

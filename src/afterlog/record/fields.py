@@ -1,6 +1,7 @@
 """What callers pass to a span, as the fields of a record."""
 
 import sys
+import traceback
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -91,8 +92,6 @@ def _is_cancellation(error: BaseException) -> bool:
 
 def _traceback(error: BaseException) -> str | None:
     try:
-        import traceback
-
         return "".join(traceback.format_exception(error, limit=-_TRACEBACK_FRAMES))
     except Exception as problem:  # no stack or memory is left to format it; the span still ends
         let_through(problem)

@@ -3,19 +3,18 @@
 import os
 from collections.abc import Callable
 from importlib import import_module
-from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from afterlog.config.settings import Settings
-from afterlog.model.ids import new_span_id, traceparent
+from afterlog.model.ids import traceparent
 from afterlog.model.records import Kind
-from afterlog.record import span as spans
-from afterlog.record.context import FOREIGN, Carried, get_current, innermost
+from afterlog.record.context import Carried, innermost
 from afterlog.record.sink import Sink, warn
-from afterlog.record.span import FOUR_DIGITS, NO_SPAN, Span
-from afterlog.record.start import start, start_root
-from afterlog.record.traced import wrap
-from afterlog.store.mask import ENVIRON
+from afterlog.record.span import NO_SPAN, Span
+from afterlog.record.start import start
+from afterlog.record.traced import default_name, wrap
+from afterlog.store import posix
+from afterlog.store.masking.masker import ENVIRON
 from afterlog.store.signals import let_through
 
 if TYPE_CHECKING:
@@ -50,27 +49,8 @@ class Recorder:
 
     def span(self, name: str, /, *, kind: Kind = "step", **data: object) -> Span:
         """Start a span. Use it in a `with` block, or call its `end()`."""
-        parent = get_current()
-        sink = parent.sink if parent is not None and self is AMBIENT else self.sink
-        if FOREIGN or sink is None:
-            return self._start(name, kind, data) if FOREIGN else NO_SPAN
-        if parent is None:
-            return start_root(sink, name, kind, data)
-        lane, now, pid = sink.writer.lane, perf_counter_ns(), parent._pid
-        try:  # the quick way, which store/lane.py explains; `_start` writes the same line
-            if pid == spans.PID and parent.sink is sink and "source" not in data:  # noqa: SIM102
-                if not parent.abandoned and parent.home is None:
-                    run, span_id, words = parent.run, new_span_id(), lane.words
-                    lane.file.append(
-                        f'{lane.head}{FOUR_DIGITS[(now - lane.zero) // 1000]}Z",'
-                        f'"type":"span.start","run":"{run}","span":"{span_id}",'
-                        f'"parent":"{parent.id}","kind":"{words[kind]}",'
-                        f'"name":"{words.get(name) or lane.word(name)}"{lane.ending(data)}'.encode()
-                    )
-                    return Span(sink, run, span_id, parent.source, now, pid, True, parent)
-        except Exception as refusal:
-            let_through(refusal)
-        return self._start(name, kind, data)
+        sink, parent = self._place()
+        return start(sink, parent, name, kind, data) if sink else NO_SPAN
 
     def wait(self, name: str, /, **data: object) -> Span:
         """A span of time in which the run waits: for a queue, a lock, a person."""
@@ -82,10 +62,7 @@ class Recorder:
 
     def event(self, type: str, /, **data: object) -> None:
         """Record something that happened, in the current span if there is one."""
-        span = get_current()
-        if span is None or self is not AMBIENT or span.abandoned or span.home or FOREIGN:
-            span = self.current()
-        span._event(type, data)
+        self.current()._event(type, data)
 
     def current(self) -> Span:
         """The innermost open span. Outside any, a stand-in on which only `event` has an effect."""
@@ -109,7 +86,7 @@ class Recorder:
         given = name or data.pop("name", None)
 
         def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-            title: Any = given or getattr(function, "__name__", type(function).__name__)
+            title: Any = given or default_name(function)
 
             def open_span(arguments: Callable[[], dict[str, Any]]) -> Span:
                 if self._place()[0] is None:
@@ -158,11 +135,6 @@ class Recorder:
 
     def _span(self, name: str, kind: Kind, data: dict[str, Any]) -> Span:
         """As `span`, but a field may be called `kind`."""
-        if "kind" in data:
-            return self._start(name, kind, data)
-        return self.span(name, kind=kind, **data)
-
-    def _start(self, name: str, kind: Kind, data: dict[str, Any]) -> Span:
         sink, parent = self._place()
         return start(sink, parent, name, kind, data) if sink else NO_SPAN
 
@@ -210,11 +182,14 @@ class _Off(Recorder):
 def _open(path: str | os.PathLike[str] | None, scope: str | None) -> Sink | None:
     try:
         settings = Settings.load(path, None if scope is None else str(scope))
-        return Sink(settings) if settings.enabled else None
+        if settings.enabled and posix.SUPPORTED:
+            return Sink(settings)
+        if settings.enabled:
+            warn("recording is off", f"{posix.UNSUPPORTED} The program goes on.")
     except Exception as error:
         let_through(error)
         warn("cannot record", f"{error!r}. The program goes on.")
-        return None
+    return None
 
 
 AMBIENT: Recorder = _Ambient()

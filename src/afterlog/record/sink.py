@@ -5,7 +5,6 @@ import sys
 from contextlib import suppress
 from typing import Any, TextIO
 
-from msgspec.json import encode
 from msgspec.structs import replace
 
 from afterlog.config.files import ConfigError
@@ -14,11 +13,9 @@ from afterlog.model.ids import new_span_id
 from afterlog.model.records import VERSION, Record
 from afterlog.model.scopes import split_key
 from afterlog.model.times import now, spell
-from afterlog.store.lane import NotPlainError
-from afterlog.store.liveness import this_process
-from afterlog.store.mask import masker_for
+from afterlog.store.masking.masker import masker_for
 from afterlog.store.signals import let_through
-from afterlog.store.writer import Writer, close_lanes, stem_for, writer_for
+from afterlog.store.writer import Writer, stem_for, writer_for
 
 _said: set[str] = set()
 
@@ -34,22 +31,18 @@ class Sink:
         self.script = _script()
         facts = {"agent": settings.agent, "stage": settings.stage, "run_name": settings.run_name}
         self.identity: dict[str, Any] = {key: value for key, value in facts.items() if value}
-        self.introduction = ""
-        self.introduced: tuple[int, int] | None = None
         self.dropped = 0
         self._unreported = 0
         self._reason = ""
-        self._per_run = settings.layout == "run"
-        # With a pair for each run this one is never used, so its lane stays closed.
-        shared = Writer if self._per_run else writer_for
-        self.writer = shared(settings.store, settings.scope, self.privacy)
+        self._writer = None
+        if settings.layout != "run":
+            self._writer = writer_for(settings.store, settings.scope, self.privacy)
 
     def write(self, record: Record) -> None:
         try:
-            writer = self.writer
-            if self._per_run:
-                store, scope = self.settings.store, self.settings.scope
-                writer = writer_for(store, scope, self.privacy, stem_for("run", record.run))
+            writer = self._writer or writer_for(
+                self.settings.store, self.settings.scope, self.privacy, stem_for("run", record.run)
+            )
             writer.write(record)
         except Exception as error:
             self.lost(error)
@@ -57,28 +50,15 @@ class Sink:
             if self._unreported:
                 self._report(writer, record.run)
 
-    def introduce(self, pid: int) -> None:
-        """Spell out what this process's next roots start with, for as long as the lane is open."""
-        lane = self.writer.lane
-        known = self.identity or self.settings.run or self.introduced == (lane.zero, pid)
-        if not known and lane.is_open():
-            named = {"source": self.script, "scope": self.scope, "project": self.project}
-            with suppress(NotPlainError):
-                words = "".join(f',"{key}":"{lane.word(v)}"' for key, v in named.items() if v)
-                self.introduction = f'{words},"writer":{encode(this_process()).decode()}'
-                self.introduced = lane.zero, pid
-
     def learn(self, name: str, secret: str) -> None:
-        """Mask a value from now on. An open lane, of any recorder, has the rules as they were."""
+        """Mask a value from now on."""
         masker_for(self.privacy).learn(name, secret)
-        close_lanes()
 
     def lost(self, error: Exception) -> None:
         """Count a record that could not be made or written."""
         let_through(error)
         self.dropped += 1
         self._unreported += 1
-        self.writer.lane.close()  # the next write must come this way, to report it
         self._reason = getattr(error, "strerror", None) or type(error).__name__
         problem = f"cannot record to {self.settings.store}"
         warn(problem, f"{error}. The program goes on.", self.settings.debug)

@@ -3,27 +3,23 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from sys import _getframe
-from time import perf_counter_ns
 from types import TracebackType
 from typing import Any, Self
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from afterlog.config.settings import Settings
 from afterlog.model.ids import new_span_id
 from afterlog.model.records import END, UPDATE, VERSION, Outcome, Record
-from afterlog.model.times import THREE_DIGITS, spell
 from afterlog.record import fields
 from afterlog.record.context import GENERATOR_FLAGS, Home, get_current, reset_current, set_current
-from afterlog.record.fields import OUR_TYPES
 from afterlog.record.sink import Sink
-from afterlog.store import clock
+from afterlog.store.clock import Clock
 from afterlog.store.plain import plain_fields, plain_text
+from afterlog.store.posix import after_fork
 from afterlog.store.signals import let_through
 
 PID = os.getpid()
-FOUR_DIGITS = [first + rest for first in "0123456789" for rest in THREE_DIGITS]
-_UNDER_ONE = [f"0.{digits}" for digits in THREE_DIGITS]
 
 
 def _forked() -> None:
@@ -31,8 +27,7 @@ def _forked() -> None:
     PID = os.getpid()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forked)
+after_fork(_forked)
 
 
 class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overflows the C stack
@@ -46,6 +41,7 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
     run: str = ""
     id: str = ""
     source: str | None = None
+    clock: Clock = field(default_factory=Clock)
     # The rest is set by `start`. Without it, this is a handle on a span that is not ours to end.
     _began: int = 0
     _pid: int = 0
@@ -75,19 +71,6 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
         except (TypeError, ValueError, RuntimeError) as refusal:  # out of turn, or in another task
             let_through(refusal)
             self._abandon()
-        if error is None and self._failure is None and self._open and self._pid == PID:
-            lane, now = self.sink.writer.lane, perf_counter_ns()  # type: ignore[union-attr]
-            micros = (now - self._began) // 1000
-            ms = _UNDER_ONE[micros] if micros < 1000 else micros / 1000
-            try:
-                lane.file.append(
-                    f'{lane.head}{FOUR_DIGITS[(now - lane.zero) // 1000]}Z","type":"span.end",'
-                    f'"run":"{self.run}","span":"{self.id}","status":"ok","ms":{ms}}}\n'.encode()
-                )
-                self._open = False
-                return
-            except Exception as refusal:
-                let_through(refusal)
         self.end(error)
 
     def __reduce__(self) -> tuple[Callable[..., "Span"], tuple[object, ...]]:
@@ -98,12 +81,17 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
 
     def end(self, error: BaseException | None = None, *, status: Outcome | None = None) -> None:
         """End the span, once, and only in the process that started it."""
-        now = perf_counter_ns()
-        if self._open and self._pid == PID:
+        if self._open and self._pid == PID and (sink := self.sink):
             self._open = False
-            record = Record(v=VERSION, ts=stamp(now), type=END, run=self.run, span=self.id)
-            record.ms = (now - self._began) // 1000 / 1000
-            self._write(record, lambda: fields.ending(error, self._failure, status))
+            now, ts = self.clock.read()
+            ms = (now - self._began) // 1000 / 1000
+            record = Record(
+                v=VERSION, ts=ts, type=END, run=self.run, span=self.id, status="ok", ms=ms
+            )
+            if error is None and status is None and self._failure is None:
+                sink.write(record)
+            else:
+                self._write(record, lambda: fields.ending(error, self._failure, status))
 
     def fail(self, reason: object) -> None:
         """Make the span end as an error, without raising one."""
@@ -111,18 +99,8 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
 
     def set(self, /, **data: object) -> None:
         """Add fields, or replace earlier ones."""
-        if self.sink is None or not self.id or not data:
-            return
-        lane, now = self.sink.writer.lane, perf_counter_ns()
-        try:
-            lane.file.append(
-                f'{lane.head}{FOUR_DIGITS[(now - lane.zero) // 1000]}Z","type":"span.update",'
-                f'"run":"{self.run}","span":"{self.id}"{lane.ending(data)}'.encode()
-            )
-            return
-        except Exception as refusal:
-            let_through(refusal)
-        self._update(lambda: {"data": plain_fields(data)})
+        if data:
+            self._update(lambda: {"data": plain_fields(data)})
 
     def usage(
         self,
@@ -151,31 +129,10 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
         self._event(type, data)
 
     def _event(self, name: str, data: dict[str, Any]) -> None:
-        sink, source = self.sink, self.source
-        if sink is None:
-            return None
-        lane, now, event_id = sink.writer.lane, perf_counter_ns(), new_span_id()
-        try:
-            if name not in OUR_TYPES and "source" not in data and "summary" not in data:
-                words = lane.words
-                origin = f',"source":"{words.get(source) or lane.word(source)}"' if source else ""
-                if self.id:
-                    return lane.file.append(
-                        f'{lane.head}{FOUR_DIGITS[(now - lane.zero) // 1000]}Z",'
-                        f'"type":"{words.get(name) or lane.word(name)}","run":"{self.run}",'
-                        f'"span":"{self.id}","id":"{event_id}"{origin}{lane.ending(data)}'.encode()
-                    )
-                if not self.run:
-                    return lane.file.append(
-                        f'{lane.head}{FOUR_DIGITS[(now - lane.zero) // 1000]}Z",'
-                        f'"type":"{words.get(name) or lane.word(name)}",'
-                        f'"id":"{event_id}"{origin}{lane.ending(data)}'.encode()
-                    )
-        except Exception as refusal:
-            let_through(refusal)
-        record = Record(v=VERSION, ts=stamp(now), type="", id=event_id, source=source)
-        record.run, record.span = self.run or None, self.id or None
-        return self._write(record, lambda: fields.event(name, data, source))
+        if self.sink:
+            ts, run, span = self.clock.read()[1], self.run or None, self.id or None
+            record = Record(v=VERSION, ts=ts, type="", run=run, span=span, id=new_span_id())
+            self._write(record, lambda: fields.event(name, data, self.source))
 
     def _abandon(self) -> None:
         """Other contexts may still hold this span, and must put nothing more under it."""
@@ -183,14 +140,14 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
 
     def _update(self, changes: Callable[[], dict[str, Any]]) -> None:
         if self.sink and self.id:
-            ts = stamp(perf_counter_ns())
+            ts = self.clock.read()[1]
             self._write(Record(v=VERSION, ts=ts, type=UPDATE, run=self.run, span=self.id), changes)
 
     def _write(self, record: Record, changes: Callable[[], dict[str, Any]]) -> None:
         assert self.sink
         try:
-            for field, value in changes().items():
-                setattr(record, field, value)
+            for name, value in changes().items():
+                setattr(record, name, value)
         except Exception as error:
             self.sink.lost(error)
         else:
@@ -211,11 +168,6 @@ class _Off(Span):
 
 
 NO_SPAN: Span = _Off()
-
-
-def stamp(now: int) -> str:
-    """The `ts` for a reading of `perf_counter_ns`."""
-    return spell((now + clock.offset()) // 1000)
 
 
 def _revive(settings: Settings | None, run: str, span_id: str) -> Span:

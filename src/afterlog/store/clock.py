@@ -1,21 +1,24 @@
-"""The time of live records: the wall clock, except that it does not step back during a run."""
+"""The time of live records."""
 
 from time import perf_counter_ns, time_ns
 
-_A_STEP = 1_000_000_000
-_offset = 0
+from msgspec import Struct
+
+from afterlog.model.times import spell
 
 
-def offset() -> int:
-    """What to add to `perf_counter_ns` for the time since 1970. It only ever grows."""
-    global _offset
-    _offset = max(_offset, time_ns() - perf_counter_ns())
-    return _offset
+class Clock(Struct, gc=False):
+    """One run's clock: the wall clock, except that it never steps back.
 
+    Readers order a span's records by their times, so a wall clock that is set back must not move
+    it. Each run has its own, and so a new run does follow the wall clock.
+    """
 
-def follow_wall_clock() -> bool:
-    """Between runs, take in a clock that was set back, and say whether it was."""
-    global _offset
-    if stepped := time_ns() - perf_counter_ns() < _offset - _A_STEP:
-        _offset = 0
-    return stepped
+    _offset: int = 0
+
+    def read(self) -> tuple[int, str]:
+        """Return a reading of `perf_counter_ns`, for durations, and the `ts` of that instant."""
+        wall, now = time_ns(), perf_counter_ns()
+        if wall - now > self._offset:
+            self._offset = wall - now
+        return now, spell((now + self._offset) // 1000)

@@ -24,11 +24,21 @@ class _TooLargeError(Exception):
 
 
 def plain_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    """A bad value costs only its own field."""
-    return {
-        key: value if type(value) is str and len(value) <= MAX_VALUE_BYTES else plain(value)
-        for key, value in fields.items()
-    }
+    """Return a copy of the fields with plain values. A bad value costs only its own field."""
+    fields = fields.copy()
+    for key, value in fields.items():
+        if not _is_plain_scalar(value):
+            fields[key] = plain(value)
+    return fields
+
+
+def _is_plain_scalar(value: Any) -> bool:
+    kind = type(value)
+    if kind is str:
+        return len(value) <= MAX_VALUE_BYTES
+    if kind is int:
+        return bool(-_INT_LIMIT <= value < 2 * _INT_LIMIT)
+    return kind is bool or value is None or (kind is float and value - value == 0)
 
 
 def plain(value: object) -> Any:

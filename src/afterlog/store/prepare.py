@@ -12,7 +12,7 @@ from afterlog.model.ids import digest
 from afterlog.model.records import SPAN_TYPES, Artifact, Finding, Kind, Record
 from afterlog.model.values import NOT_STORED, is_ref
 from afterlog.store.content import MORE_FIELDS, Spill
-from afterlog.store.mask import Masker
+from afterlog.store.masking.masker import Masker
 
 MAX_LINE = 16 * 1024
 _ENVELOPE_TEXT = {
@@ -35,14 +35,14 @@ _encode = msgspec.json.encode
 
 def prepare(record: Record, masker: Masker | None, spill: Spill) -> bytes:
     """The line for a record with large values or, given a masker, secrets. It is not changed."""
-    record = _masked(record, masker.value) if masker else replace(record)
+    record = _without_secrets(record, masker) if masker else replace(record)
     data = dict(record.data or {})
     for field, limit in _ENVELOPE_TEXT.items():
         if (text := getattr(record, field)) and len(text) > limit:
             data[f"full_{field}"] = text
             setattr(record, field, text[: limit - 1] + "…")
     if record.artifacts:
-        record.artifacts = [_artifact(artifact, masker, spill) for artifact in record.artifacts]
+        record.artifacts = [_artifact(artifact, spill) for artifact in record.artifacts]
     record.data = spill.shrink(data) or None
     line = _encode(record)
     return line if len(line) < MAX_LINE - 1 else _squeeze(record, spill)
@@ -79,8 +79,15 @@ def _is_shape(value: object, labelled: bool) -> bool:
     return not isinstance(value, bytes | list | dict)
 
 
+def _without_secrets(record: Record, masker: Masker) -> Record:
+    """Return a masked copy. A secret that one value gives away is masked in all the others."""
+    masker = masker.for_run(record.run)
+    known = masker.remembered()
+    masked = _masked(record, masker.value)
+    return masked if masker.remembered() == known else _masked(record, masker.value)
+
+
 def _masked(record: Record, mask: Callable[[Any], Any]) -> Record:
-    """A masked copy, but for its artifacts."""
     record = replace(record, data=mask(record.data))
     for field, length in _IDS.items():
         # A hash still tells one id from another, which a marker would not.
@@ -96,19 +103,22 @@ def _masked(record: Record, mask: Callable[[Any], Any]) -> Record:
         record.findings = [
             Finding(mask(f.rule), f.message and mask(f.message)) for f in record.findings
         ]
+    if record.artifacts:
+        record.artifacts = [
+            Artifact(mask(a.name), a.format, mask(a.value)) for a in record.artifacts
+        ]
     return record
 
 
-def _artifact(artifact: Artifact, masker: Masker | None, spill: Spill) -> Artifact:
-    mask: Callable[[Any], Any] = masker.value if masker else lambda value: value
-    value = mask(artifact.value)
+def _artifact(artifact: Artifact, spill: Spill) -> Artifact:
+    value = artifact.value
     whole = value if isinstance(value, bytes) else None
     if whole is None:
         whole = value.encode() if artifact.format == "text" else _encode(value)
     stored = spill.shrink(value)
     if len(whole) > 1024 and not is_ref(stored):
         stored = spill.move(stored)
-    return Artifact(mask(artifact.name)[:500], artifact.format, stored, len(whole))
+    return Artifact(artifact.name[:500], artifact.format, stored, len(whole))
 
 
 def _squeeze(record: Record, spill: Spill) -> bytes:

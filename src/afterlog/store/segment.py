@@ -1,17 +1,19 @@
 """One pair of files, open for appending."""
 
 import errno
-import fcntl
 import os
 from itertools import count
 from os import write
 from pathlib import Path
+from time import monotonic
 
 from afterlog.store import paths
+from afterlog.store.posix import fcntl
 from afterlog.store.signals import let_through
 
 SEGMENT_BYTES = 64 * 1024 * 1024
-_FLAGS = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
+CHECK_SECONDS = 0.01
+"""How long a writer trusts that its files are still at their paths."""
 
 
 class AppendFile:
@@ -21,23 +23,31 @@ class AppendFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._fd = self.fd = _above_standard(paths.private(path, _FLAGS))
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
+        self._fd = self.fd = _above_standard(paths.private(path, flags))
         self._opened = os.fstat(self.fd)
+        self._flags = fcntl.fcntl(self.fd, fcntl.F_GETFL)
 
     def append(self, data: bytes) -> None:
-        """The one place where a store is written: one system call, so lines never interleave."""
+        """The one place where a store is written: one system call, so lines never interleave.
+
+        Raises OSError, with EBADF if the program has closed the descriptor. It may have opened a
+        file of its own under that number since, but none with our odd flags.
+        """
+        if fcntl.fcntl(self.fd, fcntl.F_GETFL) != self._flags:
+            raise OSError(errno.EBADF, "the program closed the file", str(self.path))
         if write(self.fd, data) != len(data):
             raise OSError(errno.ENOSPC, "only part of a record could be written", str(self.path))
 
-    def has_room(self) -> bool:
-        """Whether the file is below its size, is still at its path, and has all that we wrote."""
+    def size(self) -> int | None:
+        """The file's size, or None if it is no longer at its path, or has lost what we wrote."""
         try:
             ours, named = os.fstat(self.fd), os.stat(self.path)
             written = os.lseek(self.fd, 0, os.SEEK_CUR)
         except OSError as error:
             let_through(error)
-            return False
-        return os.path.samestat(ours, named) and written <= named.st_size < SEGMENT_BYTES
+            return None
+        return named.st_size if os.path.samestat(ours, named) and written <= named.st_size else None
 
     def __del__(self, fstat=os.fstat, close=os.close, same=os.path.samestat) -> None:  # type: ignore[no-untyped-def]
         # The defaults outlive the module at exit. A host that closed every descriptor may have
@@ -50,9 +60,13 @@ class AppendFile:
 
 
 class Segment:
-    """The first pair named `<stem>.<number>` in a scope's folder that has room."""
+    """The first pair named `<stem>.<number>` in a scope's folder that has room.
+
+    `trusted_until` is the time, by `monotonic`, after which the files must be checked again.
+    """
 
     def __init__(self, store: Path, scope: str, stem: str) -> None:
+        self.trusted_until = monotonic() + CHECK_SECONDS
         paths.create(store)
         folder = store / paths.TRACES / paths.scope_folder(scope)
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -64,7 +78,17 @@ class Segment:
         self.known: dict[str, str] = {}
 
     def has_room(self) -> bool:
-        return self.events.has_room() and self.content.has_room()
+        """Whether both files are at their paths and below their size. If so, trust them again."""
+        trusted_until = monotonic() + CHECK_SECONDS
+        sizes = self.events.size(), self.content.size()
+        if not all(size is not None and size < SEGMENT_BYTES for size in sizes):
+            return False
+        self.trusted_until = trusted_until
+        return True
+
+    def has_moved(self) -> bool:
+        """Whether a file was renamed or deleted. A write to it succeeds all the same."""
+        return self.events.size() is None or self.content.size() is None
 
 
 def _above_standard(fd: int) -> int:

@@ -1,12 +1,13 @@
 """The one writer. Every record, from every source, is masked and stored here."""
 
-import os
+import errno
 import time
 from collections import deque
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
+from time import monotonic
 
 import msgspec
 
@@ -14,8 +15,8 @@ from afterlog.config.settings import Privacy
 from afterlog.model.ids import is_run_id
 from afterlog.model.records import MAX_MS, Record
 from afterlog.store.content import INLINE_TEXT, Spill
-from afterlog.store.lane import CLOSED, Lane
-from afterlog.store.mask import masker_for
+from afterlog.store.masking.masker import masker_for
+from afterlog.store.posix import after_fork
 from afterlog.store.prepare import prepare, without_content
 from afterlog.store.segment import Segment
 
@@ -30,6 +31,10 @@ class Writer:
 
     `stem` names the pair: a month, a run id, or None for whichever month it now is. Records hold
     JSON values and `Binary`, as `plain` returns them.
+
+    A pair can be renamed or deleted at any time. When a write returns, it has either finished
+    within 10 ms of a check that found the pair in place, or been followed by such a check. If the
+    pair had moved, the records were written again, to a new one.
     """
 
     def __init__(self, store: Path, scope: str, privacy: Privacy, stem: str | None = None) -> None:
@@ -37,76 +42,87 @@ class Writer:
         self._scope = scope
         self._stem = stem
         self._content = privacy.content
-        self._masker = masker_for(privacy)
+        self._masker = masker_for(privacy).for_store(store)
         self._segment: Segment | None = None
-        self._looked = self.lane = CLOSED
 
     def write(self, record: Record) -> None:
-        segment = self._current()
-        spill = Spill(segment.known)
-        self._append(segment, spill, [record], [self._line(record, spill)])
+        """Write one record. It is with the operating system when this returns."""
+        segment = self._segment
+        if segment is None or monotonic() > segment.trusted_until:
+            segment = self._check()
+        if not self._append(segment, self._line(record, segment)):
+            self.write(record)
 
     def write_all(self, records: Iterable[Record]) -> None:
         """Write many records, about a megabyte at a time."""
         pending = iter(records)
         for first in pending:
-            segment = self._look()
-            spill = Spill(segment.known)
+            segment = self._check()
             batch, lines, size = [], [], 0
             for record in chain([first], pending):
                 batch.append(record)
-                lines.append(self._line(record, spill))
+                lines.append(self._line(record, segment))
                 size += len(lines[-1])
-                if size + spill.size >= _BATCH_BYTES:
+                if size >= _BATCH_BYTES or monotonic() > segment.trusted_until:
                     break
-            self._append(segment, spill, batch, lines)
+            if not self._append(segment, b"\n".join(lines)):
+                self.write_all(batch)
 
-    def let_go(self) -> None:
+    def close(self) -> None:
         """Close the files until the next write."""
-        self._segment, self._looked, self.lane = None, CLOSED, CLOSED
+        self._segment = None
 
-    def _append(
-        self, segment: Segment, spill: Spill, records: list[Record], lines: list[bytes]
-    ) -> None:
-        """Making the lines can take seconds, in which their pair may have been pruned."""
-        if (current := self._current()) is not segment:
-            spill = Spill(current.known)
-            lines = [self._line(record, spill) for record in records]
-            segment = current
-        spill.save(segment.content.append)
-        segment.events.append(b"\n".join(lines) + b"\n")
+    def _line(self, record: Record, segment: Segment) -> bytes:
+        """Return a record's line, after storing its large values in the content file.
 
-    def _current(self) -> Segment:
-        segment = self._segment
-        return segment if segment and self._looked.is_open() else self._look()
-
-    def _line(self, record: Record, spill: Spill) -> bytes:
-        """One scan of the encoded record usually shows that no value needs a closer look."""
-        record = record if self._content else without_content(record)
+        One scan of the encoded record usually shows that no value needs a closer look.
+        """
+        if not self._content:
+            record = without_content(record)
         if record.ms and not 0 <= record.ms <= MAX_MS:  # a source's wild time; readers refuse it
             record = msgspec.structs.replace(record, ms=None)
         try:
             line = _encode(record)
         except (UnicodeEncodeError, TypeError):  # a lone surrogate, or `Binary`
-            return prepare(record, self._masker, spill)
-        if record.artifacts or len(line) > _BATCH_BYTES or self._masker.suspects(line):
-            return prepare(record, self._masker, spill)
-        return prepare(record, None, spill) if len(line) > INLINE_TEXT else line
+            line = b""
+        clean = 0 < len(line) < _BATCH_BYTES and not record.artifacts
+        clean = clean and not self._masker.may_change(line, record.run)
+        if clean and len(line) <= INLINE_TEXT:
+            return line
+        spill = Spill(segment.known)
+        line = prepare(record, None if clean else self._masker, spill)
+        try:
+            spill.save(segment.content.append)
+        except OSError as error:
+            if error.errno != errno.EBADF:
+                raise
+            segment.trusted_until = 0  # so that `_append` finds that the pair is gone
+        return line
 
-    def _look(self) -> Segment:
-        """A write to a deleted file succeeds silently, so check that the pair is still the one."""
-        self._looked = self.lane = CLOSED
+    def _append(self, segment: Segment, lines: bytes) -> bool:
+        """Append lines, and return whether they are sure to be in a pair that readers see."""
+        try:
+            segment.events.append(lines + b"\n")
+        except OSError as error:
+            if error.errno != errno.EBADF:
+                raise
+        else:
+            if monotonic() <= segment.trusted_until or not segment.has_moved():
+                return True
+        self._segment = None
+        return False
+
+    def _check(self) -> Segment:
+        """Return the pair to write to: the open one, unless it is gone, full or of last month."""
+        self._masker.runs.checked.clear()
         stem = self._stem or time.strftime("%Y-%m", time.gmtime())
         segment = self._segment
         if not (segment and segment.stem == stem and segment.has_room()):
             if not segment:
                 _make_room_for(self)
             self._segment = None
-            self._masker.refresh()  # for the scope's name; opening a lane does it for the records
+            self._masker.refresh()
             self._segment = segment = Segment(self._store, self._masker.text(self._scope), stem)
-        self._looked = Lane().open(segment.events, self._masker)
-        if self._content:
-            self.lane = self._looked
         return segment
 
 
@@ -115,22 +131,16 @@ def _make_room_for(writer: Writer) -> None:
     if writer not in _with_files.copy():  # a copy, since another thread may be changing it
         _with_files.append(writer)
     if len(_with_files) > _MOST_OPEN_PAIRS:
-        _with_files.popleft().let_go()
+        _with_files.popleft().close()
 
 
-def close_lanes() -> None:
-    """Send every writer's next record the ordinary way."""
-    for writer in _with_files.copy():
-        writer.lane.close()
-
-
-def _forked() -> None:
+def _close_inherited_files() -> None:
     """A child often closes what it inherited, and the numbers then go to files of its own."""
     for writer in _with_files:
-        writer.let_go()
+        writer.close()
 
 
-os.register_at_fork(after_in_child=_forked)
+after_fork(_close_inherited_files)
 
 
 @lru_cache(maxsize=_MOST_OPEN_PAIRS)

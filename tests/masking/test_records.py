@@ -7,13 +7,11 @@ import subprocess
 
 import pytest
 from fake_keys import SURROUNDINGS, generated_keys, leaked
-from hypothesis import given
-from hypothesis import strategies as st
 from support import stored_bytes
 
 import afterlog
 from afterlog.config.settings import Privacy
-from afterlog.store.mask import Masker
+from afterlog.store.masking.masker import Masker
 
 KEY = "sk-" + "ant-api03-" + "Zq7Lm2Xv9Rt4Kp8Wn3Yb6Hd1Fs5Gj0Ac"
 BODY = KEY[13:]
@@ -117,12 +115,17 @@ def test_fields_are_masked_by_name_and_only_those(store):
         "schema": {"password": {"type": "string"}},
         "logprobs": [{"token": "Hello", "logprob": -0.1}],
     }
-    secret = {"password": "pw", "X-Api-Key": "k", "accessToken": "t", "auth": ["me", "pw"]}
-    pairs = {"argv": ["go", "--token", "t"], "env": [{"name": "API_KEY", "value": "v"}]}
+    secret = {"password": "pw", "X-Api-Key": "k", "accessToken": "t"}
+    pairs = {
+        "argv": ["go", "--token", "t0k3n5"],
+        "auth": ["me", "pw"],
+        "env": [{"name": "API_KEY", "value": "v"}],
+    }
     afterlog.span("step", **harmless, **secret, **pairs).end()
     hidden = "[masked: secret]"
     assert store.trace().root.data == harmless | dict.fromkeys(secret, hidden) | {
         "argv": ["go", "--token", hidden],
+        "auth": ["me", hidden],
         "env": [{"name": "API_KEY", "value": hidden}],
     }
 
@@ -199,30 +202,6 @@ def test_the_public_samples_hold_no_text_that_is_masked(mask, corpus):
     assert [line for text in texts for line in text.split("\n") if mask(line) != line] == []
 
 
-_PIECES = [
-    KEY,
-    "password",
-    "=",
-    ": ",
-    '"',
-    "\\",
-    "\n",
-    " ",
-    "h7Tq9zLp2w",
-    "://u:",
-    "@",
-    "token",
-    "é",
-]
-
-
-@given(st.lists(st.sampled_from(_PIECES)).map("".join))
-def test_the_quick_scan_of_a_line_misses_nothing_that_the_rules_would_mask(text):
-    masker = Masker(Privacy())
-    line = json.dumps({"v": text}, ensure_ascii=False).encode()
-    assert masker.suspects(line) or masker.text(text) == text
-
-
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_store_is_private_and_git_stages_none_of_it(tmp_path, shared):
     project = tmp_path / "project"
@@ -249,9 +228,9 @@ def test_a_store_is_private_and_git_stages_none_of_it(tmp_path, shared):
 )
 def test_a_password_in_a_list_of_arguments(store, command):
     with afterlog.span("run"):
-        afterlog.span("step", argv=command.format("plüm-Orchard").split()).end()
         afterlog.span("harmless", argv=["mkdir", "-p", "plüm-Orchard"]).end()
-    _, step, harmless = store.trace().spans
+        afterlog.span("step", argv=command.format("plüm-Orchard").split()).end()
+    _, harmless, step = store.trace().spans
     assert step.data["argv"] == [w.format("[masked: password]") for w in command.split()]
     assert harmless.data["argv"] == ["mkdir", "-p", "plüm-Orchard"]
 

@@ -1,0 +1,99 @@
+"""Secrets that are known by their value, because a variable held them or a rule has found them."""
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import quote
+
+import msgspec
+
+from afterlog.store.keywords import Keywords
+from afterlog.store.masking.rule import Match
+
+MOST_VALUES = 4096
+_LONGEST_KEYWORD = 32
+
+
+class _Group(NamedTuple):
+    """Some values, the spellings of each with the name for its marker, and a scanner for them."""
+
+    values: dict[str, str]
+    spellings: list[tuple[bytes, str]]
+    keywords: Keywords
+
+
+class KnownValues:
+    """A growing set of secret values, of which it keeps at least the latest `MOST_VALUES`.
+
+    A scanner cannot be added to. So each new value gets a scanner of its own, and two scanners of
+    about one size are merged. Adding a value and scanning a text then both take logarithmic time.
+    """
+
+    def __init__(self) -> None:
+        self.groups: list[_Group] = []
+        self.added = 0
+
+    def is_full(self) -> bool:
+        """Whether old values may have been dropped."""
+        return self.added >= 2 * MOST_VALUES
+
+    def add(self, values: Mapping[str, str]) -> bool:
+        """Add values, each with the name for its marker. Return whether any of them was new."""
+        new = {
+            value: name
+            for value, name in values.items()
+            if value.strip() and not any(value in group.values for group in self.groups)
+        }
+        if not new:
+            return False
+        self.added += len(new)
+        merged = []
+        for group in reversed(self.groups.copy()):
+            if len(group.values) > len(new) or len(group.values) >= MOST_VALUES:
+                break
+            merged.append(group)
+            new = group.values | new
+        # In this order, another thread that adds or scans at the same time loses no value.
+        self.groups.append(_group(new))
+        full = [group for group in self.groups if len(group.values) >= MOST_VALUES]
+        for group in merged + full[:-1]:
+            if group in self.groups:
+                self.groups.remove(group)
+        return True
+
+    def occur_in(self, line: bytes) -> bool:
+        """Whether a line of JSON might hold one of the values."""
+        return any(group.keywords.find(line) for group in self.groups.copy())
+
+    def find(self, text: bytes) -> list[Match]:
+        matches = []
+        for group in self.groups.copy():
+            for end, index in group.keywords.find(text):
+                spelling, name = group.spellings[index]
+                start = end - len(_keyword(spelling))
+                if text.startswith(spelling, start):
+                    matches.append(Match(start, start + len(spelling), name))
+        return matches
+
+
+def _group(values: dict[str, str]) -> _Group:
+    spellings = [(text, name) for value, name in values.items() for text in _spellings(value)]
+    return _Group(values, spellings, Keywords([_keyword(text) for text, _ in spellings]))
+
+
+def _keyword(spelling: bytes) -> bytes:
+    return spelling[:_LONGEST_KEYWORD].partition(b"\0")[0]
+
+
+def _spellings(value: str) -> set[bytes]:
+    """A value as it is, and as `repr`, a URL and a terminal spell it; each also inside JSON."""
+    text = value.strip().encode(errors="backslashreplace").decode()
+    spellings = {text, _in_json(text), repr(text)[1:-1], quote(text, safe="")}
+    spellings.add(text.replace("\n", "\r\n"))
+    spellings |= set(map(_in_json, spellings))
+    encoded = {os.fsencode(value.strip()), *(spelling.encode() for spelling in spellings)}
+    return set(filter(_keyword, encoded))
+
+
+def _in_json(text: str) -> str:
+    return msgspec.json.encode(text).decode()[1:-1]

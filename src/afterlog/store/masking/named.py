@@ -1,0 +1,210 @@
+"""Finding the value that a text gives to a secret name, in any of the forms of `forms.py`."""
+
+import string
+from collections.abc import Callable
+
+from afterlog.store.masking.forms import FORMS, QUOTE, Form
+from afterlog.store.masking.names import snake_case
+from afterlog.store.masking.rule import Match, match_before, regex
+from afterlog.store.masking.values import (
+    NOT_TEXT,
+    SECRET_WORD,
+    Looks,
+    could_be_secret,
+    is_placeholder,
+    is_scrambled,
+)
+
+_NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-["
+_REST_OF_NAME = r"(?:\w|[.-](?=\w)|\]\[){0,60}"
+_KIND_OF_KEY = ("api ", "access ", "secret ", "auth ", "license ", "activation ")
+_KEY_IS_GIVEN = (
+    r""" ?= ?|:? is |:?\n\n|["']?: ["']?(?=\S*[g-z])(?=\S*[G-Z])[\w+/=]{24,}(?![\w.:-])"""
+)
+"""`key` alone also names a cache's hash, or an entry of a map, so it needs more to go on."""
+_CHOSEN_BY_PEOPLE = r"(?i)pass|pwd|pw$|secret|psk|senha"
+"""Under these names a value can be short. A token or a key is issued, and never is."""
+
+_SCHEME = r"(?i:(?:bearer|basic|token|digest|apikey|bot|ntlm|negotiate) +)?"
+_QUOTED = (
+    rf"""(?:[bruLNE@]|\$(?='))?(?P<quote>\"\"\"|'''|{QUOTE}){_SCHEME}"""
+    r"(?P<value>(?:(?!(?P=quote))(?:\\.|.)|''(?=\w)){1,8000}?(?=(?P=quote)(?!'))|[^\s\"'`]+\Z)"
+    r"|\xe2\x80[\x98\x9c](?P<curly>.{1,200}?)\xe2\x80[\x99\x9d]"
+)
+_BARE = rf"""{_SCHEME}([^\s"'`\\](?:[^\s"'`\\]|\\[^\snrt"'\\]|['"`](?=\w{{3}})){{0,8000}})"""
+_END_OF_BARE = r"[&;,][\w.%\[\] -]{1,40}=[^=]|</\w|\]\]>|%26|%22|[,;.:)\]}]+\Z"
+"""The start of the next pair, a closing tag, or the punctuation at the end of a word."""
+_COOKIES = r""": {1,3}["']?([\w.-]{1,100}=(?=.{4})(?:[^\r\n"'\\]|(?<==)"[^\s"]+"){1,8000})"""
+_SQL_VALUE = r"""(?:'(?:[^']|''){0,400}'|"[^"]{0,400}"|[\w.:$?@-]{1,40}(?:\(\))?)"""
+_STRING = Form("", Looks.WORDS, None, (), ())
+
+_CONCATENATION = r"\s.*|.*\s|[,;)+.\]}]+(?:\s.*)?|[+.,][\w$.()\[\]]+[+.,(\[]"
+"""What is between the quotes that end one string and start the next: `"token=" + token + "&"`."""
+_MESSAGE_WORD = (
+    r"(?i)\b(?:passw\w*|passe|secrets?|tokens?|keys?|credentials?|must|required|invalid|incorrect"
+    r"|enter|least|characters|cannot|should|please|used?|expired|missing|optional|your|not)\b"
+)
+_IDENTIFIER = r"[A-Za-z_]\w*"
+_EXPRESSION = (
+    rf"[&*!@$:(\[{{]*({_IDENTIFIER}(?:(?:[?!]?\.#?|::|->){_IDENTIFIER})*)([(\[<{{].*|[?!]*)"
+)
+_OTHER_CODE = r"/[\^(\[\\].*|[(\[{].*|.*[(\[{]|&amp;.*|\w+=[\w$%.-]+"
+"""A regular expression, a bracket that opens, or the next `name=value` after an empty value."""
+_TYPE_NAME = (
+    r"[A-Z]\w*(?:Str|String|Types?|Field|Schema|Input|Config|Provider|Key|Token|Auth|Credentials?)"
+)
+_GOES_ON = r"[,)}\]:]| \| [A-Z]|[;.]\s*$|\.? +(?![#/|-]|\S+=|\w+:\w)\S"
+"""After a word, what shows it to be an argument, a variable or a part of a sentence."""
+
+
+def match(text: str, start: int, end: int, needs_of: Callable[[str], Looks | None]) -> Match | None:
+    """Return the value that is given to the name around `text[start:end]`, if it is a secret.
+
+    `needs_of` says how much a value must look like a secret under a name, or None if never.
+    """
+    if text[end : end + 1].islower() and text[end - 1].islower():  # "passed", "author"
+        return None
+    start, end = _whole_name(text, start, end)
+    name = _in_context(text, start, end)
+    if (needs := needs_of(name)) is None:
+        return None
+    if name.lower().endswith("cookie") and (cookies := regex(_COOKIES).match(text, end)):
+        first_value = cookies[1].partition("=")[2].partition(";")[0]
+        return None if is_placeholder(first_value) else Match(*cookies.span(1), "secret")
+    if inserted := _inserted_at(text, start, end):
+        place = _secret_at(text, inserted, _STRING, name, needs)
+        return place and Match(*place, "secret", remember=True)
+    for form in FORMS:
+        link = regex(form.link).match(text, end)
+        if link and (not form.called or regex(form.called).search(name)):
+            place = _secret_at(text, link.end(), form, name, needs)
+            if place and match_before(form.before, text, start):
+                return Match(*place, "secret", remember=True)
+    return None
+
+
+def is_secret_field(name: str, value: bytes, needs: Looks) -> bool:
+    """Whether the whole value of a field or a variable with a secret name is to be masked."""
+    text = value[:1000].decode("latin-1")
+    if name.lower().endswith("cookie") and "=" in text:
+        return True
+    if regex(NOT_TEXT).search(text[:200]):  # a key's raw bytes
+        return True
+    credential = regex(_SCHEME).sub("", text, count=1)
+    return could_be_secret(credential, needs if credential == text else Looks.WORDS)
+
+
+def _whole_name(text: str, start: int, end: int) -> tuple[int, int]:
+    """Widen a keyword such as `pass` to the name that holds it, such as `user[db_pass`."""
+    head = text[max(0, start - 60) : start]
+    outside = head.rstrip(_NAME_CHARACTERS)
+    head = head[len(outside) :]
+    if outside.endswith("\\"):  # \n in JSON text
+        head = head[1:]
+    elif outside.endswith("%"):  # %3F in a URL
+        head = head[2:]
+    rest = regex(_REST_OF_NAME).match(text, end)
+    return start - len(head.lstrip("-[.")), rest.end() if rest else end
+
+
+def _in_context(text: str, start: int, end: int) -> str:
+    """Return the name, made clearer by the text around it if it is also a common word."""
+    name = text[start:end]
+    word, before = name.lower(), text[max(0, start - 100) : start].lower()
+    if before.endswith("[masked: ") or (word == "secret" and "arn:" in before):
+        return ""
+    if word in ("key", "token") and before.endswith(_KIND_OF_KEY):
+        return f"{before.split()[-1][-10:]}_{word}"
+    if name == "TOKEN" or (word == "token" and before.endswith("-")):  # a variable, an option
+        return "API_TOKEN" if name.isupper() else "api_token"
+    if word == "key":
+        return "some_key" if regex(_KEY_IS_GIVEN).match(text, end) else name
+    if word.endswith("authorization") and regex(rf"\W+(?!\Z){_SCHEME}(?<=\w )").match(text, end):
+        return "auth_token"
+    if name == "PASS" and not text.startswith("=", end):  # a test's result
+        return ""
+    if word in ("pass", "pw") and "user" in before and regex(r"""["']? ?[:=]""").match(text, end):
+        return "password"
+    return name
+
+
+def _inserted_at(text: str, start: int, end: int) -> int | None:
+    """If the name is a column of an SQL `INSERT`, return where that column's value starts."""
+    values = regex(r"""(?i)[\w`", ]{0,200}\)\s*values\s*\(\s*""").match(text, end)
+    if not values:
+        return None
+    column = text.count(",", text.rfind("(", max(0, start - 400), start), start)
+    earlier = regex(rf"(?:{_SQL_VALUE},\s*){{{min(column, 40)}}}").match(text, values.end())
+    return earlier and earlier.end()
+
+
+def _secret_at(text: str, at: int, form: Form, name: str, needs: Looks) -> tuple[int, int] | None:
+    """Read the value that starts at `at`, and return where it is if it could be a secret."""
+    if quoted := regex(_QUOTED).match(text, at):
+        start, end = quoted.span("value" if quoted["quote"] else "curly")
+        value = text[start:end]
+        secret = form.quoted and _fits(value, name, max(needs, form.quoted))
+        return (start, end) if secret and not _is_ordinary_string(value) else None
+    if form.bare and (bare := regex(_BARE).match(text, at)):
+        start, end = bare.span(1)
+        if cut := regex(_END_OF_BARE).search(text, start, end):
+            end = cut.start()
+        if _fits(text[start:end], name, max(needs, form.bare)) and not is_placeholder(
+            bare[1][:200]
+        ):
+            return None if form.in_code and _is_code(text, start, end, name) else (start, end)
+    return None
+
+
+def _fits(value: str, name: str, needs: Looks) -> bool:
+    """Whether a value is long enough for this name, and could be a secret."""
+    if len(value) < 8:
+        shortest = 4 if regex(_CHOSEN_BY_PEOPLE).search(name) else 8 if value.isalpha() else 6
+        if len(value) < shortest:
+            return False
+    return could_be_secret(value, needs) and not _repeats(name, value)
+
+
+def _repeats(name: str, value: str) -> bool:
+    """`credentials=credentials` and `GRANT_REFRESH_TOKEN = "refresh_token"` hold only names."""
+    name, value = (regex(r"[\W_]").sub("", words).lower() for words in (name, value))
+    return name.endswith(value.removeprefix("my") or "-")
+
+
+def _is_ordinary_string(value: str) -> bool:
+    """Whether quoted text is a message about the secret, or not a string at all."""
+    is_message = " " in value and regex(_MESSAGE_WORD).search(value)
+    return bool(is_message or regex(_CONCATENATION).fullmatch(value))
+
+
+def _is_code(text: str, start: int, end: int, name: str) -> bool:
+    """Whether a bare value reads as an expression, a type or the next word of a sentence."""
+    value, rest = text[start:end], text[end : end + 80].partition("\n")[0]
+    in_shell = name.isupper() and text[start - 1] == "=" and text[start - 2] != " "
+    if not (expression := regex(_EXPRESSION).fullmatch(value)):
+        return not is_scrambled(value) and regex(_OTHER_CODE).fullmatch(value) is not None
+    path, call = expression.groups()
+    if any(map(is_scrambled, regex(r"[A-Za-z0-9]{6,}").findall(path))):
+        return False
+    if call.strip("?!"):
+        return not regex(r"[#%^@~]|\(\d+[A-Za-z]").search(call)
+    if in_shell:
+        return rest.startswith((",", ")")) and not regex(r"\d").search(value)
+    names_a_secret = regex(SECRET_WORD).search(path) is not None
+    if regex(r"\.|::|->").search(path):
+        return names_a_secret or not regex(r"\d").search(path)
+    if _is_type_of(name, path):
+        return True
+    goes_on = regex(_GOES_ON).match(rest) is not None
+    if regex(r"\d|!").search(value):  # `password2,` is a variable, and `hunter22` is not
+        return names_a_secret and goes_on and regex(r"[A-Za-z_]+\d").fullmatch(path) is not None
+    is_compound = regex(r"_|[a-z]+[_A-Z]").match(path) and not name.isupper()
+    is_assigned = text[start - 3 : start] == " = " and ("_" in path or "self." in name)
+    return bool(goes_on or is_assigned or (names_a_secret and is_compound))
+
+
+def _is_type_of(name: str, word: str) -> bool:
+    """`password: SecretStr` and `private_key: Ed25519PrivateKey` declare a type."""
+    words = snake_case(name).split("_")[-2:]
+    repeats_name = len(words) == 2 and word.endswith("".join(map(str.title, words)))
+    return repeats_name or regex(_TYPE_NAME).fullmatch(word) is not None
