@@ -8,7 +8,7 @@ from afterlog.ingest.hooks.install import Change, Status
 from afterlog.views.text import Block, Column, Line, Styled, Table
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
-_STATE_STYLES = {"installed": "green", "out of date": "yellow", "switched off": "yellow"}
+_STATE_STYLES = {"installed": "green", "not installed": ""}
 NEXT_STEPS = {
     CODEX: "Codex skips new hooks until you trust them: start it and run /hooks.",
     GEMINI_CLI: "Gemini CLI runs hooks only in folders that you trust, from its next start.",
@@ -27,8 +27,10 @@ def change_view(change: Change, done: str, mask: Callable[[str], str]) -> Iterat
 
 
 def status_view(statuses: Sequence[Status]) -> Iterator[Block]:
-    rows = [(s.agent, Styled(s.state, _STATE_STYLES.get(s.state, "")), s.path) for s in statuses]
+    rows = [
+        (s.agent, Styled(s.state, _STATE_STYLES.get(s.state, "yellow")), s.path) for s in statuses
+    ]
     yield Table([Column("agent"), Column("hooks"), Column("settings")], rows)
     for one in statuses:
-        if one.state == "out of date":
-            yield Line(f"To bring them up to date: afterlog hooks install {one.agent}")
+        if one.reason:
+            yield Line(f"{one.agent}: {one.reason}", whole=True)

@@ -15,10 +15,11 @@ from msgspec import Struct
 
 from afterlog.formats.agent_ids import CLAUDE_CODE, CODEX, GEMINI_CLI
 from afterlog.ingest.hooks.jsonc import Document
+from afterlog.ingest.hooks.switches import Hook, obstacle
 from afterlog.ingest.hooks.versions import events_for
 from afterlog.model.errors import AfterlogError, UsageError
 
-State = Literal["installed", "not installed", "out of date", "switched off"]
+State = Literal["installed", "not installed", "out of date", "switched off", "not trusted"]
 
 _OURS = re.compile(r"\bafterlog'? hook [\w-]+ >/dev/null 2>&1 \|\| true$")
 
@@ -41,9 +42,12 @@ _AGENTS = {
 
 
 class Status(Struct, frozen=True):
+    """`reason` says why a session in the working folder would not be fully recorded."""
+
     agent: str
     state: State
     path: str
+    reason: str | None = None
 
 
 class Change(Struct, frozen=True):
@@ -117,21 +121,15 @@ def uninstalling(agent: str) -> Change:
 def status(agent: str) -> Status:
     """Hooks are out of date if some are missing, or if they run another copy of afterlog."""
     before, document = _open(agent)
-    state: State = "installed"
-    if not any(_ours(document)):
-        state = "not installed"
-    elif _switched_off(document.value()):
-        state = "switched off"
-    elif installing(agent).after != before:
-        state = "out of date"
-    return Status(agent, state, str(_path(agent)))
-
-
-def _switched_off(settings: dict[str, Any]) -> bool:
-    match settings:
-        case {"disableAllHooks": True} | {"hooksConfig": {"enabled": False}}:
-            return True
-    return False
+    path, hooks = _path(agent), list(_ours(document))
+    if not hooks:
+        return Status(agent, "not installed", str(path))
+    found = obstacle(agent, path, hooks)
+    if installing(agent).after != before and not (found and found.state == "switched off"):
+        reason = f"To bring them up to date: afterlog hooks install {agent}"
+        return Status(agent, "out of date", str(path), reason)
+    state, why = found or ("installed", None)
+    return Status(agent, state, str(path), why)
 
 
 def _handler(agent: str) -> dict[str, Any]:
@@ -169,17 +167,17 @@ def _groups(document: Document) -> dict[str, list[_Group]]:
     return msgspec.convert(events, dict[str, list[_Group]])
 
 
-def _ours(document: Document) -> Iterator[tuple[str, int, int, dict[str, Any]]]:
+def _ours(document: Document) -> Iterator[Hook]:
     for event, groups in _groups(document).items():
         for in_event, group in enumerate(groups):
             for in_group, handler in enumerate(group.hooks):
                 if _OURS.search(str(handler.get("command"))):
-                    yield event, in_event, in_group, handler
+                    yield Hook(event, in_event, in_group, handler)
 
 
 def _remove_ours(document: Document, keep: dict[str, dict[str, Any]]) -> bool:
     """Whatever held nothing but our hooks goes with them."""
-    unwanted = [one for one in _ours(document) if one[3] != keep.get(one[0])]
+    unwanted = [one for one in _ours(document) if one.handler != keep.get(one.event)]
     for event, in_event, in_group, _ in reversed(unwanted):
         group: list[str | int] = ["hooks", event, in_event]
         document.remove([*group, "hooks", in_group])
