@@ -11,9 +11,10 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
-from support import AFTERLOG
+from support import AFTERLOG, stored_bytes
 
 pytestmark = pytest.mark.external
 
@@ -47,9 +48,8 @@ AGENTS = {
 }
 
 
-def run(agent, prompt, cli, store, tmp_path, *options):
-    """The session and the job's span, once the tokens have been checked against the model's."""
-    variables, argv = AGENTS[agent]
+def install(agent, cli):
+    argv = AGENTS[agent][1]
     if not shutil.which(argv[0]):
         pytest.skip(f"{argv[0]} is not on the PATH")
     (Path.home() / ".gemini").mkdir()
@@ -57,12 +57,20 @@ def run(agent, prompt, cli, store, tmp_path, *options):
         '{\n  // mine\n  "security": {"auth": {"selectedType": "gemini-api-key"}}\n}\n'
     )
     cli("hooks", "install", agent)
+
+
+def play(agent, tmp_path, *words, without=None):
+    variables, argv = AGENTS[agent]
+    argv = [word for word in argv if word != without]
     job = f"{AFTERLOG} run --name job -- sh -c 'sleep 0.2; echo no font >&2; exit 3'"
     mock = [sys.executable, Path(__file__).with_name("mock_model.py"), tmp_path / "usage", job]
-    subprocess.run(
-        [*OFFLINE, *mock, *argv, *options, prompt], env=os.environ | variables, check=True
-    )
+    subprocess.run([*OFFLINE, *mock, *argv, *words], env=os.environ | variables, check=True)
 
+
+def run(agent, prompt, cli, store, tmp_path, *options):
+    """The session and the job's span, once the tokens have been checked against the model's."""
+    install(agent, cli)
+    play(agent, tmp_path, *options, prompt)
     (session,) = store.runs(agent=agent)
     reported = json.loads((tmp_path / "usage").read_text())
     for _ in range(100):  # the last lines come after the hook
@@ -97,3 +105,94 @@ def test_a_real_sub_agent_sits_under_its_call(agent, cli, store, tmp_path):
     while span := trace.parent(span):
         above.append(span.kind)
     assert above == ["step"] * bool(options) + ["tool", "agent", "tool", "step", "agent"]
+
+
+@pytest.mark.parametrize("given_in", ["environment", ".gemini/.env"])
+@pytest.mark.parametrize("switch", ["0", "1"])
+def test_gemini_in_github_actions(switch, given_in, cli, store, tmp_path, monkeypatch):
+    secret = "plain" + "WordsOnly42"
+    install("gemini-cli", cli)
+    monkeypatch.setenv("GITHUB_SHA", "abc")
+    monkeypatch.setenv("GEMINI_CLI_TRUST_WORKSPACE", "true")
+    for name, value in {"AFTERLOG": switch, "DEPLOY_TOKEN": secret}.items():
+        if given_in == "environment":
+            monkeypatch.setenv(name, value)
+        else:
+            with open(Path.home() / given_in, "a") as file:
+                print(f"{name}={value}", file=file)
+    play("gemini-cli", tmp_path, f"Run the job with {secret}")
+    assert len(store.runs()) == (2 if switch == "1" else 0)
+    assert secret.encode() not in stored_bytes(store.path)
+    assert not list(Path.home().glob(".local/share/afterlog/*"))
+
+
+def trust_codex_hooks():
+    """Does what the person's /hooks does, with the keys and hashes that Codex itself gives."""
+    requests = [
+        {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "t", "version": "1"}}},
+        {"id": 2, "method": "hooks/list", "params": {"cwds": [os.getcwd()]}},
+    ]
+    argv = [*OFFLINE, "codex", "app-server"]
+    with subprocess.Popen(argv, stdin=PIPE, stdout=PIPE, text=True) as server:
+        for request in requests:
+            print(json.dumps(request), file=server.stdin, flush=True)
+            replies = map(json.loads, server.stdout)
+            reply = next(one for one in replies if one.get("id") == request["id"])
+    with open(Path.home() / ".codex/config.toml", "a") as file:
+        for hook in reply["result"]["data"][0]["hooks"]:
+            file.write(f'\n[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"\n')
+
+
+OFF = '{"disableAllHooks": true}'
+NO_HOOKS = "[features]\nhooks = false\n"
+
+
+@pytest.mark.parametrize(
+    ("agent", "files", "state"),
+    [
+        ("claude-code", {".claude/settings.json": OFF}, "switched off"),
+        ("claude-code", {".claude/settings.json": '{"env": {"AFTERLOG": "0"}}'}, "switched off"),
+        (
+            "claude-code",
+            {
+                ".claude/settings.json": OFF,
+                ".claude/settings.local.json": OFF.replace("true", "false"),
+            },
+            "installed",
+        ),
+        ("codex", {}, "not trusted"),
+        ("codex", {}, "installed"),
+        ("codex", {"~/.codex/config.toml": NO_HOOKS}, "switched off"),
+        ("codex", {"~/.codex/config.toml": "[features]\ncodex_hooks = false\n"}, "switched off"),
+        (
+            "codex",
+            {
+                "~/.codex/config.toml": '[projects."{cwd}"]\ntrust_level = "trusted"\n',
+                ".codex/config.toml": NO_HOOKS,
+            },
+            "switched off",
+        ),
+        *[
+            ("gemini-cli", {".gemini/settings.json": json.dumps({"hooksConfig": config})}, state)
+            for config, state in [
+                ({"disabled": ["afterlog"]}, "switched off"),
+                ({"enabled": False}, "switched off"),
+                ({"disabled": ["other"]}, "installed"),
+            ]
+        ],
+    ],
+)
+def test_status_says_what_the_real_agent_does(
+    agent, files, state, cli, store, tmp_path, monkeypatch
+):
+    install(agent, cli)
+    monkeypatch.setenv("GEMINI_CLI_TRUST_WORKSPACE", "true")
+    if agent == "codex" and state != "not trusted":
+        trust_codex_hooks()
+    for name, text in files.items():
+        (path := Path(name).expanduser()).parent.mkdir(exist_ok=True)
+        with open(path, "a") as file:
+            file.write(text.replace("{cwd}", os.getcwd()))
+    assert cli.json("hooks", "status", agent)[0]["state"] == state
+    play(agent, tmp_path, "Run the job", without="--dangerously-bypass-hook-trust")
+    assert len(store.runs(agent=agent)) == (state == "installed")

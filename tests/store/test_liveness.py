@@ -1,6 +1,6 @@
 """Whether a span's writer is alive, when host names change and machines look alike."""
 
-import json
+import ast
 import os
 import shutil
 import subprocess
@@ -63,7 +63,8 @@ MACOS_LIBC = r"""
 #include <string.h>
 struct kinfo_proc {
     struct { int64_t seconds; int32_t microseconds; } p_starttime;
-    void *p_vmspace, *p_sigacts; int p_flag; char p_stat; int p_pid; char rest[604];
+    void *p_vmspace, *p_sigacts; int p_flag; char p_stat; int p_pid;
+    char middle[199], p_comm[17], more[300]; int e_ppid; char rest[84];
 };
 int gethostuuid(char *id, const long *wait) { memset(id, 0xab, 16); return !wait[1]; }
 int sysctlbyname(const char *name, char *old, size_t *size, void *new, size_t new_size) {
@@ -72,10 +73,14 @@ int sysctlbyname(const char *name, char *old, size_t *size, void *new, size_t ne
     return 0;
 }
 int sysctl(int *name, unsigned count, struct kinfo_proc *old, size_t *size, void *new, size_t n) {
+    static const char args[] = "\2\0\0\0/a=b/node\0\0\0node\0--yolo=1\0AFTERLOG=0\0A_B=c=d\0";
+    if (count == 3 && name[1] == 49) { memcpy(old, args, *size = sizeof args); return 0; }
     if (count != 4 || name[0] != 1 || name[1] != 14 || name[2] != 1 || *size < sizeof *old)
         return -1;
     if (name[3] == 404) { *size = 0; return 0; }
     *old = (struct kinfo_proc){{1700000000, name[3]}, .p_stat = name[3] == 13 ? 5 : 2};
+    strcpy(old->p_comm, "zsh");
+    old->e_ppid = 7;
     return 0;
 }
 """
@@ -86,12 +91,15 @@ def test_the_calls_to_macos_against_a_library_with_its_declarations():
     build = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "libc.so"]
     subprocess.run(build, input=MACOS_LIBC, text=True, check=True)
     code = """
-        import ctypes, json
+        import ctypes
         from afterlog.store import macos
         macos._libc = ctypes.CDLL("./libc.so")
-        states = [macos.process_state(pid) for pid in (12, 13, 404)]
-        print(json.dumps([macos.machine_id(), macos.boot_id()[:8], *states]))"""
-    assert json.loads(subprocess.check_output(python(code))) == [
+        infos = [info and tuple(info) for info in map(macos.process_info, (12, 13, 404))]
+        print([macos.machine_id(), macos.boot_id()[:8], *infos, macos.environment(12)])"""
+    assert ast.literal_eval(subprocess.check_output(python(code), text=True)) == [
         *("ab" * 16, "5e6ffebe"),
-        *([False, 1700000000_000012], [True, 1700000000_000013], [False, None]),
+        (12, 7, b"zsh", 1700000000_000012, False),
+        (13, 7, b"zsh", 1700000000_000013, True),
+        None,
+        [b"AFTERLOG=0", b"A_B=c=d"],
     ]

@@ -1,8 +1,19 @@
 """The machine, its boot and its processes, as Linux describes them. Elsewhere all are None."""
 
 import os
+from typing import NamedTuple
 
 _ROOT_PID_NAMESPACE = 0xEFFFFFFC
+
+
+class ProcessInfo(NamedTuple):
+    """`started` is in the system's own unit. It tells apart two processes that had one pid."""
+
+    pid: int
+    parent: int
+    name: bytes
+    started: int
+    is_zombie: bool
 
 
 def machine_id() -> str | None:
@@ -24,13 +35,18 @@ def pid_namespace() -> int | None:
         return None
 
 
-def process_state(pid: int) -> tuple[bool, int | None]:
-    """Whether a process is a zombie, and when it started, in clock ticks since boot."""
+def process_info(pid: int) -> ProcessInfo | None:
     path = "/proc/self/stat" if pid == os.getpid() else f"/proc/{pid}/stat"
-    fields = _read(path).rpartition(b")")[2].split()
-    if len(fields) < 20:
-        return False, None
-    return fields[0] in (b"Z", b"X"), int(fields[19])
+    head, _, rest = _read(path).rpartition(b")")
+    if len(fields := rest.split()) < 20:
+        return None
+    name = head.partition(b"(")[2]
+    return ProcessInfo(pid, int(fields[1]), name, int(fields[19]), fields[0] in (b"Z", b"X"))
+
+
+def environment(pid: int) -> list[bytes]:
+    """The `NAME=value` entries that a process started with, or none if they cannot be read."""
+    return list(filter(None, _read(f"/proc/{pid}/environ").split(b"\0")))
 
 
 def _read(path: str) -> bytes:

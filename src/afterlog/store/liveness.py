@@ -1,17 +1,11 @@
 """Naming the process that writes a span, and asking later whether it is alive."""
 
 import os
-import sys
 from functools import cache
 
 from afterlog.model.ids import digest
 from afterlog.model.records import Process, Status
-from afterlog.store.linux import pid_namespace
-
-if sys.platform == "darwin":
-    from afterlog.store import macos as system
-else:
-    from afterlog.store import linux as system
+from afterlog.store import system
 
 
 def this_process() -> Process:
@@ -46,20 +40,20 @@ def liveness(writer: Process) -> Status:
         return "crashed"
     except PermissionError:
         pass
-    is_zombie, started = system.process_state(writer.pid)
-    reused = started is not None and writer.started not in (None, started)
-    return "crashed" if reused or is_zombie else "running"
+    info = system.process_info(writer.pid)
+    gone = info and (info.is_zombie or writer.started not in (None, info.started))
+    return "crashed" if gone else "running"
 
 
 @cache
 def _identify(pid: int) -> Process:
-    boot, machine = system.boot_id(), system.machine_id()
+    boot, machine, info = system.boot_id(), system.machine_id(), system.process_info(pid)
     return Process(
         host=os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", ""),
         pid=pid,
         boot=boot[:8] if boot else None,
-        pid_ns=pid_namespace(),
-        started=system.process_state(pid)[1],
+        pid_ns=system.pid_namespace(),
+        started=info.started if info else None,
         # Hashed, because other software treats the id itself as confidential.
         machine=digest("afterlog", machine)[:16] if machine else None,
     )

@@ -3,11 +3,14 @@
 import ctypes
 import struct
 
+from afterlog.store.linux import ProcessInfo
+
 _libc = ctypes.CDLL(None)
 
 _KERN_PROC_PID = (1, 14, 1)  # CTL_KERN, KERN_PROC, KERN_PROC_PID
-_KINFO_PROC_BYTES = 648
-_START_AND_STATE = struct.Struct("=qi24xb")  # p_starttime and p_stat of a `struct kinfo_proc`
+_KERN_PROCARGS2 = (1, 49)
+_ARG_MAX = 1024 * 1024
+_KINFO_PROC = struct.Struct("=qi24xb206x17s300xi84x")  # p_starttime, p_stat, p_comm and e_ppid
 _SZOMB = 5
 
 
@@ -26,12 +29,30 @@ def boot_id() -> str | None:
     return None if failed else text.value.decode(errors="replace").lower()
 
 
-def process_state(pid: int) -> tuple[bool, int | None]:
-    """Whether a process is a zombie, and when it started, in microseconds since 1970."""
-    name = (ctypes.c_int * 4)(*_KERN_PROC_PID, pid)
-    info, size = ctypes.create_string_buffer(_KINFO_PROC_BYTES), ctypes.c_size_t(_KINFO_PROC_BYTES)
-    failed = _libc.sysctl(name, len(name), info, ctypes.byref(size), None, ctypes.c_size_t())
-    if failed or not size.value:
-        return False, None
-    seconds, microseconds, state = _START_AND_STATE.unpack_from(info)
-    return state == _SZOMB, seconds * 1_000_000 + microseconds
+def process_info(pid: int) -> ProcessInfo | None:
+    if len(data := _sysctl((*_KERN_PROC_PID, pid), _KINFO_PROC.size)) < _KINFO_PROC.size:
+        return None
+    seconds, microseconds, state, name, parent = _KINFO_PROC.unpack(data)
+    started = seconds * 1_000_000 + microseconds
+    return ProcessInfo(pid, parent, name.partition(b"\0")[0], started, state == _SZOMB)
+
+
+def environment(pid: int) -> list[bytes]:
+    """The `NAME=value` entries that a process started with, or none if they cannot be read.
+
+    They follow the count of arguments, the program's path, some padding and the arguments. A
+    process that changes its title overwrites those, so an entry is known by its form.
+    """
+    strings = _sysctl((*_KERN_PROCARGS2, pid), _ARG_MAX)[4:].split(b"\0")[1:]
+    return [
+        one
+        for one in strings
+        if b"=" in one and one.partition(b"=")[0].replace(b"_", b"").isalnum()
+    ]
+
+
+def _sysctl(name: tuple[int, ...], most: int) -> bytes:
+    numbers = (ctypes.c_int * len(name))(*name)
+    data, size = ctypes.create_string_buffer(most), ctypes.c_size_t(most)
+    failed = _libc.sysctl(numbers, len(name), data, ctypes.byref(size), None, ctypes.c_size_t())
+    return b"" if failed else data.raw[: size.value]

@@ -21,6 +21,8 @@ def run_quietly(agent: str | None, arrived_us: int, store: str | None = None) ->
             import platformdirs  # noqa: F401  (it is needed at once, and loads shutil)
 
             from afterlog.ingest.hooks.receive import receive
+            from afterlog.record.command.agent_environment import restore_for_hook
+        restore_for_hook()
         receive(sys.stdin.buffer.read(), agent, arrived_us, store)
     except BaseException:
         sys.excepthook(*sys.exc_info())

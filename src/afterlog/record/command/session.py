@@ -7,6 +7,8 @@ from pathlib import Path
 
 from afterlog.config.settings import user_folder
 from afterlog.formats.agent_ids import CLAUDE_CODE, CODEX, session_run, tool_span
+from afterlog.store import system
+from afterlog.store.linux import ProcessInfo
 
 
 def session_of(environ: Mapping[str, str]) -> dict[str, str]:
@@ -29,28 +31,32 @@ def scratch_folder() -> Path:
 
 def announce(run: str) -> None:
     """Gemini CLI tells its session only to hooks, so they note it under the agent's process."""
-    for name, process in _ancestors():
-        if not name.endswith(b"sh"):  # the shell that runs the hook
-            # Not emptied first: the command of a parallel call may be reading it.
-            fd = os.open(scratch_folder() / process, os.O_WRONLY | os.O_CREAT, 0o600)
-            with open(fd, "w") as file:
-                file.write(run)
-            return
+    if agent := agent_process():
+        # Not emptied first: the command of a parallel call may be reading it.
+        fd = os.open(_note_for(agent), os.O_WRONLY | os.O_CREAT, 0o600)
+        with open(fd, "w") as file:
+            file.write(run)
+
+
+def agent_process() -> ProcessInfo | None:
+    """The process that started this hook, above the shell that runs it."""
+    return next((process for process in ancestors() if not process.name.endswith(b"sh")), None)
+
+
+def ancestors() -> Iterator[ProcessInfo]:
+    """From the parent up."""
+    pid = os.getppid()
+    while pid and (process := system.process_info(pid)):
+        yield process
+        pid = process.parent
 
 
 def _announced() -> str | None:
-    for _, process in _ancestors():
+    for process in ancestors():
         with suppress(OSError):
-            return (scratch_folder() / process).read_text()
+            return _note_for(process).read_text()
     return None
 
 
-def _ancestors() -> Iterator[tuple[bytes, str]]:
-    """From the parent up: each program, and its pid with its start time, since pids are reused."""
-    pid = os.getppid()
-    with suppress(OSError):
-        while pid:
-            name, _, rest = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")
-            fields = rest.split()
-            yield name, f"{pid}-{int(fields[19])}"
-            pid = int(fields[1])
+def _note_for(process: ProcessInfo) -> Path:
+    return scratch_folder() / f"{process.pid}-{process.started}"

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from afterlog.config.files import nearest
 from afterlog.model.records import Kind
 from afterlog.record.command import process
+from afterlog.record.command.agent_environment import agents_settings
 from afterlog.record.command.arguments import masked_arguments, name_of
 from afterlog.record.command.notes import Notes
 from afterlog.record.command.output import MAX_IMAGES, Output, reason
@@ -57,13 +58,14 @@ def wrap(
     reserve_standard_descriptors()
     if stage:
         os.environ["AFTERLOG_STAGE"] = stage
-    recorder = Recorder(store, scope=scope)
+    with agents_settings():
+        recorder, session = Recorder(store, scope=scope), session_of(os.environ)
     if not (sink := recorder.sink):
         return _unrecorded(argv)
     masker = masker_for(sink.privacy)
     shown = masked_arguments(argv, masker, sink.scope if sink.project else "")
     name = masker.text(name or name_of(shown))
-    facts = _facts(shown, sink)
+    facts = _facts(shown, sink) | session
     child = process.Child(kill_after)
     with recorder.span(name, kind=kind, **facts) as span:
         began = perf_counter()
@@ -103,13 +105,13 @@ def _end(span: Span, code: int, why: str | None, *, interrupted: bool) -> None:
 
 def _facts(argv: Sequence[str], sink: Sink) -> dict[str, object]:
     settings = sink.settings
-    known = {"git": _commit(settings.cwd), **session_of(os.environ)}
+    commit = _commit(settings.cwd)
     return {
         "command": shlex.join(argv),
         "args": argv[1:],
         "cwd": str(settings.cwd),
         "agent": settings.agent,
-    } | {key: value for key, value in known.items() if value}
+    } | ({"git": commit} if commit else {})
 
 
 def _commit(folder: Path) -> str | None:
