@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+import unicodedata  # noqa: F401  # or `traceback` would import it in the middle of a record
 from collections.abc import Iterable, Mapping
 from typing import Any
 

@@ -50,7 +50,7 @@ class Recorder:
     def span(self, name: str, /, *, kind: Kind = "step", **data: object) -> Span:
         """Start a span. Use it in a `with` block, or call its `end()`."""
         sink, parent = self._place()
-        return start(sink, parent, name, kind, data) if sink else NO_SPAN
+        return NO_SPAN if sink is None else start(sink, parent, name, kind, data)
 
     def wait(self, name: str, /, **data: object) -> Span:
         """A span of time in which the run waits: for a queue, a lock, a person."""
@@ -136,7 +136,7 @@ class Recorder:
     def _span(self, name: str, kind: Kind, data: dict[str, Any]) -> Span:
         """As `span`, but a field may be called `kind`."""
         sink, parent = self._place()
-        return start(sink, parent, name, kind, data) if sink else NO_SPAN
+        return NO_SPAN if sink is None else start(sink, parent, name, kind, data)
 
     def _place(self) -> tuple[Sink | None, Span | None]:
         """Where the next record goes, and under which span. A run never crosses stores."""
@@ -168,7 +168,7 @@ class _Ambient(Recorder):
 
     def _place(self) -> tuple[Sink | None, Span | None]:
         span = innermost()
-        return (span.sink, span) if span else (self.sink, None)
+        return (self.sink, None) if span is None else (span.sink, span)
 
 
 class _Off(Recorder):

@@ -38,12 +38,13 @@ class Sink:
         if settings.layout != "run":
             self._writer = writer_for(settings.store, settings.scope, self.privacy)
 
-    def write(self, record: Record) -> None:
+    def write(self, record: Record, has_text: bool = True) -> None:
+        """Write a record, as `Writer.write` does, but never raise."""
         try:
             writer = self._writer or writer_for(
                 self.settings.store, self.settings.scope, self.privacy, stem_for("run", record.run)
             )
-            writer.write(record)
+            writer.write(record, has_text)
         except Exception as error:
             self.lost(error)
         else:

@@ -81,7 +81,7 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
 
     def end(self, error: BaseException | None = None, *, status: Outcome | None = None) -> None:
         """End the span, once, and only in the process that started it."""
-        if self._open and self._pid == PID and (sink := self.sink):
+        if self._open and self._pid == PID and (sink := self.sink) is not None:
             self._open = False
             now, ts = self.clock.read()
             ms = (now - self._began) // 1000 / 1000
@@ -89,7 +89,7 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
                 v=VERSION, ts=ts, type=END, run=self.run, span=self.id, status="ok", ms=ms
             )
             if error is None and status is None and self._failure is None:
-                sink.write(record)
+                sink.write(record, has_text=False)
             else:
                 self._write(record, lambda: fields.ending(error, self._failure, status))
 

@@ -34,7 +34,8 @@ def start(
         else:
             run = sink.settings.run or (ids[0] if ids else new_run_id())
             above, inherited, clock = sink.settings.parent, None, Clock()
-        span_id, pid, (now, ts) = ids[1] if ids else new_span_id(), spans.PID, clock.read()
+        span_id = new_span_id() if ids is None else ids[1]
+        now, ts = clock.read()
         record = Record(
             v=VERSION,
             ts=spell(at) if at else ts,
@@ -48,7 +49,7 @@ def start(
         )
         if "source" in data and type(data["source"]) is str:
             record.source = data["source"]
-        if parent is None or parent._pid != pid or parent.sink is not sink:
+        if parent is None or parent._pid != spans.PID or parent.sink is not sink:
             record.writer, record.scope, record.project = this_process(), sink.scope, sink.project
             record.source = record.source or inherited or sink.script
             if sink.identity:
@@ -58,4 +59,4 @@ def start(
         return NO_SPAN
     sink.write(record)
     source = record.source or inherited
-    return Span(sink, run, span_id, source, clock, now, pid, True, get_current())
+    return Span(sink, run, span_id, source, clock, now, spans.PID, True, get_current())

@@ -19,6 +19,7 @@ class Clock(Struct, gc=False):
     def read(self) -> tuple[int, str]:
         """Return a reading of `perf_counter_ns`, for durations, and the `ts` of that instant."""
         wall, now = time_ns(), perf_counter_ns()
-        if wall - now > self._offset:
-            self._offset = wall - now
-        return now, spell((now + self._offset) // 1000)
+        instant = now + self._offset
+        if wall > instant:
+            instant, self._offset = wall, wall - now
+        return now, spell(instant // 1000)

@@ -24,25 +24,21 @@ class _TooLargeError(Exception):
 
 
 def plain_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    """Return a copy of the fields with plain values. A bad value costs only its own field."""
-    fields = fields.copy()
-    for key, value in fields.items():
-        if not _is_plain_scalar(value):
-            fields[key] = plain(value)
+    """Return the fields with plain values. A bad value costs only its own field."""
+    for value in fields.values():
+        kind = type(value)
+        # Most fields hold only text and small numbers, and need no copy.
+        if kind is str:
+            if len(value) <= MAX_VALUE_BYTES:
+                continue
+        elif kind is bool or ((kind is int or kind is float) and -(10**9) < value < 10**9):
+            continue
+        return {key: plain(value) for key, value in fields.items()}
     return fields
 
 
-def _is_plain_scalar(value: Any) -> bool:
-    kind = type(value)
-    if kind is str:
-        return len(value) <= MAX_VALUE_BYTES
-    if kind is int:
-        return bool(-_INT_LIMIT <= value < 2 * _INT_LIMIT)
-    return kind is bool or value is None or (kind is float and value - value == 0)
-
-
 def plain(value: object) -> Any:
-    if value is None or type(value) is bool:
+    if value is None or type(value) is bool or (type(value) is str and len(value) < 2**20):
         return value
     try:
         return _Walk().convert(value, 1)

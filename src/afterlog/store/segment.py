@@ -24,18 +24,11 @@ class AppendFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
-        self._fd = self.fd = _above_standard(paths.private(path, flags))
+        self._fd = self.fd = _out_of_the_way(paths.private(path, flags))
         self._opened = os.fstat(self.fd)
-        self._flags = fcntl.fcntl(self.fd, fcntl.F_GETFL)
 
     def append(self, data: bytes) -> None:
-        """The one place where a store is written: one system call, so lines never interleave.
-
-        Raises OSError, with EBADF if the program has closed the descriptor. It may have opened a
-        file of its own under that number since, but none with our odd flags.
-        """
-        if fcntl.fcntl(self.fd, fcntl.F_GETFL) != self._flags:
-            raise OSError(errno.EBADF, "the program closed the file", str(self.path))
+        """The one place where a store is written: one system call, so lines never interleave."""
         if write(self.fd, data) != len(data):
             raise OSError(errno.ENOSPC, "only part of a record could be written", str(self.path))
 
@@ -91,12 +84,16 @@ class Segment:
         return self.events.size() is None or self.content.size() is None
 
 
-def _above_standard(fd: int) -> int:
-    """In the place of a closed stdout or stderr, the file would take in the host's output."""
-    if fd > 2:
-        return fd
+def _out_of_the_way(fd: int) -> int:
+    """Move a descriptor to a high number, which the program's own files will not be given.
+
+    A program may close descriptors that are not its own. Its next file would take our number, and
+    get our records. And in the place of a closed stdout, our file would get the program's output.
+    """
+    limit = os.sysconf("SC_OPEN_MAX")
+    lowest = limit // 2 if 0 < limit < 512 else 256
     try:
-        return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 3)
+        return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, lowest)
     finally:
         os.close(fd)
 

@@ -15,7 +15,7 @@ from afterlog.config.settings import Privacy
 from afterlog.model.ids import is_run_id
 from afterlog.model.records import MAX_MS, Record
 from afterlog.store.content import INLINE_TEXT, Spill
-from afterlog.store.masking.masker import masker_for
+from afterlog.store.masking.masker import Masker, masker_for
 from afterlog.store.posix import after_fork
 from afterlog.store.prepare import prepare, without_content
 from afterlog.store.segment import Segment
@@ -45,13 +45,25 @@ class Writer:
         self._masker = masker_for(privacy).for_store(store)
         self._segment: Segment | None = None
 
-    def write(self, record: Record) -> None:
-        """Write one record. It is with the operating system when this returns."""
+    def write(self, record: Record, has_text: bool = True) -> None:
+        """Write one record. It is with the operating system when this returns.
+
+        `has_text` is false if it holds only our own ids, a time and a status, and so no secret.
+        """
         segment = self._segment
         if segment is None or monotonic() > segment.trusted_until:
             segment = self._check()
-        if not self._append(segment, self._line(record, segment)):
-            self.write(record)
+        try:
+            line = self._line(record, segment) if has_text else _encode(record)
+            segment.events.append(line + b"\n")
+        except OSError as error:
+            if error.errno != errno.EBADF:  # that is, the program has closed our files
+                raise
+        else:
+            if monotonic() <= segment.trusted_until or not segment.has_moved():
+                return
+        self._segment = None
+        self.write(record)
 
     def write_all(self, records: Iterable[Record]) -> None:
         """Write many records, about a megabyte at a time."""
@@ -65,7 +77,8 @@ class Writer:
                 size += len(lines[-1])
                 if size >= _BATCH_BYTES or monotonic() > segment.trusted_until:
                     break
-            if not self._append(segment, b"\n".join(lines)):
+            segment.events.append(b"\n".join(lines) + b"\n")
+            if segment.has_moved():
                 self.write_all(batch)
 
     def close(self) -> None:
@@ -79,42 +92,28 @@ class Writer:
         """
         if not self._content:
             record = without_content(record)
-        if record.ms and not 0 <= record.ms <= MAX_MS:  # a source's wild time; readers refuse it
+        if (
+            record.ms is not None and not 0 <= record.ms <= MAX_MS
+        ):  # a source's wild time; readers refuse it
             record = msgspec.structs.replace(record, ms=None)
         try:
             line = _encode(record)
         except (UnicodeEncodeError, TypeError):  # a lone surrogate, or `Binary`
             line = b""
-        clean = 0 < len(line) < _BATCH_BYTES and not record.artifacts
-        clean = clean and not self._masker.may_change(line, record.run)
-        if clean and len(line) <= INLINE_TEXT:
-            return line
+        masker: Masker | None = self._masker
+        size = 0 if record.artifacts else len(line)
+        if 0 < size < _BATCH_BYTES and not self._masker.may_change(line, record.run):
+            if size <= INLINE_TEXT:
+                return line
+            masker = None
         spill = Spill(segment.known)
-        line = prepare(record, None if clean else self._masker, spill)
-        try:
-            spill.save(segment.content.append)
-        except OSError as error:
-            if error.errno != errno.EBADF:
-                raise
-            segment.trusted_until = 0  # so that `_append` finds that the pair is gone
+        line = prepare(record, masker, spill)
+        spill.save(segment.content.append)
         return line
-
-    def _append(self, segment: Segment, lines: bytes) -> bool:
-        """Append lines, and return whether they are sure to be in a pair that readers see."""
-        try:
-            segment.events.append(lines + b"\n")
-        except OSError as error:
-            if error.errno != errno.EBADF:
-                raise
-        else:
-            if monotonic() <= segment.trusted_until or not segment.has_moved():
-                return True
-        self._segment = None
-        return False
 
     def _check(self) -> Segment:
         """Return the pair to write to: the open one, unless it is gone, full or of last month."""
-        self._masker.runs.checked.clear()
+        self._masker.runs.clear()
         stem = self._stem or time.strftime("%Y-%m", time.gmtime())
         segment = self._segment
         if not (segment and segment.stem == stem and segment.has_room()):

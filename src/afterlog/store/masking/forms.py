@@ -51,7 +51,6 @@ _SETTER = r"(?i:env|get|fetch|set|put|define|add|property|header|fill|type)\w*\(
 _SETS_A_VARIABLE = (
     r"\bENV|#define|\b(?i:set(?:env|x|(?: -\w+)+)|config(?:ure)? set(?: --\w+)*)|_param"
 )
-_NETRC_LOGIN = r"\bmachine \S+\s+login \S+|(?:^|\n)\s*(?:login|user) \S+"
 _FOR_WHAT = r" (?:for|of|on) [^\n]{1,50}?"
 _NOT_A_SENTENCE = (
     r"(?!(?:flag|option|argument|parameter|value|with|when|from|instead|must|will|requires?)\b)"
@@ -139,13 +138,16 @@ FORMS = (
         keeps=("Pass --password to authenticate.", "login --password --verbose")),
     # A statement that sets it
     Form(r"[ \t]+(?!=)", WORDS, WORDS,
-        before=rf"(?:{_SETS_A_VARIABLE}|{_NETRC_LOGIN})\s+",
+        before=rf"(?:{_SETS_A_VARIABLE}|\bmachine \S+ login \S+)\s+",
         masks=("ENV DB_PASSWORD <PW>", "set -gx DB_PASSWORD <PW>",
             "machine box login me password <PW>"),
         keeps=("ENV DB_PASSWORD $DB_PASSWORD", "the login and password fields")),
     Form(rf"""[ \t]+(?:{_LAST_WORD}|(?=["']))""", WORDS, WORDS, called=_DIRECTIVE,
         before=_LINE_START,
         masks=("requirepass <PW>\n", "  auth_pass <PW>"), keeps=("requirepass is not set\n",)),
+    Form(rf"[ \t]+{_LAST_WORD}", WORDS, WORDS, called="^password$",
+        before=rf"\b(?:login|user) \S+{_NEXT_LINE}{_LINE_PREFIX}",
+        masks=("machine box\n  login me\n  password <PW>",), keeps=("# password reset\n",)),
     # SQL
     Form(r"""(?i: for \S+ ?=| by)? +(?i:password\()?(?!"\$[a-z_]+")""", WORDS, None,
         called=r"(?i)password$",

@@ -63,7 +63,10 @@ class KnownValues:
 
     def occur_in(self, line: bytes) -> bool:
         """Whether a line of JSON might hold one of the values."""
-        return any(group.keywords.find(line) for group in self.groups.copy())
+        for group in self.groups.copy():  # noqa: SIM110  # a generator would double the time
+            if group.keywords.find(line):
+                return True
+        return False
 
     def find(self, text: bytes) -> list[Match]:
         matches = []

@@ -57,7 +57,7 @@ class Masker:
         """Return a masker that knows the secrets found in this run, and adds those it finds."""
         self.refresh()
         masker = copy(self)
-        masker._run, masker._on_secret = self.runs.get(run), partial(masker._remember, run)
+        masker._run, masker._on_secret = self.runs[run], partial(masker._remember, run)
         return masker
 
     def __copy__(self) -> Self:
@@ -69,14 +69,9 @@ class Masker:
         """Take in variables that were set since the last look. Earlier values stay secret."""
         if self._environ != ENVIRON:
             environ = dict(ENVIRON)
-            changed = environ.items() - self._environ.items()
-            secrets = {}
-            # A value that was set long ago must not be forgotten while a variable still holds it.
-            for pair in sorted(environ.items() if self._known.is_full() else changed):
-                name, value = map(os.fsdecode, pair)
-                if self.is_secret_variable(name, value):
-                    secrets[value] = name
-            self._learn(secrets)
+            self._learn_variables(environ.items() - self._environ.items())
+            if self._known.is_full():  # it must not forget a value that a variable still holds
+                self._learn_variables(environ.items())
             self._environ = environ
 
     def is_secret_variable(self, name: str, value: str) -> bool:
@@ -101,7 +96,7 @@ class Masker:
             return True
         if self._known.groups and self._known.occur_in(line):
             return True
-        secrets = self.runs.get(run)
+        secrets = self.runs[run]
         return secrets is not None and bool(secrets.unresolved or secrets.known.occur_in(line))
 
     def value(self, value: Any) -> Any:
@@ -149,6 +144,12 @@ class Masker:
     def remembered(self) -> int:
         """How many values this masker's run has. If it grows, earlier text may hold a new one."""
         return self._run.known.added if self._run else 0
+
+    def _learn_variables(self, variables: Iterable[tuple[Any, Any]]) -> None:
+        decoded = sorted((os.fsdecode(name), os.fsdecode(value)) for name, value in variables)
+        self._learn(
+            {value: name for name, value in decoded if self.is_secret_variable(name, value)}
+        )
 
     def _learn(self, values: dict[str, str]) -> None:
         self._marker_names.update(values.values())

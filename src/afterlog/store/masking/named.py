@@ -31,8 +31,9 @@ _QUOTED = (
     r"(?P<value>(?:(?!(?P=quote))(?:\\.|.)|''(?=\w)){1,8000}?(?=(?P=quote)(?!'))|[^\s\"'`]+\Z)"
     r"|\xe2\x80[\x98\x9c](?P<curly>.{1,200}?)\xe2\x80[\x99\x9d]"
 )
-_BARE = rf"""{_SCHEME}([^\s"'`\\](?:[^\s"'`\\]|\\[^\snrt"'\\]|['"`](?=\w{{3}})){{0,8000}})"""
-_END_OF_BARE = r"[&;,][\w.%\[\] -]{1,40}=[^=]|</\w|\]\]>|%26|%22|[,;.:)\]}]+\Z"
+_BARE = rf"""{_SCHEME}([^\s"'`\\](?:[^\s"'`\\]|\\[^\snrt"'\\]|['"`](?=\w{{3}}))*)"""
+_ENOUGH_TO_JUDGE = 200
+_END_OF_BARE = r"[&;,][\w.%\[\] -]{1,40}=[^=]|</\w|\]\]>|%26|%22|[,;.:)\]}]{1,8}\Z"
 """The start of the next pair, a closing tag, or the punctuation at the end of a word."""
 _COOKIES = r""": {1,3}["']?([\w.-]{1,100}=(?=.{4})(?:[^\r\n"'\\]|(?<==)"[^\s"]+"){1,8000})"""
 _SQL_VALUE = r"""(?:'(?:[^']|''){0,400}'|"[^"]{0,400}"|[\w.:$?@-]{1,40}(?:\(\))?)"""
@@ -79,7 +80,9 @@ def match(text: str, start: int, end: int, needs_of: Callable[[str], Looks | Non
         if link and (not form.called or regex(form.called).search(name)):
             place = _secret_at(text, link.end(), form, name, needs)
             if place and match_before(form.before, text, start):
-                return Match(*place, "secret", remember=True)
+                return Match(
+                    place[0], _whole_end(text, link.end(), *place), "secret", remember=True
+                )
     return None
 
 
@@ -145,15 +148,29 @@ def _secret_at(text: str, at: int, form: Form, name: str, needs: Looks) -> tuple
         value = text[start:end]
         secret = form.quoted and _fits(value, name, max(needs, form.quoted))
         return (start, end) if secret and not _is_ordinary_string(value) else None
-    if form.bare and (bare := regex(_BARE).match(text, at)):
-        start, end = bare.span(1)
-        if cut := regex(_END_OF_BARE).search(text, start, end):
-            end = cut.start()
-        if _fits(text[start:end], name, max(needs, form.bare)) and not is_placeholder(
-            bare[1][:200]
-        ):
-            return None if form.in_code and _is_code(text, start, end, name) else (start, end)
-    return None
+    if not form.bare or not (bare := _read_bare(text, at, at + _ENOUGH_TO_JUDGE)):
+        return None
+    start, end, word = bare
+    if not _fits(text[start:end], name, max(needs, form.bare)) or is_placeholder(word):
+        return None
+    if form.in_code and _is_code(text, start, end, name):
+        return None
+    return start, end
+
+
+def _whole_end(text: str, at: int, start: int, end: int) -> int:
+    """Of a long value with no quotes, only the start was read to judge it. Return its real end."""
+    if end > at + _ENOUGH_TO_JUDGE - 10 and (whole := _read_bare(text, at, len(text))):
+        return whole[1] if whole[0] == start else end
+    return end
+
+
+def _read_bare(text: str, at: int, limit: int) -> tuple[int, int, str] | None:
+    """Return where a value with no quotes starts and ends, and the whole word that it begins."""
+    if not (bare := regex(_BARE).match(text, at, limit)):
+        return None
+    cut = regex(_END_OF_BARE).search(text, *bare.span(1))
+    return bare.start(1), cut.start() if cut else bare.end(), bare[1]
 
 
 def _fits(value: str, name: str, needs: Looks) -> bool:

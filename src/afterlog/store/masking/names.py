@@ -98,7 +98,8 @@ def needs_of(name: str) -> Looks | None:
             if name.isupper() and "_" in head and needs is Looks.MIXED:  # GITHUB_TOKEN, APP_PASS
                 needs = Looks.WORDS
             if not regex(_SAME_SECRET).fullmatch(tail) and not (name.isupper() and "pass" in head):
-                needs = Looks.RANDOM if row.needs > Looks.WORDS else Looks.MIXED
+                is_vague = row.needs > Looks.WORDS and not head.endswith(("secrets", "passwords"))
+                needs = Looks.RANDOM if is_vague else Looks.MIXED
             levels.append(needs)
     if levels and regex(r"/|::|\s.*\s").search(name):  # a path, a test's id or a sentence
         return max(min(levels), Looks.MIXED)

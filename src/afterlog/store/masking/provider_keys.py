@@ -117,7 +117,7 @@ PROVIDER_KEYS = (
     _short_prefix("vault-token", "hvs.|hvb.|hvr.", r"[\w-]{24,1000}",
         masks="hvs.<90>", keeps="hvs.example.com"),
     # Grafana Cloud, Fly, 1Password
-    _short_prefix("api-key", "glc_|fm2_|fm1a_|fm1r_|ops_eyJ", _SCRAMBLED + r"[\w+/-]{60,4000}=*",
+    _short_prefix("api-key", "glc_|fm2_|fm1a_|fm1r_|ops_eyJ", _SCRAMBLED + r"[\w+/-]{60,}=*",
         masks="glc_<120>", keeps="glc_context"),
     # Dropbox
     _short_prefix("api-key", "sl.|sl.u.", _SCRAMBLED + r"[\w-]{130,2000}",

@@ -18,7 +18,6 @@ from afterlog.store.masking.known import MOST_VALUES, KnownValues
 from afterlog.store.masking.rule import regex
 from afterlog.store.signals import let_through
 
-FOLDER = "fingerprints"
 _MOST_RUNS = 1024
 
 
@@ -61,9 +60,9 @@ class RunSecrets:
     def load(self) -> None:
         """Read the fingerprints that other processes have added."""
         assert self._file
-        with open(self._file, encoding="latin-1") as file:
+        with open(self._file, "rb") as file:
             file.seek(self._bytes_read)
-            text = file.read()
+            text = file.read().decode("latin-1")
         self._bytes_read += text.rfind("\n") + 1
         for *numbers, fingerprint in regex(r"(?m)^(\d+) (\d+) (\d+) (\w{32})\n").findall(text):
             if fingerprint not in self._seen:
@@ -95,31 +94,32 @@ class RunSecrets:
         return hashlib.blake2b(salted, key=_key(), digest_size=16).hexdigest()
 
 
-class SecretsByRun:
-    """The secrets of the latest runs. With no store, they last only as long as this process."""
+class SecretsByRun(dict[str | None, RunSecrets | None]):
+    """Each run's secrets, or None if it has none. With no store, they last as long as the process.
+
+    The dictionary is a cache of what the files said: clear it to look at them again.
+    """
 
     def __init__(self, store: Path | None = None) -> None:
-        self._folder = store and f"{store}/{FOLDER}/"
+        self._folder = store and f"{store}/{paths.FINGERPRINTS}/"
         self._runs: dict[str, RunSecrets] = {}
-        self.checked: dict[str | None, RunSecrets | None] = {}
-        """Each run's secrets as they were at the last look. Clear it to make `get` look again."""
 
-    def get(self, run: str | None) -> RunSecrets | None:
-        """Return a run's secrets, or None if it has none."""
-        if run in self.checked:
-            return self.checked[run]
+    def __missing__(self, run: str | None) -> RunSecrets | None:
         secrets = self._runs.get(run or "")
         if run and self._folder and os.access(self._folder + run, os.R_OK) and is_run_id(run):
             secrets = self.open(run)
-            secrets.load()
-        self.checked[run] = secrets
+            with suppress(FileNotFoundError):  # the run was deleted just now
+                secrets.load()
+        if len(self) > _MOST_RUNS:
+            self.clear()
+        self[run] = secrets
         return secrets
 
     def open(self, run: str | None) -> RunSecrets:
         """Return a run's secrets, to add to them. Records outside any run share one set."""
         file = Path(self._folder + run) if self._folder and run and is_run_id(run) else None
         secrets = self._runs.pop(run or "", None) or RunSecrets(file)
-        self.checked[run] = self._runs[run or ""] = secrets
+        self[run] = self._runs[run or ""] = secrets
         if len(self._runs) > _MOST_RUNS:
             self._runs.pop(next(iter(self._runs.copy())), None)
         return secrets

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from itertools import accumulate, product
 
-from afterlog.store.keywords import Hit, Keywords
+from afterlog.store.keywords import Keywords
 from afterlog.store.masking import named, names, private_keys
 from afterlog.store.masking.places import PLACES
 from afterlog.store.masking.provider_keys import PROVIDER_KEYS
@@ -19,7 +19,11 @@ Matcher = Callable[[str, int, int], Match | None]
 
 _ESCAPES = (b"\x1b", b"\\u001b", b"\\x1b", b"\\033")
 _COLOUR_CODE = r"(?:\x1b|\\+(?:u001b|x1b|033))(?:\[[0-9;:?]{0,40}[A-Za-z]|\(B)"
-_LONGEST_KEYWORD = 256
+_WINDOW = 1024 * 1024
+"""A text is scanned in parts, so that the list of hits stays small."""
+_OVERLAP = 256
+_SHORT = 4096
+"""A longer text so often has a keyword that a first scan of it would be wasted."""
 
 
 class Scanner:
@@ -45,7 +49,6 @@ class Scanner:
         in_json = {form: word for word in words for form in _in_json(word) if form != word}
         any_case |= {form for form, word in in_json.items() if word in any_case}
         self._keywords = Keywords([*words, *_ESCAPES, *in_json, *also], any_case)
-        self._escapes = frozenset(range(len(words), len(words) + len(_ESCAPES)))
         self.may_match = self._keywords.find
         """Given a line of JSON, returns nothing only if no rule can match any value in it."""
 
@@ -57,13 +60,12 @@ class Scanner:
 
     def find(self, data: bytes, more: Callable[[bytes], list[Match]] | None = None) -> list[Match]:
         """Return the matches of the rules, and those of `more`, looking through colour codes."""
-        if not (hits := self._keywords.find(data)):
+        if len(data) < _SHORT and not self._keywords.find(data):
             return more(data) if more else []
         original = None
-        if not self._escapes.isdisjoint([index for _, index in hits]):
+        if any(escape in data for escape in _ESCAPES):
             data, original = without_colours(data)
-            hits = self._keywords.find(data)
-        found = [*self._matches(data, hits), *(more(data) if more else ())]
+        found = [*self._matches(data), *(more(data) if more else ())]
         if original:
             return [m._replace(start=original(m.start), end=original(m.end - 1) + 1) for m in found]
         return found
@@ -86,16 +88,18 @@ class Scanner:
                         found[index].append(match._replace(start=start, end=end))
         return found
 
-    def _matches(self, data: bytes, hits: list[Hit]) -> Iterator[Match]:
-        text = data.decode("latin-1") if hits else ""  # one character a byte keeps the offsets
+    def _matches(self, data: bytes) -> Iterator[Match]:
+        text = data.decode("latin-1")  # one character a byte keeps the offsets
         reached = 0
-        for end, index in sorted(hits):
-            # A keyword deep inside a secret that is already found is a part of that secret.
-            if index < len(self._matchers) and end + _LONGEST_KEYWORD > reached:
-                length, matcher = self._matchers[index]
-                if match := matcher(text, end - length, end):
-                    reached = max(reached, match.end)
-                    yield match
+        for base in range(0, len(data), _WINDOW):
+            for end, index in sorted(self._keywords.find(data[base : base + _WINDOW + _OVERLAP])):
+                end += base
+                # A keyword deep inside a secret that is already found is a part of that secret.
+                if index < len(self._matchers) and end + _OVERLAP > reached:
+                    length, matcher = self._matchers[index]
+                    if match := matcher(text, end - length, end):
+                        reached = max(reached, match.end)
+                        yield match
 
 
 scanner_for = lru_cache(maxsize=16)(Scanner)

@@ -30,7 +30,7 @@ NEVER_SECRET = (
     # A pattern for the whole of a value, and examples. These are left alone under any name.
     (r"\\*\$+(?:[A-Z_]{2,}\d?(?:_[A-Z\d]+)*(?:[/:.@ -][\w$/:.@ -]*)?|[A-Z\d]|env:\w+)",
         "$DB_PASSWORD", "$HOME/.token", "$1", "$env:TOKEN"),
-    (rf"\\*\$(?=\w*(?:{SECRET_WORD}|_))[a-z]+(?:_?[A-Za-z][a-z]+)*(?:(?:\.|->|\[).*)?",
+    (rf"\\*\$(?=\w*(?:{SECRET_WORD}|_))[a-z]+(?:[_A-Z][a-z]+)*(?:(?:\.|->|\[).*)?",
         "$password", "$dbPass"),
     (rf"{_LEAD}[$#]\{{[{{ #!]*[\w.-]*(?:[}}:(\[ #%/].*)?", "${DB_PASSWORD}", "#{password}"),
     (rf"{_LEAD}\$\([<\w./-]*(?:[\s)].*)?", "$(cat secret.txt)"),
@@ -43,7 +43,7 @@ NEVER_SECRET = (
         "[masked: secret]", "REDACTED", "(sensitive)"),
     (r"[\W_]+|[\w-]{0,20}(?:\*{3}|\.\.\.|\xe2\x80\xa6|(?i:x{4})).*|(?i:[\w-]+[_-])?(?i:x{3})",
         "***", "sk-ant-...", "ghp_xxxxxxxx"),
-    (r"(?i:(?:\w+[_ -])*your[a-z_ -]*|(?:insert|enter|replace|paste|put|add)[_ -][a-z_ -]+)",
+    (r"(?i:(?:[\w -]*[_ -])?your[a-z_ -]*|(?:insert|enter|replace|paste|put|add)[_ -][a-z_ -]+)",
         "your-api-key", "REPLACE_ME"),
     (r"(?i:[a-z_ -]+[_ -]here|(?:[a-z]+[_ -])*not[_ -](?:set|needed|required|used|found))",
         "key-goes-here", "not set"),
