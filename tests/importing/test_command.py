@@ -9,6 +9,7 @@ from importing.transcripts import Claude, append, busy_claude, busy_codex, busy_
 from support import AFTERLOG
 
 from afterlog.cli.commands import import_
+from afterlog.cli.main import cli as group
 
 
 def install(claude="~/.claude", codex="~/.codex", gemini="~"):
@@ -100,7 +101,7 @@ def test_progress_is_drawn_on_a_terminal_and_then_erased(monkeypatch, capsys):
     session = busy_claude()
     for at in (70, 80, 90):
         session.user(at, "x" * 1_100_000).done(at + 1)
-    import_.command.main([str(session.save())], standalone_mode=False)
+    group.main(["import", str(session.save())], standalone_mode=False)
     printed = capsys.readouterr()
     assert "Importing ━" in printed.err
     assert printed.err.endswith("\r\x1b[K")
