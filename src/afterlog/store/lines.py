@@ -94,7 +94,7 @@ def _too_deep(text: bytes) -> bool:
     # Several times as fast as `count`.
     if len(text) - len(text.replace(b"[", b"").replace(b"{", b"")) <= _DEEPEST:
         return False
-    brackets = re.sub(rb'"(?:[^"\\]|\\.)*+"?|[^][{}"]+', b"", text)
+    brackets = re.sub(rb'"[^"\\]*(?:\\.[^"\\]*)*"?|[^][{}"]+', b"", text)
     return max(accumulate(1 if char in b"[{" else -1 for char in brackets), default=0) > _DEEPEST
 
 

@@ -8,14 +8,15 @@ from afterlog.model.rows import Span
 from afterlog.model.values import is_ref
 
 _HERE_DOCUMENT = re.compile(r"(?<!<)<<-?\s*['\"\\]?([A-Za-z_]\w*)")
+_IN_DOUBLE_QUOTES = r'[^"\\]*(?:\\.[^"\\]*)*'
 _TOKEN = re.compile(
-    r"""\#[^\n]*
+    rf"""\#[^\n]*
       | (?P<redirect>\d?>&\d|&?\d?>>?|<+)
       | (?P<operator>&&|\|\||[;|&()\n])
-      | (?P<word>(?:[^\s;|&()<>'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*+")++)""",
+      | (?P<word>(?:[^\s;|&()<>'"\\]+|\\.|'[^']*'|"{_IN_DOUBLE_QUOTES}")+)""",
     re.VERBOSE | re.DOTALL,
 )
-_QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\(.)""", re.DOTALL)
+_QUOTED = re.compile(rf"""'([^']*)'|"({_IN_DOUBLE_QUOTES})"|\\(.)""", re.DOTALL)
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
 _LAUNCHER = re.compile(
     r"\w+=.*|if|then|else|do|\{|time|env|nice|sudo|exec|timeout|xvfb-run|xargs|npx|bunx|uvx|pipx"
@@ -25,7 +26,7 @@ _LAUNCHER_WORD = re.compile(r"-.*|run|tool|[\d.]+[smh]?")
 _TAKES_A_VALUE = re.compile(
     "--(?:with|extra|group|python|project|directory|package|name|stage|kind|scope|store)|-[WX]"
 )
-_CODE_MODE_CALL = re.compile(r'tools\.(apply_patch)|\bcmd"?:\s*"((?:[^"\\]|\\.)*+)"')
+_CODE_MODE_CALL = re.compile(rf'tools\.(apply_patch)|\bcmd"?:\s*"({_IN_DOUBLE_QUOTES})"')
 _MOST_NESTED = 4
 
 

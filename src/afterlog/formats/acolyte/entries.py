@@ -17,8 +17,8 @@ from afterlog.formats.source import decode, instant
 SQLITE = b"SQLite format 3\0"
 
 _COLOUR = re.compile(rb"\x1b\[[\d;]*m")
-_LOGFMT = re.compile(r'(\S+) level=(\w+) msg="((?:\\"|[^"])*+)"(.*)')
-_PAIR = re.compile(r' ([^\s="]+)=("(?:[^"\\]|\\.)*+"|\S*)')
+_LOGFMT = re.compile(r'(\S+) level=(\w+) msg="(.*?)(?<!\\)"(.*)')
+_PAIR = re.compile(r' ([^\s="]+)=("[^"\\]*(?:\\.[^"\\]*)*"|\S*)')
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d{1,20})?")
 _WORDS = {"true": True, "false": False, "null": None}
 _LABELS = {
