@@ -168,7 +168,7 @@ BOUNDS = [
         "SELECT name FROM spans WHERE kind = 'step' ORDER BY start DESC, id LIMIT 3",
         "SELECT DATE(start), count(*), 1 AS day FROM spans GROUP BY date(start)",
         "SELECT kind,min(start) AS first, max( start ) FROM spans GROUP BY 1 ORDER BY min(start)",
-        "SELECT name, max(start), iif(1, date(start), 2) FROM spans WHERE date(start) < @",
+        "SELECT name, max(start), ifnull(date(start), 2) FROM spans WHERE date(start) < @",
     ],
 )
 @pytest.mark.usefixtures("four_days")
@@ -189,7 +189,7 @@ GRAMMAR = {
     "where": ["", "WHERE <test>", "WHERE <test> AND <test>", "WHERE <test> OR <test>"],
     "test": [
         *("start <sign> <bound>", "start BETWEEN <bound> AND <bound>", "<value> <sign> <bound>"),
-        *("NOT <test>", "(<test>)", "(<test>) IS NULL", "<test> = 0", "iif(<test>, 0, 1)"),
+        *("NOT <test>", "(<test>)", "(<test>) IS NULL", "<test> = 0", "nullif(<test>, 0)"),
         *("CASE WHEN <test> AND <test> THEN 1 END", "name BETWEEN 'a' AND <test>", "kind = 'tool'"),
     ],
     "sign": ["<", "<=", ">", ">=", "<>"],

@@ -69,7 +69,8 @@ def _stamp(db: sqlite3.Connection, where: Filter, statuses: list[Status]) -> tup
     """A stamp of the runs that pass, and their last revision."""
     condition, parameters = tables.run_conditions(where)
     # An open run passes any `since_us`, but callers drop it once it is known to have crashed.
-    query = f"""SELECT group_concat(iif(end_us < ?, -revision, revision)), max(revision)
+    query = f"""SELECT group_concat(CASE WHEN end_us < ? THEN -revision ELSE revision END),
+                max(revision)
                 FROM run_rows WHERE {condition}"""
     revisions, last = db.execute(query, [where.since_us or 0, *parameters]).fetchone()
     others = tables.meta(db, "shared names"), edition.of_answers()

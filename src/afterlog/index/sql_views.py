@@ -31,6 +31,11 @@ def _day(column: str) -> str:
     return f"date({column} / 1000000, 'unixepoch')"
 
 
+def _if(test: str, then: str, otherwise: str) -> str:
+    """SQLite's own `iif` needs version 3.32."""
+    return f"CASE WHEN {test} THEN {then} ELSE {otherwise} END"
+
+
 def _body(path: str) -> str:
     return f"json_extract(body, '$.{path}')"
 
@@ -48,27 +53,27 @@ VIEWS = {
         "id": "id",
         "name": _body("name"),
         "scope": "scope_label(scope)",
-        "status": "iif(open, run_field(id, 'status'), status)",
+        "status": _if("open", "run_field(id, 'status')", "status"),
         "start": time_of("start_us"),
         "start_us": "start_us",
         "day": _day("start_us"),
         "duration_ms": """CASE WHEN open THEN run_field(id, 'duration_ms')
                           WHEN status <> 'unfinished' THEN (end_us - start_us) / 1000.0 END""",
-        "wall_ms": "iif(open, run_field(id, 'wall_ms'), (end_us - start_us) / 1000.0)",
+        "wall_ms": _if("open", "run_field(id, 'wall_ms')", "(end_us - start_us) / 1000.0"),
         "error": _body("error"),
         "model": _body("model"),
         "agents": f"ifnull({_body('agents')}, '[]')",
         "host": _body("host"),
         **{total: f"ifnull({_body(total)}, 0)" for total in _RUN_TOTALS},
         **{f"{count}_tokens": _body(f"tokens.{count}") for count in TOKEN_FIELDS},
-        "cost_usd": "iif(spend = '', NULL, run_field(id, 'cost_usd'))",
-        "unpriced_tokens": "iif(spend = '', 0, run_field(id, 'unpriced_tokens'))",
+        "cost_usd": _if("spend = ''", "NULL", "run_field(id, 'cost_usd')"),
+        "unpriced_tokens": _if("spend = ''", "0", "run_field(id, 'unpriced_tokens')"),
     },
     "spans": {
         **_same("run", "id", "parent", "scope", "kind", "name", "status"),
         "start": time_of("start_us"),
         **_same("start_us", "day", "duration_ms"),
-        "error": "iif(error, (SELECT message FROM span_errors WHERE number = error), NULL)",
+        "error": _if("error", "(SELECT message FROM span_errors WHERE number = error)", "NULL"),
         **_same("depth", "agent", "stage", "source", "attempt", "model", "duplicate"),
         **{f"{count}_tokens": count for count in TOKEN_FIELDS},
         **_same("cost_usd", "findings"),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from afterlog.config.settings import Settings
+from afterlog.index import sqlite_version
 from afterlog.index.base import Index
 from afterlog.index.local import LocalIndex
 from afterlog.model.catalog import CATALOG, EventType
@@ -63,6 +64,7 @@ def _open_index(settings: Settings) -> Index:
                 f"{settings.store} is a file, and a store is a folder. "
                 "To read a file into your store, give it to the import command."
             )
+        sqlite_version.check()
         return LocalIndex(settings.store)
     from afterlog.index.clickhouse.remote import RemoteIndex
 
