@@ -7,7 +7,7 @@ from importing.transcripts import busy_claude, busy_codex, busy_gemini, encode, 
 from support import T0, record, run_id, span, span_id
 
 from afterlog.config.settings import Privacy
-from afterlog.formats.otlp import json_wire, write_request
+from afterlog.formats.otlp import json_wire, limits, write_request
 from afterlog.ingest.native import bundle
 from afterlog.model.records import UPDATE, Artifact, Finding, Usage
 from afterlog.store.mask import Masker
@@ -102,7 +102,7 @@ def otlp_json():
 
 
 def as_protobuf(request):
-    (group,) = json_wire.decode(json.loads(request))
+    (group,) = json_wire.decode(json.loads(request), limits.of_request())
     return write_request(group, group.spans, "protobuf")
 
 

@@ -15,8 +15,9 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from support import stored_bytes
 
 import afterlog
-from afterlog.formats.base import FormatError, TooLargeError
+from afterlog.formats.base import FormatError
 from afterlog.formats.otlp import read_request
+from afterlog.model.limits import TooLargeError
 
 TRACE = "5b" * 16
 T = 1_790_000_000 * 10**9
@@ -136,7 +137,7 @@ def test_what_the_sdk_sends_is_read_in_each_encoding(store, tmp_path, sdk_reques
     root, tool = trace.spans
     assert (trace.run.scope, trace.run.host) == ("shop", "box")
     assert trace.run.id == sdk_request.resource_spans[0].scope_spans[0].spans[0].trace_id.hex()
-    assert root.data.pop("bytes") in (b"\xff\x00", None)
+    assert root.data.pop("bytes", None) in (b"\xff\x00", None)  # an old SDK drops it
     assert root.data == {
         "list": [1, 2],
         "nan": "NaN",

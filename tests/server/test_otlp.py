@@ -189,9 +189,9 @@ def test_what_is_not_written_is_not_acknowledged(monkeypatch, tmp_path, store_pa
     assert (answer.status_code, store_path.exists()) == (status, False)
 
 
-@pytest.mark.parametrize("limit", ["MOST_SPANS", "MOST_PARTS"])
+@pytest.mark.parametrize("limit", ["MOST_SPANS", "MOST_VALUES"])
 def test_a_request_with_too_much_in_it_is_refused_whole(client, store, monkeypatch, limit):
-    monkeypatch.setattr(f"afterlog.formats.otlp.{limit}", 2)
+    monkeypatch.setattr(f"afterlog.formats.otlp.limits.{limit}", 2)
     spans = [{"traceId": run_id(1), "spanId": span_id(n), "name": "a"} for n in (1, 2, 3)]
     body = {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}
     answer = client.post("/v1/traces", json=body)

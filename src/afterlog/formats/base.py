@@ -9,16 +9,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from afterlog.formats.source import Source
-from afterlog.model.errors import AfterlogError, UsageError
+from afterlog.model.errors import AfterlogError
 from afterlog.model.records import Record
 
 
 class FormatError(AfterlogError):
     """A file cannot be read. The message gives the cause; the caller adds the path."""
-
-
-class TooLargeError(UsageError):
-    """A request has more parts than can be decoded in a bounded memory."""
 
 
 class Place(Struct, frozen=True):

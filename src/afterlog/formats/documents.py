@@ -8,26 +8,27 @@ from msgspec import Struct
 
 from afterlog.formats.base import FormatError
 from afterlog.formats.source import Source, decode
+from afterlog.model.limits import TooLargeError
 
 
 class _AnyObject(Struct):
     pass
 
 
-def documents(source: Source) -> Iterator[Any]:
-    """The new lines' values or, if the file is one document, that. A list gives its items."""
-    values = source.rows(object) if _has_a_value_a_line(source) else [_whole(source)]
-    for value in values:
-        yield from value if type(value) is list else [value]
+def documents(source: Source) -> Iterator[list[Any]]:
+    """The values in each new line or, if the file is one document, in that: a list's items."""
+    for value in source.rows(object) if has_a_value_a_line(source) else [_whole(source)]:
+        yield value if type(value) is list else [value]
 
 
-def _has_a_value_a_line(source: Source) -> bool:
+def has_a_value_a_line(source: Source) -> bool:
     # Two lines, since a log that was cut from a longer one starts with a piece of a line.
-    for line in islice(Source(source.path).lines(), 2):
+    start = Source(source.path)
+    for line in islice(start.lines(), 2):
         if line.startswith(b"["):
             break
         try:
-            decode(line, _AnyObject)
+            decode(line, _AnyObject, start.most_values())
         except ValueError:
             continue
         return True
@@ -35,7 +36,10 @@ def _has_a_value_a_line(source: Source) -> bool:
 
 
 def _whole(source: Source) -> Any:
+    content = source.content()
     try:
-        return decode(source.content(), object)
+        return decode(content, object, source.most_values())
+    except TooLargeError:
+        raise
     except ValueError as error:
         raise FormatError(f"it is not valid JSON: {error}") from None

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from afterlog.formats.base import Format, Place
-from afterlog.formats.documents import documents
+from afterlog.formats.documents import documents, has_a_value_a_line
 from afterlog.formats.logs import ROOT, Maker, Ordinals, Row, remember, renamed, word
 from afterlog.formats.source import BAD_LINE, Source, instant
 from afterlog.model.ids import derive_run_id, derive_span_id
@@ -46,15 +47,23 @@ def _recognises(path: Path, head: bytes) -> bool:
 
 
 def _read(source: Source) -> Iterator[Place | Record]:
-    state = source.state(_State)
-    for value in documents(source):
-        wrapped = type(value) is dict and "type" not in value and type(value.get("events")) is list
-        for row in value["events"] if wrapped else [value]:
+    # A document is read from its start every time.
+    state = source.state(_State) if has_a_value_a_line(source) else _State()
+    for values in documents(source):
+        rows = [row for value in values for row in _rows_in(value)]
+        imported = source.count_imported("events", rows)
+        for number, row in enumerate(rows):
+            source.repeating = number < imported
             at = instant(row.get("ts")) if type(row) is dict else None
             if at is None or row.get("v") != 1 or not (row.get("scope") and row.get("type")):
                 source.skip(BAD_LINE)
             else:
                 yield from _event(row, at, state)
+
+
+def _rows_in(value: Any) -> list[Any]:
+    wrapped = type(value) is dict and "type" not in value and type(value.get("events")) is list
+    return value["events"] if wrapped else [value]
 
 
 def _event(row: Row, at: int, state: _State) -> Iterator[Place | Record]:

@@ -11,9 +11,11 @@ import msgspec
 from mcp import MCPError
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.shared.message import SessionMessage
 
 from afterlog.mcp import explaining, finding, looking, noting, running
 from afterlog.mcp.reply import Reply, as_call, plain
+from afterlog.mcp.stdin import Requests
 from afterlog.mcp.tool import Picker, Tool
 from afterlog.model.errors import AfterlogError, UsageError
 from afterlog.service.store import Store
@@ -63,8 +65,11 @@ def serve(open_store: Callable[[], Store], *, allow_run: bool = False) -> None:
     )
 
     async def run() -> None:
+        async def refuse(error: types.JSONRPCError) -> None:
+            await replies.send(SessionMessage(error))
+
         # While this is open, descriptor 0 is the null device and 1 is stderr.
-        async with stdio_server() as (requests, replies):
+        async with stdio_server(Requests(refuse)) as (requests, replies):
             await server.run(requests, replies, server.create_initialization_options())
 
     anyio.run(run)

@@ -5,7 +5,6 @@ import re
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator
-from io import BytesIO
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -14,6 +13,7 @@ from msgspec import Meta, Struct
 from afterlog.formats.source import decode
 from afterlog.model.errors import UsageError
 from afterlog.model.ids import derive_run_id, derive_span_id, is_run_id
+from afterlog.model.limits import check_values
 from afterlog.model.records import (
     MAX_MS,
     SPAN_TYPES,
@@ -34,7 +34,8 @@ MOST_RECORDS = 100_000
 _SpanId = Annotated[str, Meta(pattern="^(?!0{16})[0-9a-fA-F]{16}$", max_length=16)]
 _Word = Annotated[str, Meta(min_length=1, max_length=200)]
 _SEAL = "trace.seal"
-_LINES = re.compile(rb"\s*+\{[^\n]*\}[ \t\r]*+\n\s*+\{")  # within one JSON value, no { follows a }
+_LINES = re.compile(rb"\s*\{[^\n]*\}[ \t\r]*\n\s*\{")  # within one JSON value, no { follows a }
+_FILLED_LINE = re.compile(rb"\S[^\n]*")
 
 
 class SentUsage(Usage, forbid_unknown_fields=True, frozen=True):
@@ -116,10 +117,12 @@ def read_records(body: bytes) -> list[Record]:
 
 
 def _rows(body: bytes) -> Iterator[tuple[str, object]]:
+    check_values(body)
     if _LINES.match(body):
-        for number, line in enumerate(BytesIO(body), 1):
-            if line.strip():
-                yield f"Line {number}", _json(line, f"Line {number}")
+        number, counted = 1, 0
+        for line in _FILLED_LINE.finditer(body):
+            number, counted = number + body.count(b"\n", counted, line.start()), line.end()
+            yield f"Line {number}", _json(line[0], f"Line {number}")
         return
     match _json(body, "The body"):
         case {"type": _} as row:

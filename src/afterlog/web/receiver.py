@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from afterlog.formats.base import TooLargeError
+from afterlog.model.limits import TooLargeError
 from afterlog.service.receiving import ReadOnlyError
 from afterlog.service.store import Store
 from afterlog.web import parameters
@@ -84,7 +84,9 @@ class Receiver:
                 lambda: write(unpack(body.getvalue())), limiter=self._turn
             )
         except TooLargeError as error:
-            raise HTTPException(413, str(error)) from None
+            raise HTTPException(
+                413, f"The body is too large: {error}. Send smaller batches."
+            ) from None
         except ReadOnlyError as error:
             raise HTTPException(403, str(error)) from None
         except (ClientDisconnect, TimeoutError):

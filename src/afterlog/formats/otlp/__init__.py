@@ -1,48 +1,46 @@
 """OTLP traces, as JSON or protobuf: files for import, and request bodies for a receiver."""
 
 import re
-from collections.abc import Iterator
-from math import inf
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from afterlog.formats.base import Format, FormatError, Place
-from afterlog.formats.documents import documents
-from afterlog.formats.otlp import json_wire
+from afterlog.formats.documents import documents, has_a_value_a_line
+from afterlog.formats.otlp import json_wire, limits
+from afterlog.formats.otlp.limits import Limits
 from afterlog.formats.otlp.spans import Batch, to_batch
-from afterlog.formats.otlp.wire import Group, WireSpan, check_count
-from afterlog.formats.source import Source, decode, head_of
+from afterlog.formats.otlp.wire import Group, WireSpan
+from afterlog.formats.source import FRAME_HEADER, Source, decode, head_of
+from afterlog.model.ids import digest
+from afterlog.model.limits import TooLargeError
 from afterlog.model.records import Record
 
 Encoding = Literal["json", "protobuf"]
-
-MOST_SPANS = 100_000
-MOST_PARTS = 4_000_000
-# Two bytes can decode to hundreds, so the parts are counted first. In protobuf, a small one has
-# its length in a byte that is rare in text.
-_MARKS_OF_A_PART = {"json": b"{[", "protobuf": bytes(range(32))}
 
 _JSON = re.compile(
     rb'"(?:resource_?[sS]pans"\s*:\s*\[|batches"\s*:\s*\[\s*\{\s*"(?:resource|\w+Spans)")'
 )
 _JSON_LINE = re.compile(rb"\A\s*[\[{]|\n\{")
 _PROTOBUF_IDS = re.compile(rb"\n\x10.{16}\x12\x08", re.DOTALL)
-_FRAME = 4
-"""The Collector's file exporter puts each request's length before it, in this many bytes."""
 
 
 def read_request(body: bytes, encoding: Encoding) -> Batch:
     """One export request as records, ready for the writer. Raises FormatError or TooLargeError."""
-    if len(body) > MOST_PARTS:
-        parts = len(body) - len(body.translate(None, _MARKS_OF_A_PART[encoding]))
-        check_count(parts, MOST_PARTS, "objects and values")
+    most = limits.of_request()
     if encoding == "protobuf":
-        return _from_protobuf(body, MOST_SPANS)
-    try:
-        request = decode(body, object) if body else {}
-    except ValueError as error:
-        raise FormatError(f"it is not valid JSON: {error}") from None
-    return to_batch(json_wire.decode(request, MOST_SPANS))
+        groups = _from_protobuf(body, most)
+    else:
+        try:
+            request = decode(body, object, most.values) if body else {}
+        except TooLargeError:
+            raise
+        except ValueError as error:
+            raise FormatError(f"it is not valid JSON: {error}") from None
+        groups = json_wire.decode(request, most)
+    most.check_expansion(groups, len(body))
+    return to_batch(groups)
 
 
 def write_request(sender: Group, spans: list[WireSpan], encoding: Encoding) -> bytes:
@@ -53,14 +51,15 @@ def write_request(sender: Group, spans: list[WireSpan], encoding: Encoding) -> b
     return b"".join(json_wire.encode(sender, spans))
 
 
-def _from_protobuf(body: bytes, most_spans: float = inf) -> Batch:
+def _from_protobuf(body: bytes, most: Limits) -> list[Group]:
     from afterlog.formats.otlp import protobuf_wire
 
-    return to_batch(protobuf_wire.decode(body, most_spans))
+    return protobuf_wire.decode(body, most)
 
 
 def _is_protobuf(head: bytes) -> bool:
-    return b"\n" in (head[:1], head[_FRAME : _FRAME + 1]) and bool(_PROTOBUF_IDS.search(head))
+    starts = head[:1], head[FRAME_HEADER : FRAME_HEADER + 1]
+    return b"\n" in starts and bool(_PROTOBUF_IDS.search(head))
 
 
 def _recognises(path: Path, head: bytes) -> bool:
@@ -68,7 +67,24 @@ def _recognises(path: Path, head: bytes) -> bool:
 
 
 def _read(source: Source) -> Iterator[Place | Record]:
-    for batch in _protobuf(source) if _is_protobuf(head_of(source.path)) else _json(source):
+    head = head_of(source.path)
+    if not _is_protobuf(head):
+        pieces: Iterable[list[Any] | bytes] = documents(source)
+        has_many = has_a_value_a_line(source)
+    elif has_many := not head.startswith(b"\n"):
+        pieces = source.frames()  # as the Collector's file exporter writes them
+    else:
+        pieces = [source.content()]  # one request, or several that are joined, which read as one
+    for piece in pieces:
+        try:
+            groups = _groups(source, piece)
+        except (FormatError, TooLargeError) as error:
+            if not has_many:
+                raise
+            source.skip(f"request ({error})")
+            continue
+        _drop_imported_spans(source, groups)
+        batch = to_batch(groups)
         for cause in batch.rejections.elements():
             source.skip(cause)
         for run in batch.runs:
@@ -76,30 +92,45 @@ def _read(source: Source) -> Iterator[Place | Record]:
             yield from run.records
 
 
-def _json(source: Source) -> Iterator[Batch]:
-    for request in documents(source):
-        try:
-            groups = json_wire.decode(request)
-        except FormatError:
-            groups = []
-        if not groups:
-            source.skip("request without spans")
-        yield to_batch(groups)
+def _groups(source: Source, piece: list[Any] | bytes) -> list[Group]:
+    """Decode a request in protobuf, or the JSON requests of one line or document."""
+    most = limits.of_file(source.size_on_disk())
+    if isinstance(piece, bytes):
+        groups = _from_protobuf(piece, most)
+    else:
+        groups, spans = [], 0
+        for request in piece:
+            try:
+                found = json_wire.decode(request, most)
+            except FormatError:
+                found = []
+            if not found:
+                source.skip("request without spans")
+            most.check_spans(spans := spans + sum(len(group.spans) for group in found))
+            groups += found
+    most.check_expansion(groups, source.size)
+    return groups
 
 
-def _protobuf(source: Source) -> Iterator[Batch]:
-    content = source.content()
-    if content.startswith(b"\n"):
-        yield _from_protobuf(content)
+def _drop_imported_spans(source: Source, groups: list[Group]) -> None:
+    """Take out the spans that a document already had at an earlier import.
+
+    New spans come after the earlier ones of the same resource and library, if not at the very end.
+    Senders are hashed into a few lists, so that what is noted of a file stays small.
+    """
+    if source.offset:
         return
-    end = 0
-    while end < len(content):
-        start = end + _FRAME
-        end = start + int.from_bytes(content[end:start])
-        if end > len(content):
-            source.skip("request that is cut short")
-        else:
-            yield _from_protobuf(content[start:end])
+    lists: defaultdict[str, list[tuple[str, Group]]] = defaultdict(list)
+    for group in groups:
+        sender = digest(repr((group.resource, group.library)))
+        lists[sender[0]].append((sender, group))
+    for key, members in lists.items():
+        spans = [(sender, span) for sender, group in members for span in group.spans]
+        imported = source.count_imported(key, spans)
+        for _, group in members:
+            count = len(group.spans)
+            del group.spans[:imported]
+            imported = max(0, imported - count)
 
 
 FORMAT = Format(name="OTLP", recognises=_recognises, read=_read)

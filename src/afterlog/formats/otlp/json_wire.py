@@ -3,14 +3,15 @@
 import binascii
 import re
 from collections.abc import Iterable, Iterator
-from math import inf
 from typing import Any
 
 import msgspec
 
 from afterlog.formats.base import FormatError
 from afterlog.formats.otlp import wire
+from afterlog.formats.otlp.limits import Limits
 from afterlog.formats.otlp.wire import Attributes, Group, WireEvent, WireSpan, filled
+from afterlog.model.limits import TooLargeError
 from afterlog.model.values import Binary
 
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
@@ -24,28 +25,31 @@ _EXTRAS = {
 }
 
 
-def decode(request: Any, most_spans: float = inf) -> list[Group]:
+def decode(request: Any, limits: Limits) -> list[Group]:
     """A parsed request's spans. One that is malformed costs only itself."""
     try:
         request = request.get("trace") or request.get("result") or request  # Tempo's and Jaeger's
         if "resource_spans" in request:
             request = _camel_case(request)
-        groups, count = [], 0
+        groups, count, events = [], 0, 0
         for sent in request.get("resourceSpans") or request.get("batches") or ():
             resource = _attributes(sent.get("resource") or {})
             for part in sent.get("scopeSpans") or sent.get("instrumentationLibrarySpans") or ():
                 scope = part.get("scope") or part.get("instrumentationLibrary") or {}
                 name, version = _text(scope, "name"), _text(scope, "version")
                 library = filled(name=name, version=version, attributes=_attributes(scope))
-                group = Group(resource, library, [])
-                groups.append(group)
-                count += len(spans := part.get("spans") or ())
-                wire.check_count(count, most_spans, "spans")
+                if not (spans := part.get("spans")):
+                    continue
+                groups.append(group := Group(resource, library, []))
+                limits.check_spans(count := count + len(spans))
+                limits.check_events(events := events + sum(map(_events_and_links, spans)))
                 for span in spans:
                     try:
                         group.spans.append(_span(span))
                     except _MALFORMED:
                         group.malformed += 1
+    except TooLargeError:
+        raise
     except _MALFORMED:
         raise FormatError("it does not have the shape of an OTLP trace request") from None
     return groups
@@ -61,6 +65,11 @@ def encode(group: Group, spans: Iterable[WireSpan]) -> Iterator[bytes]:
     for number, span in enumerate(spans):
         yield (b"," if number else b"") + msgspec.json.encode(_strict(span))
     yield b"]}]}]}\n"
+
+
+def _events_and_links(span: Any) -> int:
+    lists = (span.get("events"), span.get("links")) if type(span) is dict else ()
+    return sum([len(items) for items in lists if type(items) is list])
 
 
 def _span(span: dict[str, Any]) -> WireSpan:

@@ -1,12 +1,12 @@
 """OTLP's protobuf encoding. It needs the `opentelemetry-proto` package."""
 
 from collections.abc import Iterable
-from math import inf
 from operator import attrgetter
 from typing import Any
 
 from afterlog.formats.base import FormatError
 from afterlog.formats.otlp import wire
+from afterlog.formats.otlp.limits import Limits
 from afterlog.formats.otlp.wire import Attributes, Group, WireEvent, WireSpan, filled
 from afterlog.model.errors import missing_extra
 from afterlog.model.values import Binary
@@ -23,20 +23,24 @@ _FORMS = {str: "string_value", bool: "bool_value", int: "int_value", float: "dou
 _RARE = {"trace_state": "trace_state"} | {
     f"dropped_{what}": f"dropped_{what}_count" for what in ("attributes", "events", "links")
 }
+_LONGEST_SLICE = 1000
 _rare_fields = attrgetter(*_RARE.values())
 
 
-def decode(body: bytes, most_spans: float = inf) -> list[Group]:
+def decode(body: bytes, limits: Limits) -> list[Group]:
+    limits.check_protobuf(body)
     try:
         request = TracesData.FromString(body)
     except DecodeError:
         raise FormatError("it is not a whole OTLP trace request in protobuf") from None
-    parts = (part for sent in request.resource_spans for part in sent.scope_spans)
-    wire.check_count(sum(len(part.spans) for part in parts), most_spans, "spans")
-    groups = []
-    for sent in request.resource_spans:
+    groups, spans, events = [], 0, 0
+    for sent in (sent for sent in request.resource_spans if sent.scope_spans):
         resource = _attributes(sent.resource.attributes)
-        for part in sent.scope_spans:
+        for part in (part for part in sent.scope_spans if part.spans):
+            limits.check_spans(spans := spans + len(part.spans))
+            if len(body) > limits.spans:  # a shorter one cannot hold too many
+                events += sum(len(span.events) + len(span.links) for span in part.spans)
+                limits.check_events(events)
             scope = part.scope
             attributes = _attributes(scope.attributes)
             library = filled(name=scope.name, version=scope.version, attributes=attributes)
@@ -100,10 +104,11 @@ def _link(link: Any) -> dict[str, Any]:
 
 
 def _attributes(pairs: Any) -> Attributes:
-    # A slice is quicker to walk than the container, whose iteration ends in an exception.
+    # A slice is quicker to walk than the container, whose iteration ends in an exception. But it
+    # holds an object for every pair at once.
     return {
         pair.key: (value := pair.value).string_value or value.int_value or _value(value)
-        for pair in pairs[:]
+        for pair in (pairs[:] if len(pairs) < _LONGEST_SLICE else pairs)
     }
 
 

@@ -4,8 +4,6 @@ from typing import Any, Final
 
 from msgspec import Struct
 
-from afterlog.formats.base import TooLargeError
-
 KINDS: Final = ("unspecified", "internal", "server", "client", "producer", "consumer")
 UNSET, OK, ERROR = range(3)
 MAX_NESTING: Final = 56
@@ -44,11 +42,6 @@ class Group(Struct):
     library: dict[str, Any]
     spans: list[WireSpan]
     malformed: int = 0
-
-
-def check_count(count: int, most: float, what: str) -> None:
-    if count > most:
-        raise TooLargeError(f"A request may have {most:,} {what}. Send smaller batches.")
 
 
 def finite(number: float) -> float | str:

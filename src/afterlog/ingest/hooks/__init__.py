@@ -23,8 +23,20 @@ def run_quietly(agent: str | None, arrived_us: int, store: str | None = None) ->
             from afterlog.ingest.hooks.receive import receive
             from afterlog.record.command.agent_environment import restore_for_hook
         restore_for_hook()
-        receive(sys.stdin.buffer.read(), agent, arrived_us, store)
+        receive(_read_payload(), agent, arrived_us, store)
     except BaseException:
         sys.excepthook(*sys.exc_info())
     finally:
         os._exit(0)
+
+
+def _read_payload() -> bytes:
+    """One that is too large is still read to its end, or the agent's write would fail."""
+    from afterlog.model.limits import LONGEST_JSON, TooLargeError
+
+    payload = sys.stdin.buffer.read(LONGEST_JSON)
+    if not sys.stdin.buffer.read(1):
+        return payload
+    while sys.stdin.buffer.read(1024 * 1024):
+        pass
+    raise TooLargeError("The payload is over 256 MiB.")

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 
 from afterlog.model.ids import new_span_id
+from afterlog.model.limits import TooLargeError, check_values
 from afterlog.model.records import END, MAX_MS, START, VERSION, Finding, Record
 from afterlog.model.times import SECOND, now, spell
 from afterlog.record.command.notes_file import NotesFile
@@ -87,6 +88,8 @@ class Notes:
         for line in self._file.new_lines(to_the_end=to_the_end):
             self._lines += 1
             try:
+                if len(line) == MAX_VALUE_BYTES and not line.endswith(b"\n"):
+                    raise TooLargeError("it is over 64 MiB")
                 if line := line.removeprefix(codecs.BOM_UTF8).strip():
                     findings = self._take(line, changes) or findings
             except (ValueError, RecursionError, OSError) as error:
@@ -101,6 +104,7 @@ class Notes:
 
     def _take(self, line: bytes, changes: dict[str, Any]) -> bool:
         """Whether the line held findings."""
+        check_values(line)
         fields = msgspec.json.decode(line, type=dict[str, Any])
         note = msgspec.convert(fields, _Note)
         facts = {key: value for key, value in fields.items() if key not in _Note.__struct_fields__}

@@ -25,6 +25,7 @@ class NotesFile:
         folder = _private_folder()
         self._fd, self.path = tempfile.mkstemp(".ndjson", _PREFIX, folder)
         self._position = 0
+        self._in_long_line = False
         self._held = ExitStack()
         self._held.callback(os.close, self._fd)
         if folder:
@@ -33,7 +34,10 @@ class NotesFile:
                 _remove_abandoned(folder)
 
     def new_lines(self, *, to_the_end: bool) -> Iterator[bytes]:
-        """Each line is blanked as it is read, since a kill may leave nobody to remove the file."""
+        """Each line is blanked as it is read, since a kill may leave nobody to remove the file.
+
+        Of a line over 64 MiB, only that much is given, without a newline.
+        """
         with suppress(OSError), open(self.path, "rb") as file:
             file.seek(self._position)
             while line := file.readline(MAX_VALUE_BYTES):
@@ -42,7 +46,9 @@ class NotesFile:
                 with suppress(OSError):
                     os.pwrite(self._fd, b"\n".rjust(len(line)), self._position)
                 self._position += len(line)
-                yield line
+                if not self._in_long_line:
+                    yield line
+                self._in_long_line = not line.endswith(b"\n")
 
     def remove(self) -> None:
         with suppress(OSError):

@@ -1,0 +1,71 @@
+"""How much one OTLP request may hold. A few bytes of it can take hundreds in memory."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from afterlog.formats.otlp.wire import Group
+from afterlog.model.limits import MOST_VALUES, TooLargeError
+
+MOST_SPANS = 100_000
+_EVENTS_PER_SPAN = 4
+_BYTES_PER_SPAN = 30  # its two ids take 28
+_BYTES_PER_COPIED_VALUE = 64
+_SMALL_NUMBERS = bytes(range(32))
+
+
+class Limits(NamedTuple):
+    spans: int
+    values: int
+
+    def check_spans(self, count: int) -> None:
+        _check(count, self.spans, "spans")
+
+    def check_events(self, count: int) -> None:
+        _check(count, self.spans * _EVENTS_PER_SPAN, "events and links")
+
+    def check_protobuf(self, body: bytes) -> None:
+        """Estimate its values undecoded: a small one's length is a byte that is rare in text."""
+        if len(body) > self.values:
+            _check(len(body) - len(body.translate(None, _SMALL_NUMBERS)), self.values, "values")
+
+    def check_expansion(self, groups: list[Group], size: int) -> None:
+        """Count the values that turning a request of `size` bytes into records would add.
+
+        Attributes that hold JSON text are decoded. A resource is copied to each span whose parent
+        is not beside it.
+        """
+        count = 0
+        for group in (group for group in groups if group.spans):
+            ids = {span.id for span in group.spans}
+            context = repr((group.resource, group.library))
+            copies = sum(span.parent not in ids for span in group.spans)
+            count += copies * max(context.count(","), len(context) // _BYTES_PER_COPIED_VALUE)
+            if size > self.values:
+                count += _values_in_text(span.attributes for span in group.spans)
+                events = (event for span in group.spans for event in span.events)
+                count += _values_in_text(event.attributes for event in events)
+            _check(count, self.values, "values")
+
+
+def of_request() -> Limits:
+    return Limits(MOST_SPANS, MOST_VALUES)
+
+
+def of_file(size: int) -> Limits:
+    """The limits of a request that takes `size` bytes on disk. They let any real one pass."""
+    return Limits(max(MOST_SPANS, size // _BYTES_PER_SPAN), max(MOST_VALUES, size // 2))
+
+
+def _values_in_text(values: Iterable[Any]) -> int:
+    count = 0
+    for value in values:
+        if type(value) is str and value.lstrip().startswith(("{", "[")):
+            count += value.count(",") + value.count("{") + value.count("[")
+        elif type(value) in (dict, list):
+            count += _values_in_text(value.values() if type(value) is dict else value)
+    return count
+
+
+def _check(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise TooLargeError(f"it has over {most:,} {what}")
