@@ -221,6 +221,11 @@ def test_ignored_signals_and_the_environment_are_the_callers(monkeypatch, enable
     assert seen(*RUN) == seen()
 
 
+def test_a_c_locale_that_the_caller_set_is_kept(cli, monkeypatch):
+    monkeypatch.setenv("LC_CTYPE", "C")
+    assert cli("run", "--", "printenv", "LC_CTYPE").stdout == "C\n"
+
+
 def test_extra_descriptors_are_inherited_and_not_held_open():
     source, target = os.pipe()
     code = f"import os; os.write({target}, b'x'); os.close({target}); {WAITS}"

@@ -83,7 +83,7 @@ def test_a_secret_that_another_agent_withholds_is_masked(agent, monkeypatch):
 
 
 def test_a_stripped_hook_that_cannot_see_its_agent_records_nothing(monkeypatch):
-    monkeypatch.setattr(agent_environment.system, "environment", lambda pid: [])
+    monkeypatch.setattr(agent_environment.system, "environment", lambda pid: None)
     for name in ("GEMINI_SESSION_ID", "GITHUB_ENV", "AFTERLOG"):
         monkeypatch.setenv(name, "1")
     agent_environment.restore_for_hook()

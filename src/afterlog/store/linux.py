@@ -36,17 +36,25 @@ def pid_namespace() -> int | None:
 
 
 def process_info(pid: int) -> ProcessInfo | None:
-    path = "/proc/self/stat" if pid == os.getpid() else f"/proc/{pid}/stat"
-    head, _, rest = _read(path).rpartition(b")")
+    head, _, rest = _read(f"{_folder(pid)}/stat").rpartition(b")")
     if len(fields := rest.split()) < 20:
         return None
     name = head.partition(b"(")[2]
     return ProcessInfo(pid, int(fields[1]), name, int(fields[19]), fields[0] in (b"Z", b"X"))
 
 
-def environment(pid: int) -> list[bytes]:
-    """The `NAME=value` entries that a process started with, or none if they cannot be read."""
-    return list(filter(None, _read(f"/proc/{pid}/environ").split(b"\0")))
+def environment(pid: int) -> list[bytes] | None:
+    """The `NAME=value` entries that a process started with, or None if they cannot be read."""
+    try:
+        with open(f"{_folder(pid)}/environ", "rb") as file:
+            return list(filter(None, file.read().split(b"\0")))
+    except OSError:
+        return None
+
+
+def _folder(pid: int) -> str:
+    """`/proc` may be that of another pid namespace, where only `self` is sure to be right."""
+    return "/proc/self" if pid == os.getpid() else f"/proc/{pid}"
 
 
 def _read(path: str) -> bytes:

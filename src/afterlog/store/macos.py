@@ -37,13 +37,15 @@ def process_info(pid: int) -> ProcessInfo | None:
     return ProcessInfo(pid, parent, name.partition(b"\0")[0], started, state == _SZOMB)
 
 
-def environment(pid: int) -> list[bytes]:
-    """The `NAME=value` entries that a process started with, or none if they cannot be read.
+def environment(pid: int) -> list[bytes] | None:
+    """The `NAME=value` entries that a process started with, or None if they cannot be read.
 
     They follow the count of arguments, the program's path, some padding and the arguments. A
     process that changes its title overwrites those, so an entry is known by its form.
     """
-    strings = _sysctl((*_KERN_PROCARGS2, pid), _ARG_MAX)[4:].split(b"\0")[1:]
+    if not (data := _sysctl((*_KERN_PROCARGS2, pid), _ARG_MAX)):
+        return None
+    strings = data[4:].split(b"\0")[1:]
     return [
         one
         for one in strings

@@ -81,5 +81,5 @@ def _dotenv_value(line: re.Match[str]) -> str:
 
 
 def _environment(pid: int) -> dict[str, str]:
-    entries = (os.fsdecode(entry).partition("=") for entry in system.environment(pid))
+    entries = (os.fsdecode(entry).partition("=") for entry in system.environment(pid) or ())
     return {name: value for name, equals, value in entries if name and equals}

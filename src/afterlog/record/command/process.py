@@ -17,6 +17,7 @@ from threading import Timer
 from typing import NoReturn, Protocol, TypeVar
 
 from afterlog.record.command.witness import SHELL, Witness
+from afterlog.store import system
 
 T = TypeVar("T")
 
@@ -154,10 +155,12 @@ def leave(code: int) -> NoReturn:
 
 
 def without_python_locale(environ: dict[str, str]) -> dict[str, str]:
-    """In the C locale Python adds LC_CTYPE to its own environment, which a child must not get."""
-    with suppress(OSError), open("/proc/self/environ", "rb") as file:
-        if b"\0LC_CTYPE=" not in b"\0" + file.read():
-            environ.pop("LC_CTYPE", None)
+    """In the C locale Python sets LC_CTYPE for itself. A child must get the caller's, or none."""
+    if (original := system.environment(os.getpid())) is not None:
+        environ.pop("LC_CTYPE", None)
+        for name, _, value in (entry.partition(b"=") for entry in original):
+            if name == b"LC_CTYPE":
+                environ["LC_CTYPE"] = os.fsdecode(value)
     return environ
 
 
