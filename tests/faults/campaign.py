@@ -4,6 +4,7 @@ All are forks of one that has loaded afterlog, so a kill lands in work and not i
 appends to `done/<name>` what has returned; one that raises leaves its traceback in `failed/`.
 """
 
+import hashlib
 import itertools
 import os
 import random
@@ -22,6 +23,7 @@ from afterlog.model.errors import NotFoundError
 from afterlog.store import clock, segment
 
 WRITERS = 16
+REMOVERS = ("deleter", "redactor")
 YEAR = 365 * 86_400
 STORE = Path(os.environ["AFTERLOG_DIR"]) if __name__ == "__main__" else None
 
@@ -106,6 +108,36 @@ def pruner(name, rng, done):
             time.sleep(0.3)
 
 
+def leak(tag, rng):
+    """Record a run that holds a secret, in the pairs that the writers are using."""
+    secret, scope = secret_of(tag), rng.choice(["one", "two"])
+    chat = [*["z" * 900] * 3, secret]
+    with afterlog.Recorder(scope=scope).span(f"leak {tag}", text=f"{secret} " * 200) as root:
+        root.event("said", note=secret, input=chat)
+    return root.run
+
+
+def secret_of(tag):
+    return hashlib.sha256(tag.encode()).hexdigest()[:20]
+
+
+def deleter(name, rng, done):
+    with afterlog.Store() as store:
+        for number in itertools.count():
+            store.delete(leak(tag := f"{name}.{number}", rng))
+            done(f"deleted {tag}")
+            time.sleep(0.2)
+
+
+def redactor(name, rng, done):
+    with afterlog.Store() as store:
+        for number in itertools.count():
+            leak(tag := f"{name}.{number}", rng)
+            store.redact([secret_of(tag)])
+            done(f"redacted {tag}")
+            time.sleep(1)
+
+
 def spawn(role, name, seed):
     if pid := os.fork():
         return pid
@@ -140,7 +172,7 @@ def main(seed, kills):
         return alive.pop(pid)
 
     try:
-        for role in [*[writer] * WRITERS, reader, reader, importer, pruner]:
+        for role in [*[writer] * WRITERS, reader, reader, importer, pruner, deleter, redactor]:
             start(role)
         for _ in range(kills):
             time.sleep(rng.random() * 0.05)
@@ -149,6 +181,11 @@ def main(seed, kills):
             start(kill(rng.choice(writers[-2:] if rng.random() < 0.5 else writers)))
             if rng.random() < 0.05:
                 start(kill(rng.choice([pid for pid in alive if alive[pid] is not writer])))
+        # However slow the machine is, some of each must finish beside live writers.
+        while not all(any(map(os.path.getsize, Path("done").glob(f"{r}*"))) for r in REMOVERS):
+            if os.listdir("failed"):
+                break
+            time.sleep(0.1)
     finally:
         for pid in list(alive):
             kill(pid)

@@ -1,4 +1,4 @@
-"""Writers, readers, imports and prunes, all killed at random moments.
+"""Writers, readers, imports, prunes, deletions and redactions, all killed at random moments.
 
 The long campaign: CAMPAIGN_KILLS=1000 CAMPAIGN_SEED=2 pytest tests/faults/test_kills.py -s
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from faults import campaign
 from faults.answers import answers, rebuilt
-from support import ROOT
+from support import ROOT, stored_bytes
 
 import afterlog
 
@@ -30,7 +30,14 @@ def test_every_record_whose_call_returned_is_there_exactly_once(store, store_pat
     lines = (line for path in Path("done").iterdir() for line in path.read_text().split("\n")[:-1])
     done = Counter(tuple(line.split(" ")) for line in lines)
 
-    records = [one for one in store.events() if "origin" not in one]
+    left = stored_bytes(store_path)
+    removed = [tag for step, *tag in done if step in ("deleted", "redacted")]
+    assert removed and [tag for (tag,) in removed if campaign.secret_of(tag).encode() in left] == []
+    leaks = {run.name: run.id for run in store.runs() if run.name.startswith("leak")}
+    for (tag,) in removed:
+        assert (f"leak {tag}" in leaks) == tag.startswith("redactor")
+
+    records = [one for one in store.events() if "origin" not in one and "run" in one]
     names = {one["span"]: one["name"] for one in records if one["type"] == "span.start"}
     stored = Counter((one["type"], names[one["span"]]) for one in records)
     returned = [key for key in done if key[-1].startswith("writer")]

@@ -1,6 +1,7 @@
 """The steps that `prune`, `clear`, `delete` and `redact` share."""
 
 import errno
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -22,6 +23,7 @@ from afterlog.store.state import Pruned
 from afterlog.store.survey import Pair, is_linked, survey
 
 LINKED = "is behind a symbolic link, so it is left as it is"
+_RUN_FIELD = re.compile(rb'"run": ?"([^"]*)"')
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -93,8 +95,7 @@ def remove(store: Path, plan: Plan, dry_run: bool) -> Removal:
     kept += [Kept(pair.name, LINKED) for pair in linked]
     editor = partial(_edit, hidden, plan.parts)
     editors = {pair.path: editor for pair in holders if not pair.linked}
-    if plan.by != "prune":
-        editors |= dict.fromkeys(_with_leftovers(others, plan, editor), editor)
+    editors |= dict.fromkeys(_with_leftovers(others, plan.pairs, hidden, editor), editor)
 
     if dry_run:
         changes = preview(editors)
@@ -256,16 +257,21 @@ def _edit(
             edit.records[index] = None
     for index, text in enumerate(pair.unreadable):
         # A torn line that names no run may be a piece of any.
-        if not (is_json(text) or b'"run"' in text) or any(run.encode() in text for run in hidden):
+        if not (is_json(text) or _RUN_FIELD.search(text)) or _names_one(text, hidden):
             edit.unreadable[index] = None
     return edit
 
 
-def _with_leftovers(pairs: list[Pair], plan: Plan, editor: rewrite.Editor) -> Iterator[Path]:
+def _names_one(text: bytes, runs: Collection[str]) -> bool:
+    return any(run.decode(errors="replace") in runs for run in _RUN_FIELD.findall(text))
+
+
+def _with_leftovers(
+    pairs: list[Pair], every: list[Pair], runs: Collection[str], editor: rewrite.Editor
+) -> Iterator[Path]:
     """Pairs that have no record of the runs, but may have a piece of one from a killed write."""
-    holding = {pair.name for pair in plan.pairs if any(run in plan.runs for run in pair.runs)}
-    folders = {pair.path.parent for pair in plan.pairs if pair.name in holding}
-    names = [run.encode() for run in plan.runs]
+    holding = {pair.name for pair in every if any(run in runs for run in pair.runs)}
+    folders = {pair.path.parent for pair in every if pair.name in holding}
     for pair in pairs:
         if pair.linked or pair.name in holding:
             continue
@@ -274,7 +280,7 @@ def _with_leftovers(pairs: list[Pair], plan: Plan, editor: rewrite.Editor) -> It
                 yield pair.path
         elif pair.skipped:
             with rewrite.opened(pair.path) as contents:
-                if any(name in text for text in contents.unreadable for name in names):
+                if any(_names_one(text, runs) for text in contents.unreadable):
                     yield pair.path
 
 

@@ -89,7 +89,7 @@ def redact_store(settings: Settings, masks: Masks, dry_run: bool) -> Redaction:
     changed = [pair for pair in job.pairs if job.needs_change(pair)]
     result.kept = [Kept(job.name(pair), removing.LINKED) for pair in changed if pair.linked]
     editors = {pair.path: partial(job.edit, pair) for pair in changed if not pair.linked}
-    folders = job.new_folders()
+    folders = job.new_folders(store)
     if dry_run:
         changes = removing.preview(editors)
     else:
@@ -123,7 +123,7 @@ class _Job:
         self._own: dict[str, Redactor] = {}
         self._changed: set[str | None] = set()
         self._damaged: set[str] = set()
-        self._keys = {pair.path.parent.name: pair.scope for pair in pairs}
+        self._long_scopes: dict[str, str] = {}
         for pair in pairs:
             for record in survey.records(pair.path):
                 self._note(pair, record)
@@ -157,13 +157,12 @@ class _Job:
         edit.content = content.lines
         return edit
 
-    def new_folders(self) -> dict[str, str]:
+    def new_folders(self, store: Path) -> dict[str, str]:
         """The new name of each scope folder whose name holds a secret."""
         folders = {}
-        for pair in self.pairs:
-            key = self._keys[folder := pair.path.parent.name]
-            masked = self.masks.redactor(None, key).value(key)
-            if masked != key and not pair.linked:
+        for folder in paths.scope_folders(store):
+            key = self._long_scopes.get(folder) or paths.folder_scope(folder)
+            if (masked := self.masks.redactor(None, key).value(key)) != key:
                 folders[folder] = paths.scope_folder(masked)
         return folders
 
@@ -178,7 +177,7 @@ class _Job:
         if record.scope is not None:  # a long scope is cut in its folder's name
             key = join_key(record.scope, record.project)
             if len(key) > len(pair.scope) and paths.scope_folder(key) == pair.path.parent.name:
-                self._keys[pair.path.parent.name] = key
+                self._long_scopes[pair.path.parent.name] = key
 
     def _learn(self, pair: Pair) -> None:
         with rewrite.opened(pair.path) as contents:

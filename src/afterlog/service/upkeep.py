@@ -49,8 +49,9 @@ class Upkeep(Reading):
         with removing.exclusive(self.path, dry_run=dry_run):
             plan = self._clear_plan(scope)
             removal = removing.remove(self.path, plan, dry_run)
-            for folder in () if dry_run else {pair.path.parent for pair in plan.whole}:
-                remove_if_empty(folder)
+            for folder in () if dry_run else paths.scope_folders(self.path):
+                if _is_folder_of(plan.scope or "", folder):
+                    remove_if_empty(self.path / paths.TRACES / folder)
         return removal
 
     def verify(
@@ -107,9 +108,8 @@ class Upkeep(Reading):
         from afterlog.service.scope_parts import split_runs
 
         pairs = all_pairs(self.path)
-        key = self._one_scope(scope, {pair.scope for pair in pairs if not pair.linked})
-        folder = paths.scope_folder(key)
-        inside = [pair for pair in pairs if folder == pair.path.parent.name or pair.scope == key]
+        key = self._one_scope(scope, set(map(paths.folder_scope, paths.scope_folders(self.path))))
+        inside = [pair for pair in pairs if _is_folder_of(key, pair.path.parent.name)]
         names = {pair.name for pair in inside}
         others = [pair for pair in pairs if pair.name not in names]
         found = {run for pair in inside for run in pair.runs if run}
@@ -142,6 +142,10 @@ class Upkeep(Reading):
         if not path.is_file():
             raise AfterlogError(f"{path} is not a file. Name a .ndjson file under traces/.")
         return [path]
+
+
+def _is_folder_of(scope: str, folder: str) -> bool:
+    return folder == paths.scope_folder(scope) or paths.folder_scope(folder) == scope
 
 
 def _digest_problem(verdicts: "list[Verdict]", digest: str) -> str | None:

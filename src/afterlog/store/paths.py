@@ -65,6 +65,11 @@ def pair_size(events: Path) -> int:
     return size
 
 
+def scope_folders(store: Path) -> list[str]:
+    """The name of each scope's folder, even an empty one, but for symbolic links."""
+    return [one.name for one in _entries(store / TRACES) if one.is_dir(follow_symlinks=False)]
+
+
 def pairs(store: Path) -> list[Path]:
     """Each events file in the store, in order of name."""
     return sorted(store / TRACES / name for name, _ in segments(store))

@@ -89,8 +89,13 @@ def delete(store: Path, pairs: Iterable[Path]) -> None:
 
 
 def remove_if_empty(folder: Path) -> None:
+    """A writer that was killed as it began may have left an empty content file."""
     with suppress(OSError):
-        folder.rmdir()
+        files = list(folder.iterdir())
+        if all(file.suffix == paths.CONTENT_SUFFIX and not file.stat().st_size for file in files):
+            for file in files:
+                file.unlink()
+            folder.rmdir()
 
 
 def recover(store: Path) -> None:
