@@ -1,12 +1,13 @@
 import json
 import shutil
+import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 from importing.transcripts import Claude
 from removal.leaks import FILLER, SECRET, holders, snapshot, whole_runs, write_unmasked
-from support import ROOT, record, run_id, span, stored_lines, write
+from support import ROOT, python, record, run_id, span, stored_lines, write
 
 import afterlog
 from afterlog.model.records import Artifact, Finding
@@ -166,3 +167,25 @@ def test_a_store_of_version_1(store, store_path):
     assert result.resealed == 1 and store.verify().ok
     assert holders("left over") == holders("login") == []
     assert repr(whole_runs(store)) == before.replace("login", "[masked: redacted]")
+
+
+def test_a_recognised_value_is_masked_before_after_and_in_other_pairs(store, store_path):
+    write_unmasked(store_path, span(1, f"it is {SECRET}", 0, 9), month="2026-10")
+    named = span(2, "read", 1, 2, parent=1, data={"output": f"DB_PASSWORD={SECRET}"})
+    write_unmasked(store_path, span(3, f"try {SECRET}", 0, 1, parent=1), named, month="2026-11")
+    write_unmasked(store_path, span(4, f"was {SECRET}", 3, 4, parent=1))
+    before = set(store_path.rglob("*"))
+    assert store.redact(dry_run=True).records == 4 and set(store_path.rglob("*")) == before
+    assert store.redact().records == 4
+    assert holders(SECRET) == []
+    later = {"type": "log", "run": run_id(1), "data": {"message": f"still {SECRET}"}}
+    subprocess.run(python(f"afterlog.Store().receive({json.dumps(later).encode()!r})"), check=True)
+    assert store.search("still") and holders(SECRET) == []
+
+
+def test_markers_of_any_rule_stay_as_they_are(store, store_path):
+    markers = [f"[masked: {rule}]" for rule in ("MY_TOKEN", "redacted", "github-token", "ticket")]
+    texts = [form.format(one) for one in markers for form in ("TOKEN={}", '"password": "{}"')]
+    data = {"texts": texts, **dict.fromkeys(markers, "plain words"), "api_key": markers[0]}
+    write_unmasked(store_path, span(1, "step", 0, 1, data=data))
+    assert store.redact(["masked", "TOKEN]"]).records == 0

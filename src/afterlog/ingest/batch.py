@@ -23,7 +23,7 @@ from afterlog.ingest.restoring import EVERYTHING, Restore
 from afterlog.model.errors import AfterlogError
 from afterlog.model.records import Record
 from afterlog.store import state
-from afterlog.store.mask import masker_for
+from afterlog.store.masking.masker import masker_for
 from afterlog.store.paths import TRACES
 
 OnRead = Callable[[int], None]

@@ -15,7 +15,7 @@ from afterlog.model.records import START, Record
 from afterlog.model.scopes import project_key, split_key
 from afterlog.model.times import now, parse_timestamp, spell
 from afterlog.store import state
-from afterlog.store.mask import masker_for
+from afterlog.store.masking.masker import masker_for
 from afterlog.store.plain import MAX_DEPTH, MAX_ITEMS, plain_fields
 from afterlog.store.removed import removed_from
 from afterlog.store.state import Pruned
@@ -122,7 +122,7 @@ class Filing:
                 item.data = plain_fields(item.data)
             if texts:
                 item = texts.mask_record(item)
-            if self._rereading and not self._rereading.is_new(item, masker_for(address.privacy)):
+            if self._rereading and not self._rereading.is_new(item, address.privacy):
                 continue
             if run:
                 filed.runs.add(run)

@@ -17,7 +17,7 @@ from afterlog.model.scopes import join_key
 from afterlog.model.times import from_datetime, spell
 from afterlog.store import lines, paths
 from afterlog.store.content import HEAD, Resolver, Spill, content_in
-from afterlog.store.mask import Masker
+from afterlog.store.masking.masker import Masker
 from afterlog.store.plain import plain, plain_fields
 from afterlog.store.prepare import prepare
 from afterlog.store.seals import REWRITTEN, SEAL

@@ -14,7 +14,8 @@ from afterlog.model.values import NOT_STORED
 from afterlog.store import lines
 from afterlog.store.content import Resolver, Spill, content_in
 from afterlog.store.lines import Line
-from afterlog.store.mask import Masker
+from afterlog.store.masking.masker import Masker
+from afterlog.store.masking.run_secrets import SecretsByRun
 from afterlog.store.prepare import prepare, without_content
 from afterlog.store.redacted import RULE, RedactedTexts
 
@@ -39,14 +40,18 @@ class Redactor:
     first, and it also masks the mentions that came before the one that it recognised.
     """
 
-    def __init__(self, privacy: Privacy, texts: RedactedTexts, secrets: Iterable[str]) -> None:
+    def __init__(
+        self, privacy: Privacy, texts: RedactedTexts, secrets: Iterable[str], runs: SecretsByRun
+    ) -> None:
         self._keeps_content, self._texts = privacy.content, texts
         self._masker = Masker(privacy)
+        self._masker.runs = runs
         for secret in secrets:
             self._masker.learn(RULE, secret)
 
     def learn(self, records: Iterable[Line], resolve: Resolve) -> bool:
         """Look at some of a run's records, and say whether any of them would change."""
+        self._masker.runs.checked.clear()
         changed = [self.record(line, resolve, NewContent(), Counter()) for line in records]
         return any(changed)
 

@@ -3,13 +3,14 @@
 from functools import partial
 from pathlib import Path
 
+from afterlog.config.settings import Privacy
 from afterlog.model.records import END, SPAN_TYPES, Record
 from afterlog.model.times import from_datetime, parse_timestamp
 from afterlog.store import paths, removal, rewrite, survey
 from afterlog.store.content import Spill
 from afterlog.store.content_file import cited_by
-from afterlog.store.mask import Masker
-from afterlog.store.prepare import prepare
+from afterlog.store.masking.masker import masker_for
+from afterlog.store.prepare import prepare, without_content
 from afterlog.store.rewrite import Contents, Edit
 
 
@@ -35,9 +36,12 @@ class Rereading:
                     hash(text) for text, record in pair.records if cited_by(record) <= present
                 )
 
-    def is_new(self, record: Record, masker: Masker) -> bool:
+    def is_new(self, record: Record, privacy: Privacy) -> bool:
         """Note a record that was read, and say whether the store lacks it."""
-        line = hash(prepare(record, masker, Spill({})))
+        masker = masker_for(privacy).for_store(self._store)
+        line = hash(
+            prepare(record if privacy.content else without_content(record), masker, Spill({}))
+        )
         self._keys.add(_key(record, parse_timestamp(record.ts)))
         if record.type == END and record.kind and record.name and record.ms is not None:
             self._keys.add(_span_key(record))  # it is the whole span in one record

@@ -10,8 +10,8 @@ from afterlog.index.clickhouse.held import Held
 from afterlog.index.clickhouse.removal import Remover
 from afterlog.ingest.redaction import NewContent
 from afterlog.model.values import REF
+from afterlog.service.masks import Masks
 from afterlog.service.removals import DatabaseChange, Redaction
-from afterlog.service.store_redaction import Masks
 from afterlog.store import paths
 from afterlog.store.content import Resolver
 from afterlog.store.content_file import cited_by

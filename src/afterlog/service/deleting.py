@@ -7,7 +7,7 @@ from afterlog.model.errors import NotFoundError, UsageError
 from afterlog.model.ids import derive_run_id, is_run_id
 from afterlog.service.reading import Reading
 from afterlog.service.removals import DatabaseChange, Redaction, Removal
-from afterlog.store import paths, state
+from afterlog.store import state
 
 SHORTEST_SECRET = 4
 
@@ -51,22 +51,18 @@ class Deleting(Reading):
         database: A ClickHouse URL to do the same in.
         dry_run: Say what would be masked, and change nothing.
         """
-        from afterlog.service import removing
-        from afterlog.service.store_redaction import Masks, redact_store
+        from afterlog.service.masks import todays_masks
 
-        given, url = _checked(secrets), self._database(database)
-        if self.settings.remote:
-            masks, result = Masks(self.settings, given), Redaction(dry_run)
-        else:
-            if given and not dry_run:
-                paths.create(self.path)
-            with removing.exclusive(self.path, dry_run=dry_run), removing.room_needed("redact"):
-                masks = Masks(self.settings, given)
-                result = redact_store(self.settings, masks, dry_run)
-        if url:
-            from afterlog.service.database_redaction import redact_database
+        given, url, result = _checked(secrets), self._database(database), Redaction(dry_run)
+        with todays_masks(self.settings, given, dry_run) as masks:
+            if not self.settings.remote:
+                from afterlog.service.store_redaction import redact_store
 
-            redact_database(url, masks, result)
+                result = redact_store(self.path, masks, dry_run)
+            if url:
+                from afterlog.service.database_redaction import redact_database
+
+                redact_database(url, masks, result)
         return result
 
     def _delete_here(self, run: str, url: str | None, dry_run: bool) -> Removal:

@@ -68,7 +68,7 @@ def _persist(sender: "Sender", store: Path, patience: float, on_wait: OnWait | N
     import random
 
     from afterlog.model.sending import AwayError, Pushed
-    from afterlog.store.mask import masker_for
+    from afterlog.store.masking.masker import masker_for
     from afterlog.store.pushed import note
 
     pushed, wait, deadline = Pushed(to=sender.location), _FIRST_WAIT, None

@@ -1,83 +1,38 @@
-"""`redact` on a store's files: which masks apply to each run, and each pair's new lines."""
+"""`redact` on a store's files: which pairs change, and their new lines."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from afterlog.config.files import FILE_NAME
-from afterlog.config.settings import STORE_NAME, Privacy, Settings, project_scope
 from afterlog.ingest import progress
 from afterlog.ingest.hooks.scratch import Scratch
-from afterlog.ingest.projects import is_local, project_files, with_files
 from afterlog.ingest.redaction import NewContent, Redactor
 from afterlog.model.records import StoredRecord
 from afterlog.model.scopes import join_key
 from afterlog.model.times import from_datetime
 from afterlog.service import removing
+from afterlog.service.masks import Masks
 from afterlog.service.removals import Kept, Redaction
 from afterlog.service.removing import Plan
 from afterlog.store import paths, removal, rewrite, seals, state, survey
 from afterlog.store.content_file import is_json
 from afterlog.store.lines import Line
-from afterlog.store.redacted import RedactedTexts
-from afterlog.store.removed import removed_from
 from afterlog.store.rewrite import Contents, Edit
 from afterlog.store.survey import Pair
 
 
-class Masks:
-    """Today's masks for each run: those of its own project where that is known.
-
-    Any other run gets those of the working folder, but for `content = false`: one project's choice
-    must not empty another's runs. Raises ConfigError if a project's settings cannot be read.
-    """
-
-    def __init__(self, settings: Settings, secrets: Sequence[str]) -> None:
-        self._settings, self._secrets = settings, secrets
-        known = removed_from(settings.store).texts
-        self.new_entries = known.entries_for(secrets)
-        self._texts = RedactedTexts([*known.entries, *self.new_entries])
-        self._folders: dict[str, str] = {}
-        self._projects = {settings.scope: str(settings.cwd)}
-        self._project_scope = cache(lambda folder: project_scope(Path(folder)))
-        self._privacy = cache(self._privacy_in)
-        self._shared = cache(self._redactor)
-
-    def note(self, record: StoredRecord) -> None:
-        """Sessions and commands say which folder they began in."""
-        folder = record.data.get("cwd") if record.data and record.scope is not None else None
-        if record.run and type(folder) is str and is_local(folder):
-            self._folders.setdefault(record.run, folder)
-            self._projects.setdefault(self._project_scope(folder), folder)
-
-    def redactor(self, run: str | None, scope: str, *, shared: bool = True) -> Redactor:
-        """One that is not `shared` will not forget its run's secrets to make room for others."""
-        privacy = self._privacy(self._folders.get(run or "") or self._projects.get(scope))
-        return self._shared(privacy) if shared else self._redactor(privacy)
-
-    def _redactor(self, privacy: Privacy) -> Redactor:
-        return Redactor(privacy, self._texts, self._secrets)
-
-    def _privacy_in(self, folder: str | None) -> Privacy:
-        settings = self._settings
-        if (own := project_files(folder)) is not None:
-            return with_files(settings, own).privacy()
-        if (
-            settings.store.name == STORE_NAME
-            and settings.store.parent / FILE_NAME in settings.files
-        ):
-            return settings.privacy()  # a project's own store
-        everywhere = with_files(settings, project_files("/") or ())
-        return replace(settings.privacy(), content=everywhere.privacy().content)
+def redact_store(store: Path, masks: Masks, dry_run: bool) -> Redaction:
+    if masks.new_entries and not dry_run:
+        paths.create(store)
+    with removing.exclusive(store, dry_run=dry_run), removing.room_needed("redact"):
+        return _redact(store, masks, dry_run)
 
 
-def redact_store(settings: Settings, masks: Masks, dry_run: bool) -> Redaction:
-    """Hold the import lock, unless it is a dry run."""
-    store = settings.store
+def _redact(store: Path, masks: Masks, dry_run: bool) -> Redaction:
     job = _Job(removing.all_pairs(store), masks)
     result = Redaction(dry_run)
     if not dry_run:
@@ -93,9 +48,8 @@ def redact_store(settings: Settings, masks: Masks, dry_run: bool) -> Redaction:
     if dry_run:
         changes = removing.preview(editors)
     else:
-        together = [pair.path for pair in changed if job.shares_a_run(pair)]
         try:
-            changes = removal.replace(store, editors, {"by": "redact"}, together)
+            changes = removal.replace(store, editors, {"by": "redact"})
             _rename_folders(store, folders)
         finally:
             removing.drop_index(store)
@@ -120,9 +74,8 @@ class _Job:
         self.scopes: dict[str, str] = {}
         counts = Counter(run for pair in pairs for run in pair.runs if run)
         self._spread = {run for run, count in counts.items() if count > 1}
-        self._own: dict[str, Redactor] = {}
         self._changed: set[str | None] = set()
-        self._damaged: set[str] = set()
+        self._to_edit: set[str] = set()
         self._long_scopes: dict[str, str] = {}
         for pair in pairs:
             for record in survey.records(pair.path):
@@ -132,15 +85,12 @@ class _Job:
 
     def needs_change(self, pair: Pair) -> bool:
         """A secret that was recognised in one pair may be mentioned in another."""
-        if pair.name in self._damaged:
+        if pair.name in self._to_edit:
             return True
         if self._changed.isdisjoint(self._spread.intersection(pair.runs)):
             return False
         with rewrite.opened(pair.path) as contents:
             return self._would_change(pair, contents, only=self._spread)
-
-    def shares_a_run(self, pair: Pair) -> bool:
-        return not self._spread.isdisjoint(pair.runs)
 
     def edit(self, pair: Pair, contents: Contents) -> Edit:
         edit, content, resolve = Edit(), NewContent(), contents.resolver()
@@ -148,9 +98,7 @@ class _Job:
             redactor = self._redactor(run, pair)
             # Records that came since the first look may hold the first secret of their run.
             fresh = from_datetime(max(record.ts for _, record in records)) > pair.runs.get(run, -1)
-            if (run in self._changed or fresh) and (
-                run in self._spread or redactor.learn(records, resolve)
-            ):
+            if (run in self._changed or fresh) and redactor.learn(records, resolve):
                 new = redactor.run(records, resolve, content, self.rules)
                 edit.records.update({indexes[at]: text for at, text in new.items()})
         edit.unreadable = self._unreadable(pair, contents)
@@ -183,7 +131,7 @@ class _Job:
         with rewrite.opened(pair.path) as contents:
             changes = self._would_change(pair, contents)
             if changes or self._unreadable(pair, contents) or rewrite.leftovers(contents):
-                self._damaged.add(pair.name)
+                self._to_edit.add(pair.name)
 
     def _would_change(self, pair: Pair, contents: Contents, only: set[str] | None = None) -> bool:
         resolve = contents.resolver()
@@ -211,11 +159,7 @@ class _Job:
         return changes
 
     def _redactor(self, run: str | None, pair: Pair) -> Redactor:
-        if run is None or run not in self._spread:
-            return self.masks.redactor(run, pair.scope)
-        if run not in self._own:
-            self._own[run] = self.masks.redactor(run, pair.scope, shared=False)
-        return self._own[run]
+        return self.masks.redactor(run, pair.scope)
 
 
 def _by_run(contents: Contents) -> Iterator[tuple[str | None, list[int], list[Line]]]:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from afterlog.model.records import Record
 from afterlog.model.values import Binary
-from afterlog.store.triggers import finder
+from afterlog.store.keywords import Keywords
 
 RULE = "redacted"
 MARKER = f"[masked: {RULE}]"
@@ -47,7 +47,7 @@ class RedactedTexts:
         for entry in entries:
             self._by_hint.setdefault(entry.hint.encode(), []).append(entry)
         self._groups = list(self._by_hint.values())
-        self._find = finder(list(self._by_hint)) if entries else None
+        self._hints = Keywords(list(self._by_hint)) if entries else None
 
     def __bool__(self) -> bool:
         return bool(self.entries)
@@ -93,14 +93,14 @@ class RedactedTexts:
         return value
 
     def _mask_bytes(self, data: bytes) -> bytes:
-        if not self._find:
+        if not self._hints:
             return data
         found = []
         for base in range(0, len(data), _WINDOW):
             hints = data[base : base + _WINDOW + _HINT_BYTES].translate(_HINTS)
-            for group, offset, _ in self._find(hints, True):
-                start = base + offset
+            for hint_end, group in self._hints.find(hints):
                 for entry in self._groups[group]:
+                    start = base + hint_end - len(entry.hint)
                     end = start + entry.length
                     if entry.matches(data[start:end]) and not _in_marker(data, start, end):
                         found.append((start, end))

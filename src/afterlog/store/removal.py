@@ -10,7 +10,7 @@ A pair is replaced in three steps, and a kill between any two loses and doubles 
 import os
 import shutil
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
@@ -24,34 +24,21 @@ from afterlog.store.segment import AppendFile
 _WRITERS_NOTICE_WITHIN = 0.2
 
 
-def replace(
-    store: Path,
-    editors: Mapping[Path, Editor],
-    note: Mapping[str, str],
-    together: Collection[Path] = (),
-) -> Changes:
-    """Replace each pair with its edited copy, which ends with an event that holds `note`.
+def replace(store: Path, editors: Mapping[Path, Editor], note: Mapping[str, str]) -> Changes:
+    """Replace each pair with its edited copy. `note` is for the event that says so.
 
     Each takes its place before the next is written, so that only one needs room on the disk.
-    Those that are `together` wait for each other.
     """
-    changes, waiting = Changes(), []
-    retired = retire(editors)
-    try:
-        for events, editor in editors.items():
-            change = rewrite.stage(retired[events], editor, note)
-            if not change.files:
-                continue
-            change.files = [f"{events.parent.name}/{events.name}"]
-            changes.add(change)
-            if events in together:
-                waiting.append(retired[events])
-            else:
-                _commit(store, [retired[events]])
-        _commit(store, waiting)
-    finally:
-        for events in retired.values():
-            for file in paths.staged(events):
+    changes = Changes()
+    for events, retired in retire(editors).items():
+        try:
+            change = rewrite.stage(retired, editors[events], note)
+            if change.files:
+                _commit(store, retired)
+                change.files = [f"{events.parent.name}/{events.name}"]
+                changes.add(change)
+        finally:
+            for file in paths.staged(retired):
                 file.unlink(missing_ok=True)
     return changes
 
@@ -122,18 +109,13 @@ def recover(store: Path) -> None:
             AppendFile(content.with_suffix(paths.EVENTS_SUFFIX))
 
 
-def _commit(store: Path, retired: list[Path]) -> None:
-    if not retired:
-        return
+def _commit(store: Path, retired: Path) -> None:
+    (events, content), new = paths.staged(retired), paths.replacement(retired)
     with _no_indexing(store):
-        for old in retired:
-            events, content = paths.staged(old)
-            content.rename(paths.content_path(paths.replacement(old)))
-            events.rename(paths.replacement(old))
-        for folder in {old.parent for old in retired}:
-            _sync(folder)  # a power cut must not keep the deletion and lose the renaming
-        for old in retired:
-            _unlink(old)
+        content.rename(paths.content_path(new))
+        events.rename(new)
+        _sync(new.parent)  # a power cut must not keep the deletion and lose the renaming
+        _unlink(retired)
 
 
 def _find_content(events: Path, lone: Iterable[Path]) -> None:
