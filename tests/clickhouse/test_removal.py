@@ -126,3 +126,28 @@ def test_a_run_that_began_after_the_last_push_is_not_said_to_be_pushed(store, st
         os.utime(note, (time.time() - 60,) * 2)
     afterlog.span("later").end()
     assert store.delete("latest").pushed == []
+
+
+def test_the_embedded_engine_keeps_no_old_part(store, store_path, url, database):
+    write(store_path, agent_run(1, 2), agent_run(2, 2))
+    store.push(url)
+    store.delete("1aaa", database=url)
+    query = f"SELECT name FROM system.parts WHERE database = '{database}' AND NOT active"
+    assert Engine(url).column(query) == []
+
+
+def test_a_pair_that_is_replaced_during_a_push_costs_its_successor_nothing(
+    store, store_path, server, database, team
+):
+    def replace_the_pair(query):
+        if "INTO record_rows" in query:
+            server.before = lambda query: None
+            with afterlog.Store(store_path) as other:
+                other.redact([SECRET])
+            write(store_path, agent_run(2, 9))
+
+    write(store_path, span(1, SECRET, 0, 1))
+    server.before = replace_the_pair
+    store.push(server.url(database))
+    store.push(server.url(database))
+    assert answers.of_run(team, "2aaa") == answers.of_run(store, "2aaa")

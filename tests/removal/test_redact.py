@@ -11,6 +11,7 @@ from support import ROOT, python, record, run_id, span, stored_lines, write
 
 import afterlog
 from afterlog.model.records import Artifact, Finding
+from afterlog.store.masking.masker import Masker
 
 KEY = "ghp_" + "Zx9Qw8Er7Ty6Ui5Op4As3Df2Gh1JkLmNbVcX"
 
@@ -188,4 +189,17 @@ def test_markers_of_any_rule_stay_as_they_are(store, store_path):
     texts = [form.format(one) for one in markers for form in ("TOKEN={}", '"password": "{}"')]
     data = {"texts": texts, **dict.fromkeys(markers, "plain words"), "api_key": markers[0]}
     write_unmasked(store_path, span(1, "step", 0, 1, data=data))
-    assert store.redact(["masked", "TOKEN]"]).records == 0
+    assert store.redact().records == store.redact(["redacted", "github"]).records == 0
+
+
+def test_the_work_on_a_chat_is_in_step_with_its_stored_bytes(store, store_path, monkeypatch):
+    chat = [{"role": "user", "content": f"{n} {FILLER[:900]}"} for n in range(120)]
+    chat[-2]["content"] = KEY
+    calls = (span(n, "chat", n, n, data={"input": chat[:n]}) for n in range(3, 121))
+    write_unmasked(store_path, *calls)
+    stored, masked, text = sum(map(len, snapshot(store_path).values())), [], Masker.text
+    monkeypatch.setattr(
+        Masker, "text", lambda self, one: masked.append(len(one)) or text(self, one)
+    )
+    assert store.redact().records == 2
+    assert stored / 2 < sum(masked) < 8 * stored and holders(KEY) == []

@@ -1,5 +1,6 @@
 """What an import brings back, and what it does not."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -21,6 +22,7 @@ from removal.leaks import FILLER, SECRET, holders, snapshot, whole_runs
 from support import span, write
 
 import afterlog
+from afterlog.model.times import now, spell
 
 
 def in_home(name="session"):
@@ -174,3 +176,16 @@ def test_again_keeps_what_the_source_has_lost_and_restores_lost_content(store, s
     next(store_path.glob("traces/*/*.content")).unlink()
     store.import_files(save("session.jsonl", first), again=True)
     assert whole_runs(store) == before
+
+
+def test_a_prompt_that_a_hook_recorded_does_not_come_back_from_the_transcript(cli, store):
+    path = Path("session.jsonl").absolute()
+    payload = {"session_id": "s1", "transcript_path": str(path), "cwd": str(path.parent)}
+    prompt = payload | {"hook_event_name": "UserPromptSubmit", "prompt": SECRET}
+    cli("hook", input=json.dumps(prompt))
+    session = Claude("s1")
+    session.user(0, SECRET, timestamp=spell(now())).save(path)
+    store.delete("latest")
+    session.reply(1, "m1", "The reply", timestamp=spell(now())).save(path)
+    store.import_files(path)
+    assert holders(SECRET) == [] and store.search("The reply")

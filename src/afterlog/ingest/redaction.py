@@ -2,24 +2,28 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from afterlog.config.settings import Privacy
 from afterlog.ingest.native import whole
 from afterlog.model.records import Record
-from afterlog.model.values import NOT_STORED
+from afterlog.model.values import NOT_STORED, REF, is_ref
 from afterlog.store import lines
-from afterlog.store.content import Resolver, Spill, content_in
+from afterlog.store.content import ContentLine, Resolver, Spill, content_in
 from afterlog.store.lines import Line
 from afterlog.store.masking.masker import Masker
 from afterlog.store.masking.run_secrets import SecretsByRun
 from afterlog.store.prepare import prepare, without_content
 from afterlog.store.redacted import RULE, RedactedTexts
 
+Fetch = Callable[[str], bytes | None]
 Resolve = Callable[[Any], Any]
+_List = tuple[tuple[str, ...], str]
 
 _MARKER = re.compile(rb"\[masked: ([^\]\\]{1,200})\]|" + re.escape(NOT_STORED.encode()))
 _CUT_FIELDS = ("type", "kind", "call", "name", "summary", "source", "scope", "error")
@@ -49,16 +53,39 @@ class Redactor:
         for secret in secrets:
             self._masker.learn(RULE, secret)
 
-    def learn(self, records: Iterable[Line], resolve: Resolve) -> bool:
-        """Look at some of a run's records, and say whether any of them would change."""
+    def learn(self, records: Iterable[Line], fetch: Fetch) -> bool:
+        """Look at some of one run's records, and say whether any of them would change."""
         self._masker.runs.checked.clear()
-        changed = [self.record(line, resolve, NewContent(), Counter()) for line in records]
-        return any(changed)
+        chats, resolve, changed = _Chats(fetch), Resolver(fetch).resolve, False
+        for line in records:
+            shortened, lists = chats.shorten(line)
+            changed |= bool(self._new_line(shortened, resolve, NewContent(), Counter()))
+            chats.checked |= lists
+        return changed
 
-    def record(
+    def redact(
+        self, records: Iterable[Line], fetch: Fetch, content: NewContent, rules: Counter[str]
+    ) -> dict[int, bytes]:
+        """The new lines of those records that need one, by index. `rules` counts new markers."""
+        chats, resolve, new = _Chats(fetch), Resolver(fetch).resolve, {}
+        for index, line in enumerate(records):
+            shortened, lists = chats.shorten(line)
+            is_clean = shortened is not line and not self._new_line(
+                shortened, resolve, NewContent(), Counter()
+            )
+            if not is_clean and (text := self._new_line(line, resolve, content, rules)):
+                new[index] = text
+            else:
+                chats.checked |= lists
+        return new
+
+    def value(self, value: Any) -> Any:
+        """A masked copy of a plain value, such as a name."""
+        return self._masker.value(self._texts.mask(value))
+
+    def _new_line(
         self, line: Line, resolve: Resolve, content: NewContent, rules: Counter[str]
     ) -> bytes | None:
-        """The record's new line, or None if it needs none. `rules` counts the new markers."""
         before = _uncut(whole(line, resolve))
         record = self._texts.mask_record(before) if self._texts else before
         record = record if self._keeps_content else without_content(record)
@@ -77,16 +104,40 @@ class Redactor:
         rules.update(_markers(after) - _markers(before))
         return text
 
-    def value(self, value: Any) -> Any:
-        """A masked copy of a plain value, such as a name."""
-        return self._masker.value(self._texts.mask(value))
 
-    def run(
-        self, records: Sequence[Line], resolve: Resolve, content: NewContent, rules: Counter[str]
-    ) -> dict[int, bytes]:
-        """The new lines for some of one run's records, by their index."""
-        new = (self.record(line, resolve, content, rules) for line in records)
-        return {index: text for index, text in enumerate(new) if text}
+class _Chats:
+    """Each call of a chat repeats the messages before it. These need to be looked at only once.
+
+    checked: The lists that need no further look, each as the path of its field and its hash.
+    """
+
+    def __init__(self, fetch: Fetch) -> None:
+        self._fetch = fetch
+        self.checked: set[_List] = set()
+
+    def shorten(self, line: Line) -> tuple[Line, set[_List]]:
+        """The record with only the new messages of each chat, and the lists that it cites."""
+        lists: set[_List] = set()
+        data = self._shorten(line[1].data, (), lists)
+        if data == line[1].data:
+            return line, lists
+        record = replace(line[1], data=data)
+        return (msgspec.json.encode(record), record), lists
+
+    def _shorten(self, value: Any, path: tuple[str, ...], lists: set[_List]) -> Any:
+        if type(value) is not dict:
+            return value
+        if not is_ref(value):
+            return {key: self._shorten(item, (*path, key), lists) for key, item in value.items()}
+        if value[REF] != "json" or not (text := self._fetch(f"json:{value['sha256']}")):
+            return value
+        lists.add((path, str(value["sha256"])))
+        with suppress(ValueError, TypeError):
+            stored = msgspec.json.decode(text, type=ContentLine)
+            # In a list of words, one may say what the next is.
+            if (path, stored.prefix) in self.checked and all(type(v) is dict for v in stored.value):
+                return stored.value
+        return value
 
 
 def _uncut(record: Record) -> Record:

@@ -13,7 +13,6 @@ from afterlog.model.values import REF
 from afterlog.service.masks import Masks
 from afterlog.service.removals import DatabaseChange, Redaction
 from afterlog.store import paths
-from afterlog.store.content import Resolver
 from afterlog.store.content_file import cited_by
 
 
@@ -51,9 +50,9 @@ class _Job:
             self._masks.note(record)
         redactor = self._masks.redactor(run.run, run.scope)
         self._fetcher.expect(run.lines)
-        resolve, fresh, new = Resolver(self._fetcher.get).resolve, NewContent(), {}
-        if redactor.learn(run.lines, resolve):
-            for index, text in redactor.run(run.lines, resolve, fresh, self.rules).items():
+        fetch, fresh, new = self._fetcher.get, NewContent(), {}
+        if redactor.learn(run.lines, fetch):
+            for index, text in redactor.redact(run.lines, fetch, fresh, self.rules).items():
                 new[run.lines[index][0]] = text
                 self._old_content |= cited_by(run.lines[index][1])
         self.records += len(new)
@@ -74,6 +73,7 @@ class _Job:
         remover.drop_content(
             self._old_content | {k for k, line in remover.uncited() if self._is_secret(line)}
         )
+        remover.purge()
 
     def _is_secret(self, line: bytes) -> bool:
         """For content that no record cites. The rest may be from a push that is under way."""

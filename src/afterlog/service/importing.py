@@ -33,7 +33,7 @@ class Importing(Reading):
         again: Read them from the start, restore what was deleted or lost, and take in any edits.
         """
         result = self._importer(scope).run(paths, on_progress, again=again)
-        if again and result.runs:
+        if again:
             self.index.refresh()  # which forgets the text that was replaced
         return result
 

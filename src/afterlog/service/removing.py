@@ -231,6 +231,7 @@ def _entries(store: Path, plan: Plan, runs: Collection[str]) -> list[Pruned]:
         future: dict[str | None, int] = {}
         for pair in pairs:
             future.update({run: min(at, future.get(run, at)) for run, at in pair.future.items()})
+        hooked = {run for pair in pairs for run in pair.hooked}
         for run, until in last_records(pairs).items():
             if run not in ids:
                 continue
@@ -238,6 +239,8 @@ def _entries(store: Path, plan: Plan, runs: Collection[str]) -> list[Pruned]:
             if old and not old.erased and old.until_us >= until:
                 entries.append(old)
                 continue
+            if run in hooked and plan.by != "prune":
+                until = max(until, present)  # a hook has a prompt before the transcript does
             gap = (present, future[run]) if run in future else None
             # What was deleted on purpose stays so when the rest of its run is pruned.
             by = old.by if old and old.until_us and plan.by == "prune" else plan.by

@@ -39,7 +39,9 @@ def _redact(store: Path, masks: Masks, dry_run: bool) -> Redaction:
         removing.drop_index(store)
         state.append(store, masks.new_entries)  # from now on, no import stores these texts
         if state.unerased(store):
-            removing.remove(store, Plan("redact", job.pairs, ()), dry_run)
+            result.leftovers = removing.remove(
+                store, Plan("redact", job.pairs, ()), dry_run
+            ).records
             job = _Job(removing.all_pairs(store), masks)
     changed = [pair for pair in job.pairs if job.needs_change(pair)]
     result.kept = [Kept(job.name(pair), removing.LINKED) for pair in changed if pair.linked]
@@ -59,7 +61,7 @@ def _redact(store: Path, masks: Masks, dry_run: bool) -> Redaction:
         result.rewritten.append(f"{folders.get(folder, folder)}/{file}")
     result.runs, result.records = len(changes.runs), changes.records
     result.rules, result.renamed = dict(job.rules.most_common()), sorted(set(folders.values()))
-    result.leftovers, result.resealed = changes.leftovers, changes.sealed
+    result.leftovers, result.resealed = result.leftovers + changes.leftovers, changes.sealed
     result.pushed = removing.pushed_to(store, {run: job.began.get(run, 0) for run in changes.runs})
     return result
 
@@ -93,13 +95,13 @@ class _Job:
             return self._would_change(pair, contents, only=self._spread)
 
     def edit(self, pair: Pair, contents: Contents) -> Edit:
-        edit, content, resolve = Edit(), NewContent(), contents.resolver()
+        edit, content, fetch = Edit(), NewContent(), contents.content.fetch
         for run, indexes, records in _by_run(contents):
             redactor = self._redactor(run, pair)
             # Records that came since the first look may hold the first secret of their run.
             fresh = from_datetime(max(record.ts for _, record in records)) > pair.runs.get(run, -1)
-            if (run in self._changed or fresh) and redactor.learn(records, resolve):
-                new = redactor.run(records, resolve, content, self.rules)
+            if (run in self._changed or fresh) and redactor.learn(records, fetch):
+                new = redactor.redact(records, fetch, content, self.rules)
                 edit.records.update({indexes[at]: text for at, text in new.items()})
         edit.unreadable = self._unreadable(pair, contents)
         edit.content = content.lines
@@ -134,11 +136,11 @@ class _Job:
                 self._to_edit.add(pair.name)
 
     def _would_change(self, pair: Pair, contents: Contents, only: set[str] | None = None) -> bool:
-        resolve = contents.resolver()
+        fetch = contents.content.fetch
         changed = {
             run
             for run, _, records in _by_run(contents)
-            if (only is None or run in only) and self._redactor(run, pair).learn(records, resolve)
+            if (only is None or run in only) and self._redactor(run, pair).learn(records, fetch)
         }
         self._changed |= changed
         return bool(changed)

@@ -1,6 +1,8 @@
 """Keeping a store small, and sealed. These work on the files, so on this machine only."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +16,7 @@ from afterlog.model.units import plural
 from afterlog.service.reading import Reading
 from afterlog.service.removals import Kept, Removal
 from afterlog.store import paths
+from afterlog.store.lock import locked
 
 if TYPE_CHECKING:
     from afterlog.service.removing import Plan
@@ -65,11 +68,9 @@ class Upkeep(Reading):
 
         `digest` is one that an earlier sealing returned, and that must still be there.
         """
-        from afterlog.service.removing import exclusive
         from afterlog.store import seals
 
-        store = self.path if file is None else self.settings.store
-        with exclusive(store, dry_run=not os.access(store, os.W_OK)):
+        with _standing_still(self.path if file is None else self.settings.store):
             files = self._events_files(file)
             verdicts = [seals.verify(path) for path in files]
             result = Verification(verdicts)
@@ -142,6 +143,19 @@ class Upkeep(Reading):
         if not path.is_file():
             raise AfterlogError(f"{path} is not a file. Name a .ndjson file under traces/.")
         return [path]
+
+
+@contextmanager
+def _standing_still(store: Path) -> Iterator[None]:
+    """Wait for any removal, in the middle of which a pair would look broken."""
+    from afterlog.store.removal import rejoin
+
+    if not os.access(store / paths.TRACES, os.W_OK):
+        yield
+        return
+    with locked(store, "import"):
+        rejoin(store)
+        yield
 
 
 def _is_folder_of(scope: str, folder: str) -> bool:

@@ -87,26 +87,45 @@ def remove_if_empty(folder: Path) -> None:
 
 def recover(store: Path) -> None:
     """Finish or undo the step in which an earlier removal was killed. Then every pair is whole."""
-    for name, _ in list(paths.segments(store, paths.STAGED_SUFFIX)):
-        (store / paths.TRACES / name).unlink()
     (store / f"{paths.STATE}.new").unlink(missing_ok=True)
-    pairs = set(paths.pairs(store))
-    for events in filter(_mark, pairs):
+    for staged in filter(_mark, _own_files(store, paths.STAGED_SUFFIX)):
+        staged.unlink()
+    for events in filter(_mark, _own_files(store, paths.EVENTS_SUFFIX)):
         if events.stem.endswith(paths.REPLACEMENT):
             _unlink(events.with_stem(events.stem.removesuffix(paths.REPLACEMENT)))
-    lone = {
-        store / paths.TRACES / name: stat.st_size
-        for name, stat in paths.segments(store, paths.CONTENT_SUFFIX)
-        if (store / paths.TRACES / name).with_suffix(paths.EVENTS_SUFFIX) not in pairs
-    }
-    for events in filter(_mark, pairs):
-        if not paths.content_path(events).exists():
-            _find_content(events, lone)
-    for content, size in lone.items():
+    rejoin(store)
+    for content in _lone_content(store):
         if _mark(content):
-            content.unlink(missing_ok=True)
-        elif size and content.exists():  # as a pair, it is checked like any other
+            content.unlink()
+        elif content.stat().st_size:  # as a pair, it is checked like any other
             AppendFile(content.with_suffix(paths.EVENTS_SUFFIX))
+
+
+def rejoin(store: Path) -> None:
+    """Bring its content to each pair of which only the events file was renamed or moved."""
+    for events in filter(_mark, _own_files(store, paths.EVENTS_SUFFIX)):
+        content, original = paths.content_path(events), paths.content_path(_origin(events))
+        if content.exists():
+            continue
+        lone = list(filter(_mark, _lone_content(store)))
+        left = [file for file in lone if _mark(file) == _mark(events)]
+        left += [file for file in lone if _origin(file) == original]
+        if left:
+            left[0].rename(content)
+        elif original.exists():  # writers may have gone on with it
+            shutil.copy(original, staged := paths.staged(events)[1])
+            staged.rename(content)
+
+
+def _own_files(store: Path, suffix: str) -> list[Path]:
+    folders = set(paths.scope_folders(store))
+    files = (store / paths.TRACES / name for name, _ in paths.segments(store, suffix))
+    return [file for file in files if file.parent.name in folders]
+
+
+def _lone_content(store: Path) -> list[Path]:
+    files = _own_files(store, paths.CONTENT_SUFFIX)
+    return [file for file in files if not file.with_suffix(paths.EVENTS_SUFFIX).exists()]
 
 
 def _commit(store: Path, retired: Path) -> None:
@@ -116,19 +135,6 @@ def _commit(store: Path, retired: Path) -> None:
         events.rename(new)
         _sync(new.parent)  # a power cut must not keep the deletion and lose the renaming
         _unlink(retired)
-
-
-def _find_content(events: Path, lone: Iterable[Path]) -> None:
-    """For a pair of which only the events file was renamed or moved."""
-    content, original = paths.content_path(events), paths.content_path(_origin(events))
-    left = [file for file in lone if _mark(file) == _mark(events) and file.exists()]
-    left += [file for file in lone if _mark(file) and _origin(file) == original and file.exists()]
-    if left:
-        left[0].rename(content)
-    elif original.exists():  # writers may have gone on with it
-        staged = paths.staged(events)[1]
-        shutil.copy(original, staged)
-        staged.rename(content)
 
 
 def _copy_stray_content(retired: Path, successor: Path) -> None:

@@ -6,7 +6,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import msgspec
 from msgspec import Struct, field
@@ -15,7 +15,6 @@ from afterlog.model.ids import new_span_id
 from afterlog.model.records import VERSION, Record
 from afterlog.model.times import now, spell
 from afterlog.store import lines, paths, seals
-from afterlog.store.content import Resolver
 from afterlog.store.content_file import ContentFile, cited_by, is_json, keys_in
 from afterlog.store.lines import Line
 
@@ -48,9 +47,6 @@ class Contents:
                     self.records.append(line)
                     self.offsets.append(offset)
             offset += len(text)
-
-    def resolver(self) -> Callable[[Any], Any]:
-        return Resolver(self.content.fetch).resolve
 
 
 class Edit(Struct):

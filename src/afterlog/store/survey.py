@@ -17,6 +17,7 @@ class Pair(Struct):
 
     began: The time of each run's first record here.
     future: For a run that has records dated after now, the time of the first.
+    hooked: The runs that have a record from a hook.
     linked: Whether it is reached by a symbolic link, and so is not the store's to change.
     """
 
@@ -28,6 +29,7 @@ class Pair(Struct):
     runs: dict[str | None, int] = {}
     began: dict[str, int] = {}
     future: dict[str | None, int] = {}
+    hooked: set[str | None] = set()
     types: Counter[str] = field(default_factory=Counter)
     skipped: int = 0
     dropped: int = 0
@@ -70,6 +72,8 @@ def _read(pair: Pair, hidden: Mapping[str, int]) -> None:
                     pair.runs[record.run] = when
                 if record.run:
                     pair.began.setdefault(record.run, when)
+                if record.origin == "hook":
+                    pair.hooked.add(record.run)
                 if present < when <= pair.future.get(record.run, when):
                     pair.future[record.run] = when
                 if when > hidden.get(record.run or "", -1):

@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from afterlog.config.addresses import Address
 from afterlog.index.blocks import is_event
-from afterlog.index.clickhouse import content, held, summaries
+from afterlog.index.clickhouse import content, held, schema, summaries
 from afterlog.index.clickhouse.conditions import Bound
 from afterlog.index.clickhouse.engine import SCHEMES, Engine, Row, encode_rows
 from afterlog.index.clickhouse.held import Held
@@ -57,7 +57,22 @@ class Remover:
             self._delete_in("record_rows", "run", [run])
             self._delete_in("span_rows", "run", [run])
             self._delete_in("run_rows", "id", [run])
+            self.purge()
         return sum(one.count() for one in loaded)
+
+    def purge(self) -> None:
+        """Have the embedded engine delete the files of the parts that were rewritten.
+
+        A server does that by itself after eight minutes, but the embedded one seldom runs so long.
+        """
+        if not self.engine.embedded:
+            return
+        with self.engine.client() as client:
+            for table in schema.TABLES:
+                client.command(f"ALTER TABLE {table} MODIFY SETTING old_parts_lifetime = 0")
+                # It has no such partition, but dropping one also deletes the old parts at once.
+                client.command(f"ALTER TABLE {table} DROP PARTITION ID 'none'")
+                client.command(f"ALTER TABLE {table} RESET SETTING old_parts_lifetime")
 
     def runs(self) -> Iterator[list[Held]]:
         """Every run, some at a time. Records outside any run are in one with an empty id."""

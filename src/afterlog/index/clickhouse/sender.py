@@ -4,7 +4,7 @@ How far each file was sent is kept in the engine, and is written last. A push th
 point sends some lines again, and a database that was dropped is filled again.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -66,6 +66,7 @@ class ClickHouseSender:
 
     def _send_files(self, sizes: Mapping[str, int]) -> Iterator[Pushed]:
         store, bind = self._store, Bound()
+        delivery = _Delivery(self._engine, store, self._name, sizes)
         query = (
             f"SELECT path, done, ending FROM progress_rows FINAL WHERE store = {bind(self._name)}"
         )
@@ -74,7 +75,6 @@ class ClickHouseSender:
             for path, done, ended in self._engine.rows(query, bind)
             if done <= sizes.get(path, 0) and ending(store, path, done) == ended
         }
-        delivery = _Delivery(self._engine, store, self._name)
         with ThreadPoolExecutor(1) as thread:  # the engine takes one batch while the next is read
             taking = None
             for batch in batches(store, sent, sizes):
@@ -89,8 +89,9 @@ class ClickHouseSender:
 class _Delivery:
     """A run that is whole in one batch comes summed up. Any other is read back from the engine."""
 
-    def __init__(self, engine: Engine, store: Path, name: str) -> None:
+    def __init__(self, engine: Engine, store: Path, name: str, files: Iterable[str]) -> None:
         self._engine, self._store, self._name = engine, store, name
+        self._inodes = {path: _inode(store, path) for path in files}
         self._progress: dict[str, int] = {}
         self._split: dict[str, int] = {}
         self._sent: dict[str, set[int]] = {}
@@ -132,10 +133,19 @@ class _Delivery:
             (self._name, path, done, ending(self._store, path, done))
             for path, done in self._progress.items()
         ]
+        # A pair that was renamed meanwhile may have left its name to a new one.
+        rows = [row for row in rows if _inode(self._store, row[1]) == self._inodes[row[1]]]
         engine.insert("progress_rows", encode_rows(rows))
         self._progress, self._split, self._sent = {}, {}, {}
         self._pushed = Pushed(to=engine.location)
         return pushed
+
+
+def _inode(store: Path, path: str) -> int | None:
+    try:
+        return (store / paths.TRACES / path).stat().st_ino
+    except FileNotFoundError:
+        return None
 
 
 def _send_calls(engine: Engine, calls: set[tuple[int, str]]) -> None:
