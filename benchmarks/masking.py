@@ -1,10 +1,22 @@
-"""Masking: how many generated keys it misses, what it masks by mistake, and how fast it is."""
+"""Masking: what it misses, what it masks by mistake, and how fast it is.
 
+    masking.py [--show] [HOME...]
+
+Each HOME holds coding agents' sessions, as a home folder does. `--show` prints each value that is
+masked there, so that it can be judged.
+
+`masking_forms.jsonl` has model-written, model-labelled lines: forms with a blank for a secret, and
+ordinary lines. It measures only for as long as no rule is changed to fit it. To mend one of its
+misses, move the line into the tests and write a new one here.
+"""
+
+import json
 import os
+import random
 import sys
-import sysconfig
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import harness
@@ -12,18 +24,20 @@ import harness
 sys.path.append(str(harness.ROOT / "tests"))
 
 from fake_keys import Planter, generated_keys
+from fake_passwords import PASSWORDS, QUOTED_PASSWORDS, TOKENS
 from places import PLACES, found_in, written
-from support import CORPUS
 
 from afterlog.config.settings import Privacy
-from afterlog.store.mask import Masker
+from afterlog.store.masking.masker import Masker
 
 KEYS_A_PLACE = 500
 KEYS_FOR_COMMANDS = 100
-LIBRARIES = ("anthropic", "openai", "httpx", "mcp", "starlette", "pydantic_ai", "langgraph", "rich")
+FILLINGS = 5
+WORDS_ONLY = ("letters only", "words with hyphens", "with spaces")
+BLANKS = {"{PW}": PASSWORDS, "{QPW}": QUOTED_PASSWORDS, "{KEY}": TOKENS}
 HOSTILE = (
     *("key=", "secret=$", "sk-", "eyJ", "://", "password: ", "token: a.b", "auth='\\\\"),
-    *("pa-", "glc_a1b2-", "q~"),
+    *("pa-", "glc_a1b2-", "Q~", "auth=(", "sshpass "),
 )
 
 
@@ -33,8 +47,8 @@ def _cpu_seconds(job, given):
     return time.process_time() - began
 
 
-def recall():
-    harness.heading(f"Recall on generated keys of {len(generated_keys(0))} kinds")
+def ways_in():
+    harness.heading(f"Keys of the {len(generated_keys(0))} known kinds, by the way they come in")
     for name, place in PLACES.items():
         with harness.sandbox() as folder:
             os.mkdir("work")
@@ -50,33 +64,61 @@ def recall():
         harness.row(name, missed, target="none")
 
 
-def false_masks(masker):
-    """Every mask counts as false, even one of a documentation's example password."""
-    harness.heading("Masks in text that has no secret")
-    standard, packages = (Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib"))
-    modules = (path.relative_to(standard) for path in standard.rglob("*.py"))
-    bodies = {
-        "Public transcripts and traces": CORPUS.rglob("*.*json*"),
-        "Python's standard library": [
-            standard / path for path in modules if not {"test", "site-packages"} & {*path.parts}
-        ],
-        "Source of API clients and frameworks": [
-            path for name in LIBRARIES for path in (packages / name).rglob("*.py")
-        ],
-    }
-    for name, files in bodies.items():
-        if not (texts := [path.read_text(errors="replace") for path in files]):
+def held_out_forms(masker):
+    """A secret counts as missed if any five characters of it in a row are left."""
+    rows = map(json.loads, Path(__file__).with_name("masking_forms.jsonl").read_text().splitlines())
+    rng, tried, right = random.Random(0), Counter(), Counter()
+    for row in rows:
+        form = row["text"]
+        if row["group"] == "ordinary":
+            tried["Ordinary lines, unchanged"] += 1
+            right["Ordinary lines, unchanged"] += masker.text(form) == form
             continue
-        began = time.process_time()
-        masked = list(map(masker.text, texts))
-        speed = sum(map(len, texts)) / 1e6 / (time.process_time() - began)
-        masks = sum(text.count("[masked: ") for text in masked)
-        lines = sum(text.count("\n") for text in texts)
-        harness.row(name, f"{masks} in {lines:,} lines, at {speed:.0f} MB/s", target="none")
-        if "--show" in sys.argv:
-            for old, new in zip(texts, masked, strict=True):
-                for line in set(old.split("\n")) - set(new.split("\n")):
-                    print("   ", line.strip()[:160])
+        blank = next(blank for blank in BLANKS if blank in form)
+        for style, make in [*BLANKS[blank].items()] * FILLINGS:
+            secret = make(rng)
+            masked = masker.text(form.replace(blank, secret))
+            pieces = (secret[at : at + 5] for at in range(len(secret) - 4))
+            found = not any(piece in masked and piece not in form for piece in pieces)
+            kind = "Passwords of words only" if style in WORDS_ONLY else "Other passwords"
+            for name in ("All secrets", "Tokens" if blank == "{KEY}" else kind, row["group"]):
+                tried[name] += 1
+                right[name] += found
+    harness.heading("Forms that the rules were not tuned on")
+    for name, count in sorted(tried.items()):
+        harness.row(name, f"{right[name] / count:.1%} of {count:,}")
+
+
+def _texts(value):
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    elif isinstance(value, str):
+        yield value
+
+
+def sessions(masker, home):
+    texts = set()
+    for file in Path(home).rglob("*.jsonl"):
+        for line in file.read_bytes().splitlines():
+            with suppress(ValueError):
+                texts.update(_texts(json.loads(line)))
+    began = time.process_time()
+    changed = [text for text in texts if masker.hides(text)]
+    size, seconds = sum(map(len, texts)) / 1e6, time.process_time() - began
+    lines = {
+        old.strip(): new.strip()
+        for text in changed
+        for old, new in zip(text.split("\n"), masker.text(text).split("\n"), strict=False)
+        if old != new and "[masked: " in new
+    }
+    harness.row(home, f"{len(lines)} distinct lines in {size:.0f} MB, at {size / seconds:.0f} MB/s")
+    if "--show" in sys.argv:
+        for old, new in lines.items():
+            start = max(0, new.index("[masked: ") - 60)
+            print("   ", ascii(old[start : start + 140]))
 
 
 def worst_case(masker):
@@ -92,6 +134,10 @@ def worst_case(masker):
 if __name__ == "__main__":
     with harness.sandbox():
         masker = Masker(Privacy())
-    false_masks(masker)
+    held_out_forms(masker)
+    if homes := [word for word in sys.argv[1:] if word != "--show"]:
+        harness.heading("Masks in real sessions")
+        for home in homes:
+            sessions(masker, home)
     worst_case(masker)
-    recall()
+    ways_in()

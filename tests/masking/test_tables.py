@@ -14,6 +14,7 @@ from afterlog.config.settings import Privacy
 from afterlog.store.masking import named, names
 from afterlog.store.masking.forms import FORMS
 from afterlog.store.masking.masker import Masker
+from afterlog.store.masking.rule import regex
 from afterlog.store.masking.scanner import RULES
 from afterlog.store.masking.values import NEVER_SECRET, Looks, could_be_secret
 
@@ -67,7 +68,7 @@ def test_a_form_finds_what_it_must_with_no_help_from_another(masker, monkeypatch
     assert masker.text(text) in (
         text.replace(secret, f"[masked: {name}]") for name in ("secret", "password")
     )
-    monkeypatch.setattr(named, "FORMS", [form])
+    monkeypatch.setattr(named, "_forms_for", lambda name: [(regex(form.link).match, form)])
     assert secret not in masker.text(text)
 
 

@@ -37,6 +37,9 @@ _LINE_START = r"(?:^|\n|\\n|\d[:\t]|\xe2\x86\x92|[#>|+:\]-])[ \t]*"
 _LAST_WORD = rf"(?=\S+(?:\s*$|{_NEXT_LINE}))"
 _ASSIGN = r"(?:(?:[:?+]|\|\||\?\?)?=>?|<-)(?!=| [A-Z_]+=\S)"
 """Any language's sign for it, but not a comparison, nor an empty variable before the next one."""
+_COLON = r":(?![:?+-]|(?<= :)')(?! +![A-Za-z]+ )(?:\*\*)?"
+"""But not `::`, a shell's `${NAME:?`, psql's `:'name'`, or YAML's `: !Ref name`."""
+_YAML_TAG = r"(?:!!str |&[a-z][\w-]* (?=\S+\s*(?:\n|$)))"
 _CELL_BORDER = r" *(?:\||\xe2\x94\x82)"
 _TYPE = (
     r"(?:\??: ?(?:&'static )?[&\w.\[\]<>|, ]{1,40}?(?= =|=[\"'])|\[\d*\]| \{ get;[^}]{0,20}\}"
@@ -47,16 +50,19 @@ _WRAPPER = (
     r"""|\w+\.String(?:Ptr)?|ptr\.To|(?i:password|crypt|md5))\((?=b?["'])|Field\(default=)"""
 )
 """A call that only wraps a string: `SecretStr(`."""
-_SETTER = r"(?i:env|get|fetch|set|put|define|add|property|header|fill|type)\w*\("
-_SETS_A_VARIABLE = (
-    r"\bENV|#define|\b(?i:set(?:env|x|(?: -\w+)+)|config(?:ure)? set(?: --\w+)*)|_param"
+_SETTER = (
+    r"(?i:env|get|fetch|set|put|define|add|property|header|fill|type|option|string|conf|param)\w*\("
 )
+_SETS_A_VARIABLE = (
+    r"\b(?:ENV|ARG)|#define|\b(?i:set(?:env|x|(?: -\w+)+)|config(?:ure)? set(?: --\w+)*)|_param"
+)
+_NETRC = r"\b(?:machine \S+|default) login \S+|\bmachine \S+\.\S+"
 _FOR_WHAT = r" (?:for|of|on) [^\n]{1,50}?"
 _NOT_A_SENTENCE = (
     r"(?!(?:flag|option|argument|parameter|value|with|when|from|instead|must|will|requires?)\b)"
 )
-_PASSWORD = r"(?i)passw|passphrase|passcode|pwd|senha"
-_DIRECTIVE = r"^(?:\w+[_-]|require|root|bind)(?:pass|password|passwd|pw)$|^masterauth$"
+_PASSWORD = r"(?i)passw|passphrase|passcode|pwd|^pw$|senha"
+_DIRECTIVE = r"^(?:[\w.]+[_.-]|require|root|bind)(?:pass|password|passwd|pw)$|^masterauth$"
 _IN_A_CALL = rf"{_CLOSE}\]?{QUOTE}?[\w .,:|=>()\[\]]{{0,60}}?[(,|] ?(?=b?[\"'])"
 """Code that leads up to the next string: `, setPassword] = useState(`."""
 
@@ -65,6 +71,9 @@ FORMS = (
     # A default for a shell's variable
     Form(r":?[-=]|:(?![?+])", WORDS, WORDS, before=r"\$\{",
         masks=("${DB_PASSWORD:-<PW>}",), keeps=("${DB_PASSWORD:?must be set}",)),
+    # ODBC
+    Form(r"=\{(?=[^\s}]+\};)", None, WORDS, called="(?i)^(?:pwd|password)$",
+        masks=("UID=me;PWD={<PW>};",), keeps=("UID={user};PWD={password};",)),
     # Shells, .env, INI, TOML, properties, connection strings, queries and source code
     Form(rf"{_CLOSE}{_TYPE}?{_SPACE}{_ASSIGN}{_SPACE}{_WRAPPER}?", WORDS, WORDS, in_code=True,
         masks=("DB_PASSWORD=<PW> ./run", 'password = "<PW>"', "Server=db; Pwd=<PW>; Encrypt=true",
@@ -77,7 +86,7 @@ FORMS = (
             'url = base + "?token=" + token + "&page=1"', "MODEL_KEY=gpt-5-mini",
             "DB_PASSWORD= DB_HOST=db1.example.com")),
     # YAML, JSON, headers, logs and Markdown
-    Form(rf"{_CLOSE}(?:\*\*)?{_SPACE}:(?![:?+-]|(?<= :)')(?:\*\*)?{_SPACE}{_WRAPPER}?",
+    Form(rf"{_CLOSE}(?:\*\*| \([\w ]{{1,20}}\))?{_SPACE}{_COLON}{_SPACE}{_YAML_TAG}?{_WRAPPER}?",
         WORDS, WORDS, in_code=True,
         masks=("POSTGRES_PASSWORD: <PW>", '{"clientSecret": "<PW>"}', r'"{\"password\":\"<PW>\"}"',
             "Authorization: Basic <24>", "**Password:** `<PW>`"),
@@ -89,6 +98,11 @@ FORMS = (
         RANDOM, RANDOM, in_code=True,
         masks=('const apiKey =\n    "<32>";', "Here is the token:\n\n<32>"),
         keeps=("password:\n  type: string", "DB_PASSWORD=\nDB_HOST=db1.example.com")),
+    Form(rf"{_CLOSE}{_SPACE}=(?: ?\(| \\)?{_NEXT_LINE}[ \t]+", WORDS, None,
+        masks=('PASSWORD = (\n    "<PW>"\n)',), keeps=("PASSWORD = (\n    read_password()\n)",)),
+    Form(rf"{QUOTE} \{{[^{{}}]{{0,300}}?\bdefault{_SPACE}= ", WORDS, None,
+        masks=('variable "db_password" {\n  default = "<PW>"\n}',),
+        keeps=('variable "db_password" {\n  type = string\n}',)),
     Form(rf": [|>]-?{_NEXT_LINE}{_SPACE}", None, WORDS,
         masks=("password: >-\n  <PW>\nuser: me",),
         keeps=("password: |\n  {{ .Values.password }}",)),
@@ -102,6 +116,8 @@ FORMS = (
         before=rf"{_SETTER}{QUOTE}[#-]*",
         masks=('os.getenv("DB_PASSWORD", "<PW>")', "define('DB_PASSWORD', '<PW>');"),
         keeps=('os.getenv("DB_PASSWORD", "")',)),
+    Form(rf"{QUOTE}(?:, with:)? ", WORDS, None, before=rf"\b(?:set|fill_in) {QUOTE}[\w:]*",
+        masks=('dotnet user-secrets set "Db:Password" "<PW>"',), keeps=('set "Password" first',)),
     Form(rf"{QUOTE}\s*,\s*(?!`)", MIXED, None,
         masks=("[(b'x-api-key', b'<32>')]",),
         keeps=('["auth", "billing"]', '["password", "email"]')),
@@ -111,7 +127,7 @@ FORMS = (
     Form(r"\(", WORDS, None,
         called=r"(?i)(?:^|\.)(?:set|with|hash|check|verify)?_?(?:password|client_?secret|api_?key)$",
         masks=('config.setPassword("<PW>")',), keeps=('vault.getSecret("stripe-live")',)),
-    Form(r"\(", RANDOM, None,
+    Form(r"[({]", RANDOM, None,
         masks=('AzureKeyCredential("<32>")',), keeps=('readToken("production")',)),
     # A name and a value that are themselves named
     Form(rf"{QUOTE}?(?:[,;]|: ?\{{)?(?:{_NEXT_LINE}{_LINE_PREFIX}|{_SPACE})"
@@ -127,18 +143,18 @@ FORMS = (
         keeps=('form-data; name="password"\r\n\r\n\r\n',)),
     # XML
     Form(r"""(?:"?(?: [\w:]+="[^"]{0,60}"){0,4}>|(?:</\w+>|">)\s*<(?:string|value)>)"""
-        r"(?:<!\[CDATA\[)?(?=\S{1,4000}?</)", None, WORDS,
+        r"\s*(?:<!\[CDATA\[)?(?=[^\s<]\S{0,4000}?\s*</)", None, WORDS,
         before=r"""<[\w:]*|(?:name|key)="|<(?:key|name)>""",
         masks=("<password><PW></password>", "<key>Password</key>\n<string><PW></string>"),
         keeps=("<password>${env.PASSWORD}</password>", '<label for="password">Choose one</label>')),
     # An option's argument
-    Form(rf"""(?:[ \t]|["'], ?)(?!["']?-){_NOT_A_SENTENCE}""", WORDS, WORDS,
+    Form(rf"""(?:[ \t]|["'], ?(?=["']))(?!["']?-){_NOT_A_SENTENCE}""", WORDS, WORDS,
         before=r"""(?:^|[\s'"`])--?""",
         masks=("deploy --password <PW> --fast", '["--token", "<32>"]', "keytool -storepass <PW>"),
         keeps=("Pass --password to authenticate.", "login --password --verbose")),
     # A statement that sets it
     Form(r"[ \t]+(?!=)", WORDS, WORDS,
-        before=rf"(?:{_SETS_A_VARIABLE}|\bmachine \S+ login \S+)\s+",
+        before=rf"(?:{_SETS_A_VARIABLE}|{_NETRC})\s+",
         masks=("ENV DB_PASSWORD <PW>", "set -gx DB_PASSWORD <PW>",
             "machine box login me password <PW>"),
         keeps=("ENV DB_PASSWORD $DB_PASSWORD", "the login and password fields")),

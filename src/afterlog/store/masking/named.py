@@ -1,7 +1,9 @@
 """Finding the value that a text gives to a secret name, in any of the forms of `forms.py`."""
 
+import re
 import string
 from collections.abc import Callable
+from functools import lru_cache
 
 from afterlog.store.masking.forms import FORMS, QUOTE, Form
 from afterlog.store.masking.names import snake_case
@@ -9,6 +11,7 @@ from afterlog.store.masking.rule import Match, match_before, regex
 from afterlog.store.masking.values import (
     NOT_TEXT,
     SECRET_WORD,
+    TECHNICAL,
     Looks,
     could_be_secret,
     is_placeholder,
@@ -22,39 +25,46 @@ _KEY_IS_GIVEN = (
     r""" ?= ?|:? is |:?\n\n|["']?: ["']?(?=\S*[g-z])(?=\S*[G-Z])[\w+/=]{24,}(?![\w.:-])"""
 )
 """`key` alone also names a cache's hash, or an entry of a map, so it needs more to go on."""
+_PLAINLY_NO_VALUE = r" (?!(?:is|to|for|of|on|or|as)\b)[a-z]{1,11}[.,]?\s(?!=)|/|\(\)"
+"""After a word that is only sometimes a secret's name. This saves trying every form on prose."""
 _CHOSEN_BY_PEOPLE = r"(?i)pass|pwd|pw$|secret|psk|senha"
 """Under these names a value can be short. A token or a key is issued, and never is."""
 
-_SCHEME = r"(?i:(?:bearer|basic|token|digest|apikey|bot|ntlm|negotiate) +)?"
+_SCHEMES = r"(?i:bearer|basic|token|digest|apikey|bot|ntlm|negotiate) +"
+_SCHEME = f"(?:{_SCHEMES})?"
 _QUOTED = (
-    rf"""(?:[bruLNE@]|\$(?='))?(?P<quote>\"\"\"|'''|{QUOTE}){_SCHEME}"""
+    rf"""(?:[bfruLNE@]|\$(?='))?(?P<quote>\"\"\"|'''|{QUOTE}){_SCHEME}"""
     r"(?P<value>(?:(?!(?P=quote))(?:\\.|.)|''(?=\w)){1,8000}?(?=(?P=quote)(?!'))|[^\s\"'`]+\Z)"
     r"|\xe2\x80[\x98\x9c](?P<curly>.{1,200}?)\xe2\x80[\x99\x9d]"
 )
 _BARE = rf"""{_SCHEME}([^\s"'`\\](?:[^\s"'`\\]|\\[^\snrt"'\\]|['"`](?=\w{{3}}))*)"""
 _ENOUGH_TO_JUDGE = 200
-_END_OF_BARE = r"[&;,][\w.%\[\] -]{1,40}=[^=]|</\w|\]\]>|%26|%22|[,;.:)\]}]{1,8}\Z"
+_END_OF_BARE = r"[&;,][\w.%\[\] -]{1,40}=[^=]|</\w|\]\]>|\}[@:/]\w|%26|%22|[,;.:)\]}]{1,8}\Z"
 """The start of the next pair, a closing tag, or the punctuation at the end of a word."""
 _COOKIES = r""": {1,3}["']?([\w.-]{1,100}=(?=.{4})(?:[^\r\n"'\\]|(?<==)"[^\s"]+"){1,8000})"""
+_VALUE_THEN_NAME = (
+    rf"""(?:\{{\s*|- ){QUOTE}?value{QUOTE}?: ?(?:{QUOTE}([^\n]+?){QUOTE}|(\S+?)),?"""
+    rf"\s+(?:[^\n-]*\s)?{QUOTE}?name{QUOTE}?: ?{QUOTE}?"
+)
 _SQL_VALUE = r"""(?:'(?:[^']|''){0,400}'|"[^"]{0,400}"|[\w.:$?@-]{1,40}(?:\(\))?)"""
 _STRING = Form("", Looks.WORDS, None, (), ())
 
-_CONCATENATION = r"\s.*|.*\s|[,;)+.\]}]+(?:\s.*)?|[+.,][\w$.()\[\]]+[+.,(\[]"
+_CONCATENATION = r"\s.*|.*\s|.* = .*|[,;)+.\]}]+(?:\s.*)?|[+.,][\w$.()\[\]]+[+.,(\[]"
 """What is between the quotes that end one string and start the next: `"token=" + token + "&"`."""
 _MESSAGE_WORD = (
     r"(?i)\b(?:passw\w*|passe|secrets?|tokens?|keys?|credentials?|must|required|invalid|incorrect"
     r"|enter|least|characters|cannot|should|please|used?|expired|missing|optional|your|not)\b"
 )
 _IDENTIFIER = r"[A-Za-z_]\w*"
-_EXPRESSION = (
-    rf"[&*!@$:(\[{{]*({_IDENTIFIER}(?:(?:[?!]?\.#?|::|->){_IDENTIFIER})*)([(\[<{{].*|[?!]*)"
-)
-_OTHER_CODE = r"/[\^(\[\\].*|[(\[{].*|.*[(\[{]|&amp;.*|\w+=[\w$%.-]+"
+_PATH = rf"{_IDENTIFIER}(?:(?:[?!]?\.#?|::|->){_IDENTIFIER})*"
+_EXPRESSION = rf"[&*!@$:(\[{{]*({_PATH})((?:!|\?\.)?[(\[<{{].*|[?!]*)"
+"""A variable or a member, and the call, subscript or type argument after it."""
+_OTHER_CODE = r"/[\^(\[\\].*|[(\[{].*|.*[(\[{]|&amp;.*|![A-Za-z]+|\w+=|\w+=[\w$%.-]+"
 """A regular expression, a bracket that opens, or the next `name=value` after an empty value."""
-_TYPE_NAME = (
-    r"[A-Z]\w*(?:Str|String|Types?|Field|Schema|Input|Config|Provider|Key|Token|Auth|Credentials?)"
-)
-_GOES_ON = r"[,)}\]:]| \| [A-Z]|[;.]\s*$|\.? +(?![#/|-]|\S+=|\w+:\w)\S"
+_TYPE_NAME = r"[A-Z]\w*(?:Str|String|Array|Bytes|Types?|Field|Schema|Input|Config|Provider|Key|Token|Auth|Credentials?)"
+_NOT_IN_A_CALL = r"[#%^@~]|\(\d+[A-Za-z]|[)\]][A-Za-z0-9]"
+_ARGUMENT_ENDS = r"[)}\]]|,(?!\S+=)| (?:or|if|and) "
+_GOES_ON = r"[,)}\]:]| \| [A-Z]|[;.]\s*$|\.? +(?![#/|*-]|\S+=|\w+:\w)\S"
 """After a word, what shows it to be an argument, a variable or a part of a sentence."""
 
 
@@ -69,21 +79,29 @@ def match(text: str, start: int, end: int, needs_of: Callable[[str], Looks | Non
     name = _in_context(text, start, end)
     if (needs := needs_of(name)) is None:
         return None
+    if needs > Looks.WORDS and regex(_PLAINLY_NO_VALUE).match(text, end):
+        return None
     if name.lower().endswith("cookie") and (cookies := regex(_COOKIES).match(text, end)):
         first_value = cookies[1].partition("=")[2].partition(";")[0]
         return None if is_placeholder(first_value) else Match(*cookies.span(1), "secret")
+    if earlier := _value_before(text, start, needs):
+        return earlier
     if inserted := _inserted_at(text, start, end):
         place = _secret_at(text, inserted, _STRING, name, needs)
         return place and Match(*place, "secret", remember=True)
-    for form in FORMS:
-        link = regex(form.link).match(text, end)
-        if link and (not form.called or regex(form.called).search(name)):
-            place = _secret_at(text, link.end(), form, name, needs)
+    for match_link, form in _forms_for(name):
+        if link := match_link(text, end):
+            at = link.end()
+            place = _secret_at(text, at, form, name, needs)
             if place and match_before(form.before, text, start):
-                return Match(
-                    place[0], _whole_end(text, link.end(), *place), "secret", remember=True
-                )
+                return Match(place[0], _whole_end(text, at, *place), "secret", remember=True)
     return None
+
+
+@lru_cache(maxsize=4096)
+def _forms_for(name: str) -> list[tuple[Callable[[str, int], re.Match[str] | None], Form]]:
+    """The forms that apply to a name, each with the function that matches its link."""
+    return [(regex(form.link).match, form) for form in FORMS if regex(form.called).search(name)]
 
 
 def is_secret_field(name: str, value: bytes, needs: Looks) -> bool:
@@ -122,13 +140,24 @@ def _in_context(text: str, start: int, end: int) -> str:
         return "API_TOKEN" if name.isupper() else "api_token"
     if word == "key":
         return "some_key" if regex(_KEY_IS_GIVEN).match(text, end) else name
-    if word.endswith("authorization") and regex(rf"\W+(?!\Z){_SCHEME}(?<=\w )").match(text, end):
+    if word.endswith("authorization") and regex(rf"\W+{_SCHEMES}").match(text, end):
         return "auth_token"
     if name == "PASS" and not text.startswith("=", end):  # a test's result
         return ""
-    if word in ("pass", "pw") and "user" in before and regex(r"""["']? ?[:=]""").match(text, end):
-        return "password"
+    if word in ("pass", "pw"):  # also a verb, and a test's result
+        sign = r"""["']? ?[:=]""" if "user" in before else r"""(?:\[\d*\])? ?:?= ?["']|=[A-Za-z]"""
+        return "password" if regex(sign).match(text, end) else name
     return name
+
+
+def _value_before(text: str, start: int, needs: Looks) -> Match | None:
+    """Return the secret of `{"value": ..., "name": ...}`, where the name comes second."""
+    if "name" not in text[max(0, start - 12) : start]:
+        return None
+    pair = match_before(_VALUE_THEN_NAME, text, start)
+    if pair and could_be_secret(pair[pair.lastindex or 0], needs):
+        return Match(*pair.span(pair.lastindex or 0), "secret", remember=True)
+    return None
 
 
 def _inserted_at(text: str, start: int, end: int) -> int | None:
@@ -147,7 +176,8 @@ def _secret_at(text: str, at: int, form: Form, name: str, needs: Looks) -> tuple
         start, end = quoted.span("value" if quoted["quote"] else "curly")
         value = text[start:end]
         secret = form.quoted and _fits(value, name, max(needs, form.quoted))
-        return (start, end) if secret and not _is_ordinary_string(value) else None
+        is_key = regex(rf"{QUOTE}: ").match(text, end)
+        return (start, end) if secret and not is_key and not _is_ordinary_string(value) else None
     if not form.bare or not (bare := _read_bare(text, at, at + _ENOUGH_TO_JUDGE)):
         return None
     start, end, word = bare
@@ -191,33 +221,45 @@ def _repeats(name: str, value: str) -> bool:
 def _is_ordinary_string(value: str) -> bool:
     """Whether quoted text is a message about the secret, or not a string at all."""
     is_message = " " in value and regex(_MESSAGE_WORD).search(value)
-    return bool(is_message or regex(_CONCATENATION).fullmatch(value))
+    is_translation = not value.isascii() and regex(r"[A-Z\x80-\xff][a-z\x80-\xff ]+").fullmatch(
+        value
+    )
+    return bool(is_message or is_translation or regex(_CONCATENATION).fullmatch(value))
 
 
 def _is_code(text: str, start: int, end: int, name: str) -> bool:
     """Whether a bare value reads as an expression, a type or the next word of a sentence."""
     value, rest = text[start:end], text[end : end + 80].partition("\n")[0]
-    in_shell = name.isupper() and text[start - 1] == "=" and text[start - 2] != " "
     if not (expression := regex(_EXPRESSION).fullmatch(value)):
         return not is_scrambled(value) and regex(_OTHER_CODE).fullmatch(value) is not None
     path, call = expression.groups()
-    if any(map(is_scrambled, regex(r"[A-Za-z0-9]{6,}").findall(path))):
+    words = regex(TECHNICAL).sub("_", path)
+    if any(map(is_scrambled, regex(r"[A-Za-z0-9]{6,}").findall(words))):
         return False
     if call.strip("?!"):
-        return not regex(r"[#%^@~]|\(\d+[A-Za-z]").search(call)
-    if in_shell:
-        return rest.startswith((",", ")")) and not regex(r"\d").search(value)
-    names_a_secret = regex(SECRET_WORD).search(path) is not None
-    if regex(r"\.|::|->").search(path):
-        return names_a_secret or not regex(r"\d").search(path)
-    if _is_type_of(name, path):
+        odd_name = regex(r"\w*\d\w*").fullmatch(words) and is_scrambled(value)
+        return not (odd_name or regex(_NOT_IN_A_CALL).search(call))
+    has_digit, names_a_secret = (
+        regex(r"\d").search(words) or "!" in value,
+        regex(SECRET_WORD).search(path),
+    )
+    is_tight = text[start - 1] == "=" and text[start - 2] != " "  # as in a shell, or a log
+    goes_on = regex(_ARGUMENT_ENDS if is_tight else _GOES_ON).match(rest)
+    if is_tight and name.isupper():
+        return bool(goes_on and not has_digit)
+    if regex(r"\.|::|->").search(path):  # `self.password`
+        return bool(names_a_secret or not regex(r"\d").search(path))
+    is_one_word = regex(r"[A-Za-z][a-z]{0,9}").fullmatch(path)
+    if _is_type_of(name, path) or (is_one_word and not regex(_CHOSEN_BY_PEOPLE).search(name)):
         return True
-    goes_on = regex(_GOES_ON).match(rest) is not None
-    if regex(r"\d|!").search(value):  # `password2,` is a variable, and `hunter22` is not
-        return names_a_secret and goes_on and regex(r"[A-Za-z_]+\d").fullmatch(path) is not None
+    if has_digit:  # `password2,` is a variable, and `hunter22` is not
+        return bool(names_a_secret and goes_on and regex(r"[A-Za-z_]+\d").fullmatch(path))
+    if regex(r"(?:[A-Z][a-z]+){2,}").fullmatch(path) and not names_a_secret:  # `OnlyLetters`
+        return regex(r" [\w=]").match(rest) is not None and not is_tight
     is_compound = regex(r"_|[a-z]+[_A-Z]").match(path) and not name.isupper()
     is_assigned = text[start - 3 : start] == " = " and ("_" in path or "self." in name)
-    return bool(goes_on or is_assigned or (names_a_secret and is_compound))
+    in_sentence = len(value) < 8 and match_before(r"[a-z] [a-z]+: ", text, start)
+    return bool(goes_on or is_assigned or in_sentence or (names_a_secret and is_compound))
 
 
 def _is_type_of(name: str, word: str) -> bool:

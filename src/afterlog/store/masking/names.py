@@ -71,9 +71,10 @@ _HARMLESS_AFTER = (
     r"|type|kind|mode|method|provider|format|algorithm|scope|source|version|region|prefix|user"
     r"|username|email|hash|hashed|digest|fingerprint|count|limit|len|length|size|min|max|usage"
     r"|ttl|timeout|expiry|expires|at|policy|pattern|regex|field|label|hint|placeholder|error"
-    r"|message|required|enabled|status|stdin|sock|command|cmd|helper|encoder|hashers?|validators?|authentication)$"
+    r"|message|required|enabled|status|stdin|sock|command|cmd|helper|encoder|hashers?|validators?|authentication"
+    r"|models?|[cm]?[jt]sx?|py|go|rs|rb|php|java|kt|cs|vue|md|json|ya?ml|toml|txt|sh|sql|html)$"
 )
-"""What follows the secret word in a name that only describes the secret."""
+"""What follows the secret word in a name that only describes the secret, or is a file's."""
 _SAME_SECRET = (
     r"(?:_?(?:\d+|prod|production|dev|development|staging|stage|test|qa|local|live|old|new|confirm"
     r"|confirmation|value|string|str|plain|raw|base|b64|base64|hex|data|ro|rw|default|main))*"
@@ -94,16 +95,21 @@ def needs_of(name: str) -> Looks | None:
             head, tail = snake[: found.end()], snake[found.end() :]
             if _is_harmless(head, tail):
                 continue
-            needs = row.needs
-            if name.isupper() and "_" in head and needs is Looks.MIXED:  # GITHUB_TOKEN, APP_PASS
-                needs = Looks.WORDS
-            if not regex(_SAME_SECRET).fullmatch(tail) and not (name.isupper() and "pass" in head):
-                is_vague = row.needs > Looks.WORDS and not head.endswith(("secrets", "passwords"))
-                needs = Looks.RANDOM if is_vague else Looks.MIXED
-            levels.append(needs)
+            levels.append(_level(row.needs, head, tail, name.isupper()))
     if levels and regex(r"/|::|\s.*\s").search(name):  # a path, a test's id or a sentence
         return max(min(levels), Looks.MIXED)
     return min(levels, default=None)
+
+
+def _level(needs: Looks, head: str, tail: str, is_variable: bool) -> Looks:
+    """Adjust a row's level to the rest of the name. `head` ends in the row's word."""
+    if is_variable and regex(r"_(?:token|pass|pw|jwt|salt|credentials?)$").search(head):
+        needs = Looks.WORDS  # GITHUB_TOKEN, APP_PASS
+    if regex(_SAME_SECRET).fullmatch(tail) or (is_variable and "passw" in head):
+        return needs
+    # An unknown word follows, so the name may be of something else: `token_budget`.
+    is_clear = needs is Looks.WORDS or head.endswith(("secrets", "passwords"))
+    return Looks.MIXED if is_clear else Looks.RANDOM
 
 
 def _is_harmless(head: str, tail: str) -> bool:

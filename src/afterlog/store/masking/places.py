@@ -36,7 +36,8 @@ def _option(programs: str, option: str, masks: str | tuple[str, ...], keeps: str
 PLACES = (
     # URLs and connection strings
     Rule("url-password", "://",
-        r"""[^\s/:"]{0,200}:(?!\d+(?:[/?#,]|\\))([^\s"/]{1,200}|[^\s"@]{1,200})@(?=[\w\[$%{<(/])""",
+        r"""(?:\$\{[^}\s]*\}|[^\s/:"{]|\{\w*\}){0,200}"""
+        r""":(?!\d+(?:[/?#,]|\\))([^\s"/]{1,200}|[^\s"@]{1,200})@(?=[\w\[$%{<(/])""",
         looks=Looks.WORDS,
         masks=("postgres://app:<PW>@db:5432/shop", "smtp://a@example.com:<PW>@host",
             "redis://:<PW>@cache"),
@@ -46,7 +47,8 @@ PLACES = (
         masks="https://<32>@example.com/a.git", keeps="https://continuous-integration@example.com"),
     Rule("url-password", "@tcp(|@unix(", "", before=r"""(?<![\w.-])[\w.-]+:([^\s"'`]+)""",
         looks=Looks.WORDS, masks="app:<PW>@tcp(db:3306)/shop", keeps="%s:%s@tcp(%s)/%s"),
-    Rule("url-secret", "?key=|&key=|?sig=|&sig=|;sig=|signature=", r"([\w%+/=.~-]{16,})",
+    Rule("url-secret", "?key=|&key=|?appid=|&appid=|?sig=|&sig=|;sig=|signature=",
+        r"([\w%+/=.~-]{16,})",
         any_case=True, looks=Looks.RANDOM,
         masks="https://example.com/a?X-Amz-Signature=<64 hex>",
         keeps="?key=customer-settings-page"),
@@ -79,6 +81,10 @@ PLACES = (
         f"-w {_WORD}", masks="ldapsearch -D cn=admin -w <PW>", keeps="ldapsearch -W -b dc=example"),
     _option("htpasswd", rf"-\w*b\w*(?: [^\s|;&]+){{1,2}} {_WORD}",
         masks="htpasswd -bc users me <PW>", keeps="htpasswd -c users me"),
+    Rule("secret", "wandb login |cli login --token |vault login ", _WORD, looks=Looks.RANDOM,
+        masks="wandb login <40 hex>", keeps="wandb login --relogin"),
+    _option("curl", r"""(?:-b|--cookie) ['"]?(\w+=[^\s'"]{8,})""",
+        masks="curl -b 'session=<32>' localhost", keeps="curl -b cookies.txt localhost"),
     _option("net use", rf"/user:\S+ {_WORD}",
         masks="net use Z: //nas/share /user:me <PW>", keeps="net use Z: //nas/share /user:me"),
     _option("rabbitmqctl", rf"(?:add_user|change_password) \S+ {_WORD}",
@@ -93,8 +99,8 @@ PLACES = (
         masks="fetch -u me:<16>", keeps=("date -u +%H:%M", "docker run -u 1000:1000 image")),
     Rule("password", " pass:", _WORD, before=r"-pass\w*", looks=Looks.WORDS,
         masks="openssl rsa -passin pass:<PW>", keeps="second pass:cleanup"),
-    Rule("password", "sudo -S|--password-stdin|passwd --stdin|--with-token", "",
-        before=rf"(?:echo|printf)(?: -n| '%s')? {_WORD} ?\| ?[^|\n]*", looks=Looks.WORDS,
+    Rule("password", "sudo -S|--password-stdin|passwd --stdin|secret put |secret set |--with-token",
+        "", before=rf"(?:echo|printf)(?: -n| '%s')? {_WORD} ?\| ?[^|\n]*", looks=Looks.WORDS,
         masks=("echo '<PW>' | sudo -S ls", "echo <PW> | docker login -u me --password-stdin"),
         keeps='echo "$TOKEN" | docker login --password-stdin'),
     Rule("password", "chpasswd", "",
@@ -132,7 +138,8 @@ PLACES = (
     # Calls that take a user, and then a password
     Rule("password", "auth=(|auth = (|auth: (|.auth(|basicauth(|basic_auth(|digestauth(|auth.basic("
         "|login(|authenticate(|signin(|andpassword(|networkcredential(|plaincredentials("
-        "|passwordcredentials(|passwordauthentication(|credentials.basic(", _ARGUMENT + _QUOTED,
+        "|passwordcredentials(|passwordauthentication(|credentials.basic(",
+        rf"(?:auth, )?{_ARGUMENT}{_QUOTED}",
         any_case=True, looks=Looks.WORDS,
         masks=("get(url, auth=('me', '<PW>'))", 'smtp.login("me@example.com", "<PW>")'),
         keeps="login(user, password)"),

@@ -35,13 +35,13 @@ NEVER_SECRET = (
     (rf"{_LEAD}[$#]\{{[{{ #!]*[\w.-]*(?:[}}:(\[ #%/].*)?", "${DB_PASSWORD}", "#{password}"),
     (rf"{_LEAD}\$\([<\w./-]*(?:[\s)].*)?", "$(cat secret.txt)"),
     (rf"{_LEAD}(?:\{{\{{-?(?:[\s.$].*|\w+(?:[\s.|(]|\}}\}}).*)?|<%=.*)", "{{ vault.password }}"),
-    (r"(?:[A-Za-z]*[_:./ -])*(?:\{[\w.\[\]'\"()!:]*\}|%[sqvdrw]|%\(\w+\)s)(?:[_:./ ,\\-].*)?",
+    (r"(?:[A-Za-z]*[_:./ -])*(?:\{[\w.\[\]'\"()!:]*\}|%[sqvdrw]|%\(\w+\)s)+(?:[_:./ ,\\-].*)?",
         "{password}", "%s", "token-%d"),
-    (r"%\w+%|(?:[\w-]+[_-])?<[\w\s:./|-]+>?|\[[A-Za-z\s_:-]+\]?|__[A-Z_]+__|[:@][a-z_]+",
+    (r"%\w+%|(?:[\w-]+[_-])?<[\w\s:./|()-]+>?|\[[A-Za-z\s_:-]+\]?|__[A-Z_]+__|[:@][a-z_]+",
         "%PASSWORD%", "<your key>", "[password]", ":password"),
     (r".*\[masked: .*|[\w-]*\W*(?i:redacted|hidden|masked|filtered|removed|omitted|sensitive)\W*",
         "[masked: secret]", "REDACTED", "(sensitive)"),
-    (r"[\W_]+|[\w-]{0,20}(?:\*{3}|\.\.\.|\xe2\x80\xa6|(?i:x{4})).*|(?i:[\w-]+[_-])?(?i:x{3})",
+    (r"[\W_]+|[\w.-]{0,20}(?:\*{3}|\.\.\.|\xe2\x80\xa6|(?i:x{4})).*|(?i:[\w-]+[_-])?(?i:x{3})",
         "***", "sk-ant-...", "ghp_xxxxxxxx"),
     (r"(?i:(?:[\w -]*[_ -])?your[a-z_ -]*|(?:insert|enter|replace|paste|put|add)[_ -][a-z_ -]+)",
         "your-api-key", "REPLACE_ME"),
@@ -52,8 +52,9 @@ NEVER_SECRET = (
     (r"(?i:(?!.*(?:pass|secret))(?:[a-z]+[_. :-]){0,4}[a-z]{0,12}(?:token|key|jwt|tok)s?"
         r"(?:[_-][a-z]+){0,3}(?:[_-]?\d{1,3})?)", "x-api-key", "test-token-1"),
     # Where a secret is kept
-    (r"(?:[a-z][a-z+]*://|arn:|urn:|vault:|secretsmanager:|env:|file:|ENC[\[(]|projects/).*",
+    (r"(?:[a-z][a-z+]*://|arn:|urn:|vault:|secretsmanager:|env[:(]|file:|ENC[\[(]|projects/).*",
         "https://example.com/token", "op://vault/db/password"),
+    (r"[a-z_]+(?::\w+)?(?:\|[a-z_]+(?::[\w,]+)?)+", "required|string|min:8"),
     (r"[\^~<>=v]*\d+\.\d+\.[\dx][\w.+-]*", "^4.24.5", "1.3.6.1.5"),
     (r"""(?xi: (?: true | false | yes | no | on | off | none | null | nil | undefined | unset
         | empty | str | string | text | bytes | bool | boolean | int | integer | number | object
@@ -61,7 +62,7 @@ NEVER_SECRET = (
         | disabled | default | ok | passed | failed | skipped | error | valid | invalid | expired
         | n/a | todo | tbd | value | include | omit | same-origin | inherit | write | read
         | await | lambda | yield | user | username | credentials? | (?:[a-z]+[_-])?placeholder
-        | (?:new|current|my)?[_-]?(?:pass|passwd|password|passphrase|pwd)s? ) [?!.:]? )""",
+        | (?:new|current|my)?[_-]?(?:pass|passwd|passwor[dt]|passphrase|pwd)s? ) [?!.:]? )""",
         "null", "string", "required", "passed", "password"),
 )
 # fmt: on
@@ -75,11 +76,12 @@ _WORD = (
     r"(?i:(?=.*[aeiouy])(?!.*(?:[^aeiouy]{5}|[jq][^aeiou]|[^aeiouy]z)).{3,}"
     r"|by|id|in|is|of|on|to|db|ui|https?|jwt|ssh|ssl|tls|url|sql|xml|html)"
 )
-_TECHNICAL = (
+TECHNICAL = (
     r"(?<![A-Za-z])(?i:(?:sha|base|utf|oauth|argon|u?int|float|md|aes|[rhe]s|x|ed"
     r"|pbkdf|ipv|v|s|k|i|e)-?\d{1,5}"
-    r"(?:id|s|n|e)?(?![a-z\d]))"
+    r"(?:id|s|n|e)?)(?![a-z\d])"
 )
+"""A term that has digits in it, such as `sha256`."""
 _UNPRONOUNCEABLE = r"(?i)[b-df-hj-np-tv-xz]{7}|(?=.*[jqxz])[b-df-hj-np-tv-xz]{5}"
 _BASE64 = r"(?=.*[a-z])(?=.*[A-Z])[\w+/-]+=*"
 _UNUSUAL = r"\d|\w[!#$%^&*+~]+\w|^[a-z]{16,}$|^[a-z]+-[A-Z][a-z]"
@@ -88,7 +90,7 @@ _READABLE = (
     r"|[\w.+-]+@[\w.-]+\.[a-z]{2,6}"  # an address
     r"|#?[0-9a-f]{6,7}"  # a colour, a short commit id
     r"|[a-z]+-\d{1,2}|\d+-[a-z]+"  # round-2, 64-bit
-    r"|.*(?:[ |]|/.*[/*.]|[a-z]/[a-z]{3}).*"  # several words, a path
+    r"|.* .*|[^!#$%^&~@]*(?:\||/.*[/*.]|[a-z]/[a-z]{3})[^!#$%^&~@]*"  # several words, a path
 )
 
 
@@ -125,7 +127,7 @@ def looks_of(value: str) -> Looks:
         scrambled = len(value)
     if scrambled:
         return Looks.RANDOM if scrambled >= max(12, len(value) // 2) else Looks.MIXED
-    plain = _compiled(_TECHNICAL).sub("", value)
+    plain = _compiled(TECHNICAL).sub("", value)
     if len(plain) < 7 or _compiled(_READABLE).fullmatch(plain):
         return Looks.WORDS
     return Looks.MIXED if _compiled(_UNUSUAL).search(plain) else Looks.WORDS
@@ -147,13 +149,13 @@ def is_scrambled(text: str) -> bool:
 def is_distinctive(value: str) -> bool:
     """Whether a secret can be masked wherever it appears, without blotting out ordinary text.
 
-    `postgres` and `test-secret` are passwords in one line, and ordinary words in the next.
+    `postgres` and `local-proxy` are passwords in one line, and ordinary words in the next.
     """
     if looks_of(value) > Looks.WORDS:
         return True
-    one_word = _compiled(r"[A-Z]?[a-z]{0,10}|[A-Z]{0,10}").fullmatch(value)
+    short = _compiled(r"[A-Z]?[a-z]{0,10}|[A-Z]{0,10}|[a-z]+[\W_][a-z]+(?:-\d)?").fullmatch(value)
     generic = _compiled(r"(?i)(?:^|[\W_])(?:test|secret|password|token|key)s?(?:[\W_]|$)")
-    return len(value) >= 8 and not one_word and not generic.search(value)
+    return len(value) >= 8 and not short and not generic.search(value)
 
 
 def is_long_enough(value: str) -> bool:
