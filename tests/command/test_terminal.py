@@ -112,12 +112,16 @@ def test_ctrl_z_stops_the_job_and_fg_resumes_it(terminal):
         screen.type(b"\x1a")
         screen.until(b"Stopped")
         screen.until(b"prompt> ")
-        screen.type(b"fg\n")
-        screen.until(b"job.py")
-        while os.tcgetpgrp(screen.fd) == screen.process.pid or _stopped(os.tcgetpgrp(screen.fd)):
-            continue
+        _bring_to_front(screen)
     screen.type(b"again\n")
     screen.until(b"AGAIN\r\nafterlog: job ok")
+
+
+def _bring_to_front(screen):
+    screen.type(b"fg\n")
+    screen.until(b"job.py")
+    while os.tcgetpgrp(screen.fd) == screen.process.pid or _stopped(os.tcgetpgrp(screen.fd)):
+        continue
 
 
 def _stopped(group):
@@ -161,9 +165,6 @@ def test_a_background_job_that_uses_the_terminal_stops_until_fg(terminal, use):
     screen = terminal("bash", "--norc", "-b", "-i")
     screen.type(shlex.join(job).encode() + b" &\n")
     screen.until(b"Stopped")
-    screen.type(b"fg\n")
-    screen.until(b"job.py")
-    while os.tcgetpgrp(screen.fd) == screen.process.pid or _stopped(os.tcgetpgrp(screen.fd)):
-        continue
+    _bring_to_front(screen)
     screen.type(b"\n")
     screen.until(b"wenton")
