@@ -192,7 +192,7 @@ def test_a_key_across_the_windows_of_a_long_text_is_masked(mask):
 
 def test_images_pass_through_unchanged(mask):
     rng = random.Random(1)
-    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+    for encode in (base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes):
         image = encode(rng.randbytes(3_000_000)).decode()
         assert mask(image) == image
 

@@ -63,7 +63,8 @@ _NOT_A_SENTENCE = (
 )
 _PASSWORD = r"(?i)passw|passphrase|passcode|pwd|^pw$|senha"
 _DIRECTIVE = r"^(?:[\w.]+[_.-]|require|root|bind)(?:pass|password|passwd|pw)$|^masterauth$"
-_IN_A_CALL = rf"{_CLOSE}\]?{QUOTE}?[\w .,:|=>()\[\]]{{0,60}}?[(,|] ?(?=b?[\"'])"
+_NOT_A_KEY = rf"(?!{QUOTE}[\w.-]+{QUOTE}: )"
+_IN_A_CALL = rf"{_CLOSE}\]?{QUOTE}?[\w .,:|=>()\[\]]{{0,60}}?[(,|] ?(?=b?[\"']){_NOT_A_KEY}"
 """Code that leads up to the next string: `, setPassword] = useState(`."""
 
 # fmt: off
@@ -108,7 +109,7 @@ FORMS = (
         keeps=("password: |\n  {{ .Values.password }}",)),
     # A comparison, and a default in source code
     Form(rf"{_CLOSE} ?(?:[=!]==?|\.equals\() ?", WORDS, None,
-        masks=('if password == "<PW>":',), keeps=('typeof password === "string"',)),
+        masks=('if password == "<PW>": enter()',), keeps=('typeof password === "string"',)),
     Form(rf"""{_CLOSE}\)? (?:\|\||\?\?|\?:|or|(?<=\) )\{{) (?!`)""", WORDS, None,
         masks=('process.env.JWT_SECRET || "<PW>"',), keeps=('process.env.JWT_SECRET ?? ""',)),
     # The arguments of a call, and pairs
@@ -118,7 +119,7 @@ FORMS = (
         keeps=('os.getenv("DB_PASSWORD", "")',)),
     Form(rf"{QUOTE}(?:, with:)? ", WORDS, None, before=rf"\b(?:set|fill_in) {QUOTE}[\w:]*",
         masks=('dotnet user-secrets set "Db:Password" "<PW>"',), keeps=('set "Password" first',)),
-    Form(rf"{QUOTE}\s*,\s*(?!`)", MIXED, None,
+    Form(rf"{QUOTE}\s*,\s*(?!`){_NOT_A_KEY}", MIXED, None,
         masks=("[(b'x-api-key', b'<32>')]",),
         keeps=('["auth", "billing"]', '["password", "email"]')),
     Form(rf"{_CLOSE}{QUOTE}?\)+\.(?:fill|type|send_?[kK]eys|toBe|toEqual)\(", WORDS, None,

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from afterlog.store.masking.forms import FORMS, QUOTE, Form
-from afterlog.store.masking.names import snake_case
+from afterlog.store.masking.names import is_chosen_by_people
 from afterlog.store.masking.rule import Match, match_before, regex
+from afterlog.store.masking.source_code import is_code, is_ordinary_string
 from afterlog.store.masking.values import (
     NOT_TEXT,
-    SECRET_WORD,
-    TECHNICAL,
     Looks,
     could_be_secret,
     is_placeholder,
@@ -19,6 +18,7 @@ from afterlog.store.masking.values import (
 )
 
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-["
+_BASE64_CHARACTERS = string.ascii_letters + string.digits + "+/"
 _REST_OF_NAME = r"(?:\w|[.-](?=\w)|\]\[){0,60}"
 _KIND_OF_KEY = ("api ", "access ", "secret ", "auth ", "license ", "activation ")
 _KEY_IS_GIVEN = (
@@ -27,8 +27,6 @@ _KEY_IS_GIVEN = (
 """`key` alone also names a cache's hash, or an entry of a map, so it needs more to go on."""
 _PLAINLY_NO_VALUE = r" (?!(?:is|to|for|of|on|or|as)\b)[a-z]{1,11}[.,]?\s(?!=)|/|\(\)"
 """After a word that is only sometimes a secret's name. This saves trying every form on prose."""
-_CHOSEN_BY_PEOPLE = r"(?i)pass|pwd|pw$|secret|psk|senha"
-"""Under these names a value can be short. A token or a key is issued, and never is."""
 
 _SCHEMES = r"(?i:bearer|basic|token|digest|apikey|bot|ntlm|negotiate) +"
 _SCHEME = f"(?:{_SCHEMES})?"
@@ -48,24 +46,6 @@ _VALUE_THEN_NAME = (
 )
 _SQL_VALUE = r"""(?:'(?:[^']|''){0,400}'|"[^"]{0,400}"|[\w.:$?@-]{1,40}(?:\(\))?)"""
 _STRING = Form("", Looks.WORDS, None, (), ())
-
-_CONCATENATION = r"\s.*|.*\s|.* = .*|[,;)+.\]}]+(?:\s.*)?|[+.,][\w$.()\[\]]+[+.,(\[]"
-"""What is between the quotes that end one string and start the next: `"token=" + token + "&"`."""
-_MESSAGE_WORD = (
-    r"(?i)\b(?:passw\w*|passe|secrets?|tokens?|keys?|credentials?|must|required|invalid|incorrect"
-    r"|enter|least|characters|cannot|should|please|used?|expired|missing|optional|your|not)\b"
-)
-_IDENTIFIER = r"[A-Za-z_]\w*"
-_PATH = rf"{_IDENTIFIER}(?:(?:[?!]?\.#?|::|->){_IDENTIFIER})*"
-_EXPRESSION = rf"[&*!@$:(\[{{]*({_PATH})((?:!|\?\.)?[(\[<{{].*|[?!]*)"
-"""A variable or a member, and the call, subscript or type argument after it."""
-_OTHER_CODE = r"/[\^(\[\\].*|[(\[{].*|.*[(\[{]|&amp;.*|![A-Za-z]+|\w+=|\w+=[\w$%.-]+"
-"""A regular expression, a bracket that opens, or the next `name=value` after an empty value."""
-_TYPE_NAME = r"[A-Z]\w*(?:Str|String|Array|Bytes|Types?|Field|Schema|Input|Config|Provider|Key|Token|Auth|Credentials?)"
-_NOT_IN_A_CALL = r"[#%^@~]|\(\d+[A-Za-z]|[)\]][A-Za-z0-9]"
-_ARGUMENT_ENDS = r"[)}\]]|,(?!\S+=)| (?:or|if|and) "
-_GOES_ON = r"[,)}\]:]| \| [A-Z]|[;.]\s*$|\.? +(?![#/|*-]|\S+=|\w+:\w)\S"
-"""After a word, what shows it to be an argument, a variable or a part of a sentence."""
 
 
 def match(text: str, start: int, end: int, needs_of: Callable[[str], Looks | None]) -> Match | None:
@@ -134,6 +114,10 @@ def _in_context(text: str, start: int, end: int) -> str:
     word, before = name.lower(), text[max(0, start - 100) : start].lower()
     if before.endswith("[masked: ") or (word == "secret" and "arn:" in before):
         return ""
+    last = text[max(0, end - 64) : end]
+    last = last[len(last.rstrip(_BASE64_CHARACTERS)) :]
+    if len(last) >= 24 and is_scrambled(last):  # by chance, in base64
+        return ""
     if word in ("key", "token") and before.endswith(_KIND_OF_KEY):
         return f"{before.split()[-1][-10:]}_{word}"
     if name == "TOKEN" or (word == "token" and before.endswith("-")):  # a variable, an option
@@ -176,14 +160,13 @@ def _secret_at(text: str, at: int, form: Form, name: str, needs: Looks) -> tuple
         start, end = quoted.span("value" if quoted["quote"] else "curly")
         value = text[start:end]
         secret = form.quoted and _fits(value, name, max(needs, form.quoted))
-        is_key = regex(rf"{QUOTE}: ").match(text, end)
-        return (start, end) if secret and not is_key and not _is_ordinary_string(value) else None
+        return (start, end) if secret and not is_ordinary_string(value) else None
     if not form.bare or not (bare := _read_bare(text, at, at + _ENOUGH_TO_JUDGE)):
         return None
     start, end, word = bare
     if not _fits(text[start:end], name, max(needs, form.bare)) or is_placeholder(word):
         return None
-    if form.in_code and _is_code(text, start, end, name):
+    if form.in_code and is_code(text, start, end, name):
         return None
     return start, end
 
@@ -206,7 +189,7 @@ def _read_bare(text: str, at: int, limit: int) -> tuple[int, int, str] | None:
 def _fits(value: str, name: str, needs: Looks) -> bool:
     """Whether a value is long enough for this name, and could be a secret."""
     if len(value) < 8:
-        shortest = 4 if regex(_CHOSEN_BY_PEOPLE).search(name) else 8 if value.isalpha() else 6
+        shortest = 4 if is_chosen_by_people(name) else 8 if value.isalpha() else 6
         if len(value) < shortest:
             return False
     return could_be_secret(value, needs) and not _repeats(name, value)
@@ -216,54 +199,3 @@ def _repeats(name: str, value: str) -> bool:
     """`credentials=credentials` and `GRANT_REFRESH_TOKEN = "refresh_token"` hold only names."""
     name, value = (regex(r"[\W_]").sub("", words).lower() for words in (name, value))
     return name.endswith(value.removeprefix("my") or "-")
-
-
-def _is_ordinary_string(value: str) -> bool:
-    """Whether quoted text is a message about the secret, or not a string at all."""
-    is_message = " " in value and regex(_MESSAGE_WORD).search(value)
-    is_translation = not value.isascii() and regex(r"[A-Z\x80-\xff][a-z\x80-\xff ]+").fullmatch(
-        value
-    )
-    return bool(is_message or is_translation or regex(_CONCATENATION).fullmatch(value))
-
-
-def _is_code(text: str, start: int, end: int, name: str) -> bool:
-    """Whether a bare value reads as an expression, a type or the next word of a sentence."""
-    value, rest = text[start:end], text[end : end + 80].partition("\n")[0]
-    if not (expression := regex(_EXPRESSION).fullmatch(value)):
-        return not is_scrambled(value) and regex(_OTHER_CODE).fullmatch(value) is not None
-    path, call = expression.groups()
-    words = regex(TECHNICAL).sub("_", path)
-    if any(map(is_scrambled, regex(r"[A-Za-z0-9]{6,}").findall(words))):
-        return False
-    if call.strip("?!"):
-        odd_name = regex(r"\w*\d\w*").fullmatch(words) and is_scrambled(value)
-        return not (odd_name or regex(_NOT_IN_A_CALL).search(call))
-    has_digit, names_a_secret = (
-        regex(r"\d").search(words) or "!" in value,
-        regex(SECRET_WORD).search(path),
-    )
-    is_tight = text[start - 1] == "=" and text[start - 2] != " "  # as in a shell, or a log
-    goes_on = regex(_ARGUMENT_ENDS if is_tight else _GOES_ON).match(rest)
-    if is_tight and name.isupper():
-        return bool(goes_on and not has_digit)
-    if regex(r"\.|::|->").search(path):  # `self.password`
-        return bool(names_a_secret or not regex(r"\d").search(path))
-    is_one_word = regex(r"[A-Za-z][a-z]{0,9}").fullmatch(path)
-    if _is_type_of(name, path) or (is_one_word and not regex(_CHOSEN_BY_PEOPLE).search(name)):
-        return True
-    if has_digit:  # `password2,` is a variable, and `hunter22` is not
-        return bool(names_a_secret and goes_on and regex(r"[A-Za-z_]+\d").fullmatch(path))
-    if regex(r"(?:[A-Z][a-z]+){2,}").fullmatch(path) and not names_a_secret:  # `OnlyLetters`
-        return regex(r" [\w=]").match(rest) is not None and not is_tight
-    is_compound = regex(r"_|[a-z]+[_A-Z]").match(path) and not name.isupper()
-    is_assigned = text[start - 3 : start] == " = " and ("_" in path or "self." in name)
-    in_sentence = len(value) < 8 and match_before(r"[a-z] [a-z]+: ", text, start)
-    return bool(goes_on or is_assigned or in_sentence or (names_a_secret and is_compound))
-
-
-def _is_type_of(name: str, word: str) -> bool:
-    """`password: SecretStr` and `private_key: Ed25519PrivateKey` declare a type."""
-    words = snake_case(name).split("_")[-2:]
-    repeats_name = len(words) == 2 and word.endswith("".join(map(str.title, words)))
-    return repeats_name or regex(_TYPE_NAME).fullmatch(word) is not None

@@ -101,6 +101,11 @@ def needs_of(name: str) -> Looks | None:
     return min(levels, default=None)
 
 
+def is_chosen_by_people(name: str) -> bool:
+    """Whether the value can be a short word. A token or a key is issued, and never is."""
+    return regex(r"(?i)pass|pwd|pw$|secret|psk|senha").search(name) is not None
+
+
 def _level(needs: Looks, head: str, tail: str, is_variable: bool) -> Looks:
     """Adjust a row's level to the rest of the name. `head` ends in the row's word."""
     if is_variable and regex(r"_(?:token|pass|pw|jwt|salt|credentials?)$").search(head):
