@@ -86,7 +86,7 @@ def mask(data):
     masker.binary(data)
     text = data.decode(errors="ignore")
     line = json.dumps(text, ensure_ascii=False).encode()
-    assert masker.text(text) == text or masker.suspects(line)
+    assert masker.text(text) == text or masker.may_change(line)
 
 
 def time_words(data):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import AFTERLOG, python, stored_bytes
 
 from afterlog.config.settings import Privacy
-from afterlog.record.command.arguments import Secrets, name_of
+from afterlog.record.command.arguments import masked_arguments, name_of
 from afterlog.record.command.output import TAIL, Output, reason
 from afterlog.store.mask import Masker
 
@@ -169,11 +169,8 @@ def test_no_secret_of_a_command_reaches_the_store(cli, store, store_path, monkey
     ],
 )
 def test_secrets_in_arguments_are_known_by_their_place(words):
-    expected = [
-        "tool",
-        *(w.replace(PLAIN, "[masked: secret]").replace("Basic ", "") for w in words),
-    ]
-    assert Secrets(["tool", *words]).arguments() == expected
+    masked = masked_arguments(["tool", *words], Masker(Privacy()))
+    assert masked == ["tool", *(word.replace(PLAIN, "[masked: secret]") for word in words)]
 
 
 @pytest.mark.parametrize(
@@ -202,7 +199,8 @@ def test_the_error_after_a_long_progress_bar_is_kept():
 
 def test_ordinary_arguments_are_left():
     argv = ["tool", "--max-tokens", "100", "--no-password", "db", "-u", "1:1", "--token", "--quiet"]
-    assert Secrets([*argv, "it's --token $TOKEN"]).arguments() == [*argv, "it's --token $TOKEN"]
+    argv.append("it's --token $TOKEN")
+    assert masked_arguments(argv, Masker(Privacy())) == argv
 
 
 @given(st.integers(1, len(KEY)), st.integers(-20, 50), st.sampled_from([0, 200_000]))

@@ -267,11 +267,11 @@ def plain_functions_that_return_unfinished_work(traced):
 @pytest.mark.parametrize(("play", "calls"), SCENES)
 def test_it_behaves_as_undecorated_and_its_span_holds_the_work(play, calls, store):
     with afterlog.span("traced") as root:
-        seen = play(afterlog.traced("call"))
+        seen = play(afterlog.traced)
         assert afterlog.current() is root
     trace = store.trace()
     spans = trace.spans[1:]
-    assert [(span.name, span.status, span.depth) for span in spans] == [("call", "ok", 1)] * calls
+    assert [(span.status, span.depth) for span in spans] == [("ok", 1)] * calls
     events = {event.span: event for event in trace.events}
     assert events.keys() == {span.id for span in spans}
     assert all(events[span.id].ts_us <= span.end_us + 50 for span in spans)

@@ -81,7 +81,7 @@ class Recorder:
     ) -> Callable[[F], F]: ...
     def traced(self, name: Any = None, /, *, kind: Kind = "step", **data: object) -> Any:
         """Record each call of a function as a span, with its `input` and its `output`."""
-        if callable(name):
+        if callable(name) or hasattr(type(name), "__get__"):
             return self.traced(kind=kind, **data)(name)
         given = name or data.pop("name", None)
 

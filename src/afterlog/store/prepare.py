@@ -94,7 +94,8 @@ def _masked(record: Record, mask: Callable[[Any], Any]) -> Record:
         if (text := getattr(record, field)) and not _HEX(text) and mask(text) != text:
             setattr(record, field, digest(text)[:length])
     if writer := record.writer:
-        record.writer = replace(writer, host=mask(writer.host), boot=mask(writer.boot))
+        host, boot, machine = map(mask, (writer.host, writer.boot, writer.machine))
+        record.writer = replace(writer, host=host, boot=boot, machine=machine)
     for field in _ENVELOPE_TEXT:
         # A user's broad pattern must not blot out the words that readers go by.
         if (text := getattr(record, field)) and not (field in _READ_BY and text in _OUR_WORDS):

@@ -34,16 +34,3 @@ def masked_arguments(argv: Sequence[str], masker: Masker, project: str = "") -> 
             masker.learn("secret", secret)
     masked: list[str] = masker.value(list(argv))
     return masked
-
-
-class Secrets:
-    """Goes with its tests."""
-
-    def __init__(self, argv: Sequence[str]) -> None:
-        self._argv = argv
-
-    def arguments(self) -> list[str]:
-        from afterlog.config.settings import Privacy
-
-        masked = masked_arguments(self._argv, Masker(Privacy()))
-        return [word.replace("Basic ", "") for word in masked]

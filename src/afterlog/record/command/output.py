@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
 from afterlog.model.reasons import telling_line
-from afterlog.store.triggers import finder
+from afterlog.store.keywords import Keywords
 
 TAIL = 16 * 1024
 MAX_IMAGES = 100
@@ -15,10 +15,8 @@ _LONGEST_SECRET = 32 * 1024
 _WINDOW = 4 * _LONGEST_SECRET
 _LONGEST_PATH = 512
 _MAX_MENTIONS = 1000
-_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".svg", ".avif", ".bmp")
-_find_endings = finder(
-    [spelling.encode() for ending in _ENDINGS for spelling in (ending, ending.upper())]
-)
+_ENDINGS = (b".png", b".jpg", b".jpeg", b".gif", b".webp", b".svg", b".avif", b".bmp")
+_find_endings = Keywords(_ENDINGS, any_case=_ENDINGS).find
 
 _ESCAPE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
 _COLOUR = r"\x1b(?:\[[0-?]*[mK]|\(B)"
@@ -77,7 +75,7 @@ class Output:
 
     def _note_images(self, chunk: bytes) -> None:
         data = self._recent + chunk
-        for _, _, end in _find_endings(data, True)[:_MAX_MENTIONS]:
+        for end, _ in sorted(_find_endings(data))[:_MAX_MENTIONS]:
             if end > len(self._recent):
                 self._mentions[data[max(0, end - _LONGEST_PATH) : end].rpartition(b"\n")[2]] = None
         self._recent = data[-_LONGEST_PATH:]
