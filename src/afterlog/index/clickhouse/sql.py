@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from afterlog.index.base import Rows, RowStream, Settled
-from afterlog.index.clickhouse import sql_guard, sql_views
+from afterlog.index.clickhouse import sql_guard, sql_joins, sql_views
 from afterlog.index.clickhouse.conditions import Bound
 from afterlog.index.clickhouse.engine import Engine, RefusedError, allowed
 from afterlog.index.sql_views import VIEWS
@@ -20,6 +20,7 @@ _SETTINGS = {
     "join_use_nulls": 1,
     "output_format_json_quote_64bit_integers": 0,
 }
+_INTEGER = re.compile(r"(Nullable\(|LowCardinality\()*U?Int\d")
 _HELD_BYTES = 1024**3
 _UNKNOWN_NAME, _UNKNOWN_TABLE, _TIMEOUT, _TOO_LARGE = 47, 60, 159, 396
 
@@ -34,28 +35,43 @@ class Query:
         with self._explained():
             select = sql_guard.checked(engine, text)
             priced = bool(re.search(r"cost_usd|unpriced_tokens|COLUMNS|\*(?!\))", select))
-            views = sql_views.definitions(engine, settled, scopes, priced, self._bind)
-        self._select = f"{views} SELECT * FROM (\n{select}\n)"
+            self._views = sql_views.definitions(engine, settled, scopes, priced, self._bind)
+            if "join_use_nulls" not in self._settings():
+                rewritten = sql_joins.with_nulls(select, self._columns_of)
+                select = select if rewritten == select else sql_guard.checked(engine, rewritten)
+        self._select = self._over_views(select)
 
     def rows(self, limit: int | None) -> Rows:
-        columns, rows = self._fetch("" if limit is None else f"LIMIT {min(limit + 1, 2**62)}")
-        return Rows(columns, rows[:limit], limit is not None and len(rows) > limit)
+        clause = "" if limit is None else f"LIMIT {min(limit + 1, 2**62)}"
+        columns, rows = self._fetch(f"{self._select} {clause}")
+        return Rows(
+            [name for name, _ in columns], rows[:limit], limit is not None and len(rows) > limit
+        )
 
     def stream(self) -> RowStream:
         """A query that fails does so here, before any row is read."""
-        columns, _ = self._fetch("LIMIT 0")
+        columns, _ = self._fetch(f"{self._select} LIMIT 0")
         settings = self._settings(max_block_size=self._engine.block_rows)
         found = self._engine.spooled(f"{self._select} {settings}", self._bind)
-        rows = (tuple([_cell(row[name]) for name in columns]) for row in found)
+        rows = (tuple([_cell(row[name], type) for name, type in columns]) for row in found)
         with self._explained():
-            return RowStream(columns, chain(list(islice(rows, 1)), rows))
+            return RowStream([name for name, _ in columns], chain(list(islice(rows, 1)), rows))
 
-    def _fetch(self, limit: str) -> tuple[list[str], list[tuple[Any, ...]]]:
-        text = f"{self._select} {limit} {self._settings(max_result_bytes=_HELD_BYTES)}"
+    def _over_views(self, select: str) -> str:
+        return f"{self._views} SELECT * FROM (\n{select}\n)"
+
+    def _columns_of(self, select: str) -> dict[str, str]:
+        checked = sql_guard.checked(self._engine, select)
+        return dict(self._fetch(f"{self._over_views(checked)} LIMIT 0")[0])
+
+    def _fetch(self, select: str) -> tuple[list[tuple[str, str]], list[tuple[Any, ...]]]:
+        """Each column's name and type, and the rows."""
+        text = f"{select} {self._settings(max_result_bytes=_HELD_BYTES)}"
         with self._explained(), self._engine.client() as client:
             result = msgspec.json.decode(client.raw_query(text, self._bind, fmt="JSONCompact"))
-        rows = [tuple(map(_cell, row)) for row in result["data"]]
-        return [column["name"] for column in result["meta"]], rows
+        columns = [(column["name"], column["type"]) for column in result["meta"]]
+        types = [type for _, type in columns]
+        return columns, [tuple(map(_cell, row, types)) for row in result["data"]]
 
     def _settings(self, **others: int) -> str:
         """They go in the text, since the embedded engine could never leave read-only mode again."""
@@ -72,7 +88,9 @@ class Query:
             raise _mistake(error, self._text, self._seconds) from None
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: Any, type: str) -> Any:
+    if isinstance(value, str) and _INTEGER.match(type):  # a read-only profile may quote large ones
+        return int(value)
     return msgspec.json.encode(value).decode() if isinstance(value, list | dict) else value
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from afterlog.index.clickhouse.conditions import Bound
 from afterlog.index.clickhouse.engine import Engine
+from afterlog.index.clickhouse.sql_text import windows_as_queries
 from afterlog.index.sql_views import VIEWS
 from afterlog.model.errors import UsageError
 
@@ -42,6 +43,18 @@ _OTHER_FUNCTIONS = frozenset({
     "totypename", "transform", "untuple", "version",
 })
 # fmt: on
+_UNFILED = re.compile(
+    r"""and|or|not|xor|(global)?(not)?(null)?in|(not)?i?like|cast|accuratecast\w*|date|datediff
+    |to(u?int|float|decimal|date|time|ipv|interval|unixtimestamp)\w*
+    |to(string|fixedstring|jsonstring|uuid|bool|isoweek|lowcardinality)\w*
+    |(parsedatetime|fromunixtimestamp|tumble|json|tuple|position|multisearch|multimatch)\w*
+    |(countmatches|countsubstrings|hassubsequence|ngram|extract|decodeurl|encodeurl)\w*
+    |match|map|mapfromarrays|mapupdate|mapadd|mapsubtract|dotproduct|sigmoid
+    |path|pathfull|protocol|netloc|querystring|fragment|cutquerystring|cutfragment|cutwww""",
+    re.VERBOSE,
+)
+"""Functions of the listed categories that ClickHouse 25.8 files under none."""
+_UNFILED_CATEGORY = "Unfiled"
 _MADE_UP_TABLES = ("numbers", "zeros", "generate_series", "generateseries")
 """Not `values`: its columns are declared in a string, and may be computed."""
 _RUNNING_TEXT = ("arrayreduce", "arrayreduceinranges")
@@ -78,8 +91,11 @@ def checked(engine: Engine, query: str) -> str:
     if odd := next(filter(_LIKE_THE_PARSE.search, _QUOTED.findall(select)), None):
         raise UsageError(f"A query cannot use the name `{odd}`. Choose a plainer one.")
     # In parentheses, INTO OUTFILE and FORMAT are mistakes of syntax.
+    # ClickHouse 25.8 leaves windows out of the parse.
+    windows = "".join(f", ({query})" for query in windows_as_queries(select))
     with engine.client() as client:
-        tree = client.raw_query(f"EXPLAIN AST SELECT * FROM (\n{select}\n)", fmt="TabSeparatedRaw")
+        explain = f"EXPLAIN AST SELECT *{windows} FROM (\n{select}\n)"
+        tree = client.raw_query(explain, fmt="TabSeparatedRaw")
     nodes = list(_nodes(tree.decode(errors="replace")))
     names = _Names(engine, [node for node, _, _ in nodes])
     for node, parent, grandparent in nodes:
@@ -91,9 +107,14 @@ class _Names:
     """The engine's functions, in lower case, the database's tables, and the query's aliases."""
 
     def __init__(self, engine: Engine, nodes: list[_Node]) -> None:
-        query = "SELECT name, alias_to, categories, origin = 'System' FROM system.functions"
+        query = """SELECT name, alias_to, if(is_aggregate, 'Aggregate Functions', categories),
+                   origin = 'System' FROM system.functions"""
         functions = engine.rows(query)
-        own = {name: category for name, _, category, built_in in functions if built_in}
+        own = {
+            name: category or (_UNFILED_CATEGORY if _UNFILED.fullmatch(name.lower()) else "")
+            for name, _, category, built_in in functions
+            if built_in
+        }
         self._categories = {name.lower(): own.get(to or name) for name, to, *_ in functions}
         # A user's function may differ from a built-in one only in its letter case.
         self._categories |= {name.lower(): None for name, *_, built_in in functions if not built_in}
@@ -148,7 +169,8 @@ class _Names:
             return False
         if name in self._categories:
             category = self._categories[name]
-            return category in _CATEGORIES or (category is not None and name in _OTHER_FUNCTIONS)
+            is_listed = category in _CATEGORIES or category == _UNFILED_CATEGORY
+            return is_listed or (category is not None and name in _OTHER_FUNCTIONS)
         return name in _OTHER_FUNCTIONS or any(
             category == "Aggregate Functions"
             and name.startswith(base)
