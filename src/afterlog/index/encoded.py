@@ -8,6 +8,7 @@ from functools import lru_cache
 import msgspec
 from msgspec.structs import astuple
 
+from afterlog.model import colours
 from afterlog.model.phrase import Phrase, fold
 
 _NOT_ASCII = re.compile(rb"[\x80-\xff][\x80-\xff]*")
@@ -15,6 +16,9 @@ _ASCII = bytes(range(128))
 _FEW = 6
 _MAY_ESCAPE = re.compile(rb"\\[u/]")
 _ESCAPES = re.compile(rb"\\(?:\\|/|u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*)")
+COLOUR_OR_BACKSLASH = rf"(\\\\)|{colours.IN_JSON}"
+"""Replacing this with its group takes the colour codes out of JSON."""
+_COLOURS = re.compile(COLOUR_OR_BACKSLASH.encode())
 _BINARY = re.compile(rb'\{"\$afterlog":"bytes","sha256":"[0-9a-f]{64}","value":"([\w+/=]*)"')
 _REFERENCE = re.compile(
     rb'"\$afterlog": ?"(\w+)", ?"sha256": ?"([0-9a-f]{64})"(?!,"value")(?:,"prefix":"(\w{64})")?'
@@ -56,11 +60,13 @@ def folded(text: bytes, odd: str | None = None, wanted: str | None = None) -> by
     """The same lines, with every string in them folded, and spelled in one way.
 
     `odd` is their `oddities`. Given the `wanted` characters, one that folds to none of them may
-    be left as it is.
+    be left as it is. A line with colour codes is there twice: with them, and then without.
     """
     odd = oddities(text) if odd is None else odd
     if "$" in odd:
         text = _BINARY.sub(_binary, text)
+    if "\\" in odd and b"\\u001" in text:
+        text = b"\n".join(map(_also_without_colours, text.split(b"\n")))
     changing = [char.encode() for char in odd if _changes(char, wanted)]
     if len(changing) > _FEW:
         text = _NOT_ASCII.sub(lambda run: _folded_run(run[0]), text)
@@ -140,6 +146,11 @@ def _folded_run(run: bytes) -> bytes:
 @lru_cache(maxsize=4096)
 def _folded_escapes(run: bytes) -> bytes:
     return _folded_run(json.loads(b'"%s"' % run).encode(errors="replace"))
+
+
+def _also_without_colours(line: bytes) -> bytes:
+    bare = _COLOURS.sub(rb"\1", line) if b"\\u001" in line else line
+    return line if bare == line else line.rstrip(b"\r") + bare
 
 
 def _binary(match: re.Match[bytes]) -> bytes:

@@ -1,8 +1,9 @@
-"""What a search looks for: any part of a text, whatever its case, accents and line breaks."""
+"""What a search looks for: any part of a text, whatever its case, accents, lines and colours."""
 
 import re
 import unicodedata
 
+from afterlog.model.colours import without_colours
 from afterlog.model.errors import UsageError
 
 LONGEST = 10_000
@@ -49,6 +50,10 @@ class Phrase:
 
     def excerpt(self, text: str) -> tuple[str, str, str] | None:
         """The first match, on one line: some of what comes before, itself, and what follows."""
+        shown = without_colours(text)
+        return self._excerpt(shown) or (None if shown is text else self._excerpt(text))
+
+    def _excerpt(self, text: str) -> tuple[str, str, str] | None:
         if not (found := self._first(text)):
             return None
         start, end = found.span()

@@ -35,8 +35,14 @@ def folded(texts: Sequence[bytes]) -> list[str]:
 
 
 def holds(pattern: bytes, bind: Bound) -> str:
-    """The test for a record's or some content's line."""
-    return f"match(if(folded = '', lower(line), folded), {bind(pattern.decode())})"
+    """The test for a record's or some content's line.
+
+    The first release left colour codes in `folded`, so they are taken out here too.
+    """
+    text, wanted = "if(folded = '', lower(line), folded)", bind(pattern.decode())
+    plain = f"replaceRegexpAll({text}, {bind(encoded.COLOUR_OR_BACKSLASH)}, '\\\\1')"
+    coloured = f"position({text}, 'u001b') > 0 AND match({plain}, {wanted})"
+    return f"(match({text}, {wanted}) OR ({coloured}))"
 
 
 def send(engine: Engine, texts: Iterable[bytes]) -> int:
