@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from afterlog.model.lists import LinkedList
 from afterlog.model.phrase import Phrase
 from afterlog.model.rows import Event, Span
 from afterlog.model.values import REF, is_ref
 
 Excerpt = tuple[str, str, str]
 Resolve = Callable[[Any], Any]
+
+_DEEPEST = 64
 
 
 class Match(NamedTuple):
@@ -23,12 +26,13 @@ class Matcher:
     """Finds the first match in each field and artifact.
 
     `structure` resolves references to lists and objects only, and `content` resolves any. A chat
-    history cites the same long texts in every call, so each of those is read once.
+    history has the same messages and long texts in every call, so each of those is read once.
     """
 
     def __init__(self, phrase: Phrase, structure: Resolve, content: Resolve) -> None:
         self._excerpt, self._structure, self._content = phrase.excerpt, structure, content
         self._known: dict[tuple[str, str], Excerpt | None] = {}
+        self._depth = 0
 
     def in_span(self, span: Span) -> Iterator[Match]:
         findings = [text for one in span.findings or () for text in (one.rule, one.message)]
@@ -63,6 +67,10 @@ class Matcher:
             path, value = stack.pop()
             if is_ref(value):
                 excerpt = self._in_content(value)
+            elif type(value) is LinkedList:
+                if found := self._in_list(value):
+                    return Match(path + found.field, found.excerpt)
+                continue
             elif type(value) is dict:
                 for key, item in reversed(value.items()):
                     stack += (path, key), (f"{path}.{key}", item)
@@ -77,6 +85,18 @@ class Matcher:
             if excerpt:
                 return Match(path, excerpt)
         return None
+
+    def _in_list(self, items: LinkedList) -> Match | None:
+        def first_so_far(found: Match | None, start: LinkedList) -> Match | None:
+            return found or self._first(f"[{start.length - 1}]", self._structure(start.last))
+
+        if self._depth > _DEEPEST:  # only a damaged list holds itself
+            return None
+        self._depth += 1
+        try:
+            return items.fold(first_so_far, None)
+        finally:
+            self._depth -= 1
 
     def _in_content(self, ref: dict[str, Any]) -> Excerpt | None:
         key = str(ref[REF]), str(ref["sha256"])

@@ -77,7 +77,7 @@ class Searching(Reading):
         limit: int | None = None,
         **filters: Unpack[Filters],
     ) -> list[Hit]:
-        """Every field and artifact that holds `text`, whatever its case, accents and line breaks.
+        """Every field and artifact that holds `text`, whatever its case, accents and colours.
 
         Here, no run means all, newest first. Within one run, hits come in the order of time.
         The filters are `scope`, `agent`, `host`, `since` and `until`.
@@ -119,9 +119,10 @@ class Searching(Reading):
 
     def _hits(self, phrase: "Phrase", where: Filter, kind: str | None) -> Iterator[Hit]:
         from afterlog.analysis.matches import Matcher
+        from afterlog.store.shared_lists import SharingResolver
 
         labels, content = self._labels(), self.index.content
-        structure = Resolver(lambda key: content(key) if key.startswith("json:") else None)
+        structure = SharingResolver(lambda key: content(key) if key.startswith("json:") else None)
         matcher = Matcher(phrase, structure.resolve, Resolver(content).resolve)
 
         @lru_cache(_TRACES_HELD)

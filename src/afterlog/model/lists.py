@@ -1,0 +1,40 @@
+"""Long lists that share their first items, as the calls of a chat share its history."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class LinkedList:
+    """A list, as its `last` item and the list `before` it. `last` is as it was stored."""
+
+    __slots__ = ("_folded", "before", "last", "length")
+
+    def __init__(self, before: "LinkedList | None", last: Any) -> None:
+        self.before, self.last = before, last
+        self.length: int = before.length + 1 if before else 1
+        self._folded: tuple[Any] | None = None
+
+    def start(self, length: int) -> "LinkedList | None":
+        """Return the list of its first items."""
+        node: LinkedList | None = self
+        while node and node.length > length:
+            node = node.before
+        return node
+
+    def fold(self, step: Callable[[T, "LinkedList"], T], initial: T) -> T:
+        """As `functools.reduce`, but items that lists share are visited once for all of them.
+
+        The results are kept in the lists, so every call must give the same `step` and `initial`.
+        """
+        waiting: list[LinkedList] = []
+        node: LinkedList | None = self
+        while node and not node._folded:
+            waiting.append(node)
+            node = node.before
+        result: T = node._folded[0] if node and node._folded else initial
+        for node in reversed(waiting):
+            result = step(result, node)
+            node._folded = (result,)
+        return result
