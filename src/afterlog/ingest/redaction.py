@@ -55,7 +55,7 @@ class Redactor:
 
     def learn(self, records: Iterable[Line], fetch: Fetch) -> bool:
         """Look at some of one run's records, and say whether any of them would change."""
-        self._masker.runs.checked.clear()
+        self._masker.runs.clear()
         chats, resolve, changed = _Chats(fetch), Resolver(fetch).resolve, False
         for line in records:
             shortened, lists = chats.shorten(line)
