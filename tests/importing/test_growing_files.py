@@ -1,6 +1,7 @@
 """A file that is imported again each time that it grows is stored once."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -120,3 +121,12 @@ def test_a_frame_that_is_cut_short_waits_and_a_damaged_one_costs_only_itself(sto
         assert len(store.runs()) == 1
     assert list(load(store, "a.pb", whole).skipped.values()) == [1]
     assert [run.spans for run in store.runs()] == [3, 3, 3]
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_what_is_noted_of_a_file_does_not_keep_it_from_being_restored(store, name):
+    load(store, name, FILES[name](range(3)))
+    before = everything(store)
+    shutil.rmtree(store.path / "traces")
+    store.import_files(name)
+    assert everything(store) == before
