@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -7,7 +8,7 @@ from urllib.parse import quote
 import pytest
 from importing.transcripts import Claude
 from removal.leaks import FILLER, SECRET, holders, snapshot, whole_runs, write_unmasked
-from support import ROOT, python, record, run_id, span, stored_lines, write
+from support import AFTERLOG, ROOT, python, record, run_id, span, stored_lines, write
 
 import afterlog
 from afterlog.model.records import Artifact, Finding
@@ -203,3 +204,28 @@ def test_the_work_on_a_chat_is_in_step_with_its_stored_bytes(store, store_path, 
     )
     assert store.redact().records == 2
     assert stored / 2 < sum(masked) < 8 * stored and holders(KEY) == []
+
+
+def test_a_variables_value_stays_masked_in_an_import_that_lacks_the_variable(cli):
+    cli("import", path := Claude().user(0, f"log in with {SECRET}").save())
+    said = cli("redact", "--yes", env=os.environ | {"MY_SERVICE_TOKEN": SECRET}).stdout
+    assert "MY_SERVICE_TOKEN" in said
+    assert "Imported 1 run" in cli("import", path.rename("moved.jsonl")).stdout
+    assert holders(SECRET) == []
+
+
+def test_at_a_terminal_it_asks_for_the_secret_without_showing_it(store, store_path):
+    write(store_path, span(1, SECRET, 0, 1))
+    ours, theirs = os.openpty()
+    streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+    process = subprocess.Popen([AFTERLOG, "redact", "--stdin"], start_new_session=True, **streams)
+    screen = b""
+    for prompts, answer in enumerate([SECRET, "", "y"], 1):
+        while screen.count(b"all): ") + screen.count(b"[y/N]") < prompts:
+            screen += os.read(ours, 4096)
+        os.write(ours, f"{answer}\n".encode())
+    assert process.wait() == 0
+    assert b"Would mask secrets in 1 record" in screen and SECRET.encode() not in screen
+    assert store.run().name == "[masked: redacted]"
+    os.close(ours)
+    os.close(theirs)

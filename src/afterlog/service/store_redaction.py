@@ -1,5 +1,6 @@
 """`redact` on a store's files: which pairs change, and their new lines."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -21,6 +22,7 @@ from afterlog.service.removing import Plan
 from afterlog.store import paths, removal, rewrite, seals, state, survey
 from afterlog.store.content_file import is_json
 from afterlog.store.lines import Line
+from afterlog.store.removed import removed_from
 from afterlog.store.rewrite import Contents, Edit
 from afterlog.store.survey import Pair
 
@@ -184,6 +186,11 @@ def _rename_folders(store: Path, folders: dict[str, str]) -> None:
 def _redact_state(store: Path, job: _Job) -> None:
     """What import and the hooks keep about a session is ids and paths, but those may be secret."""
     mask = job.masks.redactor(None, "").value
+    # A later import may not have the variables whose values were masked just now.
+    values = [
+        value for name in job.rules if (value := os.environ.get(name)) and mask(value) != value
+    ]
+    state.append(store, removed_from(store).texts.entries_for(values))
     progress.forget_bookmarks(store, lambda saved: mask(saved) != saved)
     removals = list(state.read(store, state.Pruned))
     masked = [replace(entry, scope=mask(entry.scope)) for entry in removals]
