@@ -54,7 +54,7 @@ _SETTER = (
     r"(?i:env|get|fetch|set|put|define|add|property|header|fill|type|option|string|conf|param)\w*\("
 )
 _SETS_A_VARIABLE = (
-    r"\b(?:ENV|ARG)|#define|\b(?i:set(?:env|x|(?: -\w+)+)|config(?:ure)? set(?: --\w+)*)|_param"
+    r"\b(?:ENV|ARG)|#define|\b(?i:set(?:env|x|(?: --?\w+)+)|config(?:ure)? set(?: --\w+)*)|_param"
 )
 _NETRC = r"\b(?:machine \S+|default) login \S+|\bmachine \S+\.\S+"
 _FOR_WHAT = r" (?:for|of|on) [^\n]{1,50}?"
@@ -63,7 +63,8 @@ _NOT_A_SENTENCE = (
 )
 _PASSWORD = r"(?i)passw|passphrase|passcode|pwd|^pw$|senha"
 _DIRECTIVE = r"^(?:[\w.]+[_.-]|require|root|bind)(?:pass|password|passwd|pw)$|^masterauth$"
-_NOT_A_KEY = rf"(?!{QUOTE}[\w.-]+{QUOTE}: )"
+_NOT_A_KEY = rf"(?!{QUOTE}[\w.-]+{QUOTE}: |.password\d\W)"
+"""The next string is not itself the name of a field."""
 _IN_A_CALL = rf"{_CLOSE}\]?{QUOTE}?[\w .,:|=>()\[\]]{{0,60}}?[(,|] ?(?=b?[\"']){_NOT_A_KEY}"
 """Code that leads up to the next string: `, setPassword] = useState(`."""
 
@@ -114,14 +115,14 @@ FORMS = (
         masks=('process.env.JWT_SECRET || "<PW>"',), keeps=('process.env.JWT_SECRET ?? ""',)),
     # The arguments of a call, and pairs
     Form(rf"{QUOTE}\s*,\s*(?:default ?[=:] ?)?", WORDS, None,
-        before=rf"{_SETTER}{QUOTE}[#-]*",
+        before=rf"{_SETTER} ?{QUOTE}[#-]*",
         masks=('os.getenv("DB_PASSWORD", "<PW>")', "define('DB_PASSWORD', '<PW>');"),
         keeps=('os.getenv("DB_PASSWORD", "")',)),
     Form(rf"{QUOTE}(?:, with:)? ", WORDS, None, before=rf"\b(?:set|fill_in) {QUOTE}[\w:]*",
         masks=('dotnet user-secrets set "Db:Password" "<PW>"',), keeps=('set "Password" first',)),
     Form(rf"{QUOTE}\s*,\s*(?!`){_NOT_A_KEY}", MIXED, None,
         masks=("[(b'x-api-key', b'<32>')]",),
-        keeps=('["auth", "billing"]', '["password", "email"]')),
+        keeps=('["auth", "billing"]', '["password", "email"]', '["password", "password2"]')),
     Form(rf"{_CLOSE}{QUOTE}?\)+\.(?:fill|type|send_?[kK]eys|toBe|toEqual)\(", WORDS, None,
         masks=("page.getByLabel('Password').fill('<PW>')",),
         keeps=("page.getByLabel('Password').fill(password)",)),

@@ -21,9 +21,8 @@ _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-["
 _BASE64_CHARACTERS = string.ascii_letters + string.digits + "+/"
 _REST_OF_NAME = r"(?:\w|[.-](?=\w)|\]\[){0,60}"
 _KIND_OF_KEY = ("api ", "access ", "secret ", "auth ", "license ", "activation ")
-_KEY_IS_GIVEN = (
-    r""" ?= ?|:? is |:?\n\n|["']?: ["']?(?=\S*[g-z])(?=\S*[G-Z])[\w+/=]{24,}(?![\w.:-])"""
-)
+_BASE64_AFTER_COLON = r"""["']?: ["']?(?=\S*[g-z])(?=\S*[G-Z])[\w+/=]{24,}(?![\w.:-])"""
+_KEY_IS_GIVEN = rf" ?= ?|:? is | [A-Za-z0-9]{{20}}|:?\n\n|{_BASE64_AFTER_COLON}"
 """`key` alone also names a cache's hash, or an entry of a map, so it needs more to go on."""
 _PLAINLY_NO_VALUE = r" (?!(?:is|to|for|of|on|or|as)\b)[a-z]{1,11}[.,]?\s(?!=)|/|\(\)"
 """After a word that is only sometimes a secret's name. This saves trying every form on prose."""
@@ -74,6 +73,7 @@ def match(text: str, start: int, end: int, needs_of: Callable[[str], Looks | Non
             at = link.end()
             place = _secret_at(text, at, form, name, needs)
             if place and match_before(form.before, text, start):
+                place = _in_quoted_assignment(text, start, at) or place
                 return Match(place[0], _whole_end(text, at, *place), "secret", remember=True)
     return None
 
@@ -169,6 +169,13 @@ def _secret_at(text: str, at: int, form: Form, name: str, needs: Looks) -> tuple
     if form.in_code and is_code(text, start, end, name):
         return None
     return start, end
+
+
+def _in_quoted_assignment(text: str, name_start: int, at: int) -> tuple[int, int] | None:
+    """In `-e "PASSWORD=two words"`, the value goes on to the quote that opened before the name."""
+    opening = match_before(r"""-\w (["'])""", text, name_start)
+    value = opening and regex(rf"[^\n=&;{opening[1]}]+(?={opening[1]})").match(text, at)
+    return value.span() if value and text[at - 1] == "=" else None
 
 
 def _whole_end(text: str, at: int, start: int, end: int) -> int:

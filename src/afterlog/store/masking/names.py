@@ -57,7 +57,8 @@ NAMES = (
 
 _HARMLESS_BEFORE = (
     # A switch, or an action
-    r"^(?:has|is|use|uses|needs|requires?|with|no|skip|show|hide|enable|disable|allow|forgot|existing|invalid)_$",
+    r"^(?:has|is|use|uses|needs|requires?|with|no|skip|show|hide|enable|disable|allow|forgot|existing"
+    r"|invalid|update)_$",
     # A place in a list of results, a model's token, a currency
     r"(?:page|next|continuation|pagination|cursor|sync|progress|cancel|cancellation|design|eos|bos"
     r"|pad|unk|sep|cls|mask|stop|start|end|first|last|per|max|min|num|input|output|public_key)_token$",

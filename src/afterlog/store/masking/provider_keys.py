@@ -98,8 +98,9 @@ PROVIDER_KEYS = (
     _long_prefix("api-key", "sb_secret_|sntrys_|sntryu_|ATATT3|pypi-AgE", r"[\w+/=-]{24,}",
         masks="pypi-AgE<150>", keeps="sb_secret_..."),
     # Artifactory, Grafana, Facebook
-    _short_prefix("api-key", "AKCp|cmVmd|eyJrIjoi|EAAM|EAAC",
-        _SCRAMBLED + r"[A-Za-z0-9]{59,400}=*", masks="AKCp<69>", keeps="iVBEAAC<80>"),
+    Rule("api-key", "AKCp|cmVmd|eyJrIjoi|EAAM|EAAC",
+        _SCRAMBLED + r"[A-Za-z0-9]{59,400}=*(?![\w+/-])", before=rf"(?<![+/])(?:{_WORD_START})",
+        masks="AKCp<69>", keeps=("iVBEAAC<80>", "iVB+EAAC<80>/AB")),
 
     # Other services
     _long_prefix("stripe-key", "sk_live_|sk_test_|sk_prod_|rk_live_|rk_test_|rk_prod_|whsec_",

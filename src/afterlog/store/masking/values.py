@@ -62,7 +62,7 @@ NEVER_SECRET = (
         | disabled | default | ok | passed | failed | skipped | error | valid | invalid | expired
         | n/a | todo | tbd | value | include | omit | same-origin | inherit | write | read
         | await | lambda | yield | user | username | credentials? | (?:[a-z]+[_-])?placeholder
-        | (?:new|current|my)?[_-]?(?:pass|passwd|passwor[dt]|passphrase|pwd)s? ) [?!.:]? )""",
+        | hashed | (?:new|current|my)?[_-]?(?:pass|passwd|passwor[dt]|passphrase|pwd)s? ) [?!.:]? )""",
         "null", "string", "required", "passed", "password"),
 )
 # fmt: on
@@ -83,6 +83,7 @@ TECHNICAL = (
 )
 """A term that has digits in it, such as `sha256`."""
 _UNPRONOUNCEABLE = r"(?i)[b-df-hj-np-tv-xz]{7}|(?=.*[jqxz])[b-df-hj-np-tv-xz]{5}"
+_DIGITS_THROUGHOUT = r"(?:\d+[A-Za-z]{1,4}){2}\d|^(?=[a-z\d]{20,}$)[a-z]*(?:\d+[a-z]+){2}"
 _BASE64 = r"(?=.*[a-z])(?=.*[A-Z])[\w+/-]+=*"
 _UNUSUAL = r"\d|\w[!#$%^&*+~]+\w|^[a-z]{16,}$|^[a-z]+-[A-Z][a-z]"
 _READABLE = (
@@ -138,7 +139,7 @@ def is_scrambled(text: str) -> bool:
     pieces = _compiled(_PIECE).findall(text)
     if len(pieces) < 3:
         return len(text) >= 10 and _compiled(_UNPRONOUNCEABLE).search(text) is not None
-    if _compiled(r"(?:\d+[A-Za-z]{1,4}){2}\d").search(text):
+    if _compiled(_DIGITS_THROUGHOUT).search(text):
         return True
     letters = [piece for piece in pieces if piece.isalpha()]
     in_words = sum(len(piece) for piece in letters if _compiled(_WORD).fullmatch(piece))
