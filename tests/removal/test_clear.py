@@ -21,13 +21,14 @@ def run_in(folder, code, **variables):
 
 @pytest.mark.parametrize(("cleared", "kept"), [("a", "b"), ("b", "a")])
 @pytest.mark.parametrize("layout", ["month", "run"])
-def test_two_projects_that_share_a_run_name(store, tmp_path, cleared, kept, layout):
+@pytest.mark.parametrize("how", ["clear", "prune"])
+def test_two_projects_that_share_a_run_name(store, tmp_path, cleared, kept, layout, how):
     for name in ("a", "b"):
         code = f"""
             with afterlog.span("root of {name}"):
                 afterlog.Recorder(scope="helper").span("child of {name}").end()"""
         run_in(tmp_path / name, code, AFTERLOG_RUN="nightly", AFTERLOG_LAYOUT=layout)
-    store.clear(cleared)
+    store.clear(cleared) if how == "clear" else store.prune("0s", scope=cleared)
     names = [one.name for one in store.trace("nightly").spans]
     assert names == [f"root of {kept}", f"child of {kept}"]
     assert holders(f"root of {cleared}") == holders(f"child of {cleared}") == []
@@ -38,8 +39,8 @@ def test_a_child_in_another_scope_goes_with_its_run(store, store_path):
     child = span(2, SECRET, 1, 2, parent=1, scope="other", data={"big": f"{SECRET} {FILLER}"})
     write(store_path, child, record("annotation", 3, data={"note": SECRET}), scope="other")
     write(store_path, span(1, "kept", 0, 1, run=2), scope="other")
-    assert store.clear("doomed").runs == 1
-    assert holders(SECRET) == holders("doomed") == []
+    removal = store.clear("doomed")
+    assert holders(SECRET) == holders("doomed") == [] and removal.runs == 1
     assert [run.name for run in store.runs()] == ["kept"]
 
 

@@ -161,3 +161,12 @@ def test_a_linked_folder_is_left_alone_and_named(cli, store, store_path, tmp_pat
     assert len(holders(SECRET, tmp_path / "outside")) == 1
     with pytest.raises(NotFoundError):
         store.run("1aaa")
+
+
+def test_a_run_from_a_source_with_no_clock(store, store_path):
+    ts = "1970-01-01T00:00:00Z"
+    (folder := store_path / "traces/test").mkdir(parents=True)
+    line = {"v": 1, "ts": ts, "type": "log", "run": run_id(1), "data": {"message": SECRET}}
+    (folder / "1970-01.000.ndjson").write_text(json.dumps(line) + "\n")
+    assert store.delete("1aaa").records == 1 and holders(SECRET) == []
+    assert store.receive(json.dumps(line).encode()).runs == []

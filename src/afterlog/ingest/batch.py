@@ -10,6 +10,8 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from afterlog.config.files import ConfigError
 from afterlog.config.settings import Privacy
 from afterlog.formats.base import Format, FormatError, Place
@@ -33,12 +35,17 @@ _BYTES_A_NOTICE = 1_000_000
 
 
 class Job(NamedTuple):
-    """`size` is how many of the file's bytes are new."""
+    """`size` is how many of the file's bytes are new.
+
+    A job that only restores runs passes over the others' records, so it must not move the file's
+    bookmark. It adds the file's runs to `unchanged`, the progress of a file that has not grown.
+    """
 
     file: Found
     before: Progress | None
     size: int
     restore: Restore = Restore()
+    unchanged: Progress | None = None
 
 
 class _UnknownError(Exception):
@@ -82,8 +89,9 @@ def _import(
             result = Imported(runs, {form.name: 1}, job.size, skipped=dict(source.skipped))
             if file.chosen:
                 result.left_out = filed.left_out
-            if filed.restore.stored is not None and not runs:
-                result = Imported()
+            if job.restore.stored is not None:
+                kept = job.unchanged and replace(job.unchanged, runs=after.runs)
+                return result if runs else Imported(), kept
     except ConfigError as error:
         return Imported(problems=[Problem(file.path, str(error))], bad_settings=True), None
     except OSError:

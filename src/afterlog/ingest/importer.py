@@ -135,7 +135,7 @@ class Importer:
             if not before.elsewhere and (
                 runs is None or any(restore.wants(r, removed) for r in runs)
             ):
-                yield Job(file, None, os.path.getsize(file.path), restore)
+                yield Job(file, None, os.path.getsize(file.path), restore, before if same else None)
             elif same:
                 result.left_out.update(run for run in runs or () if run not in stored)
 

@@ -85,8 +85,8 @@ def remove(store: Path, plan: Plan, dry_run: bool) -> Removal:
     doomed = [*plan.whole, *idle]
     runs = plan.runs
     if plan.by == "prune":  # those of a pair that was kept after all stay
-        runs = {run for pair in doomed for run in pair.runs if run}
-    entries = _entries(store, plan, runs)
+        runs = {run for pair in doomed for run in pair.runs if run} - plan.parts.keys()
+    entries = _entries(store, plan, runs, doomed)
     hidden = earlier | {entry.run: entry for entry in entries if not entry.erased}
     gone = {pair.name for pair in doomed}
     others = [pair for pair in plan.pairs if pair.name not in gone]
@@ -223,11 +223,11 @@ def _retire(pairs: list[Pair]) -> tuple[list[Pair], list[Pair]]:
     return still, grown
 
 
-def _entries(store: Path, plan: Plan, runs: Collection[str]) -> list[Pruned]:
+def _entries(store: Path, plan: Plan, runs: Collection[str], doomed: list[Pair]) -> list[Pruned]:
     """What the state file is to say of each run. Of one that goes in part, nothing is hidden."""
     before = {(entry.run, entry.scope): entry for entry in state.read(store, Pruned)}
     entries, present = [], now()
-    for ids, pairs, scope in ((runs, plan.pairs, None), (plan.parts, plan.whole, plan.scope)):
+    for ids, pairs, scope in ((runs, plan.pairs, None), (plan.parts, doomed, plan.scope)):
         future: dict[str | None, int] = {}
         for pair in pairs:
             future.update({run: min(at, future.get(run, at)) for run, at in pair.future.items()})
@@ -241,6 +241,7 @@ def _entries(store: Path, plan: Plan, runs: Collection[str]) -> list[Pruned]:
                 continue
             if run in hooked and plan.by != "prune":
                 until = max(until, present)  # a hook has a prompt before the transcript does
+            until = max(until, 1)  # zero would say that the run was restored
             gap = (present, future[run]) if run in future else None
             # What was deleted on purpose stays so when the rest of its run is pruned.
             by = old.by if old and old.until_us and plan.by == "prune" else plan.by

@@ -5,7 +5,7 @@ projects that use one `AFTERLOG_RUN` only share an id: each has roots of its own
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 
 from afterlog.model.records import StoredRecord
@@ -54,10 +54,10 @@ class RunPart:
         return root in self._inside or self._scope in self._named.get(root, ())
 
 
-def split_runs(
+def shared_runs(
     scope: str, folder: Sequence[Pair], others: Sequence[Pair], runs: Collection[str]
-) -> dict[str, RunPart]:
-    """The scope's part of each of these runs that has records outside its folder."""
+) -> dict[str, Callable[[StoredRecord], bool]]:
+    """Those of these runs that are not the scope's alone, each with the test for its part."""
     parts = {run: RunPart(scope) for pair in others for run in pair.runs if run and run in runs}
     for pairs, in_folder in ((folder, True), (others, False)):
         for pair in pairs:
@@ -65,4 +65,4 @@ def split_runs(
                 for record in survey.records(pair.path):
                     if part := parts.get(record.run or ""):
                         part.add(record, in_folder)
-    return parts
+    return {run: part.holds for run, part in parts.items() if not part.is_whole_run}

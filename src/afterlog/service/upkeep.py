@@ -85,6 +85,7 @@ class Upkeep(Reading):
 
     def _prune_plan(self, cutoff: int, scope: str | None) -> "Plan":
         from afterlog.service.removing import Plan, all_pairs, last_records
+        from afterlog.service.scope_parts import shared_runs
 
         everything = all_pairs(self.path)
         last = last_records(everything)
@@ -102,11 +103,17 @@ class Upkeep(Reading):
                 kept.append(Kept(pair.name, f"holds {what}"))
             else:
                 old.append(pair)
-        return Plan("prune", everything, (), idle=old, kept=kept)
+        plan = Plan("prune", everything, (), idle=old, kept=kept)
+        if scope is not None and old:  # what another project recorded under the same id stays
+            names, plan.scope = {pair.name for pair in pairs}, old[0].scope
+            others = [pair for pair in everything if pair.name not in names]
+            runs = {run for pair in old for run in pair.runs if run}
+            plan.parts = shared_runs(plan.scope, pairs, others, runs)
+        return plan
 
     def _clear_plan(self, scope: str) -> "Plan":
         from afterlog.service.removing import Plan, all_pairs
-        from afterlog.service.scope_parts import split_runs
+        from afterlog.service.scope_parts import shared_runs
 
         pairs = all_pairs(self.path)
         key = self._one_scope(scope, set(map(paths.folder_scope, paths.scope_folders(self.path))))
@@ -115,8 +122,7 @@ class Upkeep(Reading):
         others = [pair for pair in pairs if pair.name not in names]
         found = {run for pair in inside for run in pair.runs if run}
         found |= {run.id for run in self.index.runs(Filter(scopes=(key,)))}
-        split = split_runs(key, inside, others, found)
-        parts = {run: part.holds for run, part in split.items() if not part.is_whole_run}
+        parts = shared_runs(key, inside, others, found)
         runs = found - parts.keys()
         whole = [pair for pair in inside if not pair.linked]
         idle = [pair for pair in others if pair.runs and pair.runs.keys() <= runs]

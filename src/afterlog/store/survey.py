@@ -68,8 +68,8 @@ def _read(pair: Pair, hidden: Mapping[str, int]) -> None:
             done = offset + len(block)
             for _, record in found:
                 when = from_datetime(record.ts)
-                if record.type not in (SEAL, REWRITTEN) and when > pair.runs.get(record.run, -1):
-                    pair.runs[record.run] = when
+                if record.type not in (SEAL, REWRITTEN):
+                    pair.runs[record.run] = max(when, pair.runs.get(record.run, when))
                 if record.run:
                     pair.began.setdefault(record.run, when)
                 if record.origin == "hook":
