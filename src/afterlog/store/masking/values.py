@@ -62,7 +62,8 @@ NEVER_SECRET = (
         | disabled | default | ok | passed | failed | skipped | error | valid | invalid | expired
         | n/a | todo | tbd | value | include | omit | same-origin | inherit | write | read
         | await | lambda | yield | user | username | credentials? | (?:[a-z]+[_-])?placeholder
-        | hashed | (?:new|current|my)?[_-]?(?:pass|passwd|passwor[dt]|passphrase|pwd)s? ) [?!.:]? )""",
+        | hashed
+        | (?:new|current|my)?[_-]?(?:pass|passwd|passwor[dt]|passphrase|pwd)s? ) [?!.:]? )""",
         "null", "string", "required", "passed", "password"),
 )
 # fmt: on
