@@ -161,6 +161,7 @@ def test_again_takes_an_edited_transcripts_new_text(store, old, new, row_by_row)
 def test_again_changes_no_file_if_nothing_differs(store, store_path):
     busy_claude().save()
     busy_codex().save()
+    Claude("long").user(0, "a long title " * 42).save("long.jsonl")
     save("gemini.jsonl", busy_gemini())
     store.import_files(".")
     digest, before = store.verify(seal=True).digest, snapshot(store_path)

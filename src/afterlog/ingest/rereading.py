@@ -1,7 +1,10 @@
 """`import --again`: a record that is read again takes the place of the one that was stored."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+
+import msgspec
 
 from afterlog.config.settings import Privacy
 from afterlog.model.records import END, SPAN_TYPES, Record
@@ -39,9 +42,14 @@ class Rereading:
     def is_new(self, record: Record, privacy: Privacy) -> bool:
         """Note a record that was read, and say whether the store lacks it."""
         masker = masker_for(privacy).for_store(self._store)
-        line = hash(
-            prepare(record if privacy.content else without_content(record), masker, Spill({}))
-        )
+        record = record if privacy.content else without_content(record)
+        text = prepare(record, masker, Spill({}))
+        line = hash(text)
+        if line not in self._stored and b'"full_' in text:
+            with suppress(TypeError, UnicodeEncodeError):
+                # The writer leaves a long name uncut in a line that is short and holds no secret.
+                if not masker.may_change(uncut := msgspec.json.encode(record), record.run):
+                    line = hash(uncut)
         self._keys.add(_key(record, parse_timestamp(record.ts)))
         if record.type == END and record.kind and record.name and record.ms is not None:
             self._keys.add(_span_key(record))  # it is the whole span in one record
