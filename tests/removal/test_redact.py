@@ -77,6 +77,7 @@ def test_it_asks_first_and_never_echoes_the_secret(cli, store_path):
     assert "1 github-token" in said[-1].stdout
     assert not any(KEY[4:14] in one.stdout + one.stderr for one in said)
     assert holders(KEY[4:14]) == []
+    cli("redact", input="", code=2)
     assert cli.json("runs")[0]["scope"] == "app-[masked: github-token]"
 
 

@@ -43,10 +43,9 @@ def command(
     store = options.open_store()
     if asks:
         plan = store.redact(secrets, database=database, dry_run=True)
-        if plan.rewritten or plan.renamed or secrets or (plan.database and plan.database.records):
-            for line in render(redaction_view(plan), None, False):
-                output.note(line)
-            ask("Mask them for good?")
+        for line in render(redaction_view(plan), None, False):
+            output.note(line)
+        ask("Redact for good?")
     redaction = store.redact(secrets, database=database, dry_run=dry_run)
     output.print_result(as_json, [redaction], redaction_view(redaction))
     sys.exit(1 if redaction.kept else 0)
