@@ -37,6 +37,8 @@ def test_generated_pages_are_current():
 
 @having("python")
 def test_python_examples_run(page):
+    if page.name == "integrations.md" and sys.version_info >= (3, 15):
+        pytest.importorskip("openinference", reason="it does not install on Python 3.15")
     Path("example.py").write_text("\n".join(blocks(page, "python")))
     done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)
     assert done.returncode == 0 and "afterlog: cannot" not in done.stderr, done.stderr

@@ -1,4 +1,5 @@
 import asyncio
+import sys
 
 import pytest
 from integrations.apis import (
@@ -25,6 +26,8 @@ def instrument(monkeypatch):
     made = []
 
     def call(*also):
+        if sys.version_info >= (3, 15) and {"openai-agents", "langchain", "langgraph"} & set(also):
+            pytest.importorskip("openinference", reason="it does not install on Python 3.15")
         made.append(afterlog.instrument(*also))
         return made[-1]
 
