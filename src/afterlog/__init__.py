@@ -7,14 +7,21 @@
 Then run `afterlog show`, or read the run back with `afterlog.Store()`.
 """
 
+import gc
 from typing import TYPE_CHECKING
 
 # All that recording needs is imported here and now. A later import could be in progress when
 # another thread forks or a signal handler records, and would then hang the child or fail.
-from afterlog.model.errors import AfterlogError
-from afterlog.record.recorder import AMBIENT, OFF, Recorder
-from afterlog.record.span import Span
-from afterlog.store import posix
+_was_collecting = gc.isenabled()
+gc.disable()  # modules are not garbage, and searching them takes a tenth of the time
+try:
+    from afterlog.model.errors import AfterlogError
+    from afterlog.record.recorder import AMBIENT, OFF, Recorder
+    from afterlog.record.span import Span
+    from afterlog.store import posix
+finally:
+    if _was_collecting:
+        gc.enable()
 
 span = AMBIENT.span
 event = AMBIENT.event

@@ -9,6 +9,7 @@ from afterlog.store import posix
 
 
 def main() -> None:
+    gc.freeze()  # all that exists so far is modules, which stay
     if not posix.SUPPORTED:
         sys.exit(posix.UNSUPPORTED)
     # An agent waits for a hook twice in each tool call, so a hook skips the command line's imports.

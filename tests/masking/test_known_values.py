@@ -111,6 +111,7 @@ def test_each_value_is_found_in_text_and_in_its_json(values):
     for value in map(str.strip, values):
         assert (1, 1 + len(value.encode())) in [m[:2] for m in secrets.find(f"<{value}>".encode())]
         assert secrets.occur_in(json.dumps([value], ensure_ascii=False).encode())
+        assert secrets.find(json.dumps(value).encode())
 
 
 def test_memory_is_bounded_and_a_variable_that_is_still_set_stays_secret(store, monkeypatch):

@@ -4,15 +4,13 @@ import os
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from afterlog.record.command.startup import quick_imports
+from afterlog.model.units import duration
+from afterlog.record.command.process import leave
+from afterlog.record.command.wrap import wrap
+from afterlog.views.text import safe
 
 
 def run(argv: list[str], **options: Any) -> NoReturn:
-    with quick_imports():
-        from afterlog.model.units import duration
-        from afterlog.record.command.process import leave
-        from afterlog.record.command.wrap import wrap
-        from afterlog.views.text import safe
     result = wrap(argv, **options)
     outcome = f"FAILED ({result.reason})" if result.code else "ok"
     line = " ".join(f"afterlog: {result.name} {outcome} in {duration(result.ms)}".split())

@@ -8,7 +8,6 @@ import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 import msgspec
 from msgspec.structs import replace
@@ -16,6 +15,7 @@ from msgspec.structs import replace
 from afterlog.model.records import Record
 from afterlog.model.values import Binary
 from afterlog.store.keywords import Keywords
+from afterlog.store.masking.known import spellings
 
 RULE = "redacted"
 MARKER = f"[masked: {RULE}]"
@@ -55,7 +55,7 @@ class RedactedTexts:
     def entries_for(self, texts: Iterable[str]) -> list[Redacted]:
         """New entries for the spellings of these texts that are not yet recognised."""
         entries = []
-        for data in {spelling for text in texts for spelling in _spellings(text)}:
+        for data in {spelling for text in texts for spelling in spellings(text)}:
             hint, salt = data[:_HINT_BYTES].translate(_HINTS), os.urandom(16).hex()
             if not any(entry.matches(data) for entry in self._by_hint.get(hint, ())):
                 entries.append(Redacted(len(data), hint.decode(), salt, _hash(data, salt)))
@@ -116,17 +116,6 @@ def _in_marker(data: bytes, start: int, end: int) -> bool:
     """A password such as `secret` is also a word of the markers, which must stay as they are."""
     opened = data.rfind(b"[masked: ", max(0, start - 64), start + len("[masked: "))
     return opened >= 0 and end - 1 <= data.find(b"]", opened, opened + 64)
-
-
-def _spellings(text: str) -> set[bytes]:
-    """A text as it is, and as JSON, `repr` and a URL would spell it."""
-    import json
-
-    data = text.encode(errors="surrogatepass")
-    escaped = {json.dumps(text, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)}
-    spellings = {*escaped, *(json.dumps(once)[1:-1] for once in escaped), repr(text)[1:-1]}
-    spellings |= {quote(data, safe=""), quote(data), quote_plus(data)}
-    return {data, *(spelling.encode(errors="surrogatepass") for spelling in spellings)}
 
 
 def _hash(data: bytes, salt: str) -> str:

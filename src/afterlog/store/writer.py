@@ -4,7 +4,7 @@ import errno
 import time
 from collections import deque
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from time import monotonic
@@ -121,7 +121,12 @@ class Writer:
                 _make_room_for(self)
             self._segment = None
             self._masker.refresh()
-            self._segment = segment = Segment(self._store, self._masker.text(self._scope), stem)
+            open_pair = partial(Segment, self._store, self._masker.text(self._scope), stem)
+            try:
+                segment = open_pair()
+            except FileNotFoundError:  # `clear` removed the empty folder just after it was made
+                segment = open_pair()
+            self._segment = segment
         return segment
 
 

@@ -15,13 +15,9 @@ def run_quietly(agent: str | None, arrived_us: int, store: str | None = None) ->
         null = os.open(os.devnull, os.O_RDWR)
         for fd in (1,) if debug else (1, 2):
             os.dup2(null, fd)
-        from afterlog.record.command.startup import quick_imports
+        from afterlog.ingest.hooks.receive import receive
+        from afterlog.record.command.agent_environment import restore_for_hook
 
-        with quick_imports():
-            import platformdirs  # noqa: F401  (it is needed at once, and loads shutil)
-
-            from afterlog.ingest.hooks.receive import receive
-            from afterlog.record.command.agent_environment import restore_for_hook
         restore_for_hook()
         receive(_read_payload(), agent, arrived_us, store)
     except BaseException:

@@ -1,9 +1,8 @@
 """Secrets that are known by their value, because a variable held them or a rule has found them."""
 
-import os
 from collections.abc import Mapping
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import msgspec
 
@@ -42,7 +41,7 @@ class KnownValues:
         new = {
             value: name
             for value, name in values.items()
-            if value.strip() and not any(value in group.values for group in self.groups)
+            if value.strip()[:1] > "\0" and not any(value in group.values for group in self.groups)
         }
         if not new:
             return False
@@ -80,23 +79,31 @@ class KnownValues:
 
 
 def _group(values: dict[str, str]) -> _Group:
-    spellings = [(text, name) for value, name in values.items() for text in _spellings(value)]
-    return _Group(values, spellings, Keywords([_keyword(text) for text, _ in spellings]))
+    texts = [(text, name) for value, name in values.items() for text in spellings(value.strip())]
+    texts = [(text, name) for text, name in texts if _keyword(text)]
+    return _Group(values, texts, Keywords([_keyword(text) for text, _ in texts]))
 
 
 def _keyword(spelling: bytes) -> bytes:
     return spelling[:_LONGEST_KEYWORD].partition(b"\0")[0]
 
 
-def _spellings(value: str) -> set[bytes]:
-    """A value as it is, and as `repr`, a URL and a terminal spell it; each also inside JSON."""
-    text = value.strip().encode(errors="backslashreplace").decode()
-    spellings = {text, _in_json(text), repr(text)[1:-1], quote(text, safe="")}
-    spellings.add(text.replace("\n", "\r\n"))
-    spellings |= set(map(_in_json, spellings))
-    encoded = {os.fsencode(value.strip()), *(spelling.encode() for spelling in spellings)}
-    return set(filter(_keyword, encoded))
+def spellings(text: str) -> set[bytes]:
+    """A text as it is, and as JSON, `repr`, a URL and a terminal spell it; each also in JSON."""
+    data = text.encode(errors="surrogateescape")
+    text = text.encode(errors="backslashreplace").decode()
+    forms = {text, _in_json(text), "".join(map(_as_ascii, _in_json(text))), repr(text)[1:-1]}
+    forms |= {quote(data, safe=""), quote(data), quote_plus(data), text.replace("\n", "\r\n")}
+    return {data, *(form.encode() for form in {*forms, *map(_in_json, forms)})}
 
 
 def _in_json(text: str) -> str:
     return msgspec.json.encode(text).decode()[1:-1]
+
+
+def _as_ascii(character: str) -> str:
+    """Spell a character as JSON that is kept to ASCII does."""
+    if character.isascii():
+        return character
+    units = memoryview(character.encode("utf-16")).cast("H")[1:]  # less the byte order mark
+    return "".join(f"\\u{unit:04x}" for unit in units)

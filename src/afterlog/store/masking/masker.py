@@ -13,7 +13,7 @@ from afterlog.model.scopes import join_key, split_key
 from afterlog.model.values import REF
 from afterlog.store.masking.known import KnownValues
 from afterlog.store.masking.named import is_secret_field
-from afterlog.store.masking.rule import Match, regex
+from afterlog.store.masking.rule import Match
 from afterlog.store.masking.run_secrets import RunSecrets, SecretsByRun
 from afterlog.store.masking.scanner import RULES, scanner_for, without_colours
 from afterlog.store.masking.values import Looks, is_distinctive, is_long_enough
@@ -37,8 +37,8 @@ class Masker:
     def __init__(self, privacy: Privacy) -> None:
         self._patterns = [(name, re.compile(pattern)) for name, pattern in privacy.patterns]
         self._own_keys = frozenset(key.lower() for key in privacy.keys)
-        kept = frozenset(name.lower() for name in privacy.keep)
-        self._scanner = scanner_for(self._own_keys, kept, (REF.encode(),))
+        self._kept = frozenset(name.lower() for name in privacy.keep)
+        self._scanner = scanner_for(self._own_keys, self._kept, (REF.encode(),))
         self._marker_names = _RULE_NAMES | {name for name, _ in self._patterns}
         self._known = KnownValues()
         self._environ: dict[Any, Any] = {}
@@ -76,10 +76,12 @@ class Masker:
 
     def is_secret_variable(self, name: str, value: str) -> bool:
         """A short word or a file's path is left alone: masking it would blot out ordinary text."""
-        needs = self._scanner.needs_of(regex(r"^TOKEN$|(?:^|_)PAT$").sub("_API_TOKEN", name))
+        if name.lower() in self._kept or not is_long_enough(value):
+            return False
+        is_token = name in ("TOKEN", "PAT") or name.endswith("_PAT")
+        needs = self._scanner.needs_of("API_TOKEN" if is_token else name)
         return (
             needs is not None
-            and is_long_enough(value)
             and is_secret_field(name, os.fsencode(value), needs)
             and not (value.startswith("/") and os.path.exists(value))
         )

@@ -89,9 +89,11 @@ KEYWORDS = tuple(dict.fromkeys(word for name in NAMES for word in name.words.spl
 @lru_cache(maxsize=8192)
 def needs_of(name: str) -> Looks | None:
     """How much a value must look like a secret to be masked under this name. None if never."""
-    snake = snake_case(name)
+    # Compiling patterns takes a hook longer than all else, so only the rows that can fit are tried.
+    rows = [row for row in NAMES if any(word in name.lower() for word in row.words.split("|"))]
+    snake = snake_case(name) if rows else ""
     levels = []
-    for row in NAMES:
+    for row in rows:
         for found in regex(f"{row.lead}(?:{row.words})(?![a-z])").finditer(snake):
             head, tail = snake[: found.end()], snake[found.end() :]
             if _is_harmless(head, tail):

@@ -19,6 +19,9 @@ Matcher = Callable[[str, int, int], Match | None]
 
 _ESCAPES = (b"\x1b", b"\\u001b", b"\\x1b", b"\\033")
 _COLOUR_CODE = r"(?:\x1b|\\+(?:u001b|x1b|033))(?:\[[0-9;:?]{0,40}[A-Za-z]|\(B)"
+_NOT_AS_JSON = frozenset(' "\\')
+_SCANNED = 12
+"""How many bytes of a keyword the scan looks for. With more, it takes far longer to set up."""
 _WINDOW = 1024 * 1024
 """A text is scanned in parts, so that the list of hits stays small."""
 _OVERLAP = 256
@@ -43,12 +46,19 @@ class Scanner:
             *((w, rule.any_case, rule.match) for rule in RULES for w in rule.keywords.split("|")),
             *((word, True, by_name) for word in (*names.KEYWORDS, *own) if word),
         ]
-        self._matchers = [(len(word.encode()), matcher) for word, _, matcher in table]
-        words = [word.encode() for word, _, _ in table]
-        any_case = {word.encode() for word, any_case, _ in table if any_case}
-        in_json = {form: word for word in words for form in _in_json(word) if form != word}
-        any_case |= {form for form, word in in_json.items() if word in any_case}
-        self._keywords = Keywords([*words, *_ESCAPES, *in_json, *also], any_case)
+        self._matchers: dict[bytes, list[tuple[str, bool, Matcher]]] = {}
+        for word, any_case, matcher in table:
+            spelling = word.encode().decode("latin-1")
+            rules = self._matchers.setdefault(word.encode()[:_SCANNED], [])
+            rules.append((spelling.lower() if any_case else spelling, any_case, matcher))
+        odd = [
+            (word.encode(), case) for word, case, _ in table if not _NOT_AS_JSON.isdisjoint(word)
+        ]
+        in_json = [(form[:_SCANNED], case) for word, case in odd for form in _in_json(word)]
+        any_cases = {word.encode()[:_SCANNED] for word, any_case, _ in table if any_case}
+        any_cases |= {form for form, any_case in in_json if any_case}
+        self._words = [*dict.fromkeys([*self._matchers, *_ESCAPES, *also, *dict(in_json)])]
+        self._keywords = Keywords(self._words, any_cases)
         self.may_match = self._keywords.find
         """Given a line of JSON, returns nothing only if no rule can match any value in it."""
 
@@ -93,11 +103,16 @@ class Scanner:
         reached = 0
         for base in range(0, len(data), _WINDOW):
             for end, index in sorted(self._keywords.find(data[base : base + _WINDOW + _OVERLAP])):
-                end += base
+                word = self._words[index]
+                start = base + end - len(word)
                 # A keyword deep inside a secret that is already found is a part of that secret.
-                if index < len(self._matchers) and end + _OVERLAP > reached:
-                    length, matcher = self._matchers[index]
-                    if match := matcher(text, end - length, end):
+                if start + _OVERLAP <= reached:
+                    continue
+                for keyword, any_case, matcher in self._matchers.get(word, ()):
+                    found = text[start : start + len(keyword)]
+                    if keyword == (found.lower() if any_case else found) and (
+                        match := matcher(text, start, start + len(keyword))
+                    ):
                         reached = max(reached, match.end)
                         yield match
 
