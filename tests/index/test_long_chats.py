@@ -1,17 +1,20 @@
 """Work on a chat follows its stored bytes, although each call holds the whole history."""
 
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import run_id, span, write
+from support import run_id, span, stored_bytes, write
 
 import afterlog
 from afterlog.analysis.matches import Matcher
+from afterlog.config.settings import Privacy
 from afterlog.model.phrase import Phrase
 from afterlog.store.content import Resolver, Spill, content_in
+from afterlog.store.masking.masker import Masker
 from afterlog.store.shared_lists import SharingResolver, SharingSpill
 
 SHAPES = {
@@ -36,6 +39,10 @@ def chat(store_path, turns, run=1, shape="messages"):
     write(store_path, span(1, "chat", 0, turns, run=run), *calls)
 
 
+def inputs(store):
+    return [one.data.get("input") for one in store.trace(content=True).spans]
+
+
 def calls_made(job):
     count = 0
 
@@ -52,7 +59,15 @@ def calls_made(job):
     return count
 
 
+def import_export(store):
+    folder = Path(tempfile.mkdtemp(dir="."))
+    (folder / "run.ndjson").write_bytes(b"".join(store.export(run_id(1))))
+    with afterlog.Store(folder / "store") as copy:
+        assert copy.import_files(folder / "run.ndjson").runs
+
+
 JOBS = {
+    "import": import_export,
     "export": lambda store: list(store.export(run_id(1))),
     "search --run": lambda store: store.search("turn 19.", run=run_id(1)),
     "search": lambda store: store.search("word word"),
@@ -91,8 +106,37 @@ def test_an_export_has_todays_masks_and_nothing_of_a_run_that_it_continues(store
         for number in (3, 4, 25):
             text = history[number]["content"]
             history[number]["content"] = text.replace(f"turn {number}.", "[masked: turn]")
-        inputs = [one.data["input"] for one in copy.trace(content=True).spans]
-    assert inputs == [history[:20], history]
+        assert inputs(copy) == [history[:20], history]
+
+
+@pytest.mark.parametrize(
+    ("settings", "again"),
+    [
+        ("", False),
+        ("", True),
+        ("mask.content = false", False),
+        ("mask.patterns.a = 'turn 9'", False),
+    ],
+)
+def test_an_imported_chat_is_stored_as_a_recorded_one_is(store, tmp_path, settings, again):
+    chat(store.path, 30)
+    Path("run.ndjson").write_bytes(b"".join(store.export()))
+    Path("afterlog.toml").write_text(settings)
+    with afterlog.Store(tmp_path / "copy") as copy:
+        copy.import_files("run.ndjson", again=again)
+        assert (b"turn 9" in stored_bytes(copy.path)) == (not settings)
+        if not settings:
+            assert inputs(copy) == inputs(store)
+
+
+def test_an_imported_chat_is_whole_across_several_files(store, tmp_path, monkeypatch):
+    chat(store.path, 30)
+    Path("run.ndjson").write_bytes(b"".join(store.export()))
+    monkeypatch.setattr("afterlog.store.writer._BATCH_BYTES", 1)
+    monkeypatch.setattr("afterlog.store.segment.Segment.has_room", lambda segment: False)
+    with afterlog.Store(tmp_path / "copy") as copy:
+        copy.import_files("run.ndjson")
+        assert inputs(copy) == inputs(store)
 
 
 @given(st.lists(st.tuples(st.integers(0, 30), st.lists(st.integers(0, 9), max_size=15))))
@@ -107,7 +151,7 @@ def test_shared_lists_are_searched_and_copied_as_whole_ones_are(edits):
     whole, share = Resolver(fetch).resolve, SharingResolver(fetch).resolve
     plain_known, sharing_known = {}, {}
     for data in stored[::2]:
-        plain, sharing = Spill(plain_known), SharingSpill(sharing_known, whole)
+        plain, sharing = Spill(plain_known), SharingSpill(sharing_known, Masker(Privacy()), None)
         assert sharing.shrink(share(data)) == plain.shrink(whole(data)) == data
         assert sharing.lines == plain.lines
         plain.save(len), sharing.save(len)

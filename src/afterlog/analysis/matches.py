@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from afterlog.model.lists import LinkedList
+from afterlog.model.lists import LinkedList, SharedList
 from afterlog.model.phrase import Phrase
 from afterlog.model.rows import Event, Span
 from afterlog.model.values import REF, is_ref
@@ -67,8 +67,8 @@ class Matcher:
             path, value = stack.pop()
             if is_ref(value):
                 excerpt = self._in_content(value)
-            elif type(value) is LinkedList:
-                if found := self._in_list(value):
+            elif type(value) is SharedList:
+                if found := self._in_list(value.items):
                     return Match(path + found.field, found.excerpt)
                 continue
             elif type(value) is dict:
@@ -94,7 +94,7 @@ class Matcher:
             return None
         self._depth += 1
         try:
-            return items.fold(first_so_far, None)
+            return items.fold(first_so_far, None, self)
         finally:
             self._depth -= 1
 

@@ -11,6 +11,7 @@ from afterlog.config.settings import STORE_NAME, Privacy, Settings, project_scop
 from afterlog.formats.base import Place
 from afterlog.ingest.projects import is_local, project_files, with_files
 from afterlog.ingest.restoring import Restore
+from afterlog.model.lists import SharedList
 from afterlog.model.records import START, Record
 from afterlog.model.scopes import project_key, split_key
 from afterlog.model.times import now, parse_timestamp, spell
@@ -118,7 +119,8 @@ class Filing:
                 continue
             if item.type == START and not item.parent and (item.scope is None or self._scope):
                 item.scope, item.project = split_key(address.scope)
-            if item.data and _plain_size(item.data.values(), MAX_DEPTH) > MAX_ITEMS:
+            compared = texts or self._rereading  # these need each `SharedList` whole
+            if item.data and (compared or _plain_size(item.data.values(), MAX_DEPTH) > MAX_ITEMS):
                 item.data = plain_fields(item.data)
             if texts:
                 item = texts.mask_record(item)
@@ -165,7 +167,7 @@ def _plain_size(values: Iterable[Any], depth: int) -> float:
             size += len("".join(value)) + 1 + _plain_size(value.values(), depth - 1)
         elif kind is list and depth:
             size += 1 + _plain_size(value, depth - 1)
-        elif value is None or (kind in _NUMBERS and -(2**63) < value < 2**63):
+        elif value is None or kind is SharedList or (kind in _NUMBERS and -(2**63) < value < 2**63):
             size += 1
         else:
             return inf

@@ -4,7 +4,7 @@ An export is one file with both kinds of line, each content line before the reco
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,15 +12,17 @@ import msgspec
 
 from afterlog.formats.base import Format, FormatError, Place
 from afterlog.formats.source import BAD_LINE, Source, first_rows
+from afterlog.model.limits import LONGEST_JSON
 from afterlog.model.records import VERSION, Artifact, Record
 from afterlog.model.scopes import join_key
 from afterlog.model.times import from_datetime, spell
 from afterlog.store import lines, paths
-from afterlog.store.content import HEAD, Resolver, Spill, content_in
+from afterlog.store.content import HEAD, Resolver, content_in
 from afterlog.store.masking.masker import Masker
 from afterlog.store.plain import plain, plain_fields
 from afterlog.store.prepare import prepare
 from afterlog.store.seals import REWRITTEN, SEAL
+from afterlog.store.shared_lists import SharingResolver, SharingSpill
 
 
 class _Envelope(msgspec.Struct):
@@ -45,6 +47,16 @@ def whole(line: lines.Line, resolve: Callable[[Any], Any]) -> Record:
     return record
 
 
+def with_shared_lists(
+    line: lines.Line, resolve: Callable[[Any], Any], sharing: SharingResolver
+) -> Record:
+    """As `whole`, but a list in `data` that continues another is a `SharedList`."""
+    text, stored = line
+    record = whole((text, msgspec.structs.replace(stored, data=None)), resolve)
+    record.data = (record.data or {}) | sharing.resolve(stored.data or {}) or None
+    return record
+
+
 def bundle(records: Iterable[Record], masker: Masker) -> Iterator[bytes]:
     """An export's lines.
 
@@ -52,7 +64,7 @@ def bundle(records: Iterable[Record], masker: Masker) -> Iterator[bytes]:
     """
     known: dict[str, str] = {}
     for record in records:
-        spill, content = Spill(known), list[bytes]()
+        spill, content = SharingSpill(known, masker, record.run), list[bytes]()
         line = prepare(record, masker, spill)
         spill.save(content.append)
         yield b"".join([*content, line, b"\n"])
@@ -76,15 +88,17 @@ class _Survey:
             self.missing.add(key)
             return None
         file, offset = self._content[key]
-        file.seek(offset)
-        return file.readline()
+        # The writer asks again for the last records if its files were moved meanwhile.
+        with open(file.name, "rb") if file.closed else nullcontext(file) as source:
+            source.seek(offset)
+            return source.readline()
 
     def _catch_up(self) -> None:
         for file, offset in self.lengths.items():
             file.seek(offset)
-            for text in file:
+            while text := file.readline(LONGEST_JSON):
                 self._note(text, file, offset)
-                offset += len(text) if text.endswith(b"\n") else 0
+                offset += len(text) if text.endswith(b"\n") or len(text) == LONGEST_JSON else 0
             self.lengths[file] = offset
 
     def _note(self, text: bytes, file: IO[bytes], offset: int) -> None:
@@ -117,7 +131,7 @@ def _read(source: Source) -> Iterator[Place | Record]:
         files: list[IO[bytes]] = [opened.enter_context(open(one, "rb")) for one in pair]
         survey = _Survey(files)
         length = survey.lengths[files[-1]]
-        resolve = Resolver(survey.fetch).resolve
+        resolve, sharing = Resolver(survey.fetch).resolve, SharingResolver(survey.fetch)
         for text in source.lines():
             if HEAD.match(text):
                 continue
@@ -130,7 +144,7 @@ def _read(source: Source) -> Iterator[Place | Record]:
                     at = from_datetime(record.ts)
                     began = survey.began.get(record.run, at) if record.run else at
                     yield Place(began, scope=survey.scopes.get(record.run, folder_scope))
-                    yield whole(line, resolve)
+                    yield with_shared_lists(line, resolve, sharing)
             if source.offset >= length:
                 break  # what came since waits for the next import, so that this one ends
     for _ in survey.missing:

@@ -14,7 +14,7 @@ class LinkedList:
     def __init__(self, before: "LinkedList | None", last: Any) -> None:
         self.before, self.last = before, last
         self.length: int = before.length + 1 if before else 1
-        self._folded: tuple[Any] | None = None
+        self._folded: tuple[object, Any] | None = None
 
     def start(self, length: int) -> "LinkedList | None":
         """Return the list of its first items."""
@@ -23,18 +23,27 @@ class LinkedList:
             node = node.before
         return node
 
-    def fold(self, step: Callable[[T, "LinkedList"], T], initial: T) -> T:
+    def fold(self, step: Callable[[T, "LinkedList"], T], initial: T, key: object) -> T:
         """As `functools.reduce`, but items that lists share are visited once for all of them.
 
-        The results are kept in the lists, so every call must give the same `step` and `initial`.
+        The results are kept in the lists, for the next call with the same `key`.
         """
         waiting: list[LinkedList] = []
         node: LinkedList | None = self
-        while node and not node._folded:
+        while node and not (node._folded and node._folded[0] is key):
             waiting.append(node)
             node = node.before
-        result: T = node._folded[0] if node and node._folded else initial
+        result: T = node._folded[1] if node and node._folded else initial
         for node in reversed(waiting):
             result = step(result, node)
-            node._folded = (result,)
+            node._folded = key, result
         return result
+
+
+class SharedList:
+    """A stored list that continues another. `resolve` puts the content back in `ref` or an item."""
+
+    __slots__ = ("items", "ref", "resolve")
+
+    def __init__(self, items: LinkedList, ref: Any, resolve: Callable[[Any], Any]) -> None:
+        self.items, self.ref, self.resolve = items, ref, resolve

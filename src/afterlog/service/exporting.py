@@ -1,9 +1,7 @@
 """Sending runs elsewhere."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal, get_args
-
-from msgspec.structs import replace
+from typing import TYPE_CHECKING, Literal, get_args
 
 from afterlog.index.base import RecordFilter
 from afterlog.model.errors import UsageError
@@ -36,7 +34,10 @@ class Exporting(Reading):
             from afterlog.formats.otlp import json_wire
 
             return json_wire.encode(*self._otlp(found))
-        return self._ndjson(found)
+        from afterlog.ingest.native import bundle
+        from afterlog.store.masking.masker import masker_for
+
+        return bundle(self._whole_records(found), masker_for(self.settings.privacy()))
 
     def otlp_requests(
         self, run: str | None = None, *, encoding: "Encoding" = "protobuf"
@@ -58,34 +59,14 @@ class Exporting(Reading):
         spans = export.to_spans(trace, Resolver(self.index.content).resolve, parents)
         return export.sender(self._scope_key(run), run.host), spans
 
-    def _ndjson(self, run: Run) -> Iterator[bytes]:
-        """Content is stored afresh, since a list in a store may continue one of another run."""
-        from afterlog.store.masking.masker import masker_for
-        from afterlog.store.plain import plain
-        from afterlog.store.prepare import prepare
-        from afterlog.store.shared_lists import SharingSpill
-
-        masker, resolve = masker_for(self.settings.privacy()), Resolver(self.index.content).resolve
-        known: dict[str, str] = {}
-
-        def prepare_item(item: Any) -> Any:
-            return masker.for_run(run.id).value(plain(resolve(item)))
-
-        for record in self._whole_records(run):
-            spill, content = SharingSpill(known, prepare_item), list[bytes]()
-            line = prepare(record, masker, spill)
-            spill.save(content.append)
-            yield b"".join([*content, line, b"\n"])
-
     def _whole_records(self, run: Run) -> Iterator[Record]:
-        from afterlog.ingest.native import whole
+        from afterlog.ingest.native import with_shared_lists
         from afterlog.store.shared_lists import SharingResolver
 
         resolve = Resolver(self.index.content).resolve
-        share = SharingResolver(self.index.content).resolve
-        for number, (text, stored) in enumerate(self.index.records(_all_of(run))):
-            record = whole((text, replace(stored, data=None)), resolve)
-            record.data = (record.data or {}) | share(stored.data or {}) or None
+        sharing = SharingResolver(self.index.content)
+        for number, line in enumerate(self.index.records(_all_of(run))):
+            record = with_shared_lists(line, resolve, sharing)
             if number == 0 and record.scope is None:  # it may be known only by its folder
                 record.scope, record.project = split_key(self._scope_key(run))
             if run.status == "running":

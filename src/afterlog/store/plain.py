@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from os import PathLike
 from typing import Any
 
+from afterlog.model.lists import SharedList
 from afterlog.model.values import Binary
 from afterlog.store.signals import let_through
 
@@ -116,6 +117,8 @@ class _Walk:
 def _simpler(value: Any) -> object:
     """One step towards a plain value. It consumes no iterator and changes nothing."""
     match value:
+        case SharedList():
+            return value.resolve(value.ref)
         case Enum():
             return value.value
         case str():

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from afterlog.model.catalog import CATALOG
 from afterlog.model.ids import digest
+from afterlog.model.lists import SharedList
 from afterlog.model.records import SPAN_TYPES, Artifact, Finding, Kind, Record
 from afterlog.model.values import NOT_STORED, is_ref
 from afterlog.store.content import MORE_FIELDS, Spill
@@ -76,7 +77,7 @@ def _is_shape(value: object, labelled: bool) -> bool:
     """Under a label's name, a program may well put a whole configuration or prompt."""
     if isinstance(value, str):
         return labelled and len(value) <= _LONGEST_LABEL and "\n" not in value
-    return not isinstance(value, bytes | list | dict)
+    return not isinstance(value, bytes | list | dict | SharedList)
 
 
 def _without_secrets(record: Record, masker: Masker) -> Record:

@@ -7,33 +7,38 @@ time that grows with the square of the number of calls.
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
 
-from afterlog.model.lists import LinkedList
+from afterlog.model.lists import LinkedList, SharedList
 from afterlog.model.values import REF, is_ref
 from afterlog.store.content import PREVIEW, ContentLine, Resolver, Spill
+from afterlog.store.masking.masker import Masker
+from afterlog.store.plain import plain
 
 _MOST_ITEMS_KEPT = 50_000
 _encode = msgspec.json.encode
 
 
 class SharingResolver(Resolver):
-    """A `Resolver` that gives a `LinkedList` for a list that continues another."""
+    """A `Resolver` that gives a `SharedList` for a list that continues another."""
 
     def __init__(self, fetch: Callable[[str], bytes | None]) -> None:
         super().__init__(fetch)
         self._linked: dict[str, LinkedList | None] = {}
         self._continuing: set[str] = set()
         self._items = 0
+        self._resolve_whole = Resolver(fetch).resolve
 
     def resolve(self, value: Any) -> Any:
         if is_ref(value) and value[REF] == "json":
             with suppress(LookupError, ValueError, TypeError, RecursionError):
                 sha = str(value["sha256"])
                 if sha in self._continuing or self._line(f"json:{sha}").prefix:
-                    return self._link(sha) or []
+                    items = self._link(sha)
+                    return SharedList(items, value, self._resolve_whole) if items else []
         return super().resolve(value)
 
     def _link(self, sha: str) -> LinkedList | None:
@@ -74,17 +79,17 @@ class _Copy(NamedTuple):
 
 
 class SharingSpill(Spill):
-    """A `Spill` that also takes a `LinkedList`. `prepare_item` resolves and masks each item."""
+    """A `Spill` that also takes a `SharedList`, and masks each of its items once for the file."""
 
-    def __init__(self, known: dict[str, str], prepare_item: Callable[[Any], Any]) -> None:
+    def __init__(self, known: dict[str, str], masker: Masker, run: str | None) -> None:
         super().__init__(known)
-        self._prepare_item = prepare_item
+        self._masker, self._run = masker, run
 
     def shrink(self, value: Any) -> Any:
-        if not isinstance(value, LinkedList):
+        if not isinstance(value, SharedList):
             return super().shrink(value)
         empty = _Copy(None, None, 0, hashlib.sha256(), hashlib.sha256(), 0, b"")
-        copy = value.fold(self._extended, empty)
+        copy = value.items.fold(partial(self._extended, value), empty, self._known)
         closed = copy.opened.copy()
         closed.update(b"]")
         sha = closed.hexdigest()
@@ -96,8 +101,9 @@ class SharingSpill(Spill):
         preview = (copy.head + b"]").decode(errors="ignore")[:PREVIEW]
         return {REF: "json", "sha256": sha, "size": copy.size + 1, "preview": preview}
 
-    def _extended(self, copy: _Copy, linked: LinkedList) -> _Copy:
-        item = self.shrink(self._prepare_item(linked.last))
+    def _extended(self, source: SharedList, copy: _Copy, linked: LinkedList) -> _Copy:
+        mask = self._masker.for_run(self._run).value
+        item = self.shrink(mask(plain(source.resolve(linked.last))))
         text, opened, items = _encode(item), copy.opened.copy(), copy.items.copy()
         piece = (b"," if copy.length else b"[") + text
         opened.update(piece)

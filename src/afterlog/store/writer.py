@@ -14,11 +14,12 @@ import msgspec
 from afterlog.config.settings import Privacy
 from afterlog.model.ids import is_run_id
 from afterlog.model.records import MAX_MS, Record
-from afterlog.store.content import INLINE_TEXT, Spill
+from afterlog.store.content import INLINE_TEXT
 from afterlog.store.masking.masker import Masker, masker_for
 from afterlog.store.posix import after_fork
 from afterlog.store.prepare import prepare, without_content
 from afterlog.store.segment import Segment
+from afterlog.store.shared_lists import SharingSpill
 
 _BATCH_BYTES = 1024 * 1024
 _MOST_OPEN_PAIRS = 32
@@ -98,7 +99,7 @@ class Writer:
             record = msgspec.structs.replace(record, ms=None)
         try:
             line = _encode(record)
-        except (UnicodeEncodeError, TypeError):  # a lone surrogate, or `Binary`
+        except (UnicodeEncodeError, TypeError):  # a lone surrogate, `Binary` or `SharedList`
             line = b""
         masker: Masker | None = self._masker
         size = 0 if record.artifacts else len(line)
@@ -106,7 +107,7 @@ class Writer:
             if size <= INLINE_TEXT:
                 return line
             masker = None
-        spill = Spill(segment.known)
+        spill = SharingSpill(segment.known, self._masker, record.run)
         line = prepare(record, masker, spill)
         spill.save(segment.content.append)
         return line
