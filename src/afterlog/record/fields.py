@@ -4,6 +4,7 @@ import sys
 import traceback
 import unicodedata  # noqa: F401  # or `traceback` would import it in the middle of a record
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from afterlog.model.records import (
@@ -17,6 +18,10 @@ from afterlog.model.records import (
 )
 from afterlog.store.plain import plain, plain_fields, plain_text
 from afterlog.store.signals import let_through
+
+with suppress(ImportError):  # newer Pythons' `traceback` would import these late too
+    __import__("_suggestions")
+    __import__("_colorize")
 
 OUR_TYPES = SPAN_TYPES | {"trace.seal"}
 """An event must not pass for one of these."""
