@@ -32,7 +32,7 @@ from afterlog.record.command.notes import Notes
 from afterlog.service.store import Store
 from afterlog.store import lines, paths, seals
 from afterlog.store.content import Resolver, content_in
-from afterlog.store.mask import masker_for
+from afterlog.store.masking.masker import masker_for
 
 GOOD = b'{"v":1,"ts":"2027-01-02T08:45:01.120000Z","type":"good","id":"0123456789abcdef"}'
 

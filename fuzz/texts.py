@@ -28,7 +28,7 @@ from afterlog.model.phrase import Phrase, fold
 from afterlog.record.command.arguments import masked_arguments, name_of
 from afterlog.record.command.output import TAIL, Output, reason
 from afterlog.store import paths, state
-from afterlog.store.mask import Masker
+from afterlog.store.masking.masker import Masker
 from afterlog.views.text import Line, render
 from afterlog.web import parameters, payloads
 from afterlog.web.guard import Guard

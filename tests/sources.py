@@ -10,7 +10,7 @@ from afterlog.config.settings import Privacy
 from afterlog.formats.otlp import json_wire, limits, write_request
 from afterlog.ingest.native import bundle
 from afterlog.model.records import UPDATE, Artifact, Finding, Usage
-from afterlog.store.mask import Masker
+from afterlog.store.masking.masker import Masker
 
 SETTINGS = b"""
 [mask]

@@ -14,7 +14,7 @@ from support import AFTERLOG, python, stored_bytes
 from afterlog.config.settings import Privacy
 from afterlog.record.command.arguments import masked_arguments, name_of
 from afterlog.record.command.output import TAIL, Output, reason
-from afterlog.store.mask import Masker
+from afterlog.store.masking.masker import Masker
 
 KEY = "sk-" + "svc-Zq81xWv27LmN4bTy90KdPe35RsUa"
 PLAIN = "correct" + "horsebattery"

@@ -167,3 +167,6 @@ def test_only_the_users_own_settings_can_name_more_to_keep(
     afterlog.span("step", trace_token=value, text=f"TRACE_TOKEN={value}", password=PW).end()
     stored = stored_bytes(store_path).decode()
     assert stored.count(value) == (2 if kept else 0) and PW not in stored
+    assert ["`mask.keep` is ignored" in p for p in afterlog.Store().doctor().problems] == (
+        [] if kept else [True]
+    )

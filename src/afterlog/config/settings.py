@@ -146,6 +146,11 @@ class Settings(Struct, frozen=True, kw_only=True):
             tuple(own.keep) if own else (),
         )
 
+    def ignored_keep_files(self) -> list[Path]:
+        """The project's file, if it names what to keep unmasked. Raises ConfigError."""
+        others = [path for path in self.files if path != self.user_file]
+        return [p for p in others if (mask := read_section(p, "mask", _MaskSection)) and mask.keep]
+
 
 def is_url(store: object) -> bool:
     """Even after `Path` has eaten a slash: a URL may hold a password, so must name no folder."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from afterlog.index import encoded
 from afterlog.model.phrase import Phrase
-from afterlog.store.triggers import skimmer
+from afterlog.store.keywords import Keywords
 
 _MOST_SPELLINGS = 32
 _MOST_TRIED = 32
@@ -19,7 +19,7 @@ _PAUSES_PER_LINE = 100
 _GLANCE = 4
 _OTHER_GAPS = (b"\\", b"  ", b" \\")
 
-Find = Callable[[bytes], list[tuple[int, int, int]]]
+Find = Callable[[bytes], list[tuple[int, int]]]
 
 
 class Anchors:
@@ -35,7 +35,7 @@ class Anchors:
         if not (find := self._finders.get(unsure)):
             return text
         kept, end = [], 0
-        for _, at, _ in find(text):
+        for at in sorted(hit_end - 1 for hit_end, _ in find(text)):
             if at >= end:
                 start, end = text.rfind(b"\n", 0, at) + 1, text.find(b"\n", at) + 1 or len(text)
                 kept.append(text[start:end])
@@ -52,7 +52,9 @@ class Anchors:
         starts = [at for at, char in enumerate(self._wanted) if char != " " and char not in unsure]
         some = (_spellings(self._wanted[at : at + _LONGEST], unsure) for at in starts[:_MOST_TRIED])
         best = min(some, key=cost, default=None)
-        return skimmer(best) if best and cost(best) <= len(sample) // _BYTES_PER_PAUSE else None
+        return (
+            Keywords(best).find if best and cost(best) <= len(sample) // _BYTES_PER_PAUSE else None
+        )
 
 
 def _spellings(text: str, unsure: frozenset[str]) -> list[bytes]:

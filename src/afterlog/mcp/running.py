@@ -23,7 +23,7 @@ from afterlog.model.errors import AfterlogError, NotFoundError, UsageError
 from afterlog.model.ids import new_run_id
 from afterlog.record.command.arguments import name_of
 from afterlog.service.store import Store
-from afterlog.store.mask import masker_for
+from afterlog.store.masking.masker import masker_for
 from afterlog.views.detail import value_blocks
 
 _Line = Annotated[Line, Meta(description="One line for sh, run in the server's folder.")]

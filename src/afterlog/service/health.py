@@ -3,6 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -103,3 +104,6 @@ def _problems(settings: Settings) -> Iterator[str]:
             read(settings)
         except ConfigError as error:
             yield str(error)
+    with suppress(ConfigError):
+        for path in settings.ignored_keep_files():
+            yield f"{path}: `mask.keep` is ignored here. Put it in your own afterlog.toml."

@@ -91,7 +91,7 @@ def _out_of_the_way(fd: int) -> int:
     get our records. And in the place of a closed stdout, our file would get the program's output.
     """
     limit = os.sysconf("SC_OPEN_MAX")
-    lowest = limit // 2 if 0 < limit < 512 else 256
+    lowest = limit // 4 if 0 < limit < 1024 else 256
     try:
         return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, lowest)
     finally:

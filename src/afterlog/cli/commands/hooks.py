@@ -25,7 +25,7 @@ def command(action: str, agent: str | None, dry_run: bool, as_json: bool) -> Non
       afterlog hooks status
     """
     from afterlog.ingest.hooks import install
-    from afterlog.store.mask import masker_for
+    from afterlog.store.masking.masker import masker_for
     from afterlog.views.hooks import NEXT_STEPS, change_view, status_view
 
     agents = install.agents(agent, present=action == "install")

@@ -20,7 +20,7 @@ from afterlog.model.records import END, START, UPDATE, VERSION, Record
 from afterlog.model.times import spell
 from afterlog.record.command.session import announce
 from afterlog.record.sink import Sink
-from afterlog.store.mask import masker_for
+from afterlog.store.masking.masker import masker_for
 from afterlog.store.plain import plain_fields
 
 _SHORTEST_WAIT_US = 250_000

@@ -22,7 +22,7 @@ from afterlog.record.command.streams import Streams, reserve_standard_descriptor
 from afterlog.record.recorder import Recorder
 from afterlog.record.sink import Sink, warn
 from afterlog.record.span import Span
-from afterlog.store.mask import masker_for
+from afterlog.store.masking.masker import masker_for
 
 _GIT_SECONDS = 2
 _LONGEST_REASON = 300

@@ -173,7 +173,7 @@ def _secret_at(text: str, at: int, form: Form, name: str, needs: Looks) -> tuple
 
 def _in_quoted_assignment(text: str, name_start: int, at: int) -> tuple[int, int] | None:
     """In `-e "PASSWORD=two words"`, the value goes on to the quote that opened before the name."""
-    opening = match_before(r"""-\w (["'])""", text, name_start)
+    opening = match_before(r"""-[^c\W] (["'])""", text, name_start)
     value = opening and regex(rf"[^\n=&;{opening[1]}]+(?={opening[1]})").match(text, at)
     return value.span() if value and text[at - 1] == "=" else None
 
