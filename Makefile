@@ -13,7 +13,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint r
 LOWEST := $(VENV)/lowest
 LOWEST_PYTHON ?= /usr/bin/python3
 LOWEST_TESTS := $(wildcard $(addprefix tests/, \
-	record masking command store model importing formats index cost cli server mcp))
+	recording masking command storage model importing formats index cost cli server mcp))
 
 .PHONY: demo test test-lowest lint bench docs lock
 

@@ -28,7 +28,7 @@ from fake_passwords import PASSWORDS, QUOTED_PASSWORDS, TOKENS
 from places import PLACES, found_in, written
 
 from afterlog.config.settings import Privacy
-from afterlog.store.masking.masker import Masker
+from afterlog.storage.masking.masker import Masker
 
 KEYS_A_PLACE = 500
 KEYS_FOR_COMMANDS = 100

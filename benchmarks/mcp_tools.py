@@ -12,8 +12,8 @@ from mcp import Client, StdioServerParameters
 
 from afterlog.config.settings import Privacy
 from afterlog.model.records import END, START, Artifact, Record, Usage
-from afterlog.model.times import SECOND, now, spell
-from afterlog.store.writer import Writer
+from afterlog.model.times import SECOND, format_timestamp, now
+from afterlog.storage.writer import Writer
 
 SPAN = f"{2:016x}"
 QUERY = "SELECT name, count(*), sum(duration_ms) FROM spans GROUP BY name"
@@ -54,10 +54,18 @@ def records(run: int, spans: int, size: int, chance: random.Random) -> Iterator[
             step = {"kind": "model", "data": {"model": "gpt-5"}, "usage": Usage(900, 90)}
         parent = f"{1:016x}" if number > 1 else None
         start, name = began + number * SECOND, step.get("kind", "brief")
-        yield Record(ts=spell(start), type=START, parent=parent, name=name, **ids, **step)
+        yield Record(
+            ts=format_timestamp(start), type=START, parent=parent, name=name, **ids, **step
+        )
         end = start + (SECOND // 2 if parent else spans * SECOND)
         error = "no such file" if chance.random() < 0.03 else None
-        yield Record(ts=spell(end), type=END, status="error" if error else "ok", error=error, **ids)
+        yield Record(
+            ts=format_timestamp(end),
+            type=END,
+            status="error" if error else "ok",
+            error=error,
+            **ids,
+        )
 
 
 def measure(folder: Path, title: str, rounds: int) -> None:

@@ -22,7 +22,7 @@ from harness import AFTERLOG, PYTHON_PASS, call, heading, medians, row
 
 import afterlog
 from afterlog.model.records import START, Record
-from afterlog.model.times import SECOND, now, spell
+from afterlog.model.times import SECOND, format_timestamp, now
 
 WARM, LARGE_RUN, SPANS = "14x", "100x", 50_000
 RULES = """
@@ -116,7 +116,9 @@ def live_run(store: Path) -> None:
 
     def one_more_span() -> None:
         span = os.urandom(8).hex()
-        start = Record(v=1, ts=spell(now()), type=START, run=root.run, span=span, parent=root.span)
+        start = Record(
+            v=1, ts=format_timestamp(now()), type=START, run=root.run, span=span, parent=root.span
+        )
         stores.add(store, "project-1", [start])
 
     call(AFTERLOG, "runs")()

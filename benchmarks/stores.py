@@ -12,8 +12,8 @@ from typing import Any
 
 from afterlog.config.settings import Privacy
 from afterlog.model.records import END, START, UPDATE, Artifact, Finding, Record, Usage
-from afterlog.model.times import SECOND, now, spell
-from afterlog.store.writer import stem_for, writer_for
+from afterlog.model.times import SECOND, format_timestamp, now
+from afterlog.storage.writer import stem_for, writer_for
 
 NEEDLE = "quaternion_slerp"
 """A word that is in about one long output in a hundred."""
@@ -117,7 +117,9 @@ class Author:
 
     def _add(self, type: str, span: str, **fields: Any) -> None:
         self._clock += 137
-        record = Record(v=1, ts=spell(self._clock), type=type, run=self._run, span=span, **fields)
+        record = Record(
+            v=1, ts=format_timestamp(self._clock), type=type, run=self._run, span=span, **fields
+        )
         self._records.append(record)
 
     def _text(self, words: int) -> str:
@@ -172,8 +174,10 @@ def one_shape(run: str, shape: str, spans: int) -> list[Record]:
         if n == 1:
             step, end = {"name": "task"}, 2 * spans
         ids: dict[str, Any] = {"v": 1, "run": run, "span": f"{n:016x}"}
-        records.append(Record(**ids, ts=spell(began + n * SECOND), type=START, **step))
-        records.append(Record(**ids, ts=spell(began + end * SECOND), type=END, status="ok"))
+        records.append(Record(**ids, ts=format_timestamp(began + n * SECOND), type=START, **step))
+        records.append(
+            Record(**ids, ts=format_timestamp(began + end * SECOND), type=END, status="ok")
+        )
     return records
 
 

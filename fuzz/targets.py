@@ -20,19 +20,19 @@ from afterlog.config.settings import Privacy, Settings
 from afterlog.formats.base import FormatError
 from afterlog.formats.hooks import Payload, agent_of, moment_of
 from afterlog.formats.source import Source, decode
-from afterlog.ingest import known
-from afterlog.ingest.filing import Filing
-from afterlog.ingest.hooks import install
-from afterlog.ingest.hooks.jsonc import Document
-from afterlog.ingest.hooks.receive import receive
+from afterlog.importing import known
+from afterlog.importing.hooks import install
+from afterlog.importing.hooks.jsonc import Document
+from afterlog.importing.hooks.receive import receive
+from afterlog.importing.writer import ImportWriter
 from afterlog.model import times
 from afterlog.model.errors import AfterlogError, UsageError
 from afterlog.model.ids import is_run_id
-from afterlog.record.command.notes import Notes
-from afterlog.service.store import Store
-from afterlog.store import lines, paths, seals
-from afterlog.store.content import Resolver, content_in
-from afterlog.store.masking.masker import masker_for
+from afterlog.operations.store import Store
+from afterlog.recording.command.notes import Notes
+from afterlog.storage import lines, paths, seals
+from afterlog.storage.content import Resolver, content_in
+from afterlog.storage.masking.masker import masker_for
 
 GOOD = b'{"v":1,"ts":"2027-01-02T08:45:01.120000Z","type":"good","id":"0123456789abcdef"}'
 
@@ -42,9 +42,9 @@ def read_lines(data):
     for glue in (b"\n", b""):
         blocks = lines.blocks(BytesIO(data + glue + GOOD + b"\n"))
         found = [line for _, block in blocks for line in lines.parse(block)[0]]
-        assert lines.as_stored(found[-1])["type"] == "good"
+        assert lines.to_dict(found[-1])["type"] == "good"
     for line in found:
-        lines.as_stored(line)
+        lines.to_dict(line)
 
 
 def read_store(data):
@@ -95,7 +95,7 @@ def time_words(data):
         with suppress(UsageError):
             assert abs(parse(text)) < 2**63
     with suppress(ValueError):
-        times.spell(times.parse_timestamp(text))
+        times.format_timestamp(times.parse_timestamp(text))
 
 
 def settings(data):
@@ -122,7 +122,7 @@ def read_format(module, data):
     form = known.format_in(module)
     form.recognises(path, data)
     with suppress(FormatError):
-        Filing(Settings.load()).write(form.read(Source(path)))
+        ImportWriter(Settings.load()).write(form.read(Source(path)))
     _all_can_be_read()
 
 
@@ -167,7 +167,7 @@ def agent_settings(data):
 
 def _all_can_be_read():
     store = Path(os.environ["AFTERLOG_DIR"])
-    for name, _ in paths.segments(store):
+    for name, _ in paths.pair_files(store):
         written = (file := store / paths.TRACES / name).read_bytes()
         os.truncate(file, 0)
         assert not lines.parse(written)[1], written

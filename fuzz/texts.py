@@ -25,11 +25,11 @@ from afterlog.index.sql_views import time_of
 from afterlog.model.errors import AfterlogError, UsageError
 from afterlog.model.ids import is_run_id, parse_traceparent
 from afterlog.model.phrase import Phrase, fold
-from afterlog.record.command.arguments import masked_arguments, name_of
-from afterlog.record.command.output import TAIL, Output, reason
-from afterlog.store import paths, state
-from afterlog.store.masking.masker import Masker
-from afterlog.views.text import Line, render
+from afterlog.recording.command.arguments import masked_arguments, name_of
+from afterlog.recording.command.output import TAIL, Output, reason
+from afterlog.render.text import Line, render
+from afterlog.storage import paths, state
+from afterlog.storage.masking.masker import Masker
 from afterlog.web import parameters, payloads
 from afterlog.web.guard import Guard
 

@@ -21,7 +21,7 @@ from support import AFTERLOG
 
 import afterlog
 from afterlog.formats.otlp import json_wire, limits, write_request
-from afterlog.ingest.hooks.receive import receive
+from afterlog.importing.hooks.receive import receive
 from afterlog.model.errors import AfterlogError, UsageError
 from afterlog.model.times import now
 

@@ -8,9 +8,9 @@ from support import T0, record, run_id, span, span_id
 
 from afterlog.config.settings import Privacy
 from afterlog.formats.otlp import json_wire, limits, write_request
-from afterlog.ingest.native import bundle
+from afterlog.importing.native import bundle
 from afterlog.model.records import UPDATE, Artifact, Finding, Usage
-from afterlog.store.masking.masker import Masker
+from afterlog.storage.masking.masker import Masker
 
 SETTINGS = b"""
 [mask]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from afterlog.config.settings import Privacy
 from afterlog.model.records import END, START, Record
-from afterlog.model.times import SECOND, parse_timestamp, spell
-from afterlog.store.writer import Writer
+from afterlog.model.times import SECOND, format_timestamp, parse_timestamp
+from afterlog.storage.writer import Writer
 
 ROOT = Path(__file__).parent.parent
 CORPUS = ROOT.parent / "shared" / "corpus"
@@ -60,7 +60,7 @@ def span_id(number):
 def record(type, at, run=1, span=None, parent=None, **fields):
     """A record `at` seconds after T0. Runs and spans go by number."""
     span, parent = (number and span_id(number) for number in (span, parent))
-    ts = spell(T0 + round(at * SECOND))
+    ts = format_timestamp(T0 + round(at * SECOND))
     return Record(
         v=1, ts=ts, type=type, run=run and run_id(run), span=span, parent=parent, **fields
     )

@@ -16,22 +16,22 @@ _was_collecting = gc.isenabled()
 gc.disable()  # modules are not garbage, and searching them takes a tenth of the time
 try:
     from afterlog.model.errors import AfterlogError
-    from afterlog.record.recorder import AMBIENT, OFF, Recorder
-    from afterlog.record.span import Span
-    from afterlog.store import posix
+    from afterlog.recording.recorder import DEFAULT_RECORDER, OFF, Recorder
+    from afterlog.recording.span import Span
+    from afterlog.storage import posix
 finally:
     if _was_collecting:
         gc.enable()
 
-span = AMBIENT.span
-event = AMBIENT.event
-wait = AMBIENT.wait
-attempt = AMBIENT.attempt
-traced = AMBIENT.traced
-current = AMBIENT.current
-instrument = AMBIENT.instrument
-carry = AMBIENT.carry
-environ = AMBIENT.environ
+span = DEFAULT_RECORDER.span
+event = DEFAULT_RECORDER.event
+wait = DEFAULT_RECORDER.wait
+attempt = DEFAULT_RECORDER.attempt
+traced = DEFAULT_RECORDER.traced
+current = DEFAULT_RECORDER.current
+instrument = DEFAULT_RECORDER.instrument
+carry = DEFAULT_RECORDER.carry
+environ = DEFAULT_RECORDER.environ
 
 __all__ = [
     "OFF",
@@ -51,7 +51,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from afterlog.service.store import Store
+    from afterlog.operations.store import Store
 else:
 
     def __getattr__(name: str) -> object:
@@ -60,7 +60,7 @@ else:
             raise AttributeError(f"module 'afterlog' has no attribute {name!r}")
         if not posix.SUPPORTED:
             raise AfterlogError(posix.UNSUPPORTED)
-        from afterlog.service.store import Store
+        from afterlog.operations.store import Store
 
         return Store
 

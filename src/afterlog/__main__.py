@@ -5,7 +5,7 @@ import gc
 import sys
 import time
 
-from afterlog.store import posix
+from afterlog.storage import posix
 
 
 def main() -> None:
@@ -30,7 +30,7 @@ def main() -> None:
 
 def _hook(agent: str | None = None) -> None:
     arrived_us = time.time_ns() // 1000
-    from afterlog.ingest.hooks import run_quietly
+    from afterlog.importing.hooks import run_quietly
 
     run_quietly(agent, arrived_us=arrived_us)
 

@@ -15,7 +15,7 @@ from afterlog.analysis.captions import caption, first_words
 from afterlog.cli.main import cli as group
 from afterlog.model.records import Usage
 from afterlog.model.rows import Span
-from afterlog.views.text import Line, render
+from afterlog.render.text import Line, render
 
 PLAN = [{"step": "Read", "status": "completed"}, {"step": "Fix", "status": "in_progress"}]
 REASON = " ".join(f"word{n}" for n in range(25))

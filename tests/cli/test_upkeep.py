@@ -9,8 +9,8 @@ from support import T0, python, record, run_id, span, stored_bytes, write
 import afterlog
 from afterlog.config.settings import Privacy
 from afterlog.model.times import SECOND, now
-from afterlog.store import removal
-from afterlog.store.writer import Writer
+from afterlog.storage import removal
+from afterlog.storage.writer import Writer
 
 TODAY = (now() - T0) / SECOND
 

@@ -2,7 +2,7 @@
 
 from report.crowds import at, crowd, peak_bytes
 
-from afterlog.index.clickhouse import ahead, remote
+from afterlog.index.clickhouse import prefetch, remote
 
 
 def test_both_indexes_give_the_same_reports(store, store_path, team, url, monkeypatch):
@@ -16,7 +16,7 @@ def test_both_indexes_give_the_same_reports(store, store_path, team, url, monkey
 def test_four_times_the_runs_take_little_more_memory(store, store_path, team, url, monkeypatch):
     monkeypatch.setattr(remote, "_PAGE_RECORDS", 6000)
     monkeypatch.setattr(remote, "_MEMO_BYTES", 0)
-    monkeypatch.setattr(ahead, "_RECENT", 100)
+    monkeypatch.setattr(prefetch, "_RECENT", 100)
     peaks = []
     for numbers in (range(20), range(20, 300), range(300, 1200)):
         crowd(store_path, numbers)

@@ -20,10 +20,10 @@ import afterlog
 from afterlog.analysis.symptoms import progress
 from afterlog.cli import options
 from afterlog.index.base import RecordFilter
-from afterlog.index.clickhouse import ahead, engine, records, remote, schema
+from afterlog.index.clickhouse import engine, prefetch, records, remote, schema
 from afterlog.mcp import explaining, finding
 from afterlog.model.records import UPDATE, Artifact, Finding, Process, Usage
-from afterlog.service import costs, searching, summing
+from afterlog.operations import costs, searching, summing
 from afterlog.web import payloads
 
 WARM_UP, FEW, MANY, PAGE = 4, 64, 256, 16
@@ -65,7 +65,7 @@ def growth(teams, engine_folder, tmp_path, monkeypatch):
     """How many more bytes a job takes at its peak, for each further run in the table."""
     for owner, name, small in (
         (engine.Engine, "block_rows", PAGE),
-        (ahead, "_RECENT", PAGE),
+        (prefetch, "_RECENT", PAGE),
         (remote, "_PAGE_RUNS", PAGE // 2),
         (remote, "_PAGE_RECORDS", PAGE * 40),
         (remote, "_MEMO_BYTES", 0),

@@ -11,7 +11,7 @@ from support import python, record, span, write
 
 from afterlog.index.clickhouse import schema
 from afterlog.model.errors import AfterlogError
-from afterlog.model.ids import digest
+from afterlog.model.ids import hash_text
 
 
 def push_as(host, url):
@@ -36,7 +36,7 @@ def test_progress_has_the_name_that_earlier_releases_gave_it(store, team, url):
     write(store.path, agent_run(1, 1))
     store.push(url)
     names = team.index.engine.column("SELECT DISTINCT store FROM progress_rows")
-    assert names == [digest(os.uname().nodename, str(store.path))[:32]]
+    assert names == [hash_text(os.uname().nodename, str(store.path))[:32]]
 
 
 def lag(server, team, tables, reads):

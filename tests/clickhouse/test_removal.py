@@ -17,7 +17,7 @@ from afterlog.config.settings import Privacy
 from afterlog.index.clickhouse import schema
 from afterlog.index.clickhouse.engine import Engine
 from afterlog.model.errors import NotFoundError
-from afterlog.store.writer import Writer
+from afterlog.storage.writer import Writer
 
 
 def everything_in(url):

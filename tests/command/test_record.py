@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from support import AFTERLOG, python, stored_bytes
 
 from afterlog.config.settings import Privacy
-from afterlog.record.command.arguments import masked_arguments, name_of
-from afterlog.record.command.output import TAIL, Output, reason
-from afterlog.store.masking.masker import Masker
+from afterlog.recording.command.arguments import masked_arguments, name_of
+from afterlog.recording.command.output import TAIL, Output, reason
+from afterlog.storage.masking.masker import Masker
 
 KEY = "sk-" + "svc-Zq81xWv27LmN4bTy90KdPe35RsUa"
 PLAIN = "correct" + "horsebattery"

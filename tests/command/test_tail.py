@@ -6,8 +6,8 @@ import random
 import pytest
 
 from afterlog.config.settings import Privacy
-from afterlog.record.command.output import Output
-from afterlog.store.masking.masker import masker_for
+from afterlog.recording.command.output import Output
+from afterlog.storage.masking.masker import masker_for
 
 PASSWORD = "h7Tq9zLp" + "2wXk4Rv8"
 BODY = base64.encodebytes(random.Random(0).randbytes(1200)).decode()

@@ -8,8 +8,8 @@ from afterlog.model.errors import UsageError
 from afterlog.model.records import UPDATE, Usage
 from afterlog.model.rows import Tokens
 from afterlog.model.times import SECOND, to_datetime
-from afterlog.views.cost import cost_view
-from afterlog.views.text import plain_text
+from afterlog.render.cost import cost_view
+from afterlog.render.text import plain_text
 
 HOUR, DAY, MILLION = 3600, 86_400, 1_000_000
 

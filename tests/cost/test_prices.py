@@ -13,8 +13,8 @@ from afterlog.config.settings import user_folder
 from afterlog.model.records import Usage
 from afterlog.model.rows import Span
 from afterlog.model.times import QUARTER_HOUR, parse_timestamp, to_datetime
-from afterlog.model.totals import PRICE_STEPS, spend_of
-from afterlog.service.price_list import look_up, tariff_of
+from afterlog.model.totals import PRICE_STEPS, usage_rows
+from afterlog.operations.price_list import look_up, tariff_of
 
 MODELS = [(provider, model) for provider in providers for model in provider.models]
 TARIFFS = [tariff_of(model) for _, model in MODELS]
@@ -56,7 +56,7 @@ def test_each_call_costs_what_the_library_says_for_every_listed_model():
                 read, written = chance.randrange(2000), chance.randrange(1, 2000)
                 hour = chance.randrange(written) if hourly else 0
                 used = Usage(size - read - written, chance.randrange(9000), read, written, hour)
-                [row] = spend_of([Span("r", "s", at, at, usage=used)], "scope")
+                [row] = usage_rows([Span("r", "s", at, at, usage=used)], "scope")
                 usd, unpriced = charge(rates_at(tariff, row.at_us, row.context + 1), row)
                 theirs = model.calc_price(
                     _their_usage(used), provider, genai_request_timestamp=to_datetime(at)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 import afterlog
 from afterlog.analysis.diff_attempts import diff_texts
 from afterlog.model.errors import NotFoundError, UsageError
-from afterlog.views.diff_attempts import attempts_view
-from afterlog.views.text import plain_text
+from afterlog.render.diff_attempts import attempts_view
+from afterlog.render.text import plain_text
 
 RULES = "".join(f"Rule {n}: be brief.\n" for n in range(200))
 

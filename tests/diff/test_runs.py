@@ -10,10 +10,10 @@ from afterlog.model.records import Usage
 from afterlog.model.rows import Span
 from afterlog.model.totals import total
 from afterlog.model.trace import Trace
-from afterlog.model.tree import arrange
+from afterlog.model.tree import build_tree
 from afterlog.model.values import citation
-from afterlog.views.diff import diff_view
-from afterlog.views.text import plain_text
+from afterlog.render.diff import diff_view
+from afterlog.render.text import plain_text
 
 
 def step(name, *children, argument=None, **fields):
@@ -21,7 +21,7 @@ def step(name, *children, argument=None, **fields):
 
 
 def trace_of(spans):
-    ordered = arrange(run_id(1), spans, [])
+    ordered = build_tree(run_id(1), spans, [])
     return Trace(total(ordered, [], "test")[0], ordered, [])
 
 

@@ -20,7 +20,7 @@ from support import span, write
 
 import afterlog
 from afterlog.model.errors import NotFoundError
-from afterlog.store import clock, segment
+from afterlog.storage import clock, open_pair
 
 WRITERS = 16
 REMOVERS = ("deleter", "redactor")
@@ -153,7 +153,7 @@ def spawn(role, name, seed):
 def main(seed, kills):
     """Only the kills of writers count. The others are killed too, but get longer to work."""
     rng, numbers, alive = random.Random(seed), itertools.count(), {}
-    segment.SEGMENT_BYTES = 200_000
+    open_pair.MAX_FILE_BYTES = 200_000
     for folder in ("done", "failed", "transcripts"):
         os.mkdir(folder)
     Claude("first").user(0, "Hello").save("transcripts/first.jsonl")

@@ -13,7 +13,7 @@ from faults.campaign import value_of
 from support import AFTERLOG, python
 
 import afterlog
-from afterlog.store import clock
+from afterlog.storage import clock
 
 FILL = """
     import itertools, os, random, sys

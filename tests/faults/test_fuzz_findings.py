@@ -7,10 +7,10 @@ import msgspec
 import pytest
 from support import ROOT
 
-from afterlog.ingest.hooks.jsonc import Document
+from afterlog.importing.hooks.jsonc import Document
 from afterlog.model.errors import UsageError
 from afterlog.model.times import parse_age
-from afterlog.store import content, lines
+from afterlog.storage import content, lines
 
 sys.path.append(str(ROOT / "fuzz"))
 TARGETS = import_module("targets").TARGETS

@@ -10,7 +10,7 @@ from support import python, record, span, stored_bytes, write
 
 import afterlog
 from afterlog.config.settings import Settings
-from afterlog.store import plain, prepare, writer
+from afterlog.storage import encoding, json_values, writer
 
 
 def run(code, **options):
@@ -128,9 +128,9 @@ def test_a_pair_that_is_pruned_while_a_record_is_prepared_does_not_take_it_along
     store, store_path, monkeypatch
 ):
     def slowly(*given):
-        monkeypatch.setattr(writer, "prepare", prepare.prepare)
+        monkeypatch.setattr(writer, "prepare", encoding.encode_record)
         assert store.prune("1d").runs == 1
-        return prepare.prepare(*given)
+        return encoding.encode_record(*given)
 
     write(store_path, span(1, "old", -(10**8), -(10**8)))
     monkeypatch.setattr(writer, "prepare", slowly)
@@ -155,8 +155,8 @@ def test_collections_with_no_end_and_huge_keys_are_cut(store, monkeypatch):
     class Lazy(Mapping):
         __iter__, __getitem__, __len__ = Endless.__iter__, str, None
 
-    monkeypatch.setattr(plain, "MAX_ITEMS", 1000)
-    monkeypatch.setattr(plain, "MAX_VALUE_BYTES", 1000)
+    monkeypatch.setattr(json_values, "MAX_ITEMS", 1000)
+    monkeypatch.setattr(json_values, "MAX_VALUE_BYTES", 1000)
     afterlog.span("step", a=Endless(), b=Lazy(), c={"k" * 1001: 1}, kept=1).end()
     data = store.trace().root.data
     assert data.pop("kept") == 1
@@ -188,6 +188,6 @@ def test_a_line_stays_under_its_limit_when_every_letter_is_escaped(store, store_
     texts = dict.fromkeys(("name", "error", "summary", "source", "scope", "kind"), "\1" * 1000)
     write(store_path, record("span.end", 0, span=1, **texts))
     (path,) = store_path.glob("traces/*/*.ndjson")
-    assert path.stat().st_size < prepare.MAX_LINE
+    assert path.stat().st_size < encoding.MAX_LINE
     root = store.trace(content=True).root
     assert (root.data["full_error"], root.data["full_name"]) == ("\1" * 1000,) * 2

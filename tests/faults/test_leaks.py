@@ -12,7 +12,7 @@ from support import span, write
 
 import afterlog
 from afterlog.config.settings import Privacy
-from afterlog.store.masking.masker import Masker
+from afterlog.storage.masking.masker import Masker
 
 LABELS = re.compile(
     "|(field |artifact |run_|tool_|arm_)?name|kind|(event_)?type|source|scope|model|rule|agent|cwd"

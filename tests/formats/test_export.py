@@ -11,7 +11,7 @@ from support import python, record, span, write
 
 import afterlog
 from afterlog.formats.source import Source
-from afterlog.ingest.native import FORMAT
+from afterlog.importing.native import FORMAT
 from afterlog.model.errors import UsageError
 from afterlog.model.records import Record
 

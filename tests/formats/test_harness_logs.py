@@ -8,11 +8,11 @@ from support import T0
 
 import afterlog
 from afterlog.formats.agent_ids import CLAUDE_CODE, session_run
-from afterlog.model.times import spell
+from afterlog.model.times import format_timestamp
 
 
 def at(seconds):
-    return spell(T0 + round(seconds * 1e6))[:23] + "Z"
+    return format_timestamp(T0 + round(seconds * 1e6))[:23] + "Z"
 
 
 TASK = [

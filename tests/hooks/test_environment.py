@@ -11,7 +11,7 @@ from hooks.test_hook import BASH, claude_turn, payload, transcribe
 from support import AFTERLOG, stored_bytes
 
 import afterlog
-from afterlog.record.command import agent_environment
+from afterlog.recording.command import agent_environment
 
 SECRET = "plain" + "WordsOnly42"
 AGENT = """

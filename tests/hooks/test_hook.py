@@ -9,16 +9,16 @@ import pytest
 from support import AFTERLOG, T0, stored_bytes
 
 from afterlog.formats.agent_ids import session_run, tool_span
-from afterlog.ingest.hooks.receive import receive
-from afterlog.model.times import SECOND, now, spell
-from afterlog.store.lock import locked
+from afterlog.importing.hooks.receive import receive
+from afterlog.model.times import SECOND, format_timestamp, now
+from afterlog.storage.lock import locked
 
 BASH = {"tool_name": "Bash", "tool_input": {"command": "make"}, "tool_use_id": "call_1"}
 SHELL = {"tool_name": "run_shell_command", "tool_input": {"command": "make"}}
 
 
 def ts(at, since=T0):
-    return spell(since + round(at * SECOND))
+    return format_timestamp(since + round(at * SECOND))
 
 
 def payload(event, **fields):
@@ -226,8 +226,8 @@ def test_a_tool_hook_loads_only_the_recording_path(monkeypatch):
     text = payload("PreToolUse", **BASH)
     lines = subprocess.run(argv, input=text, capture_output=True, text=True).stderr.splitlines()
     loaded = {line.rpartition(" ")[2] for line in lines}
-    assert "afterlog.store.writer" in loaded
-    assert not loaded & {"click", "rich", "sqlite3", "afterlog.ingest.importer"}
+    assert "afterlog.storage.writer" in loaded
+    assert not loaded & {"click", "rich", "sqlite3", "afterlog.importing.importer"}
 
 
 def test_a_command_shows_under_its_tool_call_and_counts_once(cli, store, monkeypatch):

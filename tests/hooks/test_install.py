@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from importing.transcripts import Claude
 
 from afterlog.formats.hooks import EVENTS
-from afterlog.ingest.hooks import install
-from afterlog.ingest.hooks.jsonc import Document
+from afterlog.importing.hooks import install
+from afterlog.importing.hooks.jsonc import Document
 
 THEIRS = """\
 {

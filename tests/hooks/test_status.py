@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from afterlog.ingest.hooks import install, switches
+from afterlog.importing.hooks import install, switches
 
 CLAUDE, GEMINI, CODEX = "~/.claude/settings.json", "~/.gemini/settings.json", "~/.codex/config.toml"
 RULES = "~/.gemini/trustedFolders.json"

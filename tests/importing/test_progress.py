@@ -28,10 +28,10 @@ from support import AFTERLOG, stored_bytes
 
 import afterlog
 from afterlog.formats import source
-from afterlog.ingest.batch import Job
-from afterlog.ingest.find import Found
-from afterlog.ingest.shares import shares_of
-from afterlog.store import workers
+from afterlog.importing.batch import Job
+from afterlog.importing.find import Found
+from afterlog.importing.shares import shares_of
+from afterlog.storage import workers
 
 SESSIONS = {"claude": busy_claude().rows, "codex": busy_codex().rows, "gemini": busy_gemini()}
 each_agent = pytest.mark.parametrize("agent", SESSIONS)
@@ -191,7 +191,7 @@ def tree(tmp_path):
 
 
 def test_one_huge_file_gets_a_process_to_itself(monkeypatch):
-    monkeypatch.setattr(workers, "cores", lambda: 2)
+    monkeypatch.setattr(workers, "usable_cores", lambda: 2)
     sizes = [*[100_000] * 500, 90_000_000]
     shares = shares_of([Job(Found(str(n)), None, size) for n, size in enumerate(sizes)])
     large, small = ([job.size for batch in share for job in batch] for share in shares)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from support import T0
 
-from afterlog.model.times import SECOND, spell
+from afterlog.model.times import SECOND, format_timestamp
 
 SESSION = "11111111-1111-4111-8111-111111111111"
 
 
 def stamp(at):
-    return spell(T0 + round(at * SECOND))[:23] + "Z"
+    return format_timestamp(T0 + round(at * SECOND))[:23] + "Z"
 
 
 def encode(rows):

@@ -6,7 +6,7 @@ from support import record, span, write
 
 import afterlog
 from afterlog.model.records import Usage
-from afterlog.model.rows import Filter
+from afterlog.model.rows import RunFilter
 
 LONG = "some long text " * 200
 
@@ -20,7 +20,7 @@ def answers(store):
         "scopes": store.scopes(),
         "records": list(store.events()),
         "tail": list(store.events(tail=5)),
-        "spend": sorted(map(str, store.index.spend(Filter()))),
+        "spend": sorted(map(str, store.index.spend(RunFilter()))),
         "search": store.search("text"),
         "sql": [store.sql(f"SELECT * FROM {v} ORDER BY 1, 2").rows for v in ("spans", "events")],
     }

@@ -9,9 +9,9 @@ from support import T0, record, run_id, span, write
 
 import afterlog
 from afterlog.index.base import RecordFilter
-from afterlog.model.rows import Filter
+from afterlog.model.rows import RunFilter
 from afterlog.model.times import SECOND
-from afterlog.store import state
+from afterlog.storage import state
 
 
 def in_index(store_path):
@@ -24,7 +24,7 @@ def test_text_that_is_gone_does_not_linger(store, store_path, how):
     events = sample(store_path)
     write(store_path, span(4, "zqxjk", 0, 10, data={"x": "zqxjk"}), record("zqxjk", 1))
     answers(store)
-    store.index.memo("key", Filter(), lambda: b"zqxjk")
+    store.index.memo("key", RunFilter(), lambda: b"zqxjk")
     assert b"zqxjk" in in_index(store_path)
     if how == "prune":
         state.append(store_path, [state.Pruned(run_id(1), T0 + 10 * SECOND)])

@@ -12,9 +12,9 @@ import afterlog
 from afterlog.index import joins, parts
 from afterlog.model import growth
 from afterlog.model.records import END, START, UPDATE, Process, Usage
-from afterlog.model.rows import Filter
-from afterlog.model.tree import STAND_IN
-from afterlog.store import lines
+from afterlog.model.rows import RunFilter
+from afterlog.model.tree import SYNTHETIC_ROOT_ID
+from afterlog.storage import lines
 
 
 @pytest.fixture
@@ -26,9 +26,9 @@ def small(monkeypatch):
 
 def totals(store):
     store.index.refresh()
-    runs = store.index.runs(Filter())
+    runs = store.index.runs(RunFilter())
     spans = [store.index.spans(run.id) for run in runs]
-    return runs, spans, [store.index.spend(Filter(runs=(run.id,))) for run in runs]
+    return runs, spans, [store.index.spend(RunFilter(runs=(run.id,))) for run in runs]
 
 
 def story(rng):
@@ -119,7 +119,7 @@ UPSETS = {
     "a late event": (span(1, "root", 0, 1) + STAGE[1:], record("log", 99, span=12)),
     "a second root": (STAGE, span(99, "second", 99, None)),
     "a parent of zeros": (
-        [replace(record(END, 0, span=5, name="first"), parent=STAND_IN), *STAGE[1:]],
+        [replace(record(END, 0, span=5, name="first"), parent=SYNTHETIC_ROOT_ID), *STAGE[1:]],
         record("log", 99),
     ),
     "a loop that opens": (

@@ -15,7 +15,7 @@ from support import AFTERLOG, python, record, run_id, span, stored_bytes, write
 import afterlog
 from afterlog.index import batch, parts
 from afterlog.model.records import END, START, UPDATE, Usage
-from afterlog.store import lines
+from afterlog.storage import lines
 
 
 def muddle(rng):
@@ -190,7 +190,7 @@ def test_a_read_only_store_goes_on_from_its_index(store, store_path, index):
         import os
         store = afterlog.Store()
         assert not os.access(store.path, os.W_OK)
-        from afterlog.store import lines
+        from afterlog.storage import lines
         parsed, parse = [], lines.parse
         lines.parse = lambda block: parsed.append(block) or parse(block)
         store.scopes()

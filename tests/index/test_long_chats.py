@@ -13,9 +13,9 @@ import afterlog
 from afterlog.analysis.matches import Matcher
 from afterlog.config.settings import Privacy
 from afterlog.model.phrase import Phrase
-from afterlog.store.content import Resolver, Spill, content_in
-from afterlog.store.masking.masker import Masker
-from afterlog.store.shared_lists import SharingResolver, SharingSpill
+from afterlog.storage.content import ContentWriter, Resolver, content_in
+from afterlog.storage.masking.masker import Masker
+from afterlog.storage.shared_lists import SharingResolver, SharingSpill
 
 SHAPES = {
     "messages": lambda history: history,
@@ -132,8 +132,8 @@ def test_an_imported_chat_is_stored_as_a_recorded_one_is(store, tmp_path, settin
 def test_an_imported_chat_is_whole_across_several_files(store, tmp_path, monkeypatch):
     chat(store.path, 30)
     Path("run.ndjson").write_bytes(b"".join(store.export()))
-    monkeypatch.setattr("afterlog.store.writer._BATCH_BYTES", 1)
-    monkeypatch.setattr("afterlog.store.segment.Segment.has_room", lambda segment: False)
+    monkeypatch.setattr("afterlog.storage.writer._BATCH_BYTES", 1)
+    monkeypatch.setattr("afterlog.storage.open_pair.OpenPair.has_room", lambda segment: False)
     with afterlog.Store(tmp_path / "copy") as copy:
         copy.import_files("run.ndjson")
         assert inputs(copy) == inputs(store)
@@ -145,13 +145,16 @@ def test_shared_lists_are_searched_and_copied_as_whole_ones_are(edits):
     history, known, lines, stored = [], {}, [], []
     for keep, numbers in edits:
         history = [*history[:keep], *map(message, numbers)]
-        stored.append((spill := Spill(known)).shrink({"input": history}))
+        stored.append((spill := ContentWriter(known)).shrink({"input": history}))
         spill.save(lines.append)
     fetch = {content_in(line)[0]: line for line in b"".join(lines).splitlines()}.get
     whole, share = Resolver(fetch).resolve, SharingResolver(fetch).resolve
     plain_known, sharing_known = {}, {}
     for data in stored[::2]:
-        plain, sharing = Spill(plain_known), SharingSpill(sharing_known, Masker(Privacy()), None)
+        plain, sharing = (
+            ContentWriter(plain_known),
+            SharingSpill(sharing_known, Masker(Privacy()), None),
+        )
         assert sharing.shrink(share(data)) == plain.shrink(whole(data)) == data
         assert sharing.lines == plain.lines
         plain.save(len), sharing.save(len)

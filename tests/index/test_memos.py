@@ -11,7 +11,7 @@ from support import python, record, run_id, span, write
 
 import afterlog
 from afterlog.model.records import END, Usage
-from afterlog.model.rows import Filter
+from afterlog.model.rows import RunFilter
 from afterlog.model.times import SECOND
 
 
@@ -20,7 +20,7 @@ def test_what_is_remembered_lasts_until_its_runs_or_their_labels_change(store, s
         store.index.refresh()
         made = []
         assert (
-            store.index.memo("key", Filter(scopes=("test",)), lambda: made.append(1) or b"x")
+            store.index.memo("key", RunFilter(scopes=("test",)), lambda: made.append(1) or b"x")
             == b"x"
         )
         return bool(made)
@@ -63,7 +63,7 @@ def test_sets_of_runs_that_are_alike_in_count_and_sum_have_their_own_answers(sto
         sample(store_path, run)
         store.runs()
     for some in ((1, 4, 5), (2, 3, 5)):
-        where = Filter(runs=tuple(map(run_id, some)))
+        where = RunFilter(runs=tuple(map(run_id, some)))
         assert store.index.memo("key", where, bytes(some).strip) == bytes(some)
 
 
@@ -101,8 +101,8 @@ def test_an_upgrade_drops_what_the_changed_code_decides(store_path, tmp_path, mo
     sample(store_path)
     shutil.copytree(afterlog.__path__[0], copy := tmp_path / "new" / "afterlog")
     code = """
-        from afterlog.model.rows import Filter
-        from afterlog.store import lines
+        from afterlog.model.rows import RunFilter
+        from afterlog.storage import lines
         parse = lines.parse
         lines.parse = lambda block: print("read") or parse(block)
         index = afterlog.Store().index
@@ -131,9 +131,9 @@ def test_a_large_run_is_held_while_it_runs_and_not_past_a_new_index(store, store
     store.index.rebuild()  # which gives the run the revision that it had
     assert store.held_trace("latest").root.status == "ok"
     write(store_path, span(1, "other", 0, 1), scope="z")
-    stamp = store.index.stamp(Filter(scopes=("test",)))
+    stamp = store.index.stamp(RunFilter(scopes=("test",)))
     store.index.rebuild()
-    assert store.index.stamp(Filter(scopes=("test",))) != stamp
+    assert store.index.stamp(RunFilter(scopes=("test",))) != stamp
 
 
 def test_two_large_runs_are_held_side_by_side(store, store_path):

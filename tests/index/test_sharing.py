@@ -8,13 +8,13 @@ from support import python, run_id
 
 import afterlog
 from afterlog.index import text
-from afterlog.model.rows import Filter
+from afterlog.model.rows import RunFilter
 
 
 def test_sixteen_writers_and_four_readers_start_on_an_empty_store(store, store_path):
     code = """
         import os, traceback
-        import afterlog.service.store
+        import afterlog.operations.store
 
         def write():
             for _ in range(5):
@@ -58,7 +58,7 @@ def test_a_writer_that_ends_just_after_the_files_are_read_has_not_crashed(store,
             other.index.refresh()
             store.index.rebuild()
             child.communicate(b"\n")
-            (writer,) = store.index.runs(Filter())[0].writers
+            (writer,) = store.index.runs(RunFilter())[0].writers
             assert store.index.liveness(writer) == other.index.liveness(writer) == "running"
     assert store.run().status == "ok"
 

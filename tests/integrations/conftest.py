@@ -10,7 +10,7 @@ from integrations.apis import (
 from integrations.model_server import ModelServer
 
 import afterlog
-from afterlog.record import sink
+from afterlog.recording import sink
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from support import stored_bytes
 
 import afterlog
-from afterlog.store.masking import known
-from afterlog.store.masking.known import KnownValues
+from afterlog.storage.masking import known
+from afterlog.storage.masking.known import KnownValues
 
 PW = "plum" + "-Orch@rd41"
 READ, SAID = f"DB_PASSWORD={PW}", f"Try it with ({PW}) again."

@@ -10,7 +10,7 @@ from support import stored_bytes
 
 import afterlog
 from afterlog.config.settings import Privacy
-from afterlog.store.masking.masker import Masker
+from afterlog.storage.masking.masker import Masker
 
 PW = "plum" + "Orchard41"
 HIDDEN = "[masked: secret]"

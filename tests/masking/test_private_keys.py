@@ -9,7 +9,7 @@ from support import stored_bytes
 
 import afterlog
 from afterlog.config.settings import Privacy
-from afterlog.store.masking.masker import Masker
+from afterlog.storage.masking.masker import Masker
 
 KINDS = {
     "PKCS 8": "openssl genpkey -algorithm RSA",

@@ -11,7 +11,7 @@ from support import stored_bytes
 
 import afterlog
 from afterlog.config.settings import Privacy
-from afterlog.store.masking.masker import Masker
+from afterlog.storage.masking.masker import Masker
 
 KEY = "sk-" + "ant-api03-" + "Zq7Lm2Xv9Rt4Kp8Wn3Yb6Hd1Fs5Gj0Ac"
 BODY = KEY[13:]

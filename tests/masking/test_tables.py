@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afterlog.config.settings import Privacy
-from afterlog.store.masking import named, names
-from afterlog.store.masking.forms import FORMS
-from afterlog.store.masking.masker import Masker
-from afterlog.store.masking.rule import regex
-from afterlog.store.masking.scanner import RULES
-from afterlog.store.masking.values import NEVER_SECRET, Looks, could_be_secret
+from afterlog.storage.masking import named, names
+from afterlog.storage.masking.forms import FORMS
+from afterlog.storage.masking.masker import Masker
+from afterlog.storage.masking.rule import regex
+from afterlog.storage.masking.scanner import RULES
+from afterlog.storage.masking.values import NEVER_SECRET, Looks, could_be_secret
 
 ALPHABETS = {"": ALNUM, " hex": HEX, " upper": CAPITALS, " digits": string.digits}
 PASSWORDS = {"<PW>": "plum" + "Orchard41", "<letters>": "Plum" + "Orchard"}

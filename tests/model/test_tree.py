@@ -11,7 +11,7 @@ from support import record, run_id, span, span_id, write
 from afterlog.model.merge import merge
 from afterlog.model.records import END, START, UPDATE, Process, StoredRecord, Usage
 from afterlog.model.rows import Span
-from afterlog.model.tree import STAND_IN, arrange
+from afterlog.model.tree import SYNTHETIC_ROOT_ID, build_tree
 
 
 def merged(records):
@@ -61,19 +61,23 @@ def test_any_parent_links_give_one_tree_with_every_span_once(links, rng):
 
     if not links:
         return
-    ordered = arrange("r", spans(), [])
+    ordered = build_tree("r", spans(), [])
     seen = {ordered[0].id: 0}
     for one in ordered[1:]:
         assert one.id not in seen and one.depth == seen[one.parent] + 1
         seen[one.id] = one.depth
-    assert seen.keys() - {STAND_IN} == set(map(str, range(len(links))))
-    assert arrange("r", spans(), []) == ordered
+    assert seen.keys() - {SYNTHETIC_ROOT_ID} == set(map(str, range(len(links))))
+    assert build_tree("r", spans(), []) == ordered
 
 
 def test_a_missing_root_gets_a_stand_in_until_it_arrives(store, store_path):
     write(store_path, span(2, "child", 1, 2, parent=1))
     root = store.trace().root
-    assert (root.id, root.name, root.status) == (STAND_IN, "child (root missing)", "unfinished")
+    assert (root.id, root.name, root.status) == (
+        SYNTHETIC_ROOT_ID,
+        "child (root missing)",
+        "unfinished",
+    )
     write(store_path, span(1, "root", 0, 3))
     assert [one.name for one in store.trace().spans] == ["root", "child"]
     assert (store.run().status, store.run().duration_ms) == ("ok", 3000)

@@ -11,13 +11,20 @@ from support import ROOT
 from afterlog.model.catalog import CATALOG, describe
 from afterlog.model.errors import UsageError
 from afterlog.model.ids import parse_traceparent
-from afterlog.model.times import SECOND, now, parse_age, parse_timestamp, parse_when, spell
+from afterlog.model.times import (
+    SECOND,
+    format_timestamp,
+    now,
+    parse_age,
+    parse_timestamp,
+    parse_when,
+)
 
 
 @given(st.integers(0, 4_000_000_000 * SECOND))
 def test_an_instant_has_one_spelling_and_reads_back(instant):
-    assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z", spell(instant))
-    assert parse_timestamp(spell(instant)) == instant
+    assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z", format_timestamp(instant))
+    assert parse_timestamp(format_timestamp(instant)) == instant
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from afterlog.store.content import Spill
-from afterlog.store.segment import Segment
+from afterlog.storage.content import ContentWriter
+from afterlog.storage.open_pair import OpenPair
 
 SECRET = "Zq9x" + "J4kWm2Pv"
 FILLER = "plain words " * 120
@@ -25,9 +25,9 @@ def holders(text, *folders):
 
 def write_unmasked(store_path, *groups, scope="test", month="2026-12"):
     """Store records with no mask applied."""
-    segment = Segment(store_path, scope, month)
+    segment = OpenPair(store_path, scope, month)
     for record in (one for group in groups for one in group):
-        spill = Spill(segment.known)
+        spill = ContentWriter(segment.known)
         stored = msgspec.structs.replace(record, data=spill.shrink(record.data))
         spill.save(segment.content.append)
         segment.events.append(msgspec.json.encode(stored) + b"\n")

@@ -9,7 +9,7 @@ from support import T0, python, record, run_id, span, write
 
 import afterlog
 from afterlog.model.times import SECOND, now
-from afterlog.store import state
+from afterlog.storage import state
 
 TODAY = (now() - T0) / SECOND
 

@@ -12,7 +12,7 @@ import afterlog
 from afterlog.config.settings import Privacy
 from afterlog.index.base import RecordFilter
 from afterlog.model.errors import NotFoundError
-from afterlog.store.writer import Writer
+from afterlog.storage.writer import Writer
 
 
 @pytest.fixture

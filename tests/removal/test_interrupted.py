@@ -13,7 +13,7 @@ from support import T0, record, run_id, span, write
 import afterlog
 from afterlog.model.errors import NotFoundError
 from afterlog.model.times import SECOND, now
-from afterlog.store import paths, removal
+from afterlog.storage import paths, removal
 
 TODAY = (now() - T0) / SECOND
 COMMANDS = {

@@ -12,7 +12,7 @@ from support import AFTERLOG, ROOT, python, record, run_id, span, stored_lines, 
 
 import afterlog
 from afterlog.model.records import Artifact, Finding
-from afterlog.store.masking.masker import Masker
+from afterlog.storage.masking.masker import Masker
 
 KEY = "ghp_" + "Zx9Qw8Er7Ty6Ui5Op4As3Df2Gh1JkLmNbVcX"
 
@@ -163,7 +163,7 @@ def test_a_projects_broken_settings_stop_it_before_any_change(cli, store, store_
 
 
 def test_a_store_of_version_1(store, store_path):
-    shutil.copytree(Path(ROOT, "tests/store/version-1/store"), store_path)
+    shutil.copytree(Path(ROOT, "tests/storage/version-1/store"), store_path)
     before = repr(whole_runs(store))
     assert "login" in before
     result = store.redact(["login"])

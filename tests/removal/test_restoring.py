@@ -22,7 +22,7 @@ from removal.leaks import FILLER, SECRET, holders, snapshot, whole_runs
 from support import span, write
 
 import afterlog
-from afterlog.model.times import now, spell
+from afterlog.model.times import format_timestamp, now
 
 
 def in_home(name="session"):
@@ -185,8 +185,8 @@ def test_a_prompt_that_a_hook_recorded_does_not_come_back_from_the_transcript(cl
     prompt = payload | {"hook_event_name": "UserPromptSubmit", "prompt": SECRET}
     cli("hook", input=json.dumps(prompt))
     session = Claude("s1")
-    session.user(0, SECRET, timestamp=spell(now())).save(path)
+    session.user(0, SECRET, timestamp=format_timestamp(now())).save(path)
     store.delete("latest")
-    session.reply(1, "m1", "The reply", timestamp=spell(now())).save(path)
+    session.reply(1, "m1", "The reply", timestamp=format_timestamp(now())).save(path)
     store.import_files(path)
     assert holders(SECRET) == [] and store.search("The reply")

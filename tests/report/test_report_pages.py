@@ -14,9 +14,9 @@ from afterlog.analysis.attempts import Attempt, series_of, shorten
 from afterlog.analysis.report.tally import EXACT_CALLS, Tally
 from afterlog.index import tables
 from afterlog.model.records import Finding
-from afterlog.model.rows import Filter
+from afterlog.model.rows import RunFilter
 from afterlog.model.times import SECOND
-from afterlog.service.pages import pages
+from afterlog.operations.pages import pages
 
 
 @pytest.fixture
@@ -37,14 +37,14 @@ def test_pages_hold_each_run_once_and_a_session_with_its_commands(store, store_p
     crowd(store_path, range(100))  # sessions that arrive after the commands that name them
     write(store_path, span(1, "long ago", -T0 / SECOND - 5, 0))
     everything = store.runs()
-    walk = list(pages(store.index, Filter()))
+    walk = list(pages(store.index, RunFilter()))
     held = [(run, page) for page in walk for run in store.index.runs(page.where)]
     places = {run.id: page for run, page in held}
     assert len(held) == len(places) == len(everything)
     assert len(walk) > 10
     assert all(places.get(run.session, page) == page for run, page in held)
     assert walk == sorted(walk, key=lambda page: page.time.start)
-    assert list(pages(store.index, Filter(), newest_first=True)) == walk[::-1]
+    assert list(pages(store.index, RunFilter(), newest_first=True)) == walk[::-1]
 
 
 def test_runs_that_all_began_at_one_instant_are_one_page(store, store_path, small_pages):

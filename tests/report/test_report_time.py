@@ -11,11 +11,11 @@ from support import T0, run_id, span, span_id, write
 
 from afterlog.analysis.report.path import critical_path
 from afterlog.analysis.timing import Timing
-from afterlog.ingest.hooks.receive import receive
+from afterlog.importing.hooks.receive import receive
 from afterlog.model.rows import Span
 from afterlog.model.totals import total
 from afterlog.model.trace import Trace
-from afterlog.model.tree import arrange
+from afterlog.model.tree import build_tree
 
 KINDS = ("agent", "step", "model", "tool", "command", "wait", "attempt")
 
@@ -25,7 +25,7 @@ def seconds(report):
 
 
 def trace_of(spans):
-    ordered = arrange(run_id(1), spans, [])
+    ordered = build_tree(run_id(1), spans, [])
     return Trace(total(ordered, [], "test")[0], ordered, [])
 
 

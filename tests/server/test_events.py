@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import run_id, span_id, stored_bytes
 
 import afterlog
-from afterlog.service.sent import Sent
+from afterlog.operations.sent import Sent
 
 RUN = run_id(1)
 START = {"type": "span.start", "run": RUN, "span": span_id(1), "name": "edit"}

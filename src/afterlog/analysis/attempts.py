@@ -11,7 +11,7 @@ from afterlog.analysis.failures import FAILED, verb
 from afterlog.analysis.timing import is_command, is_retry
 from afterlog.model.records import Finding, Status
 from afterlog.model.rows import Span
-from afterlog.model.times import spell
+from afterlog.model.times import format_timestamp
 from afterlog.model.trace import Trace
 
 
@@ -62,7 +62,9 @@ class Attempt(Struct, omit_defaults=True, gc=False):
 
     def as_json(self) -> dict[str, object]:
         keys = ("run", "span", "status", "duration_ms", "findings", "fixed", "still", "returned")
-        return {key: getattr(self, key) for key in keys} | {"start": spell(self.start_us)}
+        return {key: getattr(self, key) for key in keys} | {
+            "start": format_timestamp(self.start_us)
+        }
 
 
 class Series(Struct, gc=False):

@@ -9,11 +9,11 @@ from msgspec import Struct, structs
 
 from afterlog.analysis.cost_rates import charge, tidy
 from afterlog.config.prices import Rates
-from afterlog.model.rows import Spend, Tokens
+from afterlog.model.rows import Tokens, UsageRow
 from afterlog.model.totals import add_up
 
 By = Literal["day", "model", "scope", "run"]
-_Batch = tuple[Spend, float | None, int]
+_Batch = tuple[UsageRow, float | None, int]
 """Calls at one rate, with their dollars and their tokens that have no price."""
 
 
@@ -83,9 +83,9 @@ class Cost(Struct, kw_only=True):
 
 def cost_by(
     by: By,
-    spend: Iterable[Spend],
-    key: Callable[[Spend], str | None],
-    rates: Callable[[Spend], Rates],
+    spend: Iterable[UsageRow],
+    key: Callable[[UsageRow], str | None],
+    rates: Callable[[UsageRow], Rates],
     limit: int | None = None,
 ) -> Cost:
     """Days come in order, and a limit keeps the latest. Other groups come dearest first."""
@@ -112,7 +112,7 @@ def cost_by(
     )
 
 
-def cost_of(key: str, spend: Iterable[Spend], rates: Callable[[Spend], Rates]) -> CostRow:
+def cost_of(key: str, spend: Iterable[UsageRow], rates: Callable[[UsageRow], Rates]) -> CostRow:
     """One group's row."""
     return _cost_row(key, [_charged(row, rates(row)) for row in spend])
 
@@ -122,17 +122,21 @@ def dearest_first(row: CostRow) -> tuple[float, int, str]:
 
 
 def condensed(
-    spend: Iterable[Spend], key: Callable[[Spend], str | None], rates: Callable[[Spend], Rates]
-) -> list[Spend]:
+    spend: Iterable[UsageRow],
+    key: Callable[[UsageRow], str | None],
+    rates: Callable[[UsageRow], Rates],
+) -> list[UsageRow]:
     """Fewer rows that have the same cost in each group."""
     return list(_batches(spend, key, rates).values())
 
 
 def _batches(
-    spend: Iterable[Spend], key: Callable[[Spend], str | None], rates: Callable[[Spend], Rates]
-) -> dict[tuple[Any, ...], Spend]:
+    spend: Iterable[UsageRow],
+    key: Callable[[UsageRow], str | None],
+    rates: Callable[[UsageRow], Rates],
+) -> dict[tuple[Any, ...], UsageRow]:
     """Rows are added up before they are priced: there are far fewer sums than rows."""
-    sums: dict[tuple[Any, ...], Spend] = {}
+    sums: dict[tuple[Any, ...], UsageRow] = {}
     for row in spend:
         alike = (key(row), rates(row), row.state, row.model, row.provider, row.tier)
         if (batch := sums.get(alike)) is None:
@@ -142,11 +146,11 @@ def _batches(
     return sums
 
 
-def _charged(row: Spend, rates: Rates) -> _Batch:
+def _charged(row: UsageRow, rates: Rates) -> _Batch:
     return row, *(charge(rates, row, row.calls) if row.state == "counted" else (None, 0))
 
 
-def _add(to: Spend, row: Spend) -> None:
+def _add(to: UsageRow, row: UsageRow) -> None:
     to.calls += row.calls
     to.partial_calls += row.partial_calls
     to.input += row.input
@@ -158,7 +162,7 @@ def _add(to: Spend, row: Spend) -> None:
 
 def _cost_row(key: str | None, batches: Iterable[_Batch]) -> CostRow:
     result = CostRow(key)
-    counted: Spend | None = None
+    counted: UsageRow | None = None
     for row, usd, unpriced in batches:
         if row.state == "duplicate":
             result.duplicate_calls += row.calls

@@ -4,7 +4,7 @@ from msgspec import Struct, structs, to_builtins
 
 from afterlog.config.prices import Rates
 from afterlog.model.records import Usage
-from afterlog.model.rows import Spend
+from afterlog.model.rows import UsageRow
 from afterlog.model.times import SECOND
 
 _DAY = 86_400 * SECOND
@@ -57,7 +57,7 @@ def overridden(tariff: Tariff, own: Rates) -> Tariff:
     )
 
 
-def charge(rates: Rates, used: Spend | Usage, calls: int = 1) -> tuple[float | None, int]:
+def charge(rates: Rates, used: UsageRow | Usage, calls: int = 1) -> tuple[float | None, int]:
     """The dollars, or None if nothing has a price; and how many tokens have none."""
     written = used.cache_write or 0
     for_an_hour = min(used.cache_write_1h or 0, written)

@@ -12,7 +12,7 @@ from afterlog.model.values import one_line
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-    from afterlog.service.store import Store
+    from afterlog.operations.store import Store
 
 Offers = Iterable[tuple[str, str]]
 """Each word, and what to say beside it."""
@@ -28,13 +28,13 @@ def _completer(offers: Callable[["Store", str | None, str], Offers]) -> Complete
     def complete(ctx: click.Context, _: click.Parameter, start: str) -> list["CompletionItem"]:
         from click.shell_completion import CompletionItem
 
-        from afterlog.service.store import Store
-        from afterlog.views.text import safe
+        from afterlog.operations.store import Store
+        from afterlog.render.text import safe
 
         # Where a line ends in an option that still lacks its value, click leaves RUN unparsed.
         run = ctx.params.get("run_option") or ctx.params.get("run") or next(iter(ctx.args), None)
         try:
-            with Store(ctx.meta.get("afterlog.store")) as store:
+            with Store(ctx.meta.get("afterlog.storage")) as store:
                 found = dict(offers(store, run, start))
         except (AfterlogError, OSError):
             return []

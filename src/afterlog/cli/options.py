@@ -11,12 +11,12 @@ from afterlog.config.settings import is_url
 from afterlog.model.errors import UsageError
 
 if TYPE_CHECKING:
-    from afterlog.service.store import Store
+    from afterlog.operations.store import Store
 
 
 def _remember_store(ctx: click.Context, _: click.Parameter, value: str | None) -> None:
     if value is not None:
-        ctx.meta["afterlog.store"] = value
+        ctx.meta["afterlog.storage"] = value
 
 
 store_option = click.option(
@@ -77,7 +77,7 @@ def run_argument(function: Callable[..., None]) -> Callable[..., None]:
 def store_path() -> str | None:
     """What `--store` said, before or after the command."""
     ctx = click.get_current_context(silent=True)
-    path: str | None = ctx.meta.get("afterlog.store") if ctx else None
+    path: str | None = ctx.meta.get("afterlog.storage") if ctx else None
     return path
 
 
@@ -89,7 +89,7 @@ def store_folder() -> str | None:
 
 
 def open_store() -> "Store":
-    from afterlog.service.store import Store
+    from afterlog.operations.store import Store
 
     ctx = click.get_current_context()
     store = ctx.with_resource(Store(store_path()))
@@ -101,7 +101,7 @@ def _note_skipped(files: dict[str, int]) -> None:
     if not files:
         return
     from afterlog.cli.output import note
-    from afterlog.views.units import plural
+    from afterlog.render.units import plural
 
     lines = plural(sum(files.values()), "unreadable line")
     place = plural(len(files), "file") if len(files) > 1 else f"traces/{next(iter(files))}"

@@ -12,7 +12,7 @@ import msgspec
 
 from afterlog.cli.options import store_path
 from afterlog.config.settings import is_url
-from afterlog.views.text import Block, render, safe, with_commands
+from afterlog.render.text import Block, render, safe, with_commands
 
 if TYPE_CHECKING:
     from afterlog.model.verdicts import Symptom, Verdict

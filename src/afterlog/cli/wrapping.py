@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from afterlog.model.units import duration
-from afterlog.record.command.process import leave
-from afterlog.record.command.wrap import wrap
-from afterlog.views.text import safe
+from afterlog.recording.command.process import leave
+from afterlog.recording.command.wrap import wrap
+from afterlog.render.text import safe
 
 
 def run(argv: list[str], **options: Any) -> NoReturn:

@@ -17,8 +17,8 @@ class FormatError(AfterlogError):
     """A file cannot be read. The message gives the cause; the caller adds the path."""
 
 
-class Place(Struct, frozen=True):
-    """Where the records that follow belong, up to the next `Place`.
+class RunLocation(Struct, frozen=True):
+    """Where the records that follow belong, up to the next `RunLocation`.
 
     `began_us` is when their run began, which picks its month. The scope is the key in `scope`,
     else that of the project around `folder`, else the current one. Import writes it on each
@@ -33,12 +33,12 @@ class Place(Struct, frozen=True):
 class Format(Struct, frozen=True, kw_only=True):
     """`recognises` sees the path and the first bytes, unpacked and without a byte order mark.
 
-    `read` yields a `Place`, then records with `origin="import"`. It must derive every id from
+    `read` yields a `RunLocation`, then records with `origin="import"`. It must derive every id from
     the source's own, so that reading a file again changes nothing. `companions` are the endings
     of files beside the source, such as `-wal`, whose changes count as its own.
     """
 
     name: str
     recognises: Callable[[Path, bytes], bool]
-    read: Callable[[Source], Iterable[Place | Record]]
+    read: Callable[[Source], Iterable[RunLocation | Record]]
     companions: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from afterlog.formats.base import Format, Place
+from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.documents import documents, has_a_value_a_line
 from afterlog.formats.logs import ROOT, Maker, Ordinals, Row, remember, renamed, word
 from afterlog.formats.source import BAD_LINE, Source, instant
@@ -46,7 +46,7 @@ def _recognises(path: Path, head: bytes) -> bool:
     return bool(b'"scope"' in opening and _VERSION.search(opening) and _TYPE.search(opening))
 
 
-def _read(source: Source) -> Iterator[Place | Record]:
+def _read(source: Source) -> Iterator[RunLocation | Record]:
     # A document is read from its start every time.
     state = source.state(_State) if has_a_value_a_line(source) else _State()
     for values in documents(source):
@@ -66,14 +66,14 @@ def _rows_in(value: Any) -> list[Any]:
     return value["events"] if wrapped else [value]
 
 
-def _event(row: Row, at: int, state: _State) -> Iterator[Place | Record]:
+def _event(row: Row, at: int, state: _State) -> Iterator[RunLocation | Record]:
     scope, given = word(row["scope"]), word(row["type"])
     known = state.sprints.get(derive_span_id(scope))
     over = known and known.closed is not None and at > known.closed + _CLOSING
     sprint = known if known and not over else _Sprint(at)
     remember(state.sprints, derive_span_id(scope), sprint)
     make = Maker(derive_run_id("kyro", scope, str(sprint.began)))
-    yield Place(sprint.began, scope=scope)
+    yield RunLocation(sprint.began, scope=scope)
     if sprint is not known:
         yield make.start(at, ROOT, "step", "sprint", None, data={"harness": "kyro"})
     ours, names = _EVENTS.get(given, (f"kyro.{given}", {}))

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from afterlog.model.ids import derive_span_id
 from afterlog.model.records import END, MAX_MS, START, UPDATE, VERSION, Outcome, Record
-from afterlog.model.times import spell
+from afterlog.model.times import format_timestamp
 
 Row = dict[str, Any]
 ROOT = "root"
@@ -45,7 +45,13 @@ class Maker(Struct, frozen=True):
     def _record(self, type: str, at: int, key: str, **fields: Any) -> Record:
         span = self.run and self.id(key)
         return Record(
-            v=VERSION, ts=spell(at), type=type, run=self.run, span=span, origin="import", **fields
+            v=VERSION,
+            ts=format_timestamp(at),
+            type=type,
+            run=self.run,
+            span=span,
+            origin="import",
+            **fields,
         )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from afterlog.formats.base import Format, Place
+from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.logs import ROOT, Maker, Ordinals, Row, milliseconds, remember, renamed, word
 from afterlog.formats.source import BAD_LINE, Source, first_rows, instant
 from afterlog.model.ids import derive_run_id, derive_span_id
@@ -65,7 +65,7 @@ def _recognises(path: Path, head: bytes) -> bool:
     return any({"event_type", "run_id", "payload"} <= row.keys() for row in first_rows(path, dict))
 
 
-def _read(source: Source) -> Iterator[Place | Record]:
+def _read(source: Source) -> Iterator[RunLocation | Record]:
     runs = source.state(_State).runs
     for row in source.rows(dict):
         at, payload = instant(row.get("timestamp")), row.get("payload")
@@ -87,7 +87,7 @@ def _read(source: Source) -> Iterator[Place | Record]:
         run_id = derive_run_id("trace", name, "" if unique else str(at))
         run = known if known and not again else _Run(run_id, at)
         make, script = Maker(run.id), word(row.get("source")) or None
-        yield Place(run.began)
+        yield RunLocation(run.began)
         if run is not known and not (annotation and unique):
             about = {"harness": "trace", "run_id": name}
             yield make.start(at, ROOT, "agent", script or name, None, source=script, data=about)

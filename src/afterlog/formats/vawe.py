@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from afterlog.formats.agent_ids import CLAUDE_CODE, session_run
-from afterlog.formats.base import Format, Place
+from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.logs import OPEN_RUNS, ROOT, Maker, Row, milliseconds, renamed, word
 from afterlog.formats.source import BAD_LINE, Source, first_rows, instant
 from afterlog.model.ids import derive_run_id, derive_span_id
@@ -44,7 +44,7 @@ def _recognises(path: Path, head: bytes) -> bool:
     )
 
 
-def _read(source: Source) -> Iterator[Place | Record]:
+def _read(source: Source) -> Iterator[RunLocation | Record]:
     unclaimed = source.state(_State).unclaimed
     held: dict[str, tuple[_Work, Row]] = {}
     for row in source.rows(dict):
@@ -54,7 +54,7 @@ def _read(source: Source) -> Iterator[Place | Record]:
         row["film"] = word(row.get("film")) or source.path.name.partition(".runs.")[0]
         work = _work(row, at)
         if row["cmd"] == "read":
-            yield Place(at, scope=row["film"])
+            yield RunLocation(at, scope=row["film"])
             yield Maker(None).event(at, work.run, "image.read", _rest(row, ("at", "cmd")))
         elif row["cmd"] == "verb":
             claimed = [one for one in unclaimed if _is_part(one, work)]
@@ -94,7 +94,7 @@ def _is_part(work: _Work, call: _Work) -> bool:
 
 def _call(
     run: str, work: _Work, verb: Row | None, details: list[tuple[_Work, Row]]
-) -> Iterator[Place | Record]:
+) -> Iterator[RunLocation | Record]:
     """With no `verb` line there is no start record, so that one which comes later can give it."""
     make, row = Maker(run), verb or details[0][1]
     name = word(row.get("verb") if verb else row["cmd"]) or "vawe"
@@ -104,7 +104,7 @@ def _call(
     if "#" in word(data.get("agent")):
         data["caller"] = data.pop("agent")
     end = make.end(work.at, ROOT, kind="command", name=name, ms=_duration(row), data=data)
-    yield Place(work.began, scope=row["film"])
+    yield RunLocation(work.began, scope=row["film"])
     wait = milliseconds(row.get("slotWaitS"), 1000)
     for number, (part, detail) in enumerate(details):
         label = word(detail["cmd"])

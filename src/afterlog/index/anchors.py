@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from afterlog.index import encoded
 from afterlog.model.phrase import Phrase
-from afterlog.store.keywords import Keywords
+from afterlog.storage.keywords import Keywords
 
 _MOST_SPELLINGS = 32
 _MOST_TRIED = 32

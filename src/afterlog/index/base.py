@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, Any, Protocol
 from msgspec import Struct
 
 from afterlog.model.records import Process, Status
-from afterlog.model.rows import Event, Filter, Run, Span, Spend
-from afterlog.store.lines import Line
+from afterlog.model.rows import Event, Run, RunFilter, Span, UsageRow
+from afterlog.storage.lines import Line
 
 if TYPE_CHECKING:
     from afterlog.config.prices import Rates
     from afterlog.model.phrase import Phrase
 
-Condense = Callable[[Iterable[Spend]], list[Spend]]
+Condense = Callable[[Iterable[UsageRow]], list[UsageRow]]
 
 
 class RecordFilter(Struct, frozen=True, kw_only=True):
     """Which records to list. `types` and `source` are globs; no types means all."""
 
-    where: Filter = Filter()
+    where: RunFilter = RunFilter()
     types: tuple[str, ...] = ()
     source: str | None = None
 
@@ -47,12 +47,12 @@ class Extent(Struct, frozen=True):
     is_small: bool
 
 
-class Settled(Protocol):
+class QueryContext(Protocol):
     """What no index can hold, since it depends on live processes, prices and other scopes."""
 
     def label(self, scope: str) -> str: ...
 
-    def rates(self, row: Spend) -> "Rates": ...
+    def rates(self, row: UsageRow) -> "Rates": ...
 
     def run_field(self, run: str, field: str) -> Any: ...
 
@@ -82,17 +82,17 @@ class Index(Protocol):
         """Some ids that start with `prefix`."""
 
     def runs(
-        self, where: Filter, status: Status | None = None, limit: int | None = None
+        self, where: RunFilter, status: Status | None = None, limit: int | None = None
     ) -> list[Run]:
         """Runs, newest first, not yet settled.
 
         A run with open writers may be alive, so it passes any `status` and `since_us`.
         """
 
-    def pages(self, where: Filter, status: Status | None = None) -> Iterator[list[Run]]:
+    def pages(self, where: RunFilter, status: Status | None = None) -> Iterator[list[Run]]:
         """As `runs`, in pages, so that a reader need not hold a team's runs at once."""
 
-    def extent(self, where: Filter) -> Extent | None:
+    def extent(self, where: RunFilter) -> Extent | None:
         """None if no run passes."""
 
     def open_runs(self) -> int:
@@ -110,13 +110,15 @@ class Index(Protocol):
     def follow(self, select: RecordFilter, tail: int | None) -> Iterator[Sequence[Line]]:
         """As `records`, and then, at each step and without waiting, what has arrived since."""
 
-    def spend(self, where: Filter) -> Iterable[Spend]:
+    def spend(self, where: RunFilter) -> Iterable[UsageRow]:
         """Model calls, added up, a run's rows together.
 
         The time range applies to the calls, not to their runs.
         """
 
-    def condensed(self, key: str, where: Filter, by_scope: bool, condense: Condense) -> list[Spend]:
+    def condensed(
+        self, key: str, where: RunFilter, by_scope: bool, condense: Condense
+    ) -> list[UsageRow]:
         """`condense` of the `spend`. `key` names what `condense` does, so it can be remembered.
 
         Rows may come added up across runs and, unless `by_scope`, across scopes.
@@ -125,28 +127,28 @@ class Index(Protocol):
     def content(self, key: str) -> bytes | None:
         """The content line for `<format>:<sha256>`."""
 
-    def memo(self, key: str, where: Filter, make: Callable[[], bytes]) -> bytes:
+    def memo(self, key: str, where: RunFilter, make: Callable[[], bytes]) -> bytes:
         """What `make` returns, kept until the runs that pass `where`, or their labels, change.
 
         Nothing is remembered while one of those runs is running.
         """
 
-    def stamp(self, where: Filter) -> str:
+    def stamp(self, where: RunFilter) -> str:
         """Differs whenever the runs that pass, their writers' fates or their labels do."""
 
-    def skipped(self, where: Filter) -> dict[str, int]:
+    def skipped(self, where: RunFilter) -> dict[str, int]:
         """How many lines were skipped in each file that these runs are, or might be, read from."""
 
-    def mentions(self, phrase: "Phrase", where: Filter) -> Iterator[Line]:
+    def mentions(self, phrase: "Phrase", where: RunFilter) -> Iterator[Line]:
         """Newest first, every record that holds the phrase or cites content that does.
 
         Others may come too: the caller decides what is a match.
         """
 
-    def sql(self, query: str, settled: Settled, seconds: float, limit: int | None) -> Rows:
+    def sql(self, query: str, settled: QueryContext, seconds: float, limit: int | None) -> Rows:
         """Run a user's query on the views `runs`, `spans` and `events`. It can change nothing."""
 
-    def iter_sql(self, query: str, settled: Settled, seconds: float) -> RowStream:
+    def iter_sql(self, query: str, settled: QueryContext, seconds: float) -> RowStream:
         """As `sql` with no limit, without holding every row."""
 
     def close(self) -> None: ...

@@ -15,9 +15,9 @@ from afterlog.index.progress import Progress, Stamp
 from afterlog.model.records import SPAN_TYPES, StoredRecord
 from afterlog.model.times import from_datetime
 from afterlog.model.totals import total
-from afterlog.model.tree import arrange
-from afterlog.store import lines, paths
-from afterlog.store.lines import Line
+from afterlog.model.tree import build_tree
+from afterlog.storage import lines, paths
+from afterlog.storage.lines import Line
 
 _BATCH_BYTES = 512 * 1024
 _BATCHES_HELD = 64
@@ -119,7 +119,7 @@ class _Gatherer:
             if held := calls.held_by(spans):
                 batch.calls[run] = list(held)
             batch.runs[run] = tables.run_row(
-                *total(arrange(run, spans, signs), signs, pending.scope)
+                *total(build_tree(run, spans, signs), signs, pending.scope)
             )
         return batch
 

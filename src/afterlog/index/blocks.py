@@ -9,10 +9,10 @@ from pathlib import Path
 from afterlog.index.tables import EACH, column, packed
 from afterlog.model.errors import AfterlogError
 from afterlog.model.records import SPAN_TYPES, StoredRecord
-from afterlog.model.rows import Event, Filter
+from afterlog.model.rows import Event, RunFilter
 from afterlog.model.times import from_datetime
-from afterlog.store import lines, paths
-from afterlog.store.lines import Line
+from afterlog.storage import lines, paths
+from afterlog.storage.lines import Line
 
 ENDING_BYTES = 256
 
@@ -67,7 +67,7 @@ def storable(store: Path, path: str) -> str:
     return path
 
 
-def skipped(db: sqlite3.Connection, where: Filter) -> dict[str, int]:
+def skipped(db: sqlite3.Connection, where: RunFilter) -> dict[str, int]:
     """A skipped line names no run, agent or time, so only its file says whom it may concern."""
     found = dict(db.execute("SELECT path, skipped FROM files WHERE skipped"))
     if found and where.scopes is not None:

@@ -10,7 +10,7 @@ from afterlog.index import tables
 from afterlog.index.changes import Changes, changes
 from afterlog.index.database import OutdatedError, transaction
 from afterlog.index.progress import stamp
-from afterlog.store import paths, state
+from afterlog.storage import paths, state
 
 
 def unread(db: sqlite3.Connection, store: Path) -> Changes:

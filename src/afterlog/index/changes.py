@@ -16,7 +16,7 @@ import msgspec
 from afterlog.index import tables
 from afterlog.index.database import OutdatedError
 from afterlog.index.progress import Stamp, stamp
-from afterlog.store import paths
+from afterlog.storage import paths
 
 _TABLES = {paths.EVENTS_SUFFIX: "files", paths.CONTENT_SUFFIX: "content_files"}
 _FACTS = attrgetter("st_size", "st_mtime_ns", "st_ino")

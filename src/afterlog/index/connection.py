@@ -11,8 +11,8 @@ from typing import TypeVar
 from afterlog.index import catchup, database
 from afterlog.index.database import OutdatedError
 from afterlog.model.errors import AfterlogError
-from afterlog.store import paths
-from afterlog.store.lock import locked
+from afterlog.storage import paths
+from afterlog.storage.lock import locked
 
 T = TypeVar("T")
 Job = Callable[[sqlite3.Connection], T]

@@ -14,8 +14,8 @@ from afterlog.index.blocks import ending, read_block, storable
 from afterlog.index.changes import changes
 from afterlog.index.database import OutdatedError, transaction
 from afterlog.index.progress import COLUMNS, Progress, Stamp, is_intact
-from afterlog.store import paths
-from afterlog.store.content import content_in
+from afterlog.storage import paths
+from afterlog.storage.content import content_in
 
 FIRST_PIECE = 2**30
 """Above every block's id, so that the text index can list both."""

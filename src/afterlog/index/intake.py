@@ -14,7 +14,7 @@ from afterlog.index.blocks import storable
 from afterlog.index.database import OutdatedError
 from afterlog.index.progress import COLUMNS, Progress, Stamp, is_intact
 from afterlog.index.tables import EACH, column, packed
-from afterlog.store import lines, paths
+from afterlog.storage import lines, paths
 
 _BYTES_A_PROCESS = 4_000_000
 _FILE_AS_BYTES = 2000
@@ -65,13 +65,13 @@ def _batches(
     whole = sum(sizes)
     shares: defaultdict[int, list[Unread]] = defaultdict(list)
     if whole >= 2 * _BYTES_A_PROCESS:
-        from afterlog.store import workers
+        from afterlog.storage import workers
 
-        count = min(whole // _BYTES_A_PROCESS, workers.cores(), _MOST_PROCESSES)
+        count = min(whole // _BYTES_A_PROCESS, workers.usable_cores(), _MOST_PROCESSES)
         for file, size, end in zip(files, sizes, accumulate(sizes), strict=True):
             shares[(end - size // 2) * count // whole].append(file)
     if len(shares) > 1:
-        yield from workers.spread(partial(batches, store, pruned), list(shares.values()))
+        yield from workers.run_in_workers(partial(batches, store, pruned), list(shares.values()))
     else:
         yield from batches(store, pruned, files)
 

@@ -16,10 +16,10 @@ from afterlog.index.tables import EACH, column, packed
 from afterlog.index.tips import Tip
 from afterlog.model import growth
 from afterlog.model.merge import merge
-from afterlog.model.rows import Run, Span, Spend
+from afterlog.model.rows import Run, Span, UsageRow
 from afterlog.model.totals import total
-from afterlog.store import lines
-from afterlog.store.lines import Line
+from afterlog.storage import lines
+from afterlog.storage.lines import Line
 
 _RUNS_AT_ONCE = 256
 _FEW_SPANS = 16
@@ -153,7 +153,7 @@ class Joiner:
         signs = parts.signs_of_life(part.spans, part.edges)
         self._save(*total(parts.arranged(self._db, run, part), signs, scope))
 
-    def _save(self, run: Run, spend: list[Spend]) -> None:
+    def _save(self, run: Run, spend: list[UsageRow]) -> None:
         db = self._db
         if calls.passes_another(db, run):
             held = calls.held_by(parts.whole(parts.load(db, self._store, run.id)).spans)

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from afterlog.index import blocks, tables
-from afterlog.index.base import Condense, Extent, RecordFilter, Rows, RowStream, Settled
+from afterlog.index.base import Condense, Extent, QueryContext, RecordFilter, Rows, RowStream
 from afterlog.index.catchup import no_collection
 from afterlog.index.connection import Connection
 from afterlog.index.tables import column
-from afterlog.model.ids import digest
+from afterlog.model.ids import hash_text
 from afterlog.model.records import Process, Status
-from afterlog.model.rows import Event, Filter, Run, Span, Spend
-from afterlog.store.lines import Line
-from afterlog.store.liveness import liveness
+from afterlog.model.rows import Event, Run, RunFilter, Span, UsageRow
+from afterlog.storage.lines import Line
+from afterlog.storage.liveness import liveness
 
 if TYPE_CHECKING:
     from afterlog.index.records import Listing
@@ -81,14 +81,14 @@ class LocalIndex:
         query = "SELECT id FROM run_rows WHERE id >= ?1 AND id < ?1 || char(1114111) LIMIT ?2"
         return self.read(lambda db: column(db, query, prefix, limit))
 
-    def extent(self, where: Filter) -> Extent | None:
+    def extent(self, where: RunFilter) -> Extent | None:
         return self.read(lambda db: tables.extent(db, where))
 
     def open_runs(self) -> int:
         return int(self.read(lambda db: column(db, "SELECT count(*) FROM run_rows WHERE open"))[0])
 
     def runs(
-        self, where: Filter, status: Status | None = None, limit: int | None = None
+        self, where: RunFilter, status: Status | None = None, limit: int | None = None
     ) -> list[Run]:
         condition, parameters = tables.run_conditions(where)
         if status:
@@ -98,7 +98,7 @@ class LocalIndex:
         parameters.append(-1 if limit is None else min(limit, 2**62))
         return self.read(lambda db: list(map(tables.decode_run, column(db, query, *parameters))))
 
-    def pages(self, where: Filter, status: Status | None = None) -> Iterator[list[Run]]:
+    def pages(self, where: RunFilter, status: Status | None = None) -> Iterator[list[Run]]:
         yield self.runs(where, status)
 
     def spans(self, run: str) -> list[Span]:
@@ -142,7 +142,7 @@ class LocalIndex:
                 yield arrived
             self.refresh()
 
-    def spend(self, where: Filter) -> list[Spend]:
+    def spend(self, where: RunFilter) -> list[UsageRow]:
         condition, parameters = tables.run_conditions(where)
         query = f"SELECT spend FROM run_rows WHERE spend <> '' AND {condition}"
         runs = self.read(lambda db: list(map(tables.decode_spend, column(db, query, *parameters))))
@@ -150,16 +150,18 @@ class LocalIndex:
         timeless = where.since_us is None and where.until_us is None
         return rows if timeless else list(filter(where.covers, rows))
 
-    def condensed(self, key: str, where: Filter, by_scope: bool, condense: Condense) -> list[Spend]:
+    def condensed(
+        self, key: str, where: RunFilter, by_scope: bool, condense: Condense
+    ) -> list[UsageRow]:
         """Kept for the whole and for each scope, so that a busy scope costs the others nothing."""
 
-        def kept(part: Filter, rows: Callable[[Filter], list[Spend]]) -> list[Spend]:
-            name = f"{rows.__name__} {digest(key, ascii(part))}"
+        def kept(part: RunFilter, rows: Callable[[RunFilter], list[UsageRow]]) -> list[UsageRow]:
+            name = f"{rows.__name__} {hash_text(key, ascii(part))}"
             return tables.decode_spend(
                 self.memo(name, part, lambda: tables.packed(condense(rows(part))).encode())
             )
 
-        def each_scope(whole: Filter) -> list[Spend]:
+        def each_scope(whole: RunFilter) -> list[UsageRow]:
             parts = (replace(whole, scopes=(one,)) for one in whole.scopes or self.scopes())
             return [row for part in parts for row in kept(part, self.spend)]
 
@@ -181,7 +183,7 @@ class LocalIndex:
             self._seen.db = None  # the content may yet arrive, and no run would change
         return line
 
-    def memo(self, key: str, where: Filter, make: Callable[[], bytes]) -> bytes:
+    def memo(self, key: str, where: RunFilter, make: Callable[[], bytes]) -> bytes:
         from afterlog.index import memos
 
         def is_sound(db: sqlite3.Connection, revision: int) -> bool:
@@ -191,15 +193,15 @@ class LocalIndex:
 
         return memos.memo(self._connection, key, where, make, self.liveness, is_sound)
 
-    def stamp(self, where: Filter) -> str:
+    def stamp(self, where: RunFilter) -> str:
         from afterlog.index import memos
 
         return self.read(lambda db: memos.stamp_of(db, where, self.liveness))
 
-    def skipped(self, where: Filter) -> dict[str, int]:
+    def skipped(self, where: RunFilter) -> dict[str, int]:
         return self.read(lambda db: blocks.skipped(db, where))
 
-    def mentions(self, phrase: "Phrase", where: Filter) -> Iterator[Line]:
+    def mentions(self, phrase: "Phrase", where: RunFilter) -> Iterator[Line]:
         from afterlog.index import text
         from afterlog.index.records import Listing, resumed
 
@@ -212,12 +214,12 @@ class LocalIndex:
         aside = partial(self._connection.aside, listing)
         return resumed(aside().newest(), lambda: self._afresh(aside).newest(), -1)
 
-    def sql(self, query: str, settled: Settled, seconds: float, limit: int | None) -> Rows:
+    def sql(self, query: str, settled: QueryContext, seconds: float, limit: int | None) -> Rows:
         from afterlog.index import sql
 
         return sql.ask(self._connection, self.liveness, query, settled, seconds, limit)
 
-    def iter_sql(self, query: str, settled: Settled, seconds: float) -> RowStream:
+    def iter_sql(self, query: str, settled: QueryContext, seconds: float) -> RowStream:
         found = self.sql(query, settled, seconds, None)
         return RowStream(found.columns, found.rows)
 

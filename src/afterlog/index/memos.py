@@ -8,9 +8,9 @@ from afterlog.index.catchup import no_collection
 from afterlog.index.connection import Connection
 from afterlog.index.database import transaction
 from afterlog.index.tables import column
-from afterlog.model.ids import digest
+from afterlog.model.ids import hash_text
 from afterlog.model.records import Status
-from afterlog.model.rows import Filter
+from afterlog.model.rows import RunFilter
 from afterlog.model.trace import Liveness
 
 _MOST_MEMOS = 20_000
@@ -19,7 +19,7 @@ _MOST_MEMOS = 20_000
 def memo(
     connection: Connection,
     key: str,
-    where: Filter,
+    where: RunFilter,
     make: Callable[[], bytes],
     liveness: Liveness,
     is_sound: Callable[[sqlite3.Connection, int], bool],
@@ -52,20 +52,20 @@ def memo(
     return body
 
 
-def stamp_of(db: sqlite3.Connection, where: Filter, liveness: Liveness) -> str:
+def stamp_of(db: sqlite3.Connection, where: RunFilter, liveness: Liveness) -> str:
     """Unlike a memo it may outlast the index, and a new index numbers revisions anew."""
     stamp, _ = _stamp(db, where, _statuses(db, where, liveness))
     return f"{tables.meta(db, 'identity')} {stamp}"
 
 
-def _statuses(db: sqlite3.Connection, where: Filter, liveness: Liveness) -> list[Status]:
+def _statuses(db: sqlite3.Connection, where: RunFilter, liveness: Liveness) -> list[Status]:
     condition, parameters = tables.run_conditions(where)
     query = f"SELECT body FROM run_rows WHERE open AND {condition} ORDER BY id"
     runs = map(tables.decode_run, column(db, query, *parameters))
     return [liveness(writer) for run in runs for writer in run.writers]
 
 
-def _stamp(db: sqlite3.Connection, where: Filter, statuses: list[Status]) -> tuple[str, int]:
+def _stamp(db: sqlite3.Connection, where: RunFilter, statuses: list[Status]) -> tuple[str, int]:
     """A stamp of the runs that pass, and their last revision."""
     condition, parameters = tables.run_conditions(where)
     # An open run passes any `since_us`, but callers drop it once it is known to have crashed.
@@ -74,4 +74,4 @@ def _stamp(db: sqlite3.Connection, where: Filter, statuses: list[Status]) -> tup
                 FROM run_rows WHERE {condition}"""
     revisions, last = db.execute(query, [where.since_us or 0, *parameters]).fetchone()
     others = tables.meta(db, "shared names"), edition.of_answers()
-    return digest(f"{revisions} {statuses} {others}"), last or 0
+    return hash_text(f"{revisions} {statuses} {others}"), last or 0

@@ -21,8 +21,8 @@ from afterlog.model.merge import merge
 from afterlog.model.records import StoredRecord
 from afterlog.model.rows import Event, Span
 from afterlog.model.times import from_datetime
-from afterlog.model.tree import arrange
-from afterlog.store import lines
+from afterlog.model.tree import build_tree
+from afterlog.storage import lines
 
 _SHORT_RUN = 128
 _SHORT_BLOCKS = 4
@@ -126,7 +126,7 @@ def arranged(db: sqlite3.Connection, run: str, part: Part) -> list[Span]:
     if not (part.spans or part.edges):
         return []
     signs = signs_of_life(part.spans, part.edges)
-    return arrange(run, part.spans, signs, calls.replayed(db, run, calls.held_by(part.spans)))
+    return build_tree(run, part.spans, signs, calls.replayed(db, run, calls.held_by(part.spans)))
 
 
 def events(db: sqlite3.Connection, run: str) -> list[Event]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from afterlog.index.blocks import ending, read_block
-from afterlog.store import lines
+from afterlog.storage import lines
 
 _SIGNED = 2**63 - 1
 

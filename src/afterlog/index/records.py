@@ -15,10 +15,10 @@ from afterlog.index import tables
 from afterlog.index.base import RecordFilter
 from afterlog.index.blocks import ending, read_block, visible
 from afterlog.model.records import StoredRecord
-from afterlog.model.rows import Filter, Span
+from afterlog.model.rows import RunFilter, Span
 from afterlog.model.times import from_datetime, now
-from afterlog.store import lines
-from afterlog.store.lines import Line
+from afterlog.storage import lines
+from afterlog.storage.lines import Line
 
 if TYPE_CHECKING:
     from afterlog.index.text import Sieve
@@ -199,9 +199,9 @@ def _identity(line: Line) -> bytes:
     return (line[1].id or "").encode() or line[0]
 
 
-def _runs_in(db: sqlite3.Connection, where: Filter) -> set[str] | None:
+def _runs_in(db: sqlite3.Connection, where: RunFilter) -> set[str] | None:
     timeless = msgspec.structs.replace(where, since_us=None, until_us=None)
-    if timeless == Filter():
+    if timeless == RunFilter():
         return None
     condition, parameters = tables.run_conditions(timeless)
     return set(tables.column(db, f"SELECT id FROM run_rows WHERE {condition}", *parameters))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from afterlog.index import parts, sql_events, sql_spans
-from afterlog.index.base import Rows, Settled
+from afterlog.index.base import QueryContext, Rows
 from afterlog.index.catchup import no_collection
 from afterlog.index.connection import Connection
 from afterlog.index.database import OutdatedError
@@ -40,7 +40,7 @@ def ask(
     connection: Connection,
     liveness: Liveness,
     query: str,
-    settled: Settled,
+    settled: QueryContext,
     seconds: float,
     limit: int | None,
 ) -> Rows:
@@ -137,7 +137,9 @@ def _answer(
     return Rows(columns, rows[:limit], limit is not None and len(rows) > limit)
 
 
-def _define_functions(db: sqlite3.Connection, store: Path, settled: Settled) -> list[BaseException]:
+def _define_functions(
+    db: sqlite3.Connection, store: Path, settled: QueryContext
+) -> list[BaseException]:
     """Returns where the functions' errors go, since SQLite says only that one of them failed."""
     failures: list[BaseException] = []
 

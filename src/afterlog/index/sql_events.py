@@ -9,7 +9,7 @@ from afterlog.index.blocks import as_event, is_event, read_block, visible
 from afterlog.index.database import Turn, transaction
 from afterlog.index.steps import BLOCKS, Place, prepared
 from afterlog.index.tables import packed
-from afterlog.store import lines, paths
+from afterlog.storage import lines, paths
 
 TABLES = """
 CREATE TABLE event_rows (run, ts_us, id, type, span, scope, summary, source, data);

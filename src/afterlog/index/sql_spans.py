@@ -14,14 +14,14 @@ from pathlib import Path
 import msgspec
 
 from afterlog.index import parts, tables
-from afterlog.index.base import Settled
+from afterlog.index.base import QueryContext
 from afterlog.index.database import Turn, transaction
 from afterlog.index.tables import column, packed
 from afterlog.model.records import Process
 from afterlog.model.rows import Run, Span
-from afterlog.model.times import SECOND, spell
-from afterlog.model.trace import Liveness, Trace, fate
-from afterlog.model.tree import STAND_IN
+from afterlog.model.times import SECOND, format_timestamp
+from afterlog.model.trace import Liveness, Trace, resolve_status
+from afterlog.model.tree import SYNTHETIC_ROOT_ID
 
 _SHAPE = "name, kind, status, model, agent, stage, source, duplicate, writers"
 # A span's `data` is not copied here: a query that wants it reads the run's part. The statistics are
@@ -78,7 +78,7 @@ _NO_USAGE = (_NULL,) * 6
 _Row = tuple[object, ...]
 
 
-def catch_up(db: sqlite3.Connection, store: Path, turn: Turn, settled: Settled) -> None:
+def catch_up(db: sqlite3.Connection, store: Path, turn: Turn, settled: QueryContext) -> None:
     """The caller is the only builder. Rows hold costs, so other prices mean making them anew."""
     prices = settled.prices()
     done = tables.meta(db, "runs with rows") if prices == tables.meta(db, "prices of rows") else 0
@@ -101,12 +101,15 @@ def catch_up(db: sqlite3.Connection, store: Path, turn: Turn, settled: Settled) 
             step, size = [], 0
 
 
-def settle(db: sqlite3.Connection, turn: Turn, settled: Settled, liveness: Liveness) -> None:
+def settle(db: sqlite3.Connection, turn: Turn, settled: QueryContext, liveness: Liveness) -> None:
     """Before each query, put right what changes with no new record: statuses and scopes' labels."""
     statuses = []
     query = "SELECT number, status, writers FROM span_shapes WHERE writers NOT NULL"
     for number, before, writers in db.execute(query).fetchall():
-        status = fate(msgspec.json.decode(writers, type=list[Process]), liveness) or "unfinished"
+        status = (
+            resolve_status(msgspec.json.decode(writers, type=list[Process]), liveness)
+            or "unfinished"
+        )
         if status != before:
             statuses.append((status, number))
     labels = packed([settled.label(key) for key in tables.scopes(db)])
@@ -152,7 +155,14 @@ def _save(
         by_day[span.start_us // _DAY].append(span)
     for day, some in by_day.items():
         (last,) = column(db, "SELECT ifnull(max(rowid), 0) FROM span_rows")
-        values = [run.id, spell(day * _DAY)[:10], label, run.scope, last + 1, last + len(some)]
+        values = [
+            run.id,
+            format_timestamp(day * _DAY)[:10],
+            label,
+            run.scope,
+            last + 1,
+            last + len(some),
+        ]
         number = db.execute("INSERT INTO span_days VALUES (NULL,?,?,?,?,?,?)", values).lastrowid
         rows = [(number, span.id, shapes[_shape(run, span)], *_own(span, errors)) for span in some]
         db.executemany(f"INSERT INTO span_rows VALUES ({', '.join('?' * len(rows[0]))})", rows)
@@ -161,8 +171,8 @@ def _save(
 def _shape(run: Run, span: Span) -> _Row:
     """An open span's shape names the processes that its status depends on."""
     writers = None
-    if span.status == "unfinished" and (span.writer or span.id == STAND_IN):
-        writers = packed(run.writers if span.id == STAND_IN else [span.writer])
+    if span.status == "unfinished" and (span.writer or span.id == SYNTHETIC_ROOT_ID):
+        writers = packed(run.writers if span.id == SYNTHETIC_ROOT_ID else [span.writer])
     return (
         span.name,
         span.kind,

@@ -29,10 +29,10 @@ def prepared(
 
     made = work(range(len(steps)))
     if worthwhile := len(steps) // _LEAST_TO_SHARE:
-        from afterlog.store.workers import cores, spread
+        from afterlog.storage.workers import run_in_workers, usable_cores
 
-        if (processes := min(cores(), worthwhile + 1, _MOST_PROCESSES)) > 1:
-            made = spread(work, [range(n, len(steps), processes) for n in range(processes)])
+        if (processes := min(usable_cores(), worthwhile + 1, _MOST_PROCESSES)) > 1:
+            made = run_in_workers(work, [range(n, len(steps), processes) for n in range(processes)])
     early, due = {}, 0
     for number, result in made:
         early[number] = result

@@ -9,11 +9,11 @@ import msgspec
 
 from afterlog.index.base import Extent
 from afterlog.model.records import Process
-from afterlog.model.rows import Filter, Run, Spend
+from afterlog.model.rows import Run, RunFilter, UsageRow
 from afterlog.model.scopes import labels, split_key
 
 decode_run = msgspec.json.Decoder(Run).decode
-decode_spend = msgspec.json.Decoder(list[Spend]).decode
+decode_spend = msgspec.json.Decoder(list[UsageRow]).decode
 _encode = msgspec.json.Encoder().encode
 
 EACH = "(SELECT value FROM json_each(?))"
@@ -47,7 +47,7 @@ def column(db: sqlite3.Connection, query: str, *parameters: object) -> list[Any]
     return [row[0] for row in db.execute(query, parameters)]
 
 
-def run_conditions(where: Filter) -> tuple[str, list[object]]:
+def run_conditions(where: RunFilter) -> tuple[str, list[object]]:
     """The SQL that holds for the `run_rows` that a filter lets through, and its parameters."""
     scope = "+run_rows.scope" if where.page else "run_rows.scope"  # a page's own index is quicker
     tests = {
@@ -84,7 +84,7 @@ def open_writers(db: sqlite3.Connection) -> set[Process]:
     return {writer for run in runs for writer in run.writers}
 
 
-def run_row(run: Run, spend: list[Spend]) -> tuple[Any, ...]:
+def run_row(run: Run, spend: list[UsageRow]) -> tuple[Any, ...]:
     known = run.id, run.scope, run.status, run.start_us, run.end_us, len(run.writers)
     return *known, run.session or "", packed(spend) if spend else "", packed(run), run.start_us
 
@@ -100,7 +100,7 @@ def move_homes(db: sqlite3.Connection, revision: int) -> None:
         db.execute(_MOVE_HOME, [revision])
 
 
-def extent(db: sqlite3.Connection, where: Filter) -> Extent | None:
+def extent(db: sqlite3.Connection, where: RunFilter) -> Extent | None:
     condition, parameters = run_conditions(where)
     passing = f"FROM run_rows WHERE {condition}"
     query = f"""SELECT (SELECT min(home_us) {passing}), (SELECT max(home_us) {passing}),

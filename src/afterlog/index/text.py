@@ -21,8 +21,8 @@ from afterlog.index.database import Turn, transaction
 from afterlog.index.steps import BLOCKS, Place, prepared
 from afterlog.index.tables import EACH, packed
 from afterlog.model.phrase import Phrase
-from afterlog.store import lines
-from afterlog.store.content import content_in
+from afterlog.storage import lines
+from afterlog.storage.content import content_in
 
 _MISSING = 0
 _WORDS_TRIED = 3

@@ -15,8 +15,8 @@ from afterlog.model import growth
 from afterlog.model.growth import Place
 from afterlog.model.rows import Span
 from afterlog.model.totals import Tally
-from afterlog.store import lines
-from afterlog.store.lines import Line
+from afterlog.storage import lines
+from afterlog.storage.lines import Line
 
 
 class Tip(msgspec.Struct, array_like=True):

@@ -13,7 +13,7 @@ from afterlog.formats.anthropic import Tokens
 from afterlog.formats.genai.messages import parsed
 from afterlog.integrations.replies import Growing, Json, Reply, error_text
 from afterlog.model.records import Usage
-from afterlog.record import fields
+from afterlog.recording import fields
 
 # Only these are kept: other fields, such as `mcp_servers` or a proxy's own, can hold credentials.
 _PARAMETERS = frozenset(

@@ -9,12 +9,12 @@ from afterlog.integrations.replies import Reader, error_text
 from afterlog.integrations.writing import finish, guarded
 from afterlog.model.records import Usage
 from afterlog.model.times import now
-from afterlog.record import fields
-from afterlog.record.context import CURRENT
-from afterlog.record.recorder import Recorder
-from afterlog.record.span import NO_SPAN, Span
-from afterlog.record.start import start
-from afterlog.store.plain import plain_fields
+from afterlog.recording import fields
+from afterlog.recording.context import CURRENT
+from afterlog.recording.recorder import Recorder
+from afterlog.recording.span import NO_SPAN, Span
+from afterlog.recording.start import start
+from afterlog.storage.json_values import to_json_fields
 
 _PROVIDERS = {
     "api.openai.com": "openai",
@@ -179,7 +179,7 @@ class Call:
             finish(self._attempt, ended - self._tried_ns, status=status, error=reason)
         for model, usage in reply.advisors()[self._advisors :]:
             self._advised(model, usage)
-        data = plain_fields(reply.fields()) | (ending["data"] or {})
+        data = to_json_fields(reply.fields()) | (ending["data"] or {})
         last = {"status": status, "error": reason, "data": data or None, "usage": reply.usage()}
         finish(self._span, ended - self._span._began, **last)
 

@@ -15,7 +15,7 @@ from typing import Any, Self
 from afterlog.integrations.call import Call
 from afterlog.integrations.patches import Method, Methods, Patches, Wrap, around
 from afterlog.integrations.writing import Source, guarded
-from afterlog.record.context import CURRENT
+from afterlog.recording.context import CURRENT
 
 
 def install(source: Source, undo: ExitStack) -> None:

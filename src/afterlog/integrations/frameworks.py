@@ -17,9 +17,9 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from afterlog.integrations.otel import join, new_provider, record_of
 from afterlog.integrations.patches import Method, Patches, around
 from afterlog.integrations.writing import Source, guarded
-from afterlog.record.context import FOREIGN
-from afterlog.record.sink import warn
-from afterlog.record.span import Span
+from afterlog.recording.context import FOREIGN_SPAN_FINDERS
+from afterlog.recording.sink import warn
+from afterlog.recording.span import Span
 
 _model_run: ContextVar[Any] = ContextVar("afterlog.langchain", default=None)
 
@@ -62,8 +62,8 @@ def langchain(source: Source, undo: ExitStack) -> None:
         return record_of(instrumentor.get_span(run)) if run and _is_on(instrumentor) else None
 
     for find in (current_step, current_model):
-        FOREIGN.append(find)
-        undo.callback(FOREIGN.remove, find)
+        FOREIGN_SPAN_FINDERS.append(find)
+        undo.callback(FOREIGN_SPAN_FINDERS.remove, find)
     starts = {
         "CallbackManager.on_chat_model_start": _note_model,
         "AsyncCallbackManager.on_chat_model_start": _note_model_async,

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from importlib import import_module
 from typing import Literal, Self, get_args
 
-from afterlog.record.recorder import AMBIENT, OFF, Recorder
-from afterlog.record.sink import warn
+from afterlog.recording.recorder import DEFAULT_RECORDER, OFF, Recorder
+from afterlog.recording.sink import warn
 
 Target = Literal["pydantic-ai", "openai-agents", "langchain", "langgraph", "otel", "logging"]
 
@@ -40,7 +40,7 @@ class Instrumentation:
 
     def __init__(self, recorder: Recorder, also: Iterable[str] = ()) -> None:
         self.recorder = recorder
-        if recorder is not AMBIENT and recorder.sink is None:
+        if recorder is not DEFAULT_RECORDER and recorder.sink is None:
             return
         with _lock:
             for target in dict.fromkeys(_SAME_AS.get(t, t) for t in ("clients", *map(str, also))):

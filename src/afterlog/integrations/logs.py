@@ -7,8 +7,8 @@ from contextvars import ContextVar
 
 from afterlog.integrations.patches import Patches, around
 from afterlog.integrations.writing import Source, guarded
-from afterlog.record.recorder import AMBIENT, Recorder
-from afterlog.store.plain import plain_text
+from afterlog.recording.recorder import DEFAULT_RECORDER, Recorder
+from afterlog.storage.json_values import to_text
 
 _STANDARD = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 _FORMATTER = logging.Formatter()
@@ -18,7 +18,9 @@ _writing = ContextVar("afterlog.logging", default=False)
 class LogHandler(logging.Handler):
     """Records each message with its level, logger, `extra` fields and traceback."""
 
-    def __init__(self, level: int | str = logging.NOTSET, *, recorder: Recorder = AMBIENT) -> None:
+    def __init__(
+        self, level: int | str = logging.NOTSET, *, recorder: Recorder = DEFAULT_RECORDER
+    ) -> None:
         super().__init__(level)
         self._recorder = recorder
 
@@ -57,7 +59,7 @@ def _write(recorder: Recorder, record: logging.LogRecord) -> None:
         try:
             data["message"] = record.getMessage()
         except Exception:  # the arguments do not fit the message
-            data |= {"message": plain_text(record.msg), "args": record.args}
+            data |= {"message": to_text(record.msg), "args": record.args}
         if record.exc_info and record.exc_info[0]:
             data["traceback"] = _FORMATTER.formatException(record.exc_info)
         if record.stack_info:

@@ -14,13 +14,13 @@ from afterlog.formats import genai
 from afterlog.integrations.writing import Source, finish, guarded
 from afterlog.model.ids import new_span_id
 from afterlog.model.records import SPAN_TYPES, VERSION, Record
-from afterlog.model.times import spell
-from afterlog.record import fields
-from afterlog.record.context import CURRENT, FOREIGN, entered
-from afterlog.record.recorder import AMBIENT, OFF, Recorder
-from afterlog.record.span import Span
-from afterlog.record.start import start
-from afterlog.store.plain import plain, plain_fields
+from afterlog.model.times import format_timestamp
+from afterlog.recording import fields
+from afterlog.recording.context import CURRENT, FOREIGN_SPAN_FINDERS, current_own_span
+from afterlog.recording.recorder import DEFAULT_RECORDER, OFF, Recorder
+from afterlog.recording.span import Span
+from afterlog.recording.start import start
+from afterlog.storage.json_values import to_json_fields, to_json_value
 
 _ENDED_KEPT = 10_000
 
@@ -46,10 +46,10 @@ class SpanProcessor(sdk.SpanProcessor):
     `provider.add_span_processor(SpanProcessor())`
     """
 
-    def __init__(self, recorder: Recorder = AMBIENT) -> None:
+    def __init__(self, recorder: Recorder = DEFAULT_RECORDER) -> None:
         self._sources: list[Source] = [lambda: recorder]
-        if _current not in FOREIGN:
-            FOREIGN.append(_current)
+        if _current not in FOREIGN_SPAN_FINDERS:
+            FOREIGN_SPAN_FINDERS.append(_current)
 
     @guarded
     def on_start(self, span: sdk.Span, parent_context: Context | None = None) -> None:
@@ -92,11 +92,11 @@ class SpanProcessor(sdk.SpanProcessor):
             started.span,
             (span.end_time or 0) - (span.start_time or 0),
             kind=mapped.kind,
-            name=plain(mapped.name),
+            name=to_json_value(mapped.name),
             status=status,
-            error=plain(error),
+            error=to_json_value(error),
             usage=mapped.usage,
-            data=plain_fields(data) or None,
+            data=to_json_fields(data) or None,
         )
 
 
@@ -139,7 +139,7 @@ def _parent(span: sdk.Span, here: Span | None) -> Span | None:
     if span.parent == (current if current.is_valid else None):
         return here
     chosen = span.parent and _spans.get((span.parent.trace_id, span.parent.span_id))
-    own = entered()
+    own = current_own_span()
     if chosen is None:
         return own if own and here and own.run == here.run else None
     return own if own and own.run == chosen.run and own._began > chosen._began else chosen
@@ -162,9 +162,11 @@ def _outcome(
 def _write_event(span: Span, event: sdk.Event) -> None:
     assert span.sink
     name = f"user.{event.name}" if event.name in SPAN_TYPES else event.name
-    record = Record(v=VERSION, ts=spell(event.timestamp // 1000), type=name, id=new_span_id())
+    record = Record(
+        v=VERSION, ts=format_timestamp(event.timestamp // 1000), type=name, id=new_span_id()
+    )
     record.run, record.span, record.source = span.run, span.id, span.source
-    record.data = plain_fields(dict(event.attributes or {})) or None
+    record.data = to_json_fields(dict(event.attributes or {})) or None
     span.sink.write(record)
 
 

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from afterlog.record.sink import warn
+from afterlog.recording.sink import warn
 
 Method = Callable[..., Any]
 Wrap = Callable[[Method], Method]

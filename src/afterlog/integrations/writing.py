@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from afterlog.model.records import END, MAX_MS, VERSION, Record
-from afterlog.record.context import entered
-from afterlog.record.recorder import AMBIENT, Recorder
-from afterlog.record.sink import warn
-from afterlog.record.span import Span
-from afterlog.store.signals import let_through
+from afterlog.recording.context import current_own_span
+from afterlog.recording.recorder import DEFAULT_RECORDER, Recorder
+from afterlog.recording.sink import warn
+from afterlog.recording.span import Span
+from afterlog.storage.signals import reraise_from_signal_handler
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,10 +27,10 @@ def guarded(function: Callable[P, R]) -> Callable[P, R | None]:
         try:
             return function(*args, **kwargs)
         except Exception as error:
-            if sink := (entered() or AMBIENT).sink:
+            if sink := (current_own_span() or DEFAULT_RECORDER).sink:
                 sink.lost(error)
             else:
-                let_through(error)
+                reraise_from_signal_handler(error)
                 warn("cannot record", f"{error!r}. The program goes on.")
             return None
 

@@ -9,12 +9,12 @@ from afterlog.analysis.cost import By
 from afterlog.mcp.reply import Reply, call, plain
 from afterlog.mcp.tool import Count, OnlyRun, Picker, Reader, Run, nothing
 from afterlog.model.errors import UsageError
-from afterlog.service.store import Store
-from afterlog.views import report, why
-from afterlog.views.check import checking_view
-from afterlog.views.cost import cost_view
-from afterlog.views.diff import diff_view
-from afterlog.views.diff_attempts import attempts_view
+from afterlog.operations.store import Store
+from afterlog.render import report, why
+from afterlog.render.check import checking_view
+from afterlog.render.cost import cost_view
+from afterlog.render.diff import diff_view
+from afterlog.render.diff_attempts import attempts_view
 
 _Unfold = Annotated[bool, Meta(description="Fold nothing.")]
 _MOST_LISTED = 200

@@ -13,15 +13,15 @@ from afterlog.mcp.reply import WIDTH, Reply, call, plain
 from afterlog.mcp.tool import Count, OnlyRun, Picker, Reader, Skip, nothing
 from afterlog.model.errors import NotFoundError
 from afterlog.model.records import Status
-from afterlog.record.command.session import session_of
-from afterlog.service.searching import SEARCH_KINDS, SQL_SECONDS
-from afterlog.service.store import Store
-from afterlog.views.detail import value_blocks
-from afterlog.views.events import compact_lines
-from afterlog.views.runs import runs_table
-from afterlog.views.search import attempts_view, hits_view
-from afterlog.views.sql import rows_table
-from afterlog.views.text import Block, Line
+from afterlog.operations.searching import SEARCH_KINDS, SQL_SECONDS
+from afterlog.operations.store import Store
+from afterlog.recording.command.session import session_of
+from afterlog.render.detail import value_blocks
+from afterlog.render.events import compact_lines
+from afterlog.render.runs import runs_table
+from afterlog.render.search import attempts_view, hits_view
+from afterlog.render.sql import rows_table
+from afterlog.render.text import Block, Line
 
 _SQL_WIDTH = 400
 _COLUMNS = " ".join(f"{view}({', '.join(columns)})." for view, columns in VIEWS.items())

@@ -13,13 +13,13 @@ from afterlog.mcp.tool import Count, Reader, Run, nothing
 from afterlog.model import rows
 from afterlog.model.errors import NotFoundError
 from afterlog.model.trace import Trace
-from afterlog.service.store import Store
-from afterlog.views import outline
-from afterlog.views.artifacts import artifacts_table, indented
-from afterlog.views.detail import detail, value_blocks
-from afterlog.views.show import heading
-from afterlog.views.text import Paragraph
-from afterlog.views.tree import tree
+from afterlog.operations.store import Store
+from afterlog.render import outline
+from afterlog.render.artifacts import artifacts_table, indented
+from afterlog.render.detail import detail, value_blocks
+from afterlog.render.show import heading
+from afterlog.render.text import Paragraph
+from afterlog.render.tree import tree
 
 _FOLDS = (outline.FITS, 80, 40, 20)
 _SHORTEST_VALUE = 200

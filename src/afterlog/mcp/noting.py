@@ -7,8 +7,8 @@ from msgspec import Meta
 from afterlog.mcp.reply import Reply, call
 from afterlog.mcp.tool import Tool
 from afterlog.model.rows import Event
-from afterlog.model.times import spell
-from afterlog.service.store import Store
+from afterlog.model.times import format_timestamp
+from afterlog.operations.store import Store
 
 _Text = Annotated[str, Meta(max_length=10_000)]
 _Run = Annotated[str, Meta(description="A run's id, or its start.")]
@@ -50,4 +50,6 @@ def _author(store: Store) -> str:
 
 def _added(event: Event) -> Reply:
     read = call("events", event.run or "", type=event.type)
-    return Reply(notes=[f"Added as your claim at {spell(event.ts_us)}. To read it: {read}"])
+    return Reply(
+        notes=[f"Added as your claim at {format_timestamp(event.ts_us)}. To read it: {read}"]
+    )

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from afterlog.model.errors import UsageError
-from afterlog.views.text import Block, plain_text, with_commands
+from afterlog.render.text import Block, plain_text, with_commands
 
 T = TypeVar("T")
 

@@ -21,10 +21,10 @@ from afterlog.mcp.reply import TOKENS, Reply, plain
 from afterlog.mcp.tool import Reader, Tool
 from afterlog.model.errors import AfterlogError, NotFoundError, UsageError
 from afterlog.model.ids import new_run_id
-from afterlog.record.command.arguments import name_of
-from afterlog.service.store import Store
-from afterlog.store.masking.masker import masker_for
-from afterlog.views.detail import value_blocks
+from afterlog.operations.store import Store
+from afterlog.recording.command.arguments import name_of
+from afterlog.render.detail import value_blocks
+from afterlog.storage.masking.masker import masker_for
 
 _Line = Annotated[Line, Meta(description="One line for sh, run in the server's folder.")]
 _Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9 _.:-]*$", max_length=80)]

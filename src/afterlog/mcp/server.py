@@ -18,8 +18,8 @@ from afterlog.mcp.reply import Reply, as_call, plain
 from afterlog.mcp.stdin import Requests
 from afterlog.mcp.tool import Picker, Tool
 from afterlog.model.errors import AfterlogError, UsageError
-from afterlog.service.store import Store
-from afterlog.views.text import Paragraph
+from afterlog.operations.store import Store
+from afterlog.render.text import Paragraph
 
 _ALWAYS: tuple[type[Tool], ...] = (
     *(finding.ListRuns, explaining.Why, looking.Outline, looking.Span, looking.Artifact),

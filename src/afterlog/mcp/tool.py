@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from afterlog.mcp.reply import TOKENS, Reply, most_rows
-from afterlog.service.store import Store
+from afterlog.operations.store import Store
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from heapq import nlargest
 from operator import attrgetter
 
 from afterlog.model.rows import Event, Span
-from afterlog.model.tree import STAND_IN, TURN
+from afterlog.model.tree import SYNTHETIC_ROOT_ID, TURN
 
 RECENT = 256
 """So many of the spans that ended last are never set aside, since more may be said of them."""
@@ -34,7 +34,7 @@ def is_plain(ordered: list[Span], parents: Mapping[str, str | None]) -> bool:
 
     Where a loop is cut depends on all the spans.
     """
-    return STAND_IN not in parents and not any(
+    return SYNTHETIC_ROOT_ID not in parents and not any(
         parent in parents and parent != span.parent
         for span in ordered
         if span.depth <= 1 and (parent := parents.get(span.id))
@@ -45,7 +45,7 @@ def spare(
     ordered: list[Span], parents: Mapping[str, str | None], edges: Sequence[Event]
 ) -> list[Span]:
     """The arranged spans that can be set aside."""
-    by_id = {span.id: span for span in ordered if span.id != STAND_IN}
+    by_id = {span.id: span for span in ordered if span.id != SYNTHETIC_ROOT_ID}
     uses = Counter([span.call for span in ordered if span.call])
     needed = {span.id for span in nlargest(RECENT, ordered, key=attrgetter("end_us"))}
     needed.update(event.span for event in edges if event.span)

@@ -25,17 +25,17 @@ def new_span_id() -> str:
         return fresh
 
 
-def digest(*parts: str) -> str:
+def hash_text(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()
 
 
 def derive_run_id(*parts: str) -> str:
     """The same run id for the same parts, so that a source read twice gives one run."""
-    return digest(*parts)[:32]
+    return hash_text(*parts)[:32]
 
 
 def derive_span_id(*parts: str) -> str:
-    return digest(*parts)[:16]
+    return hash_text(*parts)[:16]
 
 
 def is_run_id(text: str) -> bool:

@@ -42,7 +42,7 @@ def merge(run: str, span_id: str, records: list[StoredRecord]) -> Span:
     return span
 
 
-def largest(one: Usage, other: Usage) -> Usage:
+def max_usage(one: Usage, other: Usage) -> Usage:
     """Two reports of one call. Counts only grow while a reply streams, so the larger is later."""
     pairs = ((getattr(one, field), getattr(other, field)) for field in TOKEN_FIELDS)
     counts = (b if a is None else a if b is None else max(a, b) for a, b in pairs)
@@ -79,7 +79,7 @@ def _fields(run: str, span_id: str, records: list[StoredRecord]) -> Span:
         if record.data:
             span.data = span.data | record.data if span.data else record.data
         if record.usage:
-            span.usage = largest(span.usage, record.usage) if span.usage else record.usage
+            span.usage = max_usage(span.usage, record.usage) if span.usage else record.usage
         if record.findings is not None:
             span.findings = record.findings
         if record.artifacts:

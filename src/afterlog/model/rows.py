@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from afterlog.model.records import Artifact, Finding, Origin, Process, Status, Usage
-from afterlog.model.times import QUARTER_HOUR, spell, to_datetime
+from afterlog.model.times import QUARTER_HOUR, format_timestamp, to_datetime
 
 UNNAMED = "(unnamed)"
 TOOL_KINDS = frozenset({"tool", "command"})
@@ -106,7 +106,7 @@ class Span(Struct, omit_defaults=True, gc=False):
             "kind": self.kind,
             "name": self.name,
             "status": self.status,
-            "start": spell(self.start_us),
+            "start": format_timestamp(self.start_us),
             "duration_ms": self.duration_ms,
             "error": self.error,
             "depth": self.depth,
@@ -143,7 +143,9 @@ class Event(Struct, omit_defaults=True, gc=False):
 
     def as_json(self) -> dict[str, Any]:
         fields = ("id", "type", "run", "span", "summary", "source", "data")
-        return {"ts": spell(self.ts_us)} | {field: getattr(self, field) for field in fields}
+        return {"ts": format_timestamp(self.ts_us)} | {
+            field: getattr(self, field) for field in fields
+        }
 
 
 class Run(Struct, omit_defaults=True, gc=False):
@@ -201,10 +203,14 @@ class Run(Struct, omit_defaults=True, gc=False):
         hidden = ("start_us", "end_us", "writers")
         fields = {key: getattr(self, key) for key in self.__struct_fields__ if key not in hidden}
         derived = ("duration_ms", "wall_ms", "agent", "lower_bound")
-        return fields | {"start": spell(self.start_us)} | {k: getattr(self, k) for k in derived}
+        return (
+            fields
+            | {"start": format_timestamp(self.start_us)}
+            | {k: getattr(self, k) for k in derived}
+        )
 
 
-class Spend(Struct, array_like=True, gc=False):
+class UsageRow(Struct, array_like=True, gc=False):
     """The model calls of one run that are alike for pricing, added up.
 
     They share a model, a quarter of an hour (every time zone's days begin on one), and
@@ -228,7 +234,7 @@ class Spend(Struct, array_like=True, gc=False):
     cache_write_1h: int = 0
 
 
-class Filter(Struct, frozen=True, kw_only=True):
+class RunFilter(Struct, frozen=True, kw_only=True):
     """Which rows to fetch. None lets everything through; `scopes` holds scope keys.
 
     A run is inside a time range if any part of it is. It is on the `page` that holds its home:
@@ -244,7 +250,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     sessions: tuple[str, ...] | None = None
     page: range | None = None
 
-    def covers(self, spend: Spend) -> bool:
+    def covers(self, spend: UsageRow) -> bool:
         """Whether any of the row's quarter of an hour is inside the time range."""
         began = self.since_us is None or spend.at_us + QUARTER_HOUR > self.since_us
         return began and (self.until_us is None or spend.at_us < self.until_us)

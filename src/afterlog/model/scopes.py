@@ -7,14 +7,14 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from afterlog.model.ids import digest
+from afterlog.model.ids import hash_text
 
 _MARKED = re.compile(r"(.*)@([0-9a-f]{8})", re.DOTALL)
 
 
 def project_key(folder: str) -> str:
     name = re.split(r"[/\\]", folder.rstrip("/\\"))[-1] or "root"
-    return join_key(name, digest(folder)[:8])
+    return join_key(name, hash_text(folder)[:8])
 
 
 def join_key(name: str, mark: str | None) -> str:

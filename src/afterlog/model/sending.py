@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from afterlog.model.errors import AfterlogError
 
 
-class AwayError(AfterlogError):
+class UnavailableError(AfterlogError):
     """The server cannot answer now, but may later: in `seconds`, if it said so."""
 
     def __init__(self, message: str, seconds: float | None = None) -> None:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
-from afterlog.model.tree import STAND_IN
+from afterlog.model.tree import SYNTHETIC_ROOT_ID
 from afterlog.model.values import main_argument
 
 _WORD = re.compile(r"\w+")
@@ -15,7 +15,7 @@ _CANDIDATES = 64
 """How many of the spans that are open when a command starts are looked at for its caller."""
 
 
-def nest(traces: Sequence[Trace]) -> Trace:
+def nest_runs(traces: Sequence[Trace]) -> Trace:
     """A session, then the runs that began in it, as one trace with each under its tool call.
 
     Time is split over a tree, so it then counts once. The given spans are used up, and each
@@ -51,7 +51,7 @@ def _tops(guest: Trace) -> list[Span]:
 
 
 def _stands_in(guest: Trace) -> bool:
-    return guest.root.id.endswith(STAND_IN)
+    return guest.root.id.endswith(SYNTHETIC_ROOT_ID)
 
 
 def _rename(spans: list[Span], taken: set[str]) -> None:

@@ -31,7 +31,7 @@ def now() -> int:
     return time.time_ns() // 1000
 
 
-def spell(instant: int) -> str:
+def format_timestamp(instant: int) -> str:
     """An instant as `ts` spells it: `2027-01-02T08:45:01.120000Z`."""
     global _second
     began, prefix = _second

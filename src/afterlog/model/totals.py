@@ -8,9 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from afterlog.model.records import TOKEN_FIELDS, Usage
-from afterlog.model.rows import TOOL_KINDS, Event, Run, Span, Spend, Tokens
+from afterlog.model.rows import TOOL_KINDS, Event, Run, Span, Tokens, UsageRow
 from afterlog.model.times import QUARTER_HOUR
-from afterlog.model.tree import STAND_IN
+from afterlog.model.tree import SYNTHETIC_ROOT_ID
 
 PRICE_STEPS = (0, 32_000, 100_000, 128_000, 199_999, 200_000, 256_000, 272_000, 512_000, 524_288)
 """The input sizes above which some model's prices change."""
@@ -35,7 +35,7 @@ class Tally(Struct, array_like=True, gc=False):
     tool_calls: int = 0
     tool_errors: int = 0
     tool_cancelled: int = 0
-    spend: dict[_Alike, Spend] = {}
+    spend: dict[_Alike, UsageRow] = {}
     rank: int = _FOREVER
     uses: dict[str, tuple[int, int]] = {}
 
@@ -56,7 +56,7 @@ class Tally(Struct, array_like=True, gc=False):
                 self._add_call(span)
         self.start_us, self.end_us = start, end
 
-    def rows(self, scope: str) -> list[Spend]:
+    def rows(self, scope: str) -> list[UsageRow]:
         return [replace(self.spend[alike], scope=scope) for alike in sorted(self.spend)]
 
     def _add_call(self, span: Span) -> None:
@@ -69,7 +69,7 @@ class Tally(Struct, array_like=True, gc=False):
         state = "duplicate" if span.duplicate else "counted" if span.usage else "no usage"
         alike = at_us, context, state, model or "", provider or "", tier or ""
         if not (row := self.spend.get(alike)):
-            row = Spend(span.run, "", model, provider, tier, at_us, context, state)  # type: ignore[arg-type]
+            row = UsageRow(span.run, "", model, provider, tier, at_us, context, state)  # type: ignore[arg-type]
             self.spend[alike] = row
         row.calls += 1
         row.partial_calls += usage.partial
@@ -88,7 +88,7 @@ class Tally(Struct, array_like=True, gc=False):
 
 def total(
     ordered: list[Span], events: Sequence[Event], scope: str, rest: Tally | None = None
-) -> tuple[Run, list[Spend]]:
+) -> tuple[Run, list[UsageRow]]:
     """`scope` is used if no span names one. Of `events`, the first and the last are enough.
 
     `rest` has the spans that `model.growth` left out of `ordered`, and is used up.
@@ -104,7 +104,7 @@ def total(
         tally.end_us,
         session=root.label("session_run"),
         error=root.error,
-        spans=tally.spans - (root.id == STAND_IN),
+        spans=tally.spans - (root.id == SYNTHETIC_ROOT_ID),
         tool_calls=tally.tool_calls,
         tool_errors=tally.tool_errors,
         tool_cancelled=tally.tool_cancelled,
@@ -136,7 +136,7 @@ def _add_names(run: Run, ordered: list[Span]) -> None:
             host = span.writer.host
         if span.agent:
             agents[span.agent] = True
-        if span.status == "unfinished" and span.id != STAND_IN:
+        if span.status == "unfinished" and span.id != SYNTHETIC_ROOT_ID:
             run.open_spans += 1
             if span.writer:
                 writers[span.writer] = True
@@ -145,13 +145,13 @@ def _add_names(run: Run, ordered: list[Span]) -> None:
     run.agents, run.writers = tuple(agents), tuple(writers)
 
 
-def spend_of(calls: Iterable[Span], scope: str) -> list[Spend]:
+def usage_rows(calls: Iterable[Span], scope: str) -> list[UsageRow]:
     tally = Tally()
     tally.add(list(calls))
     return tally.rows(scope)
 
 
-def add_up(rows: Sequence[Spend]) -> Tokens:
+def add_up(rows: Sequence[UsageRow]) -> Tokens:
     if len(rows) == 1:
         return Tokens(*_COUNTS(rows[0]))
     return Tokens(*map(sum, zip(*map(_COUNTS, rows), strict=True)))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from afterlog.model.errors import NotFoundError, UsageError
 from afterlog.model.records import Process, Status
 from afterlog.model.rows import Event, Run, Span
-from afterlog.model.tree import STAND_IN
+from afterlog.model.tree import SYNTHETIC_ROOT_ID
 
 Liveness = Callable[[Process], Status]
 """What has become of the spans that a process has open: running, crashed or unfinished."""
@@ -86,7 +86,7 @@ class Trace:
             latest[key] = span
 
 
-def fate(writers: Iterable[Process], liveness: Liveness) -> Status | None:
+def resolve_status(writers: Iterable[Process], liveness: Liveness) -> Status | None:
     """What these have open is running if any of them is, else crashed if any is."""
     statuses = set(map(liveness, writers))
     if "running" in statuses:
@@ -94,19 +94,19 @@ def fate(writers: Iterable[Process], liveness: Liveness) -> Status | None:
     return "crashed" if "crashed" in statuses else None
 
 
-def settle_run(run: Run, liveness: Liveness, now_us: int) -> Run:
-    if status := fate(run.writers, liveness):
+def resolve_run_status(run: Run, liveness: Liveness, now_us: int) -> Run:
+    if status := resolve_status(run.writers, liveness):
         run.status = status
         if status == "running":
             run.end_us = max(run.end_us, now_us)
     return run
 
 
-def settle_spans(run: Run, spans: list[Span], liveness: Liveness) -> None:
+def resolve_span_statuses(run: Run, spans: list[Span], liveness: Liveness) -> None:
     """Say what became of the spans that have no end. The run is settled first."""
     for span in spans:
         if span.status == "unfinished":
-            if span.id == STAND_IN:
+            if span.id == SYNTHETIC_ROOT_ID:
                 span.status = run.status
             elif span.writer:
                 span.status = liveness(span.writer)

@@ -7,7 +7,7 @@ from operator import attrgetter
 from afterlog.model.records import Status
 from afterlog.model.rows import Event, Span
 
-STAND_IN = "0" * 16
+SYNTHETIC_ROOT_ID = "0" * 16
 """The id of the root that is made up for a run with several roots, or none."""
 
 TURN = "turn"
@@ -16,7 +16,7 @@ TURN = "turn"
 _IN_TIME = attrgetter("start_us", "end_us", "id")
 
 
-def arrange(
+def build_tree(
     run: str, spans: list[Span], events: Sequence[Event], replayed: Collection[str] = ()
 ) -> list[Span]:
     """The spans in tree order, root first, with all that they take from their place filled in.
@@ -62,7 +62,7 @@ def _root(run: str, spans: list[Span], by_id: dict[str, Span], events: Sequence[
     session, *others = {span.label("session_run") for span in roots} or {None}
     return Span(
         run,
-        STAND_IN,
+        SYNTHETIC_ROOT_ID,
         start,
         end,
         name=name if roots or not spans else f"{name} (root missing)",

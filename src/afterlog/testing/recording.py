@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from afterlog.model.errors import AfterlogError
 from afterlog.model.trace import Trace
-from afterlog.record.context import CURRENT
-from afterlog.record.recorder import Recorder
-from afterlog.service.store import Store
-from afterlog.views.check import check
-from afterlog.views.show import show
-from afterlog.views.text import plain_text
+from afterlog.operations.store import Store
+from afterlog.recording.context import CURRENT
+from afterlog.recording.recorder import Recorder
+from afterlog.render.check import check
+from afterlog.render.show import show
+from afterlog.render.text import plain_text
 
 Selector = str | Mapping[str, Any]
 """A glob for a span's name or an event's type, or the keys of a selector in `afterlog.toml`."""

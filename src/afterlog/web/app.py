@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from afterlog.model.errors import AfterlogError, NotFoundError, UsageError, missing_extra
-from afterlog.service.store import Store
+from afterlog.operations.store import Store
 
 try:
     from starlette.applications import Starlette

@@ -9,8 +9,8 @@ import msgspec
 
 from afterlog.analysis.media import BYTES_TYPES, OTHER_BYTES
 from afterlog.model.records import SPAN_TYPES
-from afterlog.service.receiving import Written
-from afterlog.service.sent import EVENT_FIELDS, MOST_RECORDS, Sent
+from afterlog.operations.receiving import Written
+from afterlog.operations.sent import EVENT_FIELDS, MOST_RECORDS, Sent
 from afterlog.web import payloads, receiver
 from afterlog.web.parameters import Parameter, parameters_of
 from afterlog.web.receiver import JSON, NDJSON, PROTOBUF

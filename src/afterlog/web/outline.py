@@ -11,9 +11,9 @@ from afterlog.model.records import Finding, Status
 from afterlog.model.rows import Event, Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import REF, main_argument, one_line
-from afterlog.service.store import Store
-from afterlog.views.events import event_text
-from afterlog.views.outline import events_by_span
+from afterlog.operations.store import Store
+from afterlog.render.events import event_text
+from afterlog.render.outline import events_by_span
 from afterlog.web import shapes
 
 Catalog = Mapping[str, EventType]

@@ -12,9 +12,9 @@ from afterlog.analysis.diff_attempts import AttemptDiff
 from afterlog.analysis.media import media_type
 from afterlog.config.zones import time_zone
 from afterlog.model.records import Kind, Status
-from afterlog.service.exporting import ExportFormat
-from afterlog.service.store import Store
-from afterlog.views.artifacts import indented
+from afterlog.operations.exporting import ExportFormat
+from afterlog.operations.store import Store
+from afterlog.render.artifacts import indented
 from afterlog.web import outline, shapes
 from afterlog.web import step as pane
 from afterlog.web import waterfall as rows

@@ -13,8 +13,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from afterlog.model.limits import TooLargeError
-from afterlog.service.receiving import ReadOnlyError
-from afterlog.service.store import Store
+from afterlog.operations.receiving import ReadOnlyError
+from afterlog.operations.store import Store
 from afterlog.web import parameters
 from afterlog.web.guard import Guard
 

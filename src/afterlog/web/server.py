@@ -11,7 +11,7 @@ from types import FrameType
 from urllib.parse import quote
 
 from afterlog.model.errors import AfterlogError, missing_extra
-from afterlog.service.store import Store
+from afterlog.operations.store import Store
 from afterlog.web.app import create_app
 
 try:

@@ -14,7 +14,7 @@ import msgspec
 from afterlog.analysis.diff_attempts import diff_attempts
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
-from afterlog.service.store import Store
+from afterlog.operations.store import Store
 from afterlog.web import payloads
 from afterlog.web.step import steps
 from afterlog.web.waterfall import waterfall

@@ -7,10 +7,10 @@ from afterlog.model.records import Artifact
 from afterlog.model.rows import Event, Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import is_ref
-from afterlog.service.store import Store
-from afterlog.views.artifacts import indented
-from afterlog.views.events import event_text
-from afterlog.views.outline import events_by_span
+from afterlog.operations.store import Store
+from afterlog.render.artifacts import indented
+from afterlog.render.events import event_text
+from afterlog.render.outline import events_by_span
 from afterlog.web.chat import take_chat
 from afterlog.web.shown import shown
 

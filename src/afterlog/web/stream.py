@@ -9,7 +9,7 @@ import msgspec
 from starlette.concurrency import run_in_threadpool
 
 from afterlog.model.errors import AfterlogError
-from afterlog.service.store import Store
+from afterlog.operations.store import Store
 from afterlog.web.parameters import RunId, Text
 
 _PAUSE_SECONDS = 0.4

@@ -11,10 +11,10 @@ from afterlog.model.catalog import EventType
 from afterlog.model.rows import Event, Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import one_line
-from afterlog.views.events import event_text
-from afterlog.views.outline import in_order
-from afterlog.views.spending import spent_under
-from afterlog.views.timeline import idle_stretches
+from afterlog.render.events import event_text
+from afterlog.render.outline import in_order
+from afterlog.render.spending import spent_under
+from afterlog.render.timeline import idle_stretches
 
 
 class Row(Struct, omit_defaults=True, gc=False):

@@ -23,7 +23,7 @@ from afterlog.config.symptoms import SymptomSettings, length_ms
 from afterlog.model.rows import OPEN_STATUSES, Span
 from afterlog.model.scopes import split_key
 from afterlog.model.trace import Trace
-from afterlog.model.tree import STAND_IN
+from afterlog.model.tree import SYNTHETIC_ROOT_ID
 from afterlog.model.units import duration, money, plural
 from afterlog.model.verdicts import Verdict
 
@@ -160,7 +160,7 @@ class Checker:
         return "broken", message, [self._trace.by_id[id] for one in found for id in one.spans]
 
     def _span_count(self) -> str:
-        return plural(len(self._trace.spans) - (self._trace.root.id == STAND_IN), "span")
+        return plural(len(self._trace.spans) - (self._trace.root.id == SYNTHETIC_ROOT_ID), "span")
 
 
 def _in_order(first: Step, second: Step) -> bool:

@@ -12,7 +12,7 @@ from afterlog.analysis.symptoms.roles import Roles
 from afterlog.config.checks import Match, Selector
 from afterlog.model.rows import Event, Span
 from afterlog.model.trace import Trace
-from afterlog.model.tree import STAND_IN
+from afterlog.model.tree import SYNTHETIC_ROOT_ID
 from afterlog.model.values import NOT_STORED, is_ref, one_line, text_of
 
 Step = Span | Event
@@ -54,7 +54,7 @@ class Matcher:
         name, agent, stage = map(glob, (match.name, match.agent, match.stage))
         for span in self._trace.spans:
             if (
-                span.id != STAND_IN
+                span.id != SYNTHETIC_ROOT_ID
                 and match.kind in (None, span.kind)
                 and match.status in (None, span.status)
                 and name(span.name)

@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from afterlog.analysis.attempts import Rule, Series
 from afterlog.analysis.timing import Split
-from afterlog.model.times import spell
+from afterlog.model.times import format_timestamp
 
 
 class _Row(Struct, gc=False):
@@ -16,7 +16,7 @@ class _Row(Struct, gc=False):
             if isinstance(value, Split):
                 row |= value.as_json()
             elif key == "start_us":
-                row["start"] = spell(value)
+                row["start"] = format_timestamp(value)
             elif key.endswith("_us"):
                 row[f"{key[:-3]}_ms"] = None if value is None else value / 1000
             elif isinstance(value, list) and value and hasattr(value[0], "as_json"):

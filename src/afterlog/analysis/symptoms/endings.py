@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from afterlog.analysis.symptoms.evidence import listed, reason, symptom, title
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
-from afterlog.model.tree import STAND_IN
+from afterlog.model.tree import SYNTHETIC_ROOT_ID
 from afterlog.model.units import duration
 from afterlog.model.verdicts import Symptom
 
@@ -52,7 +52,7 @@ def stalled(trace: Trace, silent_ms: float, limit_ms: float) -> Iterator[Symptom
 def _in_flight(trace: Trace, status: str) -> list[Span]:
     """The innermost spans with this status, the latest first."""
     found = []
-    holders: set[str | None] = {STAND_IN}
+    holders: set[str | None] = {SYNTHETIC_ROOT_ID}
     for span in reversed(trace.spans):
         if span.status == status and span.id not in holders:
             found.append(span)

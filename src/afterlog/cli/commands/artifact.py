@@ -4,10 +4,10 @@ import click
 
 from afterlog.cli import completion, options, output
 from afterlog.model.errors import NotFoundError, UsageError
-from afterlog.service.store import Store
-from afterlog.views import units
-from afterlog.views.artifacts import artifacts_table, indented
-from afterlog.views.text import Paragraph
+from afterlog.operations.store import Store
+from afterlog.render import units
+from afterlog.render.artifacts import artifacts_table, indented
+from afterlog.render.text import Paragraph
 
 SECTION = "Read"
 

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from afterlog.cli import options, output
-from afterlog.views.check import checking_view
+from afterlog.render.check import checking_view
 
 SECTION = "Explain"
 

@@ -2,9 +2,9 @@ import click
 
 from afterlog.cli import completion, options, output
 from afterlog.cli.confirming import ask, dry_run_option, yes_option
-from afterlog.views import units
-from afterlog.views.text import safe
-from afterlog.views.upkeep import removal_view
+from afterlog.render import units
+from afterlog.render.text import safe
+from afterlog.render.upkeep import removal_view
 
 SECTION = "Keep"
 

@@ -4,7 +4,7 @@ import click
 
 from afterlog.analysis.cost import By
 from afterlog.cli import options, output
-from afterlog.views.cost import cost_view
+from afterlog.render.cost import cost_view
 
 SECTION = "Explain"
 _SHOWN = 31

@@ -7,9 +7,9 @@ from afterlog.cli import options, output
 from afterlog.cli.confirming import ask, dry_run_option, from_option, yes_option
 from afterlog.model.errors import NotFoundError
 from afterlog.model.values import one_line
-from afterlog.views import units
-from afterlog.views.text import safe
-from afterlog.views.upkeep import removal_view
+from afterlog.render import units
+from afterlog.render.text import safe
+from afterlog.render.upkeep import removal_view
 
 SECTION = "Keep"
 

@@ -36,8 +36,8 @@ def command(
       afterlog diff 3fa9 b71c
       afterlog diff 3fa9 --attempts 1 2
     """
-    from afterlog.views.diff import diff_view
-    from afterlog.views.diff_attempts import attempts_view
+    from afterlog.render.diff import diff_view
+    from afterlog.render.diff_attempts import attempts_view
 
     store = options.open_store()
     result: object

@@ -3,7 +3,7 @@ import msgspec
 
 from afterlog.cli import completion, options
 from afterlog.model.errors import UsageError
-from afterlog.record.recorder import Recorder
+from afterlog.recording.recorder import Recorder
 
 SECTION = "Record"
 _EXAMPLE = "afterlog emit gate.approved gate=review"

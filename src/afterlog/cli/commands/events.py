@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from afterlog.cli import completion, options, output
-from afterlog.views.events import compact_lines, logfmt_lines
+from afterlog.render.events import compact_lines, logfmt_lines
 
 SECTION = "Read"
 _NARROW = 110

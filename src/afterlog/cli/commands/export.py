@@ -5,8 +5,8 @@ import click
 
 from afterlog.cli import options, output
 from afterlog.model.errors import AfterlogError
-from afterlog.service.exporting import ExportFormat
-from afterlog.store.paths import TRACES, private
+from afterlog.operations.exporting import ExportFormat
+from afterlog.storage.paths import TRACES, private
 
 SECTION = "Share"
 

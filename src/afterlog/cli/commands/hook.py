@@ -1,7 +1,7 @@
 import click
 
 from afterlog.cli import options
-from afterlog.ingest.hooks import run_quietly
+from afterlog.importing.hooks import run_quietly
 from afterlog.model.times import now
 
 SECTION = "Record"

@@ -24,9 +24,9 @@ def command(action: str, agent: str | None, dry_run: bool, as_json: bool) -> Non
       afterlog hooks uninstall codex --dry-run
       afterlog hooks status
     """
-    from afterlog.ingest.hooks import install
-    from afterlog.store.masking.masker import masker_for
-    from afterlog.views.hooks import NEXT_STEPS, change_view, status_view
+    from afterlog.importing.hooks import install
+    from afterlog.render.hooks import NEXT_STEPS, change_view, status_view
+    from afterlog.storage.masking.masker import masker_for
 
     agents = install.agents(agent, present=action == "install")
     plan = install.installing if action == "install" else install.uninstalling

@@ -7,10 +7,10 @@ import click
 
 from afterlog.cli import completion, options, output
 from afterlog.model.errors import NotFoundError
-from afterlog.views.imports import import_summary, problem_lines, progress_line
+from afterlog.render.imports import import_summary, problem_lines, progress_line
 
 if TYPE_CHECKING:
-    from afterlog.ingest.outcome import Imported, Problem
+    from afterlog.importing.outcome import Imported, Problem
 
 SECTION = "Record"
 _REDRAW_SECONDS = 0.1
@@ -76,7 +76,7 @@ def command(
     if paths and not result.found_any:
         raise NotFoundError(f"There is nothing that afterlog can import in {', '.join(paths)}.")
     if not result.found_any:
-        from afterlog.ingest.find import agent_folders
+        from afterlog.importing.find import agent_folders
 
         folders = ", ".join(map(str, agent_folders()))
         output.note(f"No transcripts in {folders}. Name others with: afterlog import PATH")

@@ -4,8 +4,8 @@ import click
 
 from afterlog.cli import options, output
 from afterlog.config.settings import STORE_NAME, Settings
-from afterlog.store import paths
-from afterlog.views.text import Line
+from afterlog.render.text import Line
+from afterlog.storage import paths
 
 SECTION = "Keep"
 

@@ -30,6 +30,6 @@ def command(allow_run: bool) -> None:
     if not all(map(find_spec, ("mcp_types", "tomlkit"))):
         raise missing_extra("mcp")
     from afterlog.mcp.server import serve
-    from afterlog.service.store import Store
+    from afterlog.operations.store import Store
 
     serve(partial(Store, options.store_path()), allow_run=allow_run)

@@ -5,9 +5,9 @@ import click
 
 from afterlog.cli import options, output
 from afterlog.config.settings import Settings
-from afterlog.service.pushing import PATIENCE_SECONDS
-from afterlog.views.push import push_summary
-from afterlog.views.units import duration
+from afterlog.operations.pushing import PATIENCE_SECONDS
+from afterlog.render.push import push_summary
+from afterlog.render.units import duration
 
 SECTION = "Share"
 
@@ -37,7 +37,7 @@ def command(url: str, follow: bool, patience: float, as_json: bool) -> None:
       afterlog push chdb:///srv/afterlog
       afterlog push http://localhost:4318
     """
-    from afterlog.service.store import Store
+    from afterlog.operations.store import Store
 
     # With a URL in AFTERLOG_DIR, this is the folder that recording falls back to.
     folder = Settings.load(options.store_folder()).store

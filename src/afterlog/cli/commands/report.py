@@ -55,8 +55,8 @@ def command(
       afterlog report --scopes
       afterlog report --rules --json
     """
-    from afterlog.views import report as view
-    from afterlog.views.report_attempts import rules_view
+    from afterlog.render import report as view
+    from afterlog.render.report_attempts import rules_view
 
     show = partial(output.print_result, as_json)
     many = scopes or rules or any(given is not None for given in (scope, host, since, until))

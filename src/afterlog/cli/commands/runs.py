@@ -5,7 +5,7 @@ import click
 
 from afterlog.cli import options, output
 from afterlog.model.records import Status
-from afterlog.views.runs import runs_table
+from afterlog.render.runs import runs_table
 
 SECTION = "Read"
 _SHOWN = 30

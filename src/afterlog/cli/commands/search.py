@@ -4,9 +4,9 @@ from typing import Any
 import click
 
 from afterlog.cli import completion, options, output
-from afterlog.service.searching import SEARCH_KINDS
-from afterlog.views.search import attempts_view, hits_view
-from afterlog.views.text import Line
+from afterlog.operations.searching import SEARCH_KINDS
+from afterlog.render.search import attempts_view, hits_view
+from afterlog.render.text import Line
 
 SECTION = "Read"
 _SHOWN = 20

@@ -4,9 +4,9 @@ import click
 
 from afterlog.cli import completion, options, output
 from afterlog.model.errors import NotFoundError
-from afterlog.views.outline import FITS
-from afterlog.views.show import closer_look, show
-from afterlog.views.text import Line
+from afterlog.render.outline import FITS
+from afterlog.render.show import closer_look, show
+from afterlog.render.text import Line
 
 SECTION = "Read"
 
@@ -47,7 +47,7 @@ def command(
         spans = [trace.span(span)] if span else trace.spans
         output.print_json(store.whole(spans, trace))
     elif span:
-        from afterlog.views.detail import detail
+        from afterlog.render.detail import detail
 
         (found,) = store.whole([trace.span(span)], trace)
         output.print_view(detail(trace, found, width=output.width(), catalog=store.catalog))

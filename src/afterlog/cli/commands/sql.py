@@ -5,8 +5,8 @@ import click
 
 from afterlog.cli import options, output
 from afterlog.index.base import RowStream
-from afterlog.service.searching import SQL_SECONDS
-from afterlog.views.sql import csv_lines, objects, rows_table
+from afterlog.operations.searching import SQL_SECONDS
+from afterlog.render.sql import csv_lines, objects, rows_table
 
 SECTION = "Read"
 _SHOWN = 1000

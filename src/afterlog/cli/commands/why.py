@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from afterlog.cli import options, output
-from afterlog.views.why import SHOWN, survey_view
+from afterlog.render.why import SHOWN, survey_view
 
 SECTION = "Explain"
 

@@ -7,7 +7,7 @@ import msgspec
 
 from afterlog.formats.acolyte import entries
 from afterlog.formats.acolyte.tasks import Tasks
-from afterlog.formats.base import Format, Place
+from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.source import BAD_LINE, Source, head_of
 from afterlog.model.records import Record
 
@@ -25,7 +25,7 @@ def _recognises(path: Path, head: bytes) -> bool:
     return telling and any(map(entries.from_line, head.split(b"\n")))
 
 
-def _read(source: Source) -> Iterator[Place | Record]:
+def _read(source: Source) -> Iterator[RunLocation | Record]:
     state = source.state(_State)
     if head_of(source.path).startswith(entries.SQLITE):
         found = entries.from_database(source.path, state.cursor)

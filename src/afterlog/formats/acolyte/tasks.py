@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from afterlog.formats.acolyte.entries import Entry
-from afterlog.formats.base import Place
+from afterlog.formats.base import RunLocation
 from afterlog.formats.genai import token_count
 from afterlog.formats.genai.messages import parsed
 from afterlog.formats.logs import ROOT, Maker, Ordinals, Row, milliseconds, remember, renamed, word
@@ -97,9 +97,9 @@ class Tasks(msgspec.Struct):
     recent: dict[str, _Task] = {}
     loose: Ordinals = msgspec.field(default_factory=Ordinals)
 
-    def records(self, entry: Entry) -> Iterator[Place | Record]:
+    def records(self, entry: Entry) -> Iterator[RunLocation | Record]:
         if not entry.task:
-            yield Place(entry.at, scope=_SCOPE)
+            yield RunLocation(entry.at, scope=_SCOPE)
             key = self.loose.key(entry.at, f"{entry.event} {word(entry.fields.get('msg'))}")
             yield _event(Maker(None), entry, key, ROOT)
             return
@@ -107,7 +107,7 @@ class Tasks(msgspec.Struct):
         known = self.recent.get(run)
         task = known or _Task(entry.at, entry.at)
         remember(self.recent, run, task)
-        yield Place(task.began, scope=_SCOPE)
+        yield RunLocation(task.began, scope=_SCOPE)
         make = Maker(run)
         if not known:
             yield make.start(entry.at, ROOT, "agent", entry.task, None, data={"harness": "acolyte"})

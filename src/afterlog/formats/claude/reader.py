@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from afterlog.formats.agent_ids import CLAUDE_CODE, session_run, tool_span
-from afterlog.formats.base import Format, Place
+from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.claude import rows
 from afterlog.formats.claude.files import is_transcript, opening_row, session_folder, sidecar_of
 from afterlog.formats.claude.rows import (
@@ -44,12 +44,12 @@ class _State(Struct, omit_defaults=True):
     marks: dict[str, int] = {}
 
 
-def _read(source: Source) -> Iterator[Place | Record]:
+def _read(source: Source) -> Iterator[RunLocation | Record]:
     if not (first := opening_row(source.path)):
         return
     folder = session_folder(source.path, first)
     lead = (first.subagent and opening_row(folder.with_name(f"{folder.name}.jsonl"))) or first
-    yield Place(instant(lead.timestamp) or 0, folder=lead.cwd)
+    yield RunLocation(instant(lead.timestamp) or 0, folder=lead.cwd)
     reader = _Reader(source, first, folder)
     yield from reader.spans.follow(source, Row, reader.take)
     reader.inline.close()

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import field
 
 from afterlog.formats.agent_ids import CODEX, session_run, subagent_span, tool_span
-from afterlog.formats.base import Format, Place
+from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.codex import rows
 from afterlog.formats.codex.calls import Calls, Tally
 from afterlog.formats.codex.rows import Item, Row, content_of
@@ -44,12 +44,12 @@ def _recognises(path: Path, head: bytes) -> bool:
     return any(sign in head for sign in signs) and header_of(path) is not None
 
 
-def _read(source: Source) -> Iterator[Place | Record]:
+def _read(source: Source) -> Iterator[RunLocation | Record]:
     if not (header := header_of(source.path)):
         return
     thread = Thread(source.path, header)
     session, lead = thread.session()
-    yield Place(instant(lead.timestamp) or 0, folder=lead.cwd)
+    yield RunLocation(instant(lead.timestamp) or 0, folder=lead.cwd)
     reader = _Reader(source, thread, session, lead)
     yield from reader.talk.spans.follow(source, Row, reader.take)
     reader.talk.pause()

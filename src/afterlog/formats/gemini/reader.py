@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from afterlog.formats.agent_ids import GEMINI_CLI, session_run, subagent_span, tool_span
-from afterlog.formats.base import Format, FormatError, Place
+from afterlog.formats.base import Format, FormatError, RunLocation
 from afterlog.formats.gemini import rows
 from afterlog.formats.gemini.rows import Row, ToolCall
 from afterlog.formats.source import Source, decode, first_rows, instant
@@ -43,7 +43,7 @@ def _recognises(path: Path, head: bytes) -> bool:
     return head.lstrip().startswith(b"{") and (named or (in_place and b'"messages"' in head))
 
 
-def _read(source: Source) -> Iterator[Place | Record]:
+def _read(source: Source) -> Iterator[RunLocation | Record]:
     header, *rest = list(islice(first_rows(source.path, Row), 2)) or [Row()]
     is_log = header.session_id and header.messages is None
     if not is_log and header.messages is None:
@@ -55,7 +55,7 @@ def _read(source: Source) -> Iterator[Place | Record]:
     context = (opening.messages or [opening])[0].text
     folder = rows.working_folder(source.path, header.project_hash, context)
     scope = None if folder else rows.project_folder(source.path).name[:32]
-    yield Place(instant(header.start_time) or 0, folder, scope)
+    yield RunLocation(instant(header.start_time) or 0, folder, scope)
     reader = _Reader(source, header, folder)
     if is_log:
         yield from reader.talk.spans.follow(source, Row, reader.take)

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from afterlog.formats.base import Format, FormatError, Place
+from afterlog.formats.base import Format, FormatError, RunLocation
 from afterlog.formats.documents import documents, has_a_value_a_line
 from afterlog.formats.otlp import json_wire, limits
 from afterlog.formats.otlp.limits import Limits
 from afterlog.formats.otlp.spans import Batch, to_batch
 from afterlog.formats.otlp.wire import Group, WireSpan
 from afterlog.formats.source import FRAME_HEADER, Source, decode, head_of
-from afterlog.model.ids import digest
+from afterlog.model.ids import hash_text
 from afterlog.model.limits import TooLargeError
 from afterlog.model.records import Record
 
@@ -66,7 +66,7 @@ def _recognises(path: Path, head: bytes) -> bool:
     return _is_protobuf(head) or bool(_JSON_LINE.search(head) and _JSON.search(head))
 
 
-def _read(source: Source) -> Iterator[Place | Record]:
+def _read(source: Source) -> Iterator[RunLocation | Record]:
     head = head_of(source.path)
     if not _is_protobuf(head):
         pieces: Iterable[list[Any] | bytes] = documents(source)
@@ -122,7 +122,7 @@ def _drop_imported_spans(source: Source, groups: list[Group]) -> None:
         return
     lists: defaultdict[str, list[tuple[str, Group]]] = defaultdict(list)
     for group in groups:
-        sender = digest(repr((group.resource, group.library)))
+        sender = hash_text(repr((group.resource, group.library)))
         lists[sender[0]].append((sender, group))
     for key, members in lists.items():
         spans = [(sender, span) for sender, group in members for span in group.spans]

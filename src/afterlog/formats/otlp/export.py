@@ -15,7 +15,7 @@ from afterlog.model.records import Usage
 from afterlog.model.rows import TOOL_KINDS, Event, Span
 from afterlog.model.scopes import split_key
 from afterlog.model.trace import Trace
-from afterlog.model.tree import STAND_IN, TURN
+from afterlog.model.tree import SYNTHETIC_ROOT_ID, TURN
 
 CRASHED = "crashed: the process ended before this span did"
 _INTERNAL, _CLIENT = wire.KINDS.index("internal"), wire.KINDS.index("client")
@@ -42,7 +42,7 @@ def to_spans(
         own = _exact(span, resolve)
         if span is trace.root and _may_go_on(trace):
             own.status = "unfinished"
-        if span.parent == STAND_IN:
+        if span.parent == SYNTHETIC_ROOT_ID:
             own.parent = parents.get(span.id, "")
         own.note_differences(data, describe(sent).data)
         sent.events = [_event(event, span, resolve(event.data)) for event in events[span.id]]
@@ -153,7 +153,7 @@ def _exact(span: Span, resolve: Callable[[Any], Any]) -> exact.Exact:
     return exact.Exact(
         kind=span.kind,
         name=span.name,
-        stand_in=span.id == STAND_IN,
+        stand_in=span.id == SYNTHETIC_ROOT_ID,
         status=span.status,
         untimed=span.duration_ms is None and not span.is_open,
         error=span.error,
@@ -192,7 +192,7 @@ def _is_simple(value: Any) -> bool:
 
 
 def _id(run: str, span: str) -> str:
-    return derive_span_id("stand-in", run) if span == STAND_IN else own_id(span, 16)
+    return derive_span_id("stand-in", run) if span == SYNTHETIC_ROOT_ID else own_id(span, 16)
 
 
 def _nanoseconds(instant: int) -> int:

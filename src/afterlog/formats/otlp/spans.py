@@ -10,15 +10,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from afterlog.formats import genai
-from afterlog.formats.base import Place
+from afterlog.formats.base import RunLocation
 from afterlog.formats.otlp import exact, wire
 from afterlog.formats.otlp.claude_code import pass_up_outcomes
 from afterlog.formats.otlp.wire import Group, WireSpan
-from afterlog.model.ids import derive_span_id, digest
+from afterlog.model.ids import derive_span_id, hash_text
 from afterlog.model.records import END, MAX_MS, SPAN_TYPES, START, UPDATE, VERSION, Record
 from afterlog.model.rows import OPEN_STATUSES
 from afterlog.model.scopes import split_key
-from afterlog.model.times import spell
+from afterlog.model.times import format_timestamp
 
 _HEX = re.compile(r"[0-9a-fA-F]+")
 _BASE64 = {32: re.compile(r"[A-Za-z0-9+/]{22}=="), 16: re.compile(r"[A-Za-z0-9+/]{11}=")}
@@ -30,7 +30,7 @@ _OWN_RESOURCE = ("service.name", "host.name", exact.SCOPE)
 class RunPart(Struct):
     """The records that a request has for one run. The place names no scope if no service does."""
 
-    place: Place
+    place: RunLocation
     records: list[Record]
 
 
@@ -75,7 +75,7 @@ def own_id(text: str, digits: int) -> str:
         return text.lower().zfill(digits)
     if _BASE64[digits].fullmatch(text):
         return binascii.a2b_base64(text).hex()
-    return digest("otlp", text)[:digits]
+    return hash_text("otlp", text)[:digits]
 
 
 def _run_part(trace: str, spans: list[tuple[WireSpan, Group]]) -> RunPart:
@@ -83,7 +83,7 @@ def _run_part(trace: str, spans: list[tuple[WireSpan, Group]]) -> RunPart:
     groups = {span.id: group for span, group in spans}
     ids = {text: own_id(text, 16) for text in {*groups, *(span.parent for span, _ in spans)}}
     first, origin = min(spans, key=lambda pair: (pair[0].parent in groups, pair[0].start_ns))
-    place = Place(_start_ns(first) // 1000, scope=_scope(origin.resource))
+    place = RunLocation(_start_ns(first) // 1000, scope=_scope(origin.resource))
     records: list[Record] = []
     for span, group in spans:
         own = exact.take(span.attributes)
@@ -108,13 +108,13 @@ def _record(run: str, ids: dict[str, str], span: WireSpan) -> Record:
     """The whole span as an end, which is all that most spans need."""
     mapped = describe(span)
     span_id = ids[span.id]
-    if span_id != span.id and span_id == digest("otlp", span.id)[:16]:
+    if span_id != span.id and span_id == hash_text("otlp", span.id)[:16]:
         mapped.data["otel.span_id"] = span.id
     end_us = span.end_ns // 1000
     ms = (end_us - span.start_ns // 1000) / 1000
     record = Record(
         v=VERSION,
-        ts=spell(end_us),
+        ts=format_timestamp(end_us),
         type=END,
         run=run,
         span=span_id,
@@ -136,7 +136,7 @@ def _record(run: str, ids: dict[str, str], span: WireSpan) -> Record:
 
 def _start_and_end(whole: Record, span: WireSpan, own: exact.Exact | None) -> list[Record]:
     """For a span that names its run's scope, has not ended, or lacks one of its times."""
-    began = spell(_start_ns(span) // 1000)
+    began = format_timestamp(_start_ns(span) // 1000)
     start = replace(whole, ts=began, type=START, status=None, ms=None, error=None)
     end = Record(v=VERSION, ts=whole.ts, type=UPDATE, run=whole.run, span=whole.span)
     end.origin = "import"
@@ -184,7 +184,7 @@ def _context(span: WireSpan, group: Group, above: Group | None, whole: Record) -
     if not whole.parent:
         if "host.name" in resource and "host" not in span.attributes:
             context["host"] = resource["host.name"]
-        if whole.run != span.trace and whole.run == digest("otlp", span.trace)[:32]:
+        if whole.run != span.trace and whole.run == hash_text("otlp", span.trace)[:32]:
             context["otel.trace_id"] = span.trace
     return context
 
@@ -202,7 +202,7 @@ def _event_records(whole: Record, span: WireSpan) -> Iterator[Record]:
         name = event.name or "event"
         record = Record(
             v=VERSION,
-            ts=spell((event.time_ns or _start_ns(span)) // 1000),
+            ts=format_timestamp((event.time_ns or _start_ns(span)) // 1000),
             type=f"user.{name}" if name in SPAN_TYPES else name,
             run=whole.run,
             span=whole.span,

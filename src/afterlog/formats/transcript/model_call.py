@@ -4,7 +4,7 @@ from typing import Any
 
 from afterlog.formats.transcript.spans import Spans, given
 from afterlog.model.ids import derive_span_id
-from afterlog.model.merge import largest
+from afterlog.model.merge import max_usage
 from afterlog.model.records import Outcome, Usage
 
 
@@ -35,7 +35,7 @@ class ModelCall:
         self._attempt: str | None = None
 
     def count(self, usage: Usage) -> None:
-        self.usage = largest(self.usage, usage) if self.usage and self.usage != usage else usage
+        self.usage = max_usage(self.usage, usage) if self.usage and self.usage != usage else usage
 
     def heard(self, at: int) -> None:
         """Some of the reply had arrived by now."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from afterlog.model.reasons import telling_line
+from afterlog.model.error_lines import error_line
 from afterlog.model.records import Outcome
 
 DENIED = "denied by the person"
@@ -36,7 +36,7 @@ def first_line(text: str) -> str:
 
 def reason(output: str, exit_code: int | None = None) -> str:
     """The last line that speaks of a failure or else, with no exit code to give, the first."""
-    line = telling_line(output) or ("" if exit_code else first_line(output))
+    line = error_line(output) or ("" if exit_code else first_line(output))
     if exit_code:
         return f"exit code {exit_code}: {line}" if line else f"exit code {exit_code}"
     return line or "failed"

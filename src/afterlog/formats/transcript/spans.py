@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from afterlog.formats.source import Source
 from afterlog.model.ids import derive_span_id
 from afterlog.model.records import END, MAX_MS, START, UPDATE, VERSION, Outcome, Record
-from afterlog.model.times import spell
+from afterlog.model.times import format_timestamp
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ class Spans:
         return self._source.is_deleted(self.run, at)
 
     def add(self, type: str, span: str, at: int, **fields: Any) -> None:
-        self._ready.append(self._record(type, span, spell(at), fields))
+        self._ready.append(self._record(type, span, format_timestamp(at), fields))
 
     def start(self, span: str, at: int, parent: str, kind: str, name: str, **fields: Any) -> None:
         record = self._record(START if self._timed else UPDATE, span, "", fields)
@@ -41,11 +41,11 @@ class Spans:
         if self._timed and kind in _SHORT_LIVED:
             self._held[span], self._began[span] = record, at
         else:
-            record.ts = spell(at)
+            record.ts = format_timestamp(at)
             self._ready.append(record)
 
     def end(self, span: str, at: int, status: Outcome = "ok", **fields: Any) -> None:
-        record = self._record(END, span, spell(at), fields)
+        record = self._record(END, span, format_timestamp(at), fields)
         record.status = status
         if (began := self._began.get(span)) is not None and record.ms is None:
             record.ms = min(max(0, at - began) / 1000, MAX_MS)
@@ -63,7 +63,7 @@ class Spans:
     def release(self) -> None:
         """Write the starts of the spans that are still open."""
         for span, record in self._held.items():
-            record.ts = spell(self._began[span])
+            record.ts = format_timestamp(self._began[span])
             self._ready.append(record)
         self._held.clear()
 

@@ -12,13 +12,13 @@ from afterlog.index.blocks import is_event, visible
 from afterlog.index.catchup import no_collection
 from afterlog.index.clickhouse import content
 from afterlog.index.clickhouse.engine import encode_rows
-from afterlog.index.clickhouse.held import Fingerprint, Held
+from afterlog.index.clickhouse.run_records import Fingerprint, RunRecords
 from afterlog.index.clickhouse.summaries import Summary, summarise
 from afterlog.index.content import is_whole
 from afterlog.model.records import Process
 from afterlog.model.times import from_datetime
-from afterlog.store import lines, paths, state
-from afterlog.store.liveness import is_local, this_process
+from afterlog.storage import lines, paths, state
+from afterlog.storage.liveness import is_local, this_process
 
 BATCH_BYTES = 16 * 1024 * 1024
 
@@ -36,7 +36,7 @@ class Batch:
         self.summaries: dict[str, Summary] = {}
         self.fingerprints: dict[str, Fingerprint] = {}
         self._pruned, self._host = pruned, this_process().host
-        self._runs: dict[str, Held] = {}
+        self._runs: dict[str, RunRecords] = {}
 
     def add(self, path: str, offset: int, block: bytes) -> None:
         self.size += len(block)
@@ -53,7 +53,7 @@ class Batch:
         for line in found:
             if run := line[1].run:
                 if run != current:
-                    current, held = run, self._runs.setdefault(run, Held(run, scope, [host]))
+                    current, held = run, self._runs.setdefault(run, RunRecords(run, scope, [host]))
                     held.scope = min(held.scope, scope)
                 held.lines.append(line)
         self.writers.update([r.writer for _, r in found if r.writer and is_local(r.writer)])

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from afterlog.model.records import Process, Status
-from afterlog.model.rows import Filter
+from afterlog.model.rows import RunFilter
 
 HEARD_WITHIN_US = 60_000_000
 """A writer counts as running for this long after its host last said so."""
@@ -59,7 +59,7 @@ class Bound(dict[str, Any]):
         return arrays[0] if len(arrays) == 1 else f"arrayConcat({', '.join(arrays)})"
 
 
-def of_runs(where: Filter, bind: Bound, status: Status | None = None) -> str:
+def of_runs(where: RunFilter, bind: Bound, status: Status | None = None) -> str:
     """What holds for the `run_rows` that a filter lets through."""
     lists = {"id": where.runs, "scope": where.scopes, "session": where.sessions}
     tests = [f"{name} IN {bind.array(some)}" for name, some in lists.items() if some is not None]
@@ -78,13 +78,13 @@ def of_runs(where: Filter, bind: Bound, status: Status | None = None) -> str:
     return " AND ".join(tests) or "1"
 
 
-def of_records(where: Filter, bind: Bound) -> str:
+def of_records(where: RunFilter, bind: Bound) -> str:
     """What holds for the `record_rows` that a filter lets through."""
     tests = []
     if where.runs is not None:
         tests.append(f"run IN {bind.array(where.runs)}")
     by_run = msgspec.structs.replace(where, since_us=None, until_us=None)
-    if by_run != Filter(runs=where.runs):
+    if by_run != RunFilter(runs=where.runs):
         inside = f"run GLOBAL IN (SELECT id FROM run_rows FINAL WHERE {of_runs(by_run, bind)})"
         outside = ["run = ''" if where.sessions is None and where.agent is None else "0"]
         if where.scopes is not None:

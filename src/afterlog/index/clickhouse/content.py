@@ -13,8 +13,8 @@ from itertools import islice
 from afterlog.index import encoded
 from afterlog.index.clickhouse.conditions import Bound
 from afterlog.index.clickhouse.engine import Engine, Row, encode_rows
-from afterlog.store.content import content_in
-from afterlog.store.lines import Line
+from afterlog.storage.content import content_in
+from afterlog.storage.lines import Line
 
 _PREFIX = re.compile(rb'\{"\$afterlog":"json","sha256":"\w{64}","prefix":"(\w{64})"')
 _CITED = """extractAll(line, '"sha256": ?"([0-9a-f]{64})"')"""

@@ -17,7 +17,7 @@ import msgspec
 from afterlog.config.addresses import Address, without
 from afterlog.index.clickhouse import schema
 from afterlog.model.errors import AfterlogError, NotFoundError, UsageError, missing_extra
-from afterlog.model.sending import AwayError
+from afterlog.model.sending import UnavailableError
 
 if TYPE_CHECKING:
     from clickhouse_connect.driver.client import Client
@@ -67,7 +67,7 @@ class RefusedError(AfterlogError):
         self.reason, self.code = reason, code
 
 
-class _BusyError(RefusedError, AwayError):
+class _BusyError(RefusedError, UnavailableError):
     """It may take the same request later."""
 
 
@@ -241,18 +241,18 @@ class Engine:
         text = without([self._options.get("password", "")], " ".join(str(error).split()))
         code = getattr(error, "code", None)
         if self.embedded and "Cannot lock file" in text:
-            return AwayError(f"{self.location} is in use by another process.")
+            return UnavailableError(f"{self.location} is in use by another process.")
         if untrusted := re.search(r"certificate verify failed: ([^(]+?)\.? \(", text):
-            return AwayError(  # a laptop meets these on public networks, and later moves on
+            return UnavailableError(  # a laptop meets these on public networks, and later moves on
                 f"The certificate of {self.location} is not trusted: {untrusted[1]}. "
                 "For a private authority, add ?ca_cert=FILE."
             )
         if "WRONG_VERSION_NUMBER" in text:
-            return AwayError(f"{self.location} does not answer in TLS. Check the port.")
+            return UnavailableError(f"{self.location} does not answer in TLS. Check the port.")
         if code is None and (lost or re.search(r"HTTP (status|code) (429|50[234])", text)):
             cause = re.search(r"\[Errno -?\d+\] ([^\"')]+)|HTTP \w+ \d+|timed out|SSL\w*", text)
             why = (cause[1] or cause[0]) if cause else "the connection was lost"
-            return AwayError(f"Cannot reach {self.location}: {why}.")
+            return UnavailableError(f"Cannot reach {self.location}: {why}.")
         if code in (192, 193, 194, 516):
             return AfterlogError(
                 f"{self.location} refused the user or the password. Give them in the URL, "

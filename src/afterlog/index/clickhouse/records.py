@@ -7,8 +7,8 @@ from itertools import islice
 from afterlog.index.base import RecordFilter
 from afterlog.index.clickhouse.conditions import SERVER_NOW, Bound, of_records
 from afterlog.index.clickhouse.engine import Engine, Row
-from afterlog.store import lines
-from afterlog.store.lines import Line
+from afterlog.storage import lines
+from afterlog.storage.lines import Line
 
 _COLUMNS = "SELECT ts_us, key, line FROM record_rows"
 _FORWARDS = "ORDER BY ts_us, file, place"

@@ -5,10 +5,9 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from afterlog.index import encoded, tables
-from afterlog.index.base import Condense, Extent, RecordFilter, Rows, RowStream, Settled
+from afterlog.index.base import Condense, Extent, QueryContext, RecordFilter, Rows, RowStream
 from afterlog.index.catchup import no_collection
 from afterlog.index.clickhouse import content, records, spending
-from afterlog.index.clickhouse.ahead import Loaded, Loader, Recent
 from afterlog.index.clickhouse.conditions import (
     HOME,
     IS_RUNNING,
@@ -20,11 +19,12 @@ from afterlog.index.clickhouse.conditions import (
     writer_key,
 )
 from afterlog.index.clickhouse.engine import Engine
+from afterlog.index.clickhouse.prefetch import Loaded, Loader, Recent
 from afterlog.index.clickhouse.schema import REVISION_BITS
-from afterlog.model.ids import digest
+from afterlog.model.ids import hash_text
 from afterlog.model.records import Process, Status
-from afterlog.model.rows import Event, Filter, Run, Span, Spend
-from afterlog.store.lines import Line
+from afterlog.model.rows import Event, Run, RunFilter, Span, UsageRow
+from afterlog.storage.lines import Line
 
 if TYPE_CHECKING:
     from afterlog.model.phrase import Phrase
@@ -77,7 +77,7 @@ class RemoteIndex:
                     ORDER BY id LIMIT {bind(limit)}"""
         return self.engine.column(query, bind)
 
-    def extent(self, where: Filter) -> Extent | None:
+    def extent(self, where: RunFilter) -> Extent | None:
         """A run's version says how many records it has, without a look at its body."""
         bind = Bound()
         size = f"sum(bitShiftRight(version, {REVISION_BITS}) + {_RUN_AS_RECORDS})"
@@ -91,7 +91,7 @@ class RemoteIndex:
         return int(self.engine.column(f"SELECT count() FROM run_rows FINAL WHERE {IS_RUNNING}")[0])
 
     def runs(
-        self, where: Filter, status: Status | None = None, limit: int | None = None
+        self, where: RunFilter, status: Status | None = None, limit: int | None = None
     ) -> list[Run]:
         bind = Bound()
         test = of_runs(where, bind, status)
@@ -108,13 +108,13 @@ class RemoteIndex:
         self._loader.expect(found)
         return found
 
-    def pages(self, where: Filter, status: Status | None = None) -> Iterator[list[Run]]:
+    def pages(self, where: RunFilter, status: Status | None = None) -> Iterator[list[Run]]:
         """The ids are taken at one instant, so no push makes a run come twice or not at all."""
         bind = Bound()
         query = f"SELECT id FROM run_rows FINAL WHERE {of_runs(where, bind, status)}"
         ids = (row["id"] for row in self.engine.spooled(f"{query} {_NEWEST_FIRST}", bind))
         while page := tuple(islice(ids, _PAGE_RUNS)):
-            yield self.runs(Filter(runs=page))
+            yield self.runs(RunFilter(runs=page))
 
     def spans(self, run: str) -> list[Span]:
         with no_collection():
@@ -133,23 +133,25 @@ class RemoteIndex:
     def follow(self, select: RecordFilter, tail: int | None) -> Iterator[Sequence[Line]]:
         return records.follow(self.engine, select, tail)
 
-    def spend(self, where: Filter) -> Iterator[Spend]:
+    def spend(self, where: RunFilter) -> Iterator[UsageRow]:
         return spending.by_run(self.engine, where)
 
-    def condensed(self, key: str, where: Filter, by_scope: bool, condense: Condense) -> list[Spend]:
+    def condensed(
+        self, key: str, where: RunFilter, by_scope: bool, condense: Condense
+    ) -> list[UsageRow]:
         return condense(spending.across_runs(self.engine, where, by_scope))
 
     def content(self, key: str) -> bytes | None:
         return self._content.get(key)
 
-    def stamp(self, where: Filter) -> str:
+    def stamp(self, where: RunFilter) -> str:
         return self._stamp(where)[0]
 
-    def skipped(self, where: Filter) -> dict[str, int]:
+    def skipped(self, where: RunFilter) -> dict[str, int]:
         """None here: a push leaves such lines out, and says so."""
         return {}
 
-    def memo(self, key: str, where: Filter, make: Callable[[], bytes]) -> bytes:
+    def memo(self, key: str, where: RunFilter, make: Callable[[], bytes]) -> bytes:
         """Kept in this process, since a reader may not write."""
         (stamp, running), kept = self._stamp(where), self._memos.get(key)
         if kept and kept[0] == stamp:
@@ -164,22 +166,22 @@ class RemoteIndex:
             self._memo_bytes += len(key) + len(body)
         return body
 
-    def mentions(self, phrase: "Phrase", where: Filter) -> Iterator[Line]:
+    def mentions(self, phrase: "Phrase", where: RunFilter) -> Iterator[Line]:
         pattern, bind = encoded.pattern(phrase).pattern, Bound()
         found = f"{content.holds(pattern, bind)} OR {content.citing(self.engine, pattern, bind)}"
         test = f"{of_records(where, bind)} AND ({found})"
         lines = records.newest_first(self.engine, test, bind, _FIRST_MENTIONS)
         while some := list(islice(lines, _MENTIONS_AHEAD)):
             if len(runs := {record.run for _, record in some if record.run}) > 1:
-                self.runs(Filter(runs=tuple(runs)))  # so that their spans are fetched together
+                self.runs(RunFilter(runs=tuple(runs)))  # so that their spans are fetched together
             yield from some
 
-    def sql(self, query: str, settled: Settled, seconds: float, limit: int | None) -> Rows:
+    def sql(self, query: str, settled: QueryContext, seconds: float, limit: int | None) -> Rows:
         from afterlog.index.clickhouse.sql import Query
 
         return Query(self.engine, query, settled, self.scopes(), seconds).rows(limit)
 
-    def iter_sql(self, query: str, settled: Settled, seconds: float) -> RowStream:
+    def iter_sql(self, query: str, settled: QueryContext, seconds: float) -> RowStream:
         from afterlog.index.clickhouse.sql import Query
 
         return Query(self.engine, query, settled, self.scopes(), seconds).stream()
@@ -187,13 +189,13 @@ class RemoteIndex:
     def close(self) -> None:
         self.engine.close()
 
-    def _stamp(self, where: Filter) -> tuple[str, bool]:
+    def _stamp(self, where: RunFilter) -> tuple[str, bool]:
         """Also whether any of the runs is running."""
         bind = Bound()
         query = f"""SELECT countIf({IS_RUNNING}), sum(cityHash64(id, version, {STATUS}))
                     FROM run_rows FINAL WHERE {of_runs(where, bind)}"""
         ((running, checksum),) = self.engine.rows(query, bind)
-        return digest(ascii((checksum, self.scopes()))), running > 0
+        return hash_text(ascii((checksum, self.scopes()))), running > 0
 
     def _hold(self, run: str) -> Loaded | None:
         if found := self._loader.get(run):

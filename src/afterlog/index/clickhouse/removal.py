@@ -8,13 +8,13 @@ from msgspec import Raw
 
 from afterlog.config.addresses import Address
 from afterlog.index.blocks import is_event
-from afterlog.index.clickhouse import content, held, schema, summaries
+from afterlog.index.clickhouse import content, run_records, schema, summaries
 from afterlog.index.clickhouse.conditions import Bound
 from afterlog.index.clickhouse.engine import SCHEMES, Engine, Row, encode_rows
-from afterlog.index.clickhouse.held import Held
+from afterlog.index.clickhouse.run_records import RunRecords
 from afterlog.model.errors import UsageError
-from afterlog.store import lines, paths
-from afterlog.store.content_file import ContentFile, cited_by
+from afterlog.storage import lines, paths
+from afterlog.storage.content_file import ContentFile, cited_by
 
 _AT_ONCE = 1000
 _ROW = "cityHash64(line, scope)"
@@ -47,7 +47,7 @@ class Remover:
 
     def delete(self, run: str, dry_run: bool) -> int:
         """Returns how many records the run had."""
-        loaded = held.load(self.engine, [run])
+        loaded = run_records.load(self.engine, [run])
         if not dry_run:
             cited = {key for one in loaded for _, record in one.lines for key in cited_by(record)}
             self.drop_content(cited, without_run=run)
@@ -74,11 +74,11 @@ class Remover:
                 client.command(f"ALTER TABLE {table} DROP PARTITION ID 'none'")
                 client.command(f"ALTER TABLE {table} RESET SETTING old_parts_lifetime")
 
-    def runs(self) -> Iterator[list[Held]]:
+    def runs(self) -> Iterator[list[RunRecords]]:
         """Every run, some at a time. Records outside any run are in one with an empty id."""
         sizes = self.engine.rows("SELECT run, count() FROM record_rows GROUP BY run")
-        for group in held.groups((run, size) for run, size in sizes):
-            yield held.load(self.engine, group)
+        for group in run_records.groups((run, size) for run, size in sizes):
+            yield run_records.load(self.engine, group)
 
     def replace(self, run: str, new: Mapping[bytes, bytes], scopes: Mapping[str, str]) -> list[int]:
         """Add a new row for each row of a run with one of these lines or scopes.
@@ -125,8 +125,10 @@ class Remover:
         bind = Bound()
         query = f"SELECT id, version FROM run_rows FINAL WHERE id IN {bind.array(runs)}"
         versions = dict(map(tuple, self.engine.rows(query, bind)))
-        sizes = {run: totals.records for run, totals in held.totals(self.engine, runs).items()}
-        for group in held.load_all(self.engine, sizes):
+        sizes = {
+            run: totals.records for run, totals in run_records.totals(self.engine, runs).items()
+        }
+        for group in run_records.load_all(self.engine, sizes):
             fresh = {
                 one.run: summaries.summarise(one, (), versions.get(one.run, -1)) for one in group
             }

@@ -11,15 +11,15 @@ from pathlib import Path
 import msgspec
 
 from afterlog.index.blocks import ending, storable
-from afterlog.index.clickhouse import content, held, summaries
+from afterlog.index.clickhouse import content, run_records, summaries
 from afterlog.index.clickhouse.batches import Batch, batches
 from afterlog.index.clickhouse.conditions import Bound, writer_key
 from afterlog.index.clickhouse.engine import Engine, encode_rows
 from afterlog.index.clickhouse.store_name import store_name
 from afterlog.model.records import Process, Status
 from afterlog.model.sending import Pushed
-from afterlog.store import paths
-from afterlog.store.liveness import liveness
+from afterlog.storage import paths
+from afterlog.storage.liveness import liveness
 
 
 class ClickHouseSender:
@@ -52,8 +52,8 @@ class ClickHouseSender:
 
     def _sizes(self) -> dict[str, int]:
         """Content comes first, and is measured last, since it is written before what cites it."""
-        events = sorted(paths.segments(self._store))
-        files = sorted(paths.segments(self._store, paths.CONTENT_SUFFIX)) + events
+        events = sorted(paths.pair_files(self._store))
+        files = sorted(paths.pair_files(self._store, paths.CONTENT_SUFFIX)) + events
         return {storable(self._store, path): stat.st_size for path, stat in files}
 
     def _verdicts(self) -> dict[str, Status]:
@@ -107,7 +107,7 @@ class _Delivery:
         writers = [(self._name, writer_key(writer), "unfinished") for writer in batch.writers]
         engine.insert("writer_rows", encode_rows(writers))
         if runs:
-            stored, whole = held.totals(engine, runs), {}
+            stored, whole = run_records.totals(engine, runs), {}
             for run, (totals, keys) in batch.fingerprints.items():
                 if stored.get(run) == totals:
                     whole[run] = runs[run]
@@ -125,9 +125,9 @@ class _Delivery:
 
     def finish(self) -> Pushed:
         engine, pushed = self._engine, self._pushed
-        for loaded in held.load_all(engine, self._split):
+        for loaded in run_records.load_all(engine, self._split):
             if not all(self._sent[one.run] <= one.keys() for one in loaded):
-                raise held.LaggingError(engine)
+                raise run_records.LaggingError(engine)
             summaries.save(engine, {one.run: summaries.summarise(one) for one in loaded})
         rows = [
             (self._name, path, done, ending(self._store, path, done))
@@ -157,4 +157,4 @@ def _send_calls(engine: Engine, calls: set[tuple[int, str]]) -> None:
     numbers = bind.array({number for number, _ in calls}, "UInt64")
     rows = engine.rows(f"SELECT call, run FROM call_rows WHERE call IN {numbers}", bind)
     if not calls <= set(map(tuple, rows)):
-        raise held.LaggingError(engine)
+        raise run_records.LaggingError(engine)

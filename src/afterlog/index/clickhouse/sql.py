@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from afterlog.index.base import Rows, RowStream, Settled
+from afterlog.index.base import QueryContext, Rows, RowStream
 from afterlog.index.clickhouse import sql_guard, sql_joins, sql_views
 from afterlog.index.clickhouse.conditions import Bound
 from afterlog.index.clickhouse.engine import Engine, RefusedError, allowed
@@ -29,7 +29,12 @@ class Query:
     """A query that has been checked, over the views."""
 
     def __init__(
-        self, engine: Engine, text: str, settled: Settled, scopes: Sequence[str], seconds: float
+        self,
+        engine: Engine,
+        text: str,
+        settled: QueryContext,
+        scopes: Sequence[str],
+        seconds: float,
     ) -> None:
         self._engine, self._text, self._seconds, self._bind = engine, text, seconds, Bound()
         with self._explained():

@@ -5,21 +5,21 @@ from itertools import chain
 
 from msgspec.structs import astuple
 
-from afterlog.index.base import Settled
+from afterlog.index.base import QueryContext
 from afterlog.index.clickhouse.conditions import CRASHED, RUNNING, SERVER_NOW, STATUS, Bound
 from afterlog.index.clickhouse.engine import Engine
 from afterlog.index.sql_views import VIEWS
 from afterlog.model.records import TOKEN_FIELDS
-from afterlog.model.rows import Spend
+from afterlog.model.rows import UsageRow
 from afterlog.model.times import QUARTER_HOUR
 from afterlog.model.totals import PRICE_STEPS
-from afterlog.model.tree import STAND_IN
+from afterlog.model.tree import SYNTHETIC_ROOT_ID
 
 _STAND_INS = "SELECT id, {} FROM run_rows FINAL WHERE stand_in"
 _SOURCES = {
     "runs": "run_rows AS r FINAL",
     # A stand-in root's row is left behind when the real root arrives.
-    "spans": f"""span_rows AS r FINAL WHERE r.id != '{STAND_IN}'
+    "spans": f"""span_rows AS r FINAL WHERE r.id != '{SYNTHETIC_ROOT_ID}'
         OR (r.run, r.version) GLOBAL IN ({_STAND_INS.format("version")})""",
     "events": """(SELECT run, ts_us, id, type, span, source, scope, line FROM record_rows FINAL
             PREWHERE id != '') AS r
@@ -36,20 +36,24 @@ class _Prices:
     A rate that is not known is -1. The arithmetic is that of `analysis.cost_rates.charge`.
     """
 
-    def __init__(self, engine: Engine, settled: Settled | None, bind: Bound) -> None:
+    def __init__(self, engine: Engine, settled: QueryContext | None, bind: Bound) -> None:
         found = list(self._changes(engine, settled)) if settled else []
         self._kinds = bind.array([kind for kind, _, _ in found], "UInt64")
         self._starts = bind.array([start for _, start, _ in found], "Int64")
         self._rates = bind.array([rates for _, _, rates in found], "Array(Float64)")
 
-    def _changes(self, engine: Engine, settled: Settled) -> Iterator[tuple[int, int, list[float]]]:
+    def _changes(
+        self, engine: Engine, settled: QueryContext
+    ) -> Iterator[tuple[int, int, list[float]]]:
         query = f"""SELECT DISTINCT {_kind("one", "one.context")} AS kind, one.model, one.provider,
                     one.tier, one.at_us, one.context FROM run_rows ARRAY JOIN spend AS one
                     WHERE one.state = 'counted' ORDER BY kind, one.at_us"""
         last = None
         for kind, *key in chain.from_iterable(engine.blocks(query, {})):
             model, provider, tier, at_us, context = key
-            rates = settled.rates(Spend("", "", model, provider, tier, at_us, context, "counted"))
+            rates = settled.rates(
+                UsageRow("", "", model, provider, tier, at_us, context, "counted")
+            )
             if last != (last := (kind, rates)):
                 yield kind, at_us, [-1.0 if rate is None else rate for rate in astuple(rates)]
 
@@ -69,7 +73,7 @@ class _Prices:
 
 
 def definitions(
-    engine: Engine, settled: Settled, scopes: Sequence[str], priced: bool, bind: Bound
+    engine: Engine, settled: QueryContext, scopes: Sequence[str], priced: bool, bind: Bound
 ) -> str:
     """A `WITH` clause. Unless `priced`, the query has no use for costs."""
     prices = _Prices(engine, settled if priced else None, bind)
@@ -121,7 +125,8 @@ def _spans(prices: _Prices) -> dict[str, str]:
     quarter = f"r.start_us - positiveModulo(r.start_us, {QUARTER_HOUR})"
     usd, _ = prices.charge(_kind("r", context), quarter, tokens, "1")
     tests = [
-        f"r.status = 'unfinished' AND (has({writers}, r.writer) OR r.id = '{STAND_IN}' AND "
+        f"r.status = 'unfinished' AND (has({writers}, r.writer) "
+        f"OR r.id = '{SYNTHETIC_ROOT_ID}' AND "
         f"(r.run, '{name}') GLOBAL IN ({_STAND_INS.format(STATUS)})), '{name}'"
         for name, writers in (("running", RUNNING), ("crashed", CRASHED))
     ]

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from afterlog.model.ids import digest
-from afterlog.store import paths, state
-from afterlog.store.liveness import this_process
+from afterlog.model.ids import hash_text
+from afterlog.storage import paths, state
+from afterlog.storage.liveness import this_process
 
 
 class StoreName(msgspec.Struct, tag="store_name"):
@@ -20,11 +20,11 @@ class StoreName(msgspec.Struct, tag="store_name"):
 def store_name(store: Path) -> str:
     """Made from the host name at the first push, and kept in the store, since that can change."""
     me, path = this_process(), str(store.resolve())
-    place = digest(me.machine or "", path)[:32]
+    place = hash_text(me.machine or "", path)[:32]
     for entry in state.read(store, StoreName):
         if entry.place == place:
             return entry.name
-    name = digest(me.host, path)[:32]
+    name = hash_text(me.host, path)[:32]
     with suppress(OSError):  # a read-only store can be pushed too
         if (store / paths.TRACES).is_dir():
             state.append(store, [StoreName(place, name)])

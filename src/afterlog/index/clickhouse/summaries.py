@@ -12,16 +12,16 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple
 
-from afterlog.index.clickhouse import held
+from afterlog.index.clickhouse import run_records
 from afterlog.index.clickhouse.conditions import Bound, writer_key
 from afterlog.index.clickhouse.engine import Engine, Row, encode_rows
-from afterlog.index.clickhouse.held import Held
+from afterlog.index.clickhouse.run_records import RunRecords
 from afterlog.index.clickhouse.schema import REVISION_BITS
 from afterlog.model.records import TOKEN_FIELDS
 from afterlog.model.rows import Span
 from afterlog.model.totals import total
 from afterlog.model.trace import Trace
-from afterlog.model.tree import STAND_IN
+from afterlog.model.tree import SYNTHETIC_ROOT_ID
 
 _MOST_ROUNDS = 8
 
@@ -43,7 +43,7 @@ class Summary(NamedTuple):
     span_rows: bytes
 
 
-def summarise(source: Held, replayed: Collection[str] = (), after: int = -1) -> Summary:
+def summarise(source: RunRecords, replayed: Collection[str] = (), after: int = -1) -> Summary:
     """`after` is the version of the row that this one is to replace."""
     spans, edges = source.arranged(replayed)
     run, spend = total(spans, edges, source.scope)
@@ -56,7 +56,7 @@ def summarise(source: Held, replayed: Collection[str] = (), after: int = -1) -> 
     row = (
         *(run.id, version, run.scope, run.status, run.start_us, run.end_us, run.session or ""),
         *(run.agents, sorted(hosts), [writer_key(writer) for writer in run.writers]),
-        *(spans[0].id == STAND_IN, calls, sorted(replayed), run),
+        *(spans[0].id == SYNTHETIC_ROOT_ID, calls, sorted(replayed), run),
         [astuple(one)[2:] for one in spend],
     )
     if "attempt" in [span.kind for span in spans]:
@@ -87,7 +87,7 @@ def save(engine: Engine, fresh: Mapping[str, Summary]) -> None:
         right = [summary for run, summary in fresh.items() if run not in wrong]
         engine.insert("span_rows", b"".join([summary.span_rows for summary in right]))
         run_rows = [summary.run_row for summary in right]
-        for group in held.load_all(engine, wrong):
+        for group in run_records.load_all(engine, wrong):
             again = [
                 summarise(one, replays[one.run], stored.get(one.run, known[one.run]).version)
                 for one in group

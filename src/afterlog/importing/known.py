@@ -1,0 +1,39 @@
+"""The formats that import reads. Each is loaded only when it is tried, the commonest first."""
+
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from afterlog.formats.base import Format
+
+MODULES = {
+    "claude": "afterlog.formats.claude.reader",
+    "codex": "afterlog.formats.codex.reader",
+    "gemini": "afterlog.formats.gemini.reader",
+    "native": "afterlog.importing.native",
+    "acolyte": "afterlog.formats.acolyte",
+    "kyro": "afterlog.formats.kyro",
+    "otlp": "afterlog.formats.otlp",
+    "reach": "afterlog.formats.reach",
+    "vawe": "afterlog.formats.vawe",
+}
+"""The module that has each `FORMAT`, by the key under which a store keeps an import's progress."""
+
+
+def recognise(path: Path, head: bytes) -> str | None:
+    """The key of the file's format."""
+    return next((key for key in MODULES if _load(key).recognises(path, head)), None)
+
+
+def format_in(key: str) -> Format | None:
+    return _load(key) if key in MODULES else None
+
+
+def companions() -> tuple[str, ...]:
+    return tuple(ending for key in MODULES for ending in _load(key).companions)
+
+
+@cache
+def _load(key: str) -> Format:
+    found: Format = import_module(MODULES[key]).FORMAT
+    return found

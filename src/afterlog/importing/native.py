@@ -1,0 +1,155 @@
+"""afterlog's own records from elsewhere: another store's pair of files, or an export.
+
+An export is one file with both kinds of line, each content line before the records that cite it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+
+from afterlog.formats.base import Format, FormatError, RunLocation
+from afterlog.formats.source import BAD_LINE, Source, first_rows
+from afterlog.model.limits import LONGEST_JSON
+from afterlog.model.records import VERSION, Artifact, Record
+from afterlog.model.scopes import join_key
+from afterlog.model.times import format_timestamp, from_datetime
+from afterlog.storage import lines, paths
+from afterlog.storage.content import HEAD, Resolver, content_in
+from afterlog.storage.encoding import encode_record
+from afterlog.storage.json_values import to_json_fields, to_json_value
+from afterlog.storage.masking.masker import Masker
+from afterlog.storage.seals import REWRITTEN, SEAL
+from afterlog.storage.shared_lists import SharingResolver, SharingSpill
+
+
+class _Envelope(msgspec.Struct):
+    v: int
+    ts: str
+    type: str
+    span: str | None = None
+    id: str | None = None
+
+
+def with_content(line: lines.Line, resolve: Callable[[Any], Any]) -> Record:
+    """A stored record with its content in place. Fields that we don't know move into `data`."""
+    _, stored = line
+    record = Record(**msgspec.structs.asdict(stored))
+    record.ts = format_timestamp(from_datetime(stored.ts))
+    unknown = {k: v for k, v in lines.to_dict(line).items() if not hasattr(record, k)}
+    record.data = to_json_fields(unknown | resolve(record.data or {})) or None
+    if record.artifacts:
+        record.artifacts = [
+            Artifact(one.name, one.format, to_json_value(resolve(one.value)))
+            for one in record.artifacts
+        ]
+    return record
+
+
+def with_shared_lists(
+    line: lines.Line, resolve: Callable[[Any], Any], sharing: SharingResolver
+) -> Record:
+    """As `with_content`, but a list in `data` that continues another is a `SharedList`."""
+    text, stored = line
+    record = with_content((text, msgspec.structs.replace(stored, data=None)), resolve)
+    record.data = (record.data or {}) | sharing.resolve(stored.data or {}) or None
+    return record
+
+
+def bundle(records: Iterable[Record], masker: Masker) -> Iterator[bytes]:
+    """An export's lines.
+
+    The content is stored afresh, since a list in a store may lean on one from another run.
+    """
+    known: dict[str, str] = {}
+    for record in records:
+        spill, content = SharingSpill(known, masker, record.run), list[bytes]()
+        line = encode_record(record, masker, spill)
+        spill.save(content.append)
+        yield b"".join([*content, line, b"\n"])
+
+
+class _Survey:
+    """What must be known before the first record: where the content is, and each run's place."""
+
+    def __init__(self, files: list[IO[bytes]]) -> None:
+        self.began: dict[str | None, int] = {}
+        self.scopes: dict[str | None, str] = {}
+        self.missing: set[str] = set()
+        self._content: dict[str, tuple[IO[bytes], int]] = {}
+        self.lengths = dict.fromkeys(files, 0)
+        self._catch_up()
+
+    def fetch(self, key: str) -> bytes | None:
+        if key not in self._content:
+            self._catch_up()  # the other store may be recording
+        if key not in self._content:
+            self.missing.add(key)
+            return None
+        file, offset = self._content[key]
+        # The writer asks again for the last records if its files were moved meanwhile.
+        with open(file.name, "rb") if file.closed else nullcontext(file) as source:
+            source.seek(offset)
+            return source.readline()
+
+    def _catch_up(self) -> None:
+        for file, offset in self.lengths.items():
+            file.seek(offset)
+            while text := file.readline(LONGEST_JSON):
+                self._note(text, file, offset)
+                offset += len(text) if text.endswith(b"\n") or len(text) == LONGEST_JSON else 0
+            self.lengths[file] = offset
+
+    def _note(self, text: bytes, file: IO[bytes], offset: int) -> None:
+        if found := content_in(text):
+            self._content.setdefault(found[0], (file, offset + found[1]))
+            return
+        for _, record in lines.parse(text)[0]:
+            self.began.setdefault(record.run, from_datetime(record.ts))
+            if record.scope is not None:
+                self.scopes.setdefault(record.run, join_key(record.scope, record.project))
+
+
+def _recognises(path: Path, head: bytes) -> bool:
+    if path.suffix in (paths.CONTENT_SUFFIX, ".zst"):  # content is read by seeking
+        return False
+    rows = first_rows(path, _Envelope)
+    return bool(HEAD.match(head.lstrip())) or any(row.span or row.id for row in rows)
+
+
+def _read(source: Source) -> Iterator[RunLocation | Record]:
+    path = source.path
+    if newer := [row.v for row in first_rows(path, _Envelope) if row.v > VERSION]:
+        raise FormatError(
+            f"it uses format {newer[0]}; this release reads up to {VERSION}. Upgrade afterlog."
+        )
+    in_store = path.parent.parent.name == paths.TRACES
+    folder_scope = paths.folder_scope(path.parent.name) if in_store else None
+    with ExitStack() as opened:
+        pair = filter(Path.exists, (paths.content_path(path), path))
+        files: list[IO[bytes]] = [opened.enter_context(open(one, "rb")) for one in pair]
+        survey = _Survey(files)
+        length = survey.lengths[files[-1]]
+        resolve, sharing = Resolver(survey.fetch).resolve, SharingResolver(survey.fetch)
+        for text in source.lines():
+            if HEAD.match(text):
+                continue
+            found, lost = lines.parse(text)
+            if lost:
+                source.skip(BAD_LINE)
+            for line in found:
+                record = line[1]
+                if record.type not in (SEAL, REWRITTEN):  # these are about their own files
+                    at = from_datetime(record.ts)
+                    began = survey.began.get(record.run, at) if record.run else at
+                    yield RunLocation(began, scope=survey.scopes.get(record.run, folder_scope))
+                    yield with_shared_lists(line, resolve, sharing)
+            if source.offset >= length:
+                break  # what came since waits for the next import, so that this one ends
+    for _ in survey.missing:
+        source.skip(f"value missing from {paths.content_path(path).name}")
+
+
+FORMAT = Format(name="afterlog", recognises=_recognises, read=_read)

@@ -1,0 +1,109 @@
+"""What a store holds, what was lost on the way there, and whether the set-up is sound."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from afterlog.config.files import ConfigError
+from afterlog.config.settings import Settings
+from afterlog.model import scopes
+from afterlog.model.catalog import EventType
+from afterlog.model.rows import Run, RunFilter
+from afterlog.model.times import format_timestamp, now
+from afterlog.model.trace import resolve_run_status
+from afterlog.operations.reading import Reading
+from afterlog.storage import state
+
+if TYPE_CHECKING:
+    from afterlog.storage.pair_info import PairInfo
+
+
+class ScopeHealth(Struct):
+    scope: str
+    runs: int
+    events: dict[str, int]
+    last_activity: str | None
+    open_spans: int
+    crashed_runs: int
+    skipped_lines: int
+    dropped_writes: int
+    files: int
+    bytes: int
+
+
+class Health(Struct):
+    """`problems` are the mistakes in the settings files."""
+
+    store: str
+    writable: bool
+    settings_files: list[str]
+    problems: list[str]
+    scopes: list[ScopeHealth]
+
+
+class Examining(Reading):
+    def doctor(self, *, scope: str | None = None) -> Health:
+        """Read every file, and say for each scope what it holds and what was lost."""
+        from afterlog.storage.pair_info import inspect_pairs
+
+        pairs: defaultdict[str, list[PairInfo]] = defaultdict(list)
+        for pair in inspect_pairs(self.path, state.pruned_runs(self.path)):
+            pairs[pair.scope].append(pair)
+        runs: defaultdict[str, list[Run]] = defaultdict(list)
+        self.index.refresh()
+        for run in self.index.runs(RunFilter()):
+            runs[run.scope].append(resolve_run_status(run, self.index.liveness, now()))
+        labels = scopes.labels({*pairs, *runs})
+        keys = sorted(labels if scope is None else scopes.matching(scope, labels))
+        nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
+        return Health(
+            self.location,
+            nearest.is_dir() and os.access(nearest, os.W_OK),
+            [str(path) for path in self.settings.files],
+            list(dict.fromkeys(_problems(self.settings))),
+            [_health(labels[key], pairs[key], runs[key]) for key in keys],
+        )
+
+
+def _health(scope: str, pairs: "list[PairInfo]", runs: list[Run]) -> ScopeHealth:
+    last = max((when for pair in pairs for when in pair.runs.values()), default=None)
+    types: Counter[str] = Counter()
+    for pair in pairs:
+        types.update(pair.types)
+    return ScopeHealth(
+        scope,
+        runs=len(runs),
+        events=dict(types.most_common()),
+        last_activity=None if last is None else format_timestamp(last),
+        open_spans=sum(run.open_spans for run in runs),
+        crashed_runs=sum(run.status == "crashed" for run in runs),
+        skipped_lines=sum(pair.skipped for pair in pairs),
+        dropped_writes=sum(pair.dropped for pair in pairs),
+        files=len(pairs),
+        bytes=sum(pair.size for pair in pairs),
+    )
+
+
+def _problems(settings: Settings) -> Iterator[str]:
+    from afterlog.config import causes, checks, prices, symptoms
+
+    for read in (
+        Settings.privacy,
+        lambda settings: settings.table("events", EventType),
+        lambda settings: settings.table("prices", prices.Rates),
+        causes.user_causes,
+        causes.declared_rules,
+        symptoms.symptom_settings,
+        checks.rules,
+    ):
+        try:
+            read(settings)
+        except ConfigError as error:
+            yield str(error)
+    with suppress(ConfigError):
+        for path in settings.ignored_keep_files():
+            yield f"{path}: `mask.keep` is ignored here. Put it in your own afterlog.toml."

@@ -1,0 +1,75 @@
+"""Which masks `redact` applies to each run."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from afterlog.config.files import FILE_NAME
+from afterlog.config.settings import STORE_NAME, Privacy, Settings, project_scope
+from afterlog.importing.projects import is_local, project_files, with_files
+from afterlog.importing.redaction import Redactor
+from afterlog.model.records import StoredRecord
+from afterlog.storage import paths
+from afterlog.storage.masking.run_secrets import SecretsByRun
+from afterlog.storage.redacted import RedactedTexts
+from afterlog.storage.removed import removed_from
+
+
+class Masks:
+    """Today's masks for each run: those of its own project, where that is known.
+
+    Any other run gets those of the working folder, but for `content = false`: one project's choice
+    must not empty another's runs. Raises ConfigError if a project's settings cannot be read.
+
+    new_entries: What the state file needs, for later imports to mask the given secrets.
+    """
+
+    def __init__(self, settings: Settings, secrets: Sequence[str], runs: SecretsByRun) -> None:
+        known = removed_from(settings.store).texts
+        self.new_entries = known.entries_for(secrets)
+        texts = RedactedTexts([*known.entries, *self.new_entries])
+        self._settings = settings
+        self._folders: dict[str, str] = {}
+        self._projects = {settings.scope: str(settings.cwd)}
+        self._project_scope = cache(lambda folder: project_scope(Path(folder)))
+        self._privacy = cache(self._privacy_in)
+        self._redactor = cache(lambda privacy: Redactor(privacy, texts, secrets, runs))
+
+    def note(self, record: StoredRecord) -> None:
+        """Sessions and commands say which folder they began in."""
+        folder = record.data.get("cwd") if record.data and record.scope is not None else None
+        if record.run and type(folder) is str and is_local(folder):
+            self._folders.setdefault(record.run, folder)
+            self._projects.setdefault(self._project_scope(folder), folder)
+
+    def redactor(self, run: str | None, scope: str) -> Redactor:
+        folder = self._folders.get(run or "") or self._projects.get(scope)
+        return self._redactor(self._privacy(folder))
+
+    def _privacy_in(self, folder: str | None) -> Privacy:
+        settings, store = self._settings, self._settings.store
+        is_projects = store.name == STORE_NAME and store.parent / FILE_NAME in settings.files
+        own = project_files(folder)
+        if own is not None or is_projects:
+            return with_files(settings, settings.files if is_projects else (), own or ()).privacy()
+        users = with_files(settings, (settings.user_file,) if settings.user_file else ())
+        return replace(settings.privacy(), content=users.privacy().content)
+
+
+@contextmanager
+def todays_masks(settings: Settings, secrets: Sequence[str], dry_run: bool) -> Iterator[Masks]:
+    """The maskers add what they recognise to the store's fingerprints, so that it stays masked in
+    later imports. Where the store must not change, they work on a copy of those.
+    """
+    if not (dry_run or settings.remote):
+        yield Masks(settings, secrets, SecretsByRun(settings.store))
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        if (fingerprints := settings.store / paths.FINGERPRINTS).is_dir():
+            shutil.copytree(fingerprints, Path(folder, paths.FINGERPRINTS))
+        yield Masks(settings, secrets, SecretsByRun(Path(folder)))

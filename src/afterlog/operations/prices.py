@@ -1,0 +1,153 @@
+"""Putting a price on runs and spans, without the time that it takes to load a price list."""
+
+import os
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+
+from afterlog.analysis.cost_rates import UNKNOWN, Tariff, charge, overridden, rates_at, tidy
+from afterlog.config.files import ConfigError
+from afterlog.config.prices import Rates, own_rates
+from afterlog.config.settings import Settings, user_folder
+from afterlog.index.base import Index
+from afterlog.model.rows import Run, RunFilter, Span, UsageRow
+from afterlog.storage.paths import private
+
+_Name = tuple[str | None, str | None, str | None]
+"""A model, its provider and its class of service."""
+
+_CACHE_ENTRIES = 1000
+
+
+class Prices:
+    """Rates from genai-prices and from `[prices]`.
+
+    What was looked up in the library is kept in the user's cache folder. The file is used only if
+    its checksum fits both its content and the installed library, so it never changes an answer.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._tariffs: dict[_Name, Tariff] = {}
+        self._unsaved = False
+
+    def price_runs(self, runs: Sequence[Run], index: Index) -> None:
+        """Fill in `cost_usd`, `unpriced_tokens` and `partial_calls`."""
+        by_id = {run.id: run for run in runs if run.model_calls}
+        if not by_id:
+            return
+        self.reload()
+        for row in index.spend(RunFilter(runs=tuple(by_id))):
+            if row.state == "counted":
+                run = by_id[row.run]
+                usd, unpriced = charge(self.rates(row), row, row.calls)
+                run.unpriced_tokens += unpriced
+                run.partial_calls += row.partial_calls
+                if usd is not None:
+                    run.cost_usd = tidy((run.cost_usd or 0.0) + usd)
+        self.save()
+
+    def price_spans(self, spans: Iterable[Span]) -> None:
+        """Fill in `cost_usd` on the calls that count, so that they add up to their run's."""
+        for span in spans:
+            if (used := span.usage) and not span.duplicate:
+                size = (used.input or 0) + (used.cache_read or 0) + (used.cache_write or 0)
+                tariff = self._tariff((span.model, span.label("provider"), span.tier))
+                span.cost_usd = tidy(charge(rates_at(tariff, span.start_us, size), used)[0])
+        self.save()
+
+    def reload(self) -> None:
+        """Take up the user's prices anew. A server outlives changes to them."""
+        vars(self).pop("_own", None)
+        self._tariffs = {}
+
+    def rates(self, row: UsageRow) -> Rates:
+        name = (row.model, row.provider, row.tier)
+        return rates_at(self._tariffs.get(name) or self._tariff(name), row.at_us, row.context + 1)
+
+    def is_own(self, model: str | None, provider: str | None) -> bool:
+        """Whether the user set any of the model's rates."""
+        return model is not None and own_rates(self._own, model, provider) is not None
+
+    @cached_property
+    def library(self) -> str:
+        """The price list and its version, such as `genai-prices 0.4.2`."""
+        # importlib.metadata would take longer to import than the rest of a command takes to run.
+        names = sorted(path.stem for path in self._package.parent.glob("genai_prices-*.dist-info"))
+        return " ".join(["genai-prices", *(name.partition("-")[2] for name in names)])
+
+    @property
+    def edition(self) -> str:
+        """Differs whenever a rate may."""
+        return ascii((self._listed_edition, self._own))
+
+    def save(self) -> None:
+        """Keep what was looked up for the next process, if there is anywhere to keep it."""
+        if not self._unsaved:
+            return
+        self._unsaved = False
+        body = msgspec.json.encode(list(self._listed.items())[-_CACHE_ENTRIES:])
+        # Readers check the checksum, so a write that is torn or that races another is harmless.
+        with suppress(OSError):
+            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with open(self._file, "wb", opener=private) as file:
+                file.write(self._checksum(body) + b"\n" + body)
+
+    def _tariff(self, name: _Name) -> Tariff:
+        if tariff := self._tariffs.get(name):
+            return tariff
+        model, provider, tier = name
+        if model is None:
+            return UNKNOWN
+        if name not in self._listed:
+            from afterlog.operations.price_list import look_up
+
+            self._listed[name] = look_up(model, provider, tier)
+            self._unsaved = True
+        tariff = self._listed[name]
+        if own := own_rates(self._own, model, provider):
+            tariff = overridden(tariff, own)
+        self._tariffs[name] = tariff
+        return tariff
+
+    @cached_property
+    def _own(self) -> dict[str, Rates]:
+        try:
+            return self._settings.table("prices", Rates)
+        except ConfigError as error:
+            if "`prices." not in str(error):
+                raise
+            example = '[prices."gpt-4.1"], with the quotes, and under it: input = 2.0'
+            raise ConfigError(f"{error} An entry looks like {example}") from None
+
+    @cached_property
+    def _listed(self) -> dict[_Name, Tariff]:
+        with suppress(OSError, msgspec.DecodeError):
+            checksum, _, body = self._file.read_bytes().partition(b"\n")
+            if checksum == self._checksum(body):
+                return dict(msgspec.json.decode(body, type=list[tuple[_Name, Tariff]]))
+        return {}
+
+    @cached_property
+    def _listed_edition(self) -> str:
+        reader = zlib.crc32(Path(__file__).with_name("price_list.py").read_bytes())
+        return f"{reader} {self.library} {os.path.getsize(self._package / 'data.py')}"
+
+    @cached_property
+    def _file(self) -> Path:
+        return user_folder("cache") / "prices"
+
+    @cached_property
+    def _package(self) -> Path:
+        spec = find_spec("genai_prices")
+        if spec is None or spec.origin is None:
+            raise ModuleNotFoundError("No module named 'genai_prices'")
+        return Path(spec.origin).parent
+
+    def _checksum(self, body: bytes) -> bytes:
+        return f"{self._listed_edition} {zlib.crc32(body):08x}".encode()

@@ -1,0 +1,176 @@
+"""One command, run and recorded."""
+
+import os
+import shlex
+import signal
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from time import perf_counter
+from typing import NamedTuple
+
+from afterlog.config.files import nearest
+from afterlog.model.records import Kind
+from afterlog.recording.command import process
+from afterlog.recording.command.agent_environment import agents_settings
+from afterlog.recording.command.arguments import masked_arguments, name_of
+from afterlog.recording.command.notes import Notes
+from afterlog.recording.command.output import MAX_IMAGES, Output, reason
+from afterlog.recording.command.session import session_of
+from afterlog.recording.command.streams import Streams, reserve_standard_descriptors
+from afterlog.recording.recorder import Recorder
+from afterlog.recording.sink import Sink, warn
+from afterlog.recording.span import Span
+from afterlog.storage.masking.masker import masker_for
+
+_GIT_SECONDS = 2
+_LONGEST_REASON = 300
+_BROKEN_PIPE = (-signal.SIGPIPE, 128 + signal.SIGPIPE)
+
+
+class Result(NamedTuple):
+    """`code` is negative for a signal.
+
+    `mid_line` says that stderr's last line has no end yet. If the output was not all `delivered`,
+    its reader has stalled, and writing more would hang.
+    """
+
+    name: str
+    code: int
+    reason: str | None
+    ms: float = 0
+    mid_line: bool = False
+    delivered: bool = True
+
+
+def wrap(
+    argv: list[str],
+    *,
+    name: str | None = None,
+    kind: Kind = "command",
+    stage: str | None = None,
+    scope: str | None = None,
+    store: str | None = None,
+    kill_after: float | None = None,
+) -> Result:
+    """Takes over this process's signals and descriptors. With recording off, it does not return."""
+    reserve_standard_descriptors()
+    if stage:
+        os.environ["AFTERLOG_STAGE"] = stage
+    with agents_settings():
+        recorder, session = Recorder(store, scope=scope), session_of(os.environ)
+    if not (sink := recorder.sink):
+        return _unrecorded(argv)
+    masker = masker_for(sink.privacy)
+    shown = masked_arguments(argv, masker, sink.scope if sink.project else "")
+    name = masker.text(name or name_of(shown))
+    facts = _facts(shown, sink) | session
+    child = process.Child(kill_after)
+    with recorder.span(name, kind=kind, **facts) as span:
+        began = perf_counter()
+        environ = process.without_python_locale(recorder.environ())
+        streams = Streams()
+        why: str | None
+        with _notes(span) as path:
+            environ["AFTERLOG_NOTES"] = path
+            try:
+                child.start(argv, environ, streams.inlets, temp=path)
+            except OSError as error:
+                code, why = _not_started(shown[0], error)
+                delivered = True
+            else:
+                streams.start()
+                code, why = child.wait(streams), None
+                delivered = streams.finish(lambda: child.told_to_end(code))
+        why = why or _describe(span, code, streams.outputs, masker.text)
+        # To the command, a write that failed here looked like success, or like a broken pipe.
+        if failure := streams.failure():
+            if not code or (code in _BROKEN_PIPE and failure.code != -signal.SIGPIPE):
+                code, why = failure
+            elif delivered and failure.code != -signal.SIGPIPE:
+                why = failure.reason
+        _end(span, code, why, interrupted=signal.SIGINT in child.received)
+    mid_line = any(output.mid_line for output in streams.outputs[-1:])
+    return Result(name, code, why, (perf_counter() - began) * 1000, mid_line, delivered)
+
+
+def _end(span: Span, code: int, why: str | None, *, interrupted: bool) -> None:
+    span.set(**({"signal": _signal_name(-code)} if code < 0 else {"exit_code": code}))
+    if why:
+        span.fail(why)
+    cancelled = code in (-signal.SIGINT, -signal.SIGPIPE) or (code and interrupted)
+    span.end(status="cancelled" if cancelled else None)
+
+
+def _facts(argv: Sequence[str], sink: Sink) -> dict[str, object]:
+    settings = sink.settings
+    commit = _commit(settings.cwd)
+    return {
+        "command": shlex.join(argv),
+        "args": argv[1:],
+        "cwd": str(settings.cwd),
+        "agent": settings.agent,
+    } | ({"git": commit} if commit else {})
+
+
+def _commit(folder: Path) -> str | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        if nearest(".git", folder):
+            words = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
+            done = subprocess.run(
+                words, stdin=subprocess.DEVNULL, capture_output=True, timeout=_GIT_SECONDS
+            )
+            return done.stdout.decode().strip()
+    return None
+
+
+@contextmanager
+def _notes(span: Span) -> Iterator[str]:
+    """The path of a notes file that is read for as long as the block lasts."""
+    try:
+        notes = Notes(span)
+    except OSError as error:
+        warn("cannot make the notes file", f"{error}. The command goes on.")
+        yield os.devnull
+        return
+    try:
+        yield notes.path
+    finally:
+        notes.finish()
+
+
+def _describe(
+    span: Span, code: int, outputs: Sequence[Output], mask: Callable[[str], str]
+) -> str | None:
+    """Record what the command printed, and say why it failed if it did."""
+    tails = [output.tail(mask) for output in outputs]
+    images = list(dict.fromkeys(path for output in outputs for path in output.images()))
+    span.set(
+        output="\n".join(tail.removesuffix("\n") for tail in tails if tail),
+        output_bytes=sum(output.size for output in outputs),
+        **({"images": images[:MAX_IMAGES]} if images else {}),
+    )
+    if code < 0:
+        return "interrupted" if code == -signal.SIGINT else f"killed by {_signal_name(-code)}"
+    return (reason(tails) or f"exit code {code}")[:_LONGEST_REASON] if code else None
+
+
+def _signal_name(number: int) -> str:
+    return next((one.name for one in signal.Signals if one == number), f"signal {number}")
+
+
+def _unrecorded(argv: list[str]) -> Result:
+    # A script that appends to its notes file must still have one.
+    environ = process.without_python_locale(os.environ | {"AFTERLOG_NOTES": os.devnull})
+    try:
+        process.become(argv, environ)
+    except OSError as error:
+        return Result(name_of(argv), *_not_started(argv[0], error))
+
+
+def _not_started(program: str, error: OSError) -> tuple[int, str]:
+    """The exit code and the words that a shell would give."""
+    if isinstance(error, FileNotFoundError):
+        return 127, f"{program}: command not found"
+    return 126, f"{program}: {error.strerror}"

@@ -1,0 +1,206 @@
+"""Running one call in a span, which lasts until its coroutine or generator has finished."""
+
+import inspect
+import types
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from sys import _getframe, getrefcount
+from types import CoroutineType, FrameType
+from typing import Any
+
+from afterlog.recording.context import CURRENT, Home
+from afterlog.recording.span import Span
+
+Function = Callable[..., Any]
+OpenSpan = Callable[[Callable[[], dict[str, Any]]], Span]
+Begin = Callable[[tuple[Any, ...], dict[str, Any]], Span]
+
+
+def recording(function: Function, open_span: OpenSpan) -> Function:
+    """A plain, async or generator function, as the given one is, that records each call of it."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+        names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    except (TypeError, ValueError, NameError):
+        names = []
+
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span:
+        return open_span(lambda: _arguments(names, args, kwargs))
+
+    body = _body(function)
+    if inspect.isasyncgenfunction(body):
+        return _async_generator(function, begin)
+    if inspect.iscoroutinefunction(body):
+        return _coroutine(function, begin)
+    if inspect.isgeneratorfunction(body):
+        call = _generator(function, begin)
+        is_awaitable = body.__code__.co_flags & inspect.CO_ITERABLE_COROUTINE
+        return types.coroutine(call) if is_awaitable else call
+    # A plain decorator around a generator function still returns its generator.
+    inner = inspect.unwrap(body, stop=lambda wrapper: not inspect.isfunction(wrapper))
+    yields = inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
+    return _plain(function, begin, yields)
+
+
+def is_recording(function: object) -> bool:
+    """Whether `recording` made this function."""
+    return getattr(function, "__globals__", None) is globals()
+
+
+def _body(function: Any) -> Any:
+    """The function that runs when a partial or an object is called."""
+    while isinstance(function, partial):
+        function = function.func
+    call = inspect.getattr_static(type(function), "__call__", None)
+    return call if inspect.isfunction(call) else function
+
+
+def _arguments(names: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    named = {name: v for name, v in zip(names, args, strict=False) if name not in ("self", "cls")}
+    if extra := args[len(names) :]:
+        named["args"] = extra
+    return named | kwargs
+
+
+def _returned(span: Span, result: Any) -> Any:
+    if result is not None:
+        span.set(output=result)
+    return result
+
+
+def _plain(function: Function, begin: Begin, yields: bool) -> Function:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        outside = CURRENT.get()
+        span = begin(args, kwargs).__enter__()
+        try:
+            result = function(*args, **kwargs)
+            if (yields or type(result) is CoroutineType) and span.sink:
+                unshared = object()  # what others hold too must come back as itself
+                if getrefcount(result) == getrefcount(unshared) and (rest := _rest(result, span)):
+                    CURRENT.set(outside)
+                    return rest
+            _returned(span, result)
+        except BaseException as error:
+            span.__exit__(type(error), error, error.__traceback__)
+            raise
+        span.__exit__(None, None, None)
+        return result
+
+    return call
+
+
+class _Pending:
+    """What a plain function returned, with its span. If it is never started, the span ends too."""
+
+    def __init__(self, work: Any, span: Span) -> None:
+        self.work, self.span = work, span
+
+    def __del__(self) -> None:
+        if type(self.work) is CoroutineType:
+            self.work.close()  # or Python would warn of it as well as of its replacement
+        self.span.end(status="cancelled")
+
+
+def _rest(work: Any, span: Span) -> Any:
+    """A replacement for a coroutine or generator that has not started, which ends the span."""
+    run: Callable[[Function, Begin], Callable[..., Any]]
+    if inspect.iscoroutine(work) and inspect.getcoroutinestate(work) == inspect.CORO_CREATED:
+        run = _coroutine
+    elif inspect.isgenerator(work) and inspect.getgeneratorstate(work) == inspect.GEN_CREATED:
+        run = _generator
+    elif inspect.isasyncgen(work):
+        run = _async_generator
+    else:
+        return None
+    pending = _Pending(work, span)
+    rest: Any = run(lambda: pending.work, lambda args, kwargs: pending.span)()
+    rest.__name__, rest.__qualname__ = pending.work.__name__, pending.work.__qualname__
+    return rest
+
+
+def _coroutine(function: Function, begin: Begin) -> Callable[..., Coroutine[Any, Any, Any]]:
+    async def call(*args: Any, **kwargs: Any) -> Any:
+        with begin(args, kwargs) as span:
+            return _returned(span, await function(*args, **kwargs))
+
+    return call
+
+
+class _Resumed:
+    """Around each step of a generator: its own innermost span is current, and only then."""
+
+    def __init__(self, span: Span) -> None:
+        self._inside = span if span.sink else CURRENT.get()
+
+    def __enter__(self) -> None:
+        self._outside = CURRENT.get()
+        CURRENT.set(self._inside)
+
+    def __exit__(self, *error: object) -> None:
+        self._inside = CURRENT.get()
+        CURRENT.set(self._outside)
+
+
+class _Ending:
+    """Ends a span without making it the current one."""
+
+    def __init__(self, span: Span) -> None:
+        self._span = span
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._span.end(error)
+
+
+def _contexts(span: Span, generator: FrameType) -> tuple[AbstractContextManager[Any, None], ...]:
+    """What to enter for a generator's whole life, and what for each step.
+
+    The span of a context manager stays current, as the parent of the work in its `with` block.
+    """
+    if Home.of(generator) is None:
+        return span, nullcontext()
+    return _Ending(span), _Resumed(span)
+
+
+def _generator(function: Function, begin: Begin) -> Function:
+    def call(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        inner = function(*args, **kwargs)
+        span = begin(args, kwargs)
+        whole, each_step = _contexts(span, _getframe())
+        step, given = inner.send, None
+        with whole:
+            while True:
+                try:
+                    with each_step:
+                        item = step(given)
+                except StopIteration as stop:
+                    return _returned(span, stop.value)
+                try:
+                    step, given = inner.send, (yield item)
+                except BaseException as thrown:
+                    step, given = inner.throw, thrown
+
+    return call
+
+
+def _async_generator(function: Function, begin: Begin) -> Function:
+    async def call(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        inner = function(*args, **kwargs)
+        whole, each_step = _contexts(begin(args, kwargs), _getframe())
+        step, given = inner.asend, None
+        with whole:
+            while True:
+                try:
+                    with each_step:
+                        item = await step(given)
+                except StopAsyncIteration:
+                    return
+                try:
+                    step, given = inner.asend, (yield item)
+                except BaseException as thrown:
+                    step, given = inner.athrow, thrown
+
+    return call

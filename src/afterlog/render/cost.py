@@ -1,0 +1,82 @@
+"""The cost table, and the account under it."""
+
+from collections.abc import Iterator
+
+from afterlog.analysis.cost import Cost, CostRow
+from afterlog.model.values import one_line
+from afterlog.render import units
+from afterlog.render.runs import NAME_LENGTH
+from afterlog.render.text import Block, Cell, Column, Line, Styled, Table
+
+_FIGURES = ("calls", "input", "output", "cache read", "cache write", "cost")
+_UNPRICED_SHOWN = 5
+
+
+def cost_view(cost: Cost) -> Iterator[Block]:
+    title = f"day ({cost.tz})" if cost.by == "day" else cost.by
+    columns = [
+        Column(title, least=12 if cost.by in ("model", "scope") else None),
+        Column("name", least=10),
+        *(Column(figure, right=True) for figure in _FIGURES),
+    ]
+    rows = [
+        [_key(cost, row), one_line(row.name or "", NAME_LENGTH), *_figures(row)]
+        for row in cost.rows
+    ]
+    if cost.omitted:
+        rows.append([Styled(f"{cost.omitted:,} more", "dim"), *[""] * (len(columns) - 1)])
+    rows.append([Styled("total", "bold"), "", *_figures(cost.total, "bold")])
+    yield Table(columns, rows)
+    yield Line()
+    for label, text in _account(cost):
+        yield Line([Styled(label.ljust(13), "dim"), text], lines=3)
+
+
+def _key(cost: Cost, row: CostRow) -> Cell:
+    if row.key is None:
+        return Styled("(not named)", "dim")
+    return Styled(row.key[:8], "cyan") if cost.by == "run" else row.key
+
+
+def _figures(row: CostRow, style: str = "") -> list[Cell]:
+    tokens = row.tokens
+    counts = (tokens.input, tokens.output, tokens.cache_read, tokens.cache_write)
+    if row.cost_usd is not None:
+        money = units.money(row.cost_usd) + ("+" if row.lower_bound else " ")
+    else:
+        money = "no price " if row.calls else "no usage " if row.lower_bound else "duplicate "
+    return [Styled(text, style) for text in (f"{row.calls:,}", *map(units.count, counts), money)]
+
+
+def _account(cost: Cost) -> Iterator[tuple[str, str]]:
+    total = cost.total
+    unpriced = units.plural(total.unpriced_tokens, "unpriced token")
+    if total.cost_usd is None:
+        yield "Total", f"not known: {unpriced}" if total.calls else "not known"
+    else:
+        plus = f" plus {unpriced}" if total.unpriced_tokens else ""
+        least = "at least " if total.lower_bound and not plus else ""
+        yield "Total", f"{least}{units.money(total.cost_usd)}{plus}"
+    if total.calls:
+        yield "Counted", f"{_calls(total.calls)}, {units.plural(total.tokens.total or 0, 'token')}"
+    if total.duplicate_calls:
+        tokens = units.plural(total.duplicate_tokens, "token")
+        yield "Duplicates", f"{_calls(total.duplicate_calls)}, {tokens}, left out"
+    if total.calls_without_usage:
+        yield "No usage", f"{_calls(total.calls_without_usage)} without usage, left out"
+    if total.partial_calls:
+        yield "Lower bound", f"{_calls(total.partial_calls)} whose final count never came"
+    for at, one in enumerate(cost.unpriced[:_UNPRICED_SHOWN]):
+        detail = ", ".join(filter(None, (one.provider, one.tier)))
+        name = (one.model or "a model with no name") + (f" ({detail})" if detail else "")
+        yield "" if at else "No price", f"{name}: {units.plural(one.tokens, 'token')}"
+    if len(cost.unpriced) > _UNPRICED_SHOWN:
+        yield "", f"and {units.plural(len(cost.unpriced) - _UNPRICED_SHOWN, 'more model')}"
+    if any(one.model for one in cost.unpriced):
+        yield "", 'Add rates to afterlog.toml, under [prices."MODEL"].'
+    own = f"; your own for {', '.join(cost.own_prices)}" if cost.own_prices else ""
+    yield "Prices", f"list prices from {cost.prices}{own}"
+
+
+def _calls(number: int) -> str:
+    return units.plural(number, "call")

@@ -1,0 +1,112 @@
+"""One span in full."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from afterlog.model.catalog import CATALOG, EventType
+from afterlog.model.records import TOKEN_FIELDS
+from afterlog.model.rows import Span
+from afterlog.model.trace import Trace
+from afterlog.model.values import is_ref, one_line, text_of
+from afterlog.render import units
+from afterlog.render.outline import outline
+from afterlog.render.steps import title, trouble
+from afterlog.render.text import Block, Column, Line, Paragraph, Styled, Table
+from afterlog.render.tree import tree
+
+_SHORT = 72
+_FACT_LINES = 8
+
+
+def detail(
+    trace: Trace,
+    span: Span,
+    *,
+    width: int = 120,
+    catalog: Mapping[str, EventType] = CATALOG,
+    inside: bool = True,
+) -> Iterator[Block]:
+    """`span` has its values whole. `inside` adds the tree under it."""
+    yield Line([*trouble(span), *title(span, trace.root)])
+    yield from _facts(trace, span)
+    if span.error:
+        yield from _section("error")
+        yield Paragraph(span.error, 2, units.STATUS_STYLES[span.status])
+    if span.findings is not None:
+        yield from _section("findings")
+        said = (f"{f.rule}: {f.message}" if f.message else f.rule for f in span.findings)
+        yield Paragraph("\n".join(said) or "none", 2)
+    if span.data:
+        yield from _section("data")
+        yield from value_blocks(span.data, 2)
+    if span.artifacts:
+        yield from _section("artifacts")
+        rows = [[one.name, one.format, units.size(one.size)] for one in span.artifacts]
+        yield Table([Column(), Column(), Column(right=True)], rows, indent=2)
+    if inside and (trace.children(span) or any(one.span == span.id for one in trace.events)):
+        yield from _section("inside")
+        yield from tree(trace, outline(trace, span), catalog, width)
+
+
+def value_blocks(value: Any, indent: int = 0) -> Iterator[Block]:
+    """A value laid out like YAML, with text as it was written and not as JSON escapes it."""
+    if _is_compound(value):
+        for key, item in value.items() if type(value) is dict else _numbered(value):
+            label = Styled(f"{' ' * indent}{key}:", "dim")
+            text = None if _is_compound(item) else text_of(item)
+            if text is not None and len(text) <= _SHORT and "\n" not in text:
+                yield Line([label, " ", text], whole=True)
+            else:
+                yield Line(label, whole=True)
+                yield from value_blocks(item, indent + 2)
+    else:
+        yield Paragraph(text_of(value), indent)
+
+
+def _is_compound(value: Any) -> bool:
+    if type(value) is list:
+        nested = any(isinstance(item, dict | list | bytes) for item in value)
+        return nested or len(text_of(value)) > _SHORT
+    return type(value) is dict and bool(value) and not is_ref(value)
+
+
+def _numbered(items: list[Any]) -> Iterator[tuple[str, Any]]:
+    """A chat message goes under its role, and a block of text stands for itself."""
+    for number, item in enumerate(items, 1):
+        match item:
+            case {"role": str(role), "content": content, **rest} if not rest:
+                yield role, content
+            case {"name": str(name), **rest} if not rest:
+                yield str(number), name
+            case {"role": str(role), **rest} | {"type": str(role), **rest}:
+                yield role, next(iter(rest.values())) if len(rest) == 1 else rest
+            case _:
+                yield str(number), item
+
+
+def _facts(trace: Trace, span: Span) -> Iterator[Line]:
+    path = [one_line(above.name, 40) for above in trace.ancestors(span)][:8]
+    counts = ((name, getattr(span.usage, name, None)) for name in TOKEN_FIELDS)
+    tokens = ", ".join(
+        f"{count:,} {name}"
+        for name, count in counts
+        if count or (count == 0 and name in ("input", "output"))
+    )
+    lower_bound = " (output is a lower bound)" if span.usage and span.usage.partial else ""
+    facts: dict[str, str | Styled | None] = {
+        "span": f"{span.id} in run {span.run[:8]}",
+        "kind": span.kind,
+        "status": units.status(span.status),
+        "start": units.local_time(span.start_us, "%Y-%m-%d %H:%M:%S.%f")[:-3],
+        "duration": units.duration(span.duration_ms),
+        "under": " › ".join(reversed(path)),
+        "source": span.source,
+        "tokens": tokens + lower_bound,
+        "cost": "counted elsewhere" if span.duplicate and tokens else units.money(span.cost_usd),
+    }
+    known = ((f"  {name:10}", value) for name, value in facts.items() if value)
+    return (Line([Styled(label, "dim"), value], lines=_FACT_LINES) for label, value in known)
+
+
+def _section(name: str) -> list[Block]:
+    return [Line(), Line(Styled(name, "bold"))]

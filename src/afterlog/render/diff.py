@@ -1,0 +1,195 @@
+"""Two runs as one tree."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from afterlog.analysis.diff import RunDiff, Side, Step
+from afterlog.model.rows import Run
+from afterlog.model.values import one_line
+from afterlog.render import units
+from afterlog.render.runs import NAME_LENGTH, run_cost, run_duration
+from afterlog.render.text import Block, Cell, Column, Line, Styled, Table, suggestion
+
+ROWS_SHOWN = 80
+_DEEPEST = 12
+_RUN_COLUMNS = (
+    *(Column(), Column("run"), Column("name", least=12), Column("status")),
+    *(Column(title, right=True) for title in ("duration", "spans", "tokens", "cost")),
+)
+_STEP_COLUMNS = (
+    *(Column(), Column("step", least=28, wraps=True), Column("status")),
+    *(Column("time", right=True), Column("tokens", right=True)),
+)
+
+
+def diff_view(diff: RunDiff, *, fold: bool = True, limit: int = ROWS_SHOWN) -> Iterator[Block]:
+    """Folded, it has about `limit` rows at most, and always the first divergence."""
+    yield Table(_RUN_COLUMNS, [_run_row("a", diff.a), _run_row("b", diff.b)])
+    yield Line()
+    yield from _divergence(diff)
+    yield Line()
+    shown = _worth_showing(diff, limit) if fold else range(len(diff.steps))
+    yield Table(_STEP_COLUMNS, list(_rows(diff, set(shown))))
+    yield Line()
+    same = len(diff.steps) - diff.added - diff.missing - diff.changed
+    yield Line(
+        f"{diff.added:,} added (+), {diff.missing:,} missing (-), "
+        f"{diff.changed:,} changed (~), {same:,} unchanged",
+        whole=True,
+    )
+
+
+def shared_start(a: str, b: str) -> int:
+    """How many characters two texts begin with in common."""
+    differing = (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
+    return next(differing, min(len(a), len(b)))
+
+
+def _run_row(label: str, run: Run) -> list[Cell]:
+    figures = (run_duration(run), f"{run.spans:,}", units.count(run.tokens.total), run_cost(run))
+    name = one_line(run.name, NAME_LENGTH)
+    return [label, Styled(run.id[:8], "cyan"), name, units.status(run.status), *figures]
+
+
+def _divergence(diff: RunDiff) -> Iterator[Block]:
+    if diff.first_divergence is None:
+        yield Line("No divergence: both runs took the same steps, with the same outcomes.", True)
+        return
+    step = diff.steps[diff.first_divergence]
+    if step.a and step.b:
+        parts = [change for change in step.changes if change not in ("time", "tokens")]
+        how = f"differs in {' and '.join(parts)}"
+    else:
+        how = "is missing from b" if step.a else "is added in b"
+    yield Line([Styled("First divergence: ", "bold"), f"{one_line(step.name, 60)} {how}"], True)
+    arguments = _from_difference(step)
+    for label, side, argument in zip("ab", (step.a, step.b), arguments, strict=True):
+        if side:
+            facts = [
+                argument,
+                side.model if "model" in step.changes else None,
+                _findings(side) if "findings" in step.changes else None,
+                side.error and one_line(side.error),
+            ]
+            where: list[str | Styled] = [f"  {label}  ", Styled(side.span, "cyan"), "  "]
+            said = "  ".join(filter(None, facts))
+            yield Line([*where, units.status(side.status), said and "  ", said], lines=3)
+    run, side = (diff.b, step.b) if step.b else (diff.a, step.a)
+    if side:
+        yield suggestion("  $ ", f"afterlog show {run.id[:8]} --span {side.span}")
+
+
+def _from_difference(step: Step) -> tuple[str, str]:
+    """Both arguments, less a long start that they share."""
+    a, b = ((side.argument or "") if side else "" for side in (step.a, step.b))
+    shared = 0 if a == b else shared_start(a, b)
+    return (f"…{a[shared - 15 :]}", f"…{b[shared - 15 :]}") if shared > 30 else (a, b)
+
+
+def _findings(side: Side) -> str:
+    return "not checked" if side.findings is None else ", ".join(side.findings) or "no findings"
+
+
+def _worth_showing(diff: RunDiff, limit: int) -> set[int]:
+    """The changes that matter most, with the steps around them and those that hold them."""
+    steps = diff.steps
+    parents: list[int] = []
+    latest = {-1: 0}
+    for at, step in enumerate(steps):
+        parents.append(latest[step.depth - 1])
+        latest[step.depth] = at
+    # One row stands for all that is under an added or a missing step.
+    changed = [
+        at for at, step in enumerate(steps) if step.changes and _is_paired(steps[parents[at]])
+    ]
+    changed.sort(key=lambda at: (at != diff.first_divergence, _importance(steps[at])))
+    nearby = [
+        near
+        for at in changed[:limit]
+        for near in (at - 1, at + 1)
+        if 0 <= near < len(steps) and parents[near] == parents[at]
+    ]
+    shown = {0}
+    for at in changed + nearby + (list(range(len(steps))) if len(steps) <= _DEEPEST else []):
+        if len(shown) >= max(limit, 2):
+            break
+        for _ in range(_DEEPEST):
+            shown.add(at)
+            at = parents[at]
+    return shown
+
+
+def _is_paired(step: Step) -> bool:
+    return step.a is not None and step.b is not None
+
+
+def _importance(step: Step) -> tuple[int, float]:
+    """Outcomes first, then steps in their order, then the largest changes in time."""
+    if "status" in step.changes or "findings" in step.changes:
+        return 0, 0
+    if step.a and step.b and step.changes[0] in ("time", "tokens"):
+        return 2, -abs((step.a.duration_ms or 0) - (step.b.duration_ms or 0))
+    return 1, 0
+
+
+def _rows(diff: RunDiff, shown: set[int]) -> Iterator[list[Cell]]:
+    steps = diff.steps
+    covered = 0
+    for visible, group in groupby(range(len(steps)), shown.__contains__):
+        if visible:
+            for at in group:
+                side = steps[at].a or steps[at].b
+                whole = side and not _is_paired(steps[at]) and at + 1 not in shown
+                inside = side.inside if side and whole else 0
+                covered = at + inside
+                yield _row(steps[at], at == diff.first_divergence, inside)
+        elif hidden := [steps[at] for at in group if at > covered]:
+            differ = sum(bool(step.changes) for step in hidden)
+            text = units.plural(len(hidden), "step" if differ else "unchanged step")
+            text += f", {differ:,} with changes" if differ else ""
+            indent = _indent(min(step.depth for step in hidden))
+            yield ["", Styled(f"{indent}… {text}", "dim"), "", "", ""]
+
+
+def _indent(depth: int) -> str:
+    return "  " * min(depth, _DEEPEST)
+
+
+def _row(step: Step, first: bool, inside: int) -> list[Cell]:
+    a, b = step.a, step.b
+    sides = [side for side in (a, b) if side]
+    mark, style = ("~", "yellow") if a and b else ("-", "red") if a else ("+", "green")
+    if not step.changes:
+        mark, style = " ", "dim"
+    name: list[str | Styled] = [_indent(step.depth), Styled(step.name, style)]
+    if inside:
+        name.append(Styled(f" and {inside:,} inside", style))
+    if "model" in step.changes:
+        name.append(f" {_arrow([side.model or '?' for side in sides])}")
+    if "findings" in step.changes:
+        name.append(f" findings: {_arrow([_findings(side) for side in sides])}")
+    if "input" in step.changes:
+        name.append(Styled(" (other input)", style))
+    if step.kind != "model" and sides[-1].argument not in (None, step.name):
+        name.append(Styled(f" {sides[-1].argument}", "dim"))
+    status = _arrow([side.status for side in sides])
+    times = _arrow([units.duration(side.duration_ms) for side in sides])
+    return [
+        Styled((">" if first else " ") + mark, f"bold {style}" if first else style),
+        name,
+        Styled("" if status == "ok" else status, units.STATUS_STYLES[sides[-1].status]),
+        Styled(times, "" if "time" in step.changes else "dim"),
+        Styled(_tokens([side.tokens for side in sides]), "" if "tokens" in step.changes else "dim"),
+    ]
+
+
+def _tokens(counts: list[int | None]) -> str:
+    if set(counts) == {None}:
+        return ""
+    short = [units.count(count) or "?" for count in counts]
+    # Two counts that round alike are spelled out, or the row would show no change.
+    return _arrow(short if len(set(short)) == len(set(counts)) else [f"{n:,}" for n in counts])
+
+
+def _arrow(values: list[str]) -> str:
+    return " → ".join(dict.fromkeys(values))

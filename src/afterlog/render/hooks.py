@@ -1,0 +1,36 @@
+"""Changes to agents' settings, and the state of their hooks."""
+
+import difflib
+from collections.abc import Callable, Iterator, Sequence
+
+from afterlog.formats.agent_ids import CODEX, GEMINI_CLI
+from afterlog.importing.hooks.install import Change, Status
+from afterlog.render.text import Block, Column, Line, Styled, Table
+
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
+_STATE_STYLES = {"installed": "green", "not installed": ""}
+NEXT_STEPS = {
+    CODEX: "Codex skips new hooks until you trust them: start it and run /hooks.",
+    GEMINI_CLI: "Gemini CLI runs hooks only in folders that you trust, from its next start.",
+}
+
+
+def change_view(change: Change, done: str, mask: Callable[[str], str]) -> Iterator[Block]:
+    """Settings hold keys, so a line that the change touches is shown masked."""
+    if change.after == change.before:
+        yield Line(f"{change.agent}: nothing to change in {change.path}", whole=True)
+        return
+    before, after = (mask(text).splitlines() for text in (change.before, change.after))
+    for line in list(difflib.unified_diff(before, after, n=0, lineterm=""))[2:]:
+        yield Line(Styled(line, _DIFF_STYLES[line[0]]), whole=True)
+    yield Line(Styled(f"{change.agent}: {done} {change.path}", "bold"), whole=True)
+
+
+def status_view(statuses: Sequence[Status]) -> Iterator[Block]:
+    rows = [
+        (s.agent, Styled(s.state, _STATE_STYLES.get(s.state, "yellow")), s.path) for s in statuses
+    ]
+    yield Table([Column("agent"), Column("hooks"), Column("settings")], rows)
+    for one in statuses:
+        if one.reason:
+            yield Line(f"{one.agent}: {one.reason}", whole=True)

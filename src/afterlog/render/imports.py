@@ -1,0 +1,52 @@
+"""What an import did, in a few lines."""
+
+from collections.abc import Iterable, Iterator
+
+from afterlog.importing.outcome import Imported, Problem
+from afterlog.render import units
+from afterlog.render.text import Block, Line, Styled
+
+_NAMED = 5
+_BAR = 24
+
+
+def import_summary(result: Imported, store: str) -> Iterator[Block]:
+    unchanged = f"{units.plural(result.unchanged, 'file')} unchanged" if result.unchanged else ""
+    if result.runs:
+        files = (
+            units.plural(count, f"{name} file") for name, count in sorted(result.files.items())
+        )
+        runs = Styled(units.plural(len(result.runs), "run"), "bold")
+        details = "; ".join(filter(None, (units.size(result.bytes), unchanged)))
+        yield Line(["Imported ", runs, f" from {', '.join(files)} ({details})."], whole=True)
+    else:
+        yield Line(f"Nothing new for {store}{unchanged and f' ({unchanged})'}.", whole=True)
+    if result.skipped:
+        kinds = sorted(result.skipped.items(), key=lambda pair: -pair[1])
+        named = ", ".join(f"{kind[:40]} ({count:,})" for kind, count in kinds[:_NAMED])
+        more = f" and {len(kinds) - _NAMED:,} other types" if len(kinds) > _NAMED else ""
+        records = units.plural(sum(result.skipped.values()), "unknown record")
+        yield Line(Styled(f"Skipped {records}: {named}{more}.", "yellow"), whole=True)
+    if result.left_out:
+        deleted = units.plural(len(result.left_out), "run")
+        yield Line(f"Left out what was deleted from {deleted}. --again restores it.", whole=True)
+    if result.elsewhere:
+        others = units.plural(result.elsewhere, "file")
+        yield Line(f"Left out {others} of other projects: this store is one project's.", whole=True)
+
+
+def problem_lines(problems: Iterable[Problem]) -> Iterator[str]:
+    """The first few files with each cause."""
+    paths: dict[str, list[str]] = {}
+    for problem in problems:
+        paths.setdefault(problem.cause, []).append(problem.path)
+    for cause, alike in paths.items():
+        yield from (f"skipped {path}: {cause}" for path in alike[: _NAMED * 2])
+        if rest := alike[_NAMED * 2 :]:
+            yield f"skipped {len(rest):,} more for the same cause; --json names them all"
+
+
+def progress_line(done: int, total: int) -> str:
+    filled = _BAR * done // max(total, 1)
+    bar = "━" * filled + "·" * (_BAR - filled)
+    return f"Importing {bar} {units.size(done)} of {units.size(total)}"

@@ -1,0 +1,33 @@
+"""What a push sent."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from afterlog.render.text import Block, Line, Styled
+from afterlog.render.units import plural
+
+if TYPE_CHECKING:
+    from afterlog.model.sending import Pushed
+
+_NAMED = 5
+
+
+def push_summary(pushed: "Pushed", store: str) -> Iterator[Block]:
+    amounts = {"record": pushed.records, "large value": pushed.content, "span": pushed.spans}
+    if sent := " and ".join(plural(number, noun) for noun, number in amounts.items() if number):
+        runs = f" of {plural(pushed.runs, 'run')}" if pushed.runs else ""
+        yield Line(f"Pushed {sent}{runs} to {pushed.to}.", whole=True)
+    elif not pushed.rejected:
+        yield Line(f"Nothing new in {store} for {pushed.to}.", whole=True)
+    if pushed.waiting:
+        yield Line(f"Left for later, not ended yet: {plural(pushed.waiting, 'run')}.", whole=True)
+    if pushed.skipped:
+        lines = plural(pushed.skipped, "damaged line")
+        yield Line(Styled(f"Skipped {lines}. See: afterlog doctor", "yellow"), whole=True)
+    if pushed.rejected:
+        spans = plural(pushed.rejected, "span")
+        yield Line(Styled(f"{pushed.to} turned down {spans}.", "red"), whole=True)
+    messages = list(dict.fromkeys(pushed.messages))
+    yield from (Line(message, whole=True) for message in messages[:_NAMED])
+    if rest := messages[_NAMED:]:
+        yield Line(f"{plural(len(rest), 'more message')}; --json gives them all.")

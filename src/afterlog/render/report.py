@@ -1,0 +1,192 @@
+"""The report of a run or a scope, and the table of scopes."""
+
+from collections.abc import Iterator, Sequence
+
+from afterlog.analysis.report import Group, Report, ScopeTotals, Step, Verb
+from afterlog.analysis.timing import Split
+from afterlog.model.values import one_line
+from afterlog.render import units
+from afterlog.render.report_attempts import attempts_view
+from afterlog.render.report_parts import ids_of, more, right, section
+from afterlog.render.text import Block, Cell, Column, Line, Styled, Table
+
+ROWS = 10
+"""How many rows of each table suit a screen."""
+
+_USES = ("model", "tool", "wait", "other")
+_BAR = 30
+_WORTH_SHORTENING = 6
+
+
+def report_view(report: Report, limit: int | None = ROWS) -> Iterator[Block]:
+    """`limit` is the most rows in a table."""
+    yield from _head(report)
+    yield from _time(report)
+    if any(row.name for row in report.stages):
+        yield from _groups("By stage", report.stages, "(no stage)", limit)
+    tagged = [row for row in report.verbs if row.tagged]
+    untagged = [row for row in report.verbs if not row.tagged]
+    if len(report.agents) > 1:
+        yield from _groups("By agent", report.agents, "(untagged)", limit)
+    yield from _groups("By verb or tool", tagged or untagged, "", limit)
+    yield from _groups("With no agent tag", untagged if tagged else [], "", limit)
+    yield from _steps("Slowest steps, by their own time", report.slowest[:limit], report)
+    yield from _critical_path(report)
+    yield from _failures(report, limit)
+    yield from attempts_view(report, limit)
+
+
+def scopes_table(rows: Sequence[ScopeTotals]) -> Table:
+    figures = ("runs", "time", "model", "tool", "wait", "lost", "failures")
+    columns = [Column("scope", least=10), *right(*figures), Column("cause", least=12, spare=True)]
+    return Table(
+        [*columns, *right("stuck", "age")],
+        [
+            [
+                row.scope,
+                f"{row.runs:,}",
+                _duration(time.wall_us),
+                *(_percent(us, time) for us in (*time.parts[:3], row.lost_us)),
+                Styled(_number(row.failures), "red"),
+                next(iter(row.causes), ""),
+                Styled(_number(row.not_converging), "yellow"),
+                Styled(units.age(row.start_us).removesuffix(" ago"), "dim"),
+            ]
+            for row, time in zip(rows, map(_working, rows), strict=True)
+        ],
+    )
+
+
+def _head(report: Report) -> Iterator[Block]:
+    yield Line(Styled(one_line(report.title, 500), "bold"), lines=2)
+    facts: list[str | Styled] = [units.plural(report.runs, "run")]
+    if report.run:
+        facts = ["run ", Styled(report.run[:8], "cyan"), " · ", units.status(report.status or "")]
+    facts.append(f" · {_duration(report.time.wall_us)}")
+    if report.agent:
+        facts.append(f" of agent {report.agent}")
+    if report.nested_runs:
+        facts.append(f" · {units.plural(report.nested_runs, 'run')} shown inside a session")
+    yield Line(facts)
+
+
+def _time(report: Report) -> Iterator[Block]:
+    time = _working(report)
+    rows: list[list[Cell]] = [
+        [
+            use,
+            _duration(us),
+            _percent(us, time),
+            Styled("█" * _cells(us, time), _style(use) or "dim"),
+        ]
+        for use, us in zip(_USES, time.parts, strict=True)
+    ]
+    if report.idle_us:
+        note = Styled("waiting between turns, left out of the shares", "dim")
+        rows.append(["idle", _duration(report.idle_us), "", note])
+    yield from section("Time", Table([Column(), *right("", ""), Column()], rows, 2))
+    if lost := report.failed_us + report.repeated_us:
+        parts = (("failed", report.failed_us), ("repeated", report.repeated_us))
+        said = " and ".join(f"{_duration(us)} in {word} work" for word, us in parts if us)
+        yield Line(["  Lost: ", Styled(_percent(lost, time), "bold"), f" of the time, {said}"])
+
+
+def _working(totals: Report | ScopeTotals) -> Split:
+    """A session that is left open for days would otherwise be nothing but waiting."""
+    return totals.time + Split(wait_us=-totals.idle_us)
+
+
+def _groups(title: str, groups: Sequence[Group], nameless: str, limit: int | None) -> list[Block]:
+    figures = right("calls", "total", "median", "p95", "waiting", "failed", "cancelled")
+    rows: list[list[Cell]] = [
+        [
+            Styled(row.name or nameless, _style(row.kind) if isinstance(row, Verb) else ""),
+            f"{row.calls:,}",
+            *map(_duration, (row.total_us, row.median_us, row.p95_us, row.wait_us or None)),
+            Styled(_number(row.failures), "red"),
+            Styled(_number(row.cancelled), "yellow"),
+        ]
+        for row in groups[:limit]
+    ]
+    table = Table([Column(least=12), *figures], rows, 2)
+    return section(title, table) + more(len(groups) - len(rows), "rows")
+
+
+def _steps(title: str, steps: Sequence[Step], report: Report) -> list[Block]:
+    rows: list[list[Cell]] = [
+        [
+            _duration(step.duration_us),
+            Styled(ids_of(step.run, step.span, report), "cyan"),
+            [
+                Styled(step.name, _style(step.kind)),
+                Styled("" if step.status == "ok" else f" {step.status}", "red"),
+                Styled(_detail(step), "dim"),
+            ],
+        ]
+        for step in steps
+    ]
+    return section(title, Table([Column(right=True), Column(), Column(least=20)], rows, 2))
+
+
+def _detail(step: Step) -> str:
+    if step.output_tokens:
+        return f"  {units.count(step.output_tokens)} tokens out"
+    argument = (step.argument or "").removeprefix(f"{step.name} ")
+    return f"  {argument}" if argument not in ("", step.name) else ""
+
+
+def _critical_path(report: Report) -> list[Block]:
+    path = report.critical_path
+    title = "Critical path" if report.run else "Critical path of the longest run"
+    if report.critical_steps > len(path):
+        title += f": the longest {len(path)} of its {report.critical_steps:,} steps, in order"
+    if report.critical_steps < 2:
+        return []
+    listed = {(step.run, step.span) for step in report.slowest}
+    new = [step for step in path if (step.run, step.span) not in listed]
+    if len(path) < _WORTH_SHORTENING or len(new) > len(path) // 3:
+        return _steps(title, path, report)
+    # With little running side by side, the table would only repeat the one above it.
+    order = " → ".join(f"{step.name} {_duration(step.duration_us)}" for step in path)
+    return [Line(), Line(Styled(title, "bold")), Line(["  ", order], lines=len(path))]
+
+
+def _failures(report: Report, limit: int | None) -> Iterator[Block]:
+    if report.failures:
+        yield from (Line(), Line(Styled("Failures", "bold")))
+    shown = report.failures[:limit]
+    room = max((len(f"{cause.count:,}") for cause in shown), default=0) + 2
+    for cause in shown:
+        many = len(cause.verbs) > 1
+        verbs = ", ".join(f"{name} ×{n}" if many else name for name, n in cause.verbs.items())
+        indent = " " * (room + 2)
+        # One message that no named cause fits says more than its shape does.
+        alone = cause.count == 1 and any(mark in cause.cause for mark in "<…")
+        title = cause.example if alone else cause.cause
+        yield Line([f"{cause.count:>{room},}  ", Styled(title, "red")], lines=3)
+        place = Styled(ids_of(cause.run, cause.span, report), "cyan")
+        yield Line([indent, place, f"  in {verbs}"])
+        if cause.example != title:
+            yield Line([indent, Styled(cause.example, "dim")], lines=3)
+    yield from more(len(report.failures) - len(shown), "causes")
+
+
+def _style(kind: str) -> str:
+    return units.KIND_STYLES.get(kind, "")
+
+
+def _duration(us: int | None) -> str:
+    return "" if us is None else units.duration(us / 1000)
+
+
+def _number(count: int) -> str:
+    return f"{count:,}" if count else ""
+
+
+def _cells(us: int, time: Split) -> int:
+    return round(_BAR * us / time.wall_us) if us else 0
+
+
+def _percent(us: int, time: Split) -> str:
+    share = us / time.wall_us if us else 0
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"

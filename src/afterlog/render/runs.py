@@ -1,0 +1,50 @@
+"""The list of runs."""
+
+from collections.abc import Sequence
+
+from afterlog.model.rows import Run
+from afterlog.model.values import one_line
+from afterlog.render import units
+from afterlog.render.text import Cell, Column, Styled, Table
+
+NAME_LENGTH = 80
+_COLUMNS = (
+    Column("id"),
+    Column("name", least=20),
+    Column("scope", least=8),
+    Column("model", least=12, spare=True),
+    Column("status"),
+    Column("duration", right=True),
+    Column("tokens", right=True, spare=True),
+    Column("cost", right=True),
+    Column("age", right=True),
+)
+
+
+def runs_table(runs: Sequence[Run]) -> Table:
+    return Table(_COLUMNS, [_row(run) for run in runs])
+
+
+def run_duration(run: Run) -> str:
+    """A run that has not ended has lasted at least this long."""
+    return units.duration(run.wall_ms) + ("+" if run.duration_ms is None else "")
+
+
+def run_cost(run: Run) -> str:
+    """A `+` says that the true cost may be more."""
+    return units.money(run.cost_usd) + ("+" if run.cost_usd is not None and run.lower_bound else "")
+
+
+def _row(run: Run) -> list[Cell]:
+    cost = run_cost(run)
+    return [
+        Styled(run.id[:8], "cyan"),
+        one_line(run.name, NAME_LENGTH),
+        Styled(run.scope, "dim"),
+        Styled(run.model or "", "dim"),
+        units.status(run.status),
+        run_duration(run),
+        units.count(run.tokens.total),
+        cost + " " if cost[-1:].isdigit() else cost,  # digits stay above digits
+        Styled(units.age(run.start_us).removesuffix(" ago"), "dim"),
+    ]

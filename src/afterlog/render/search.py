@@ -1,0 +1,91 @@
+"""Search hits."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from afterlog.model.rows import Span
+from afterlog.model.trace import Trace
+from afterlog.model.values import one_line
+from afterlog.render import units
+from afterlog.render.text import Block, Column, Line, Styled, Table
+
+if TYPE_CHECKING:
+    from afterlog.operations.searching import Hit
+
+_HEADING = (Column(), Column(least=20), Column(least=20))
+_SERIES_SHOWN = 10
+_NUMBERS_SHOWN = 20
+
+
+def hits_view(hits: Sequence["Hit"], width: int = 120) -> Iterator[Block]:
+    """Two lines a hit, where it is and what it says, under the run that it is in."""
+    for number, (run, found) in enumerate(groupby(hits, key=lambda hit: hit.run)):
+        group = list(found)
+        if number:
+            yield Line()
+        about = "  ".join(filter(None, (group[0].scope, units.age(group[0].at_us))))
+        title = Styled(run[:8] if run else "no run", "cyan"), one_line(group[0].run_name or "")
+        yield Table(_HEADING, [[*title, Styled(about, "dim")]])
+        for hit in group:
+            yield Line(["  ", *_place(hit, width)])
+            yield Line(["    ", *_snippet(hit, width - 4)])
+
+
+def attempts_view(trace: Trace, hits: Sequence["Hit"]) -> Iterator[Block]:
+    """For each series of attempts, which of them the text is in. `hits` are all of the run's."""
+    holding = set()
+    for hit in hits:
+        span = trace.by_id.get(hit.attempt_span or "")
+        while span and span.id not in holding:
+            holding.add(span.id)
+            span = trace.parent(span)
+    series: dict[str | None, list[Span]] = {}
+    for span in trace.spans:
+        parent = trace.parent(span)
+        # The retries of one call are not drafts: they all have their call's input.
+        if span.attempt and not (parent and parent.kind == "model"):
+            series.setdefault(span.series, []).append(span)
+    shown = sorted(series.values(), key=lambda spans: holding.isdisjoint(s.id for s in spans))
+    for attempts in shown[:_SERIES_SHOWN]:
+        inside = _numbers([span for span in attempts if span.id in holding])
+        outside = _numbers([span for span in attempts if span.id not in holding])
+        verdicts = [f"in {inside}"] * bool(inside) + [f"not in {outside}"] * bool(outside)
+        first = Styled(f"{attempts[0].id[:8]}  ", "dim")
+        name = Styled(one_line(attempts[0].name, 40), "bold")
+        yield Line([first, name, f": {'; '.join(verdicts)}"], whole=True)
+    if len(shown) > _SERIES_SHOWN:
+        yield Line(Styled(f"and {len(shown) - _SERIES_SHOWN:,} more series of attempts", "dim"))
+
+
+def _numbers(attempts: list[Span]) -> str:
+    numbers = sorted(span.attempt or 0 for span in attempts)
+    listed = ", ".join(map(str, numbers[:_NUMBERS_SHOWN]))
+    rest = f" and {len(numbers) - _NUMBERS_SHOWN:,} more" if numbers[_NUMBERS_SHOWN:] else ""
+    return listed and f"attempt{'s' * (len(numbers) > 1)} {listed}{rest}"
+
+
+def _place(hit: "Hit", width: int) -> list[str | Styled]:
+    name = one_line(hit.name, width // 3)
+    step: list[str | Styled] = [
+        Styled(hit.kind, units.KIND_STYLES.get(hit.kind, "dim")),
+        f" {name}",
+    ]
+    if hit.attempt and hit.kind == "attempt":
+        step = [f"{name}, attempt {hit.attempt}"]
+    elif hit.attempt:
+        step.insert(0, f"{one_line(hit.attempt_name, width // 5)}, attempt {hit.attempt} > ")
+    field = hit.field if hit.artifact is None else f"artifact {hit.artifact}"
+    return [
+        Styled((hit.span and f"{hit.span[:8]}  ") or "", "dim"),
+        *step,
+        Styled(f"  {field}", "dim"),
+    ]
+
+
+def _snippet(hit: "Hit", width: int) -> list[str | Styled]:
+    """The match stays on the screen, however much comes before it."""
+    room = max(8, (width - len(hit.match)) // 3, width - len(hit.match + hit.after))
+    room = room if hit.before.isascii() else room // 2  # wide characters take two cells
+    before = hit.before if len(hit.before) <= room else "…" + hit.before[1 - room :]
+    return [before, Styled(hit.match, "bold yellow"), hit.after]

@@ -1,0 +1,144 @@
+"""A run as a tree, with a bar for each step."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import cast
+
+from afterlog.model.catalog import EventType
+from afterlog.model.rows import Event, Span
+from afterlog.model.trace import Trace
+from afterlog.model.tree import SYNTHETIC_ROOT_ID, TURN
+from afterlog.model.values import main_argument, one_line
+from afterlog.render import units
+from afterlog.render.events import event_text
+from afterlog.render.outline import Row, began
+from afterlog.render.spending import Spent, spent_under
+from afterlog.render.steps import Pieces, remarks, title, trouble
+from afterlog.render.text import Block, Cell, Column, Line, Styled, Table
+from afterlog.render.timeline import Timeline
+
+_DEEPEST = 12
+_COLUMNS = (Column(), Column(least=30, wraps=True), *[Column(right=True)] * 2, Column())
+
+
+def tree(
+    trace: Trace, rows: list[Row], catalog: Mapping[str, EventType], width: int | None = None
+) -> Iterator[Block]:
+    """The rows of an outline. With the `width` of a screen, each has a bar."""
+    top = cast(Span, rows[0].items[0])
+    timeline = Timeline(trace, top, max(10, min(40, (width - 40) // 4))) if width else None
+    digits, titles, spent = id_digits(trace), _titles(trace, rows), spent_under(trace)
+    table: list[list[Cell] | Line] = []
+    said: set[Styled] = set()
+    for row, (branch, stem) in zip(rows, _guides(rows), strict=True):
+        item = row.items[0]
+        if row.folded:
+            cells = _fold_cells(row, branch)
+        elif isinstance(item, Event):
+            step: Pieces = [Styled(branch, "dim"), Styled(item.type, "cyan")]
+            cells = ["", [*step, " ", event_text(item, catalog)], "", ""]
+        else:
+            place = Styled("" if item.id == SYNTHETIC_ROOT_ID else item.id[:digits], "dim")
+            step = [Styled(branch, "dim"), *trouble(item), *titles[item.id]]
+            cells = [place, step, spent[item.id].cell(), _lasted(item)]
+        table.append([*cells, _bar(row, timeline) if timeline else ""])
+        if isinstance(item, Span) and not row.folded:
+            margin = Styled(" " * (digits + 2) + stem, "dim")
+            for remark in remarks(trace, item):
+                table.append(Line([margin, remark], lines=1 if remark in said else 3))
+                said.add(remark)
+    yield Table(_COLUMNS, table)
+    if timeline and timeline.shortened:
+        yield Line(Styled("Long idle stretches are drawn short.", "dim"))
+
+
+def id_digits(trace: Trace) -> int:
+    """How much of a span's id is enough to tell it from the run's others."""
+    for digits in (4, 6, 8, 12):
+        if len({span.id[:digits] for span in trace.spans}) == len(trace.spans):
+            return digits
+    return max(len(span.id) for span in trace.spans)
+
+
+def _titles(trace: Trace, rows: list[Row]) -> dict[str, Pieces]:
+    """A call names its model only where that changes, and a step an argument only if it is new."""
+    titles: dict[str, Pieces] = {}
+    latest: dict[str | None, str | None] = {}
+    for span in (row.items[0] for row in rows if not row.folded):
+        if isinstance(span, Span):
+            parent = trace.parent(span)
+            if span.kind == "model":
+                known = span.model == latest.get(span.parent, trace.run.model)
+                latest[span.parent] = span.model
+            else:
+                above = parent.data if parent and parent.id in titles else {}
+                plain = span.kind == "step" and span.name != TURN
+                known = plain and main_argument(span.data) == main_argument(above)
+            titles[span.id] = title(span, trace.root, known=known)
+    if any(span.name == TURN for span in trace.children(trace.root)) and trace.root.origin:
+        titles[trace.root.id] = [Styled("session", "bold")]  # its name is its first turn's prompt
+    return titles
+
+
+def _lasted(span: Span) -> Styled:
+    lasted = units.duration((span.end_us - span.start_us) / 1000)
+    if span.is_open:
+        lasted = f"{lasted}+" if span.end_us > span.start_us else "?"
+    elif span.duration_ms is None:
+        lasted = "?"
+    return Styled(lasted, "" if span.status == "ok" else units.STATUS_STYLES[span.status])
+
+
+def _bar(row: Row, timeline: Timeline) -> Styled:
+    item = row.items[0]
+    if row.folded:
+        return Styled(timeline.bar(*_extent(row), "─"), "dim")
+    if isinstance(item, Event):
+        return Styled(timeline.point(item.ts_us), "cyan")
+    fill = "┄" if item.kind == "wait" or item.is_open else "━"
+    usual = units.KIND_STYLES.get(item.kind, "dim")
+    style = usual if item.status == "ok" else units.STATUS_STYLES[item.status]
+    return Styled(timeline.bar(item.start_us, item.end_us, fill), style)
+
+
+def _extent(row: Row) -> tuple[int, int]:
+    start = min(map(began, row.items))
+    return start, max([start, *(item.end_us for item in row.items if isinstance(item, Span))])
+
+
+def _fold_cells(row: Row, branch: str) -> list[Cell]:
+    spans = [item for item in row.items if isinstance(item, Span)]
+    names = Counter(item.name if isinstance(item, Span) else item.type for item in row.items)
+    common = sorted(names.most_common(), key=lambda pair: pair[0] != TURN)[:3]
+    usual = ", ".join(f"{n:,} " * (len(names) > 1) + one_line(name, 30) for name, n in common)
+    statuses = Counter(span.status for span in spans if span.status != "ok")
+    troubles = [
+        Styled(f" ({n:,} {'failed' if name == 'error' else name})", units.STATUS_STYLES[name])
+        for name, n in statuses.items()
+    ]
+    spent = Spent()
+    for span in spans:
+        spent.add(span)
+    start, end = _extent(row)
+    more = Styled(f": {usual}{', …' if len(names) > 3 else ''}", "dim")
+    return [
+        "",
+        [Styled(f"{branch}⋯ {len(row.items):,} more", "dim"), *troubles, more],
+        spent.cell(),
+        Styled(units.duration((end - start) / 1000) if spans else "", "dim"),
+    ]
+
+
+def _guides(rows: list[Row]) -> list[tuple[str, str]]:
+    """For each row, the lines that lead to it, and those that pass by its remarks."""
+    guides = []
+    continues: list[bool] = []  # by level, whether a later row is a sibling at that level
+    for row in reversed(rows):
+        level = min(row.level, _DEEPEST)
+        has_children = len(continues) > level + 1
+        continues = (continues + [False] * (level + 1))[: level + 1]
+        trunk = "".join("│ " if more else "  " for more in continues[1:])
+        branch = trunk[:-2] + ("├ " if continues[level] else "└ ") if level else ""
+        guides.append((branch, trunk + ("│ " if has_children else "  ")))
+        continues[level] = True
+    return guides[::-1]

@@ -1,0 +1,43 @@
+"""Numbers, times and statuses, as people read them."""
+
+from afterlog.model.times import SECOND, now, to_datetime
+from afterlog.model.units import count, duration, money, plural
+from afterlog.render.text import Styled
+
+__all__ = ["age", "count", "duration", "local_time", "money", "plural", "size", "status"]
+
+STATUS_STYLES = {
+    "ok": "green",
+    "error": "red",
+    "cancelled": "yellow",
+    "running": "cyan",
+    "crashed": "bold red",
+    "unfinished": "yellow",
+}
+# Many themes draw magenta much like red, which is kept for failures.
+KIND_STYLES = {"model": "green", "tool": "blue", "command": "blue", "wait": "yellow"}
+
+
+def status(name: str) -> Styled:
+    return Styled(name, STATUS_STYLES.get(name, ""))
+
+
+def size(number: int | None) -> str:
+    if number is None:
+        return "?"
+    for scale, unit in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
+        if number >= scale:
+            return f"{number / scale:.1f} {unit}"
+    return f"{number} B"
+
+
+def age(instant_us: int) -> str:
+    seconds = max(0, now() - instant_us) // SECOND
+    for scale, unit in ((365 * 86_400, "y"), (86_400, "d"), (3600, "h"), (60, "m")):
+        if seconds >= scale * (2 if unit == "y" else 1):
+            return f"{seconds // scale}{unit} ago"
+    return f"{seconds}s ago"
+
+
+def local_time(instant_us: int, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return to_datetime(instant_us).astimezone().strftime(pattern)

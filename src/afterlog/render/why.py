@@ -1,0 +1,65 @@
+"""Symptoms: those of one run, or the pattern across many."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+
+from afterlog.model.rows import Run
+from afterlog.model.surveys import Survey
+from afterlog.model.values import one_line
+from afterlog.model.verdicts import Symptom
+from afterlog.render import units
+from afterlog.render.runs import NAME_LENGTH, run_duration
+from afterlog.render.text import Block, Line, Styled, suggestion
+
+SHOWN = 3
+_SPANS_SHOWN = 3
+_SENTENCE_LINES = 20
+_GRAVE = ("crashed", "failed")
+
+
+def survey_view(
+    survey: Survey, *, shown: int | None = SHOWN, limit: int | None = None
+) -> Iterator[Block]:
+    """`shown` is the most symptoms of one kind to spell out, and `limit` the most in all."""
+    many, of_all = survey.examined > 1, f"of {survey.examined:,} runs"
+    if many:
+        yield Line(Styled(f"{survey.ill:,} {of_all} with symptoms", "bold"))
+    elif survey.newest:
+        yield run_heading(survey.newest)
+        if not survey.ill:
+            yield Line(Styled("No symptoms.", "green"))
+    for name, found in groupby(survey.first(limit), lambda pair: pair[1].symptom):
+        share = f"  in {survey.runs_with[name]:,} {of_all}" if many else ""
+        yield Line()
+        yield Line([Styled(name, "bold red" if name in _GRAVE else "bold yellow"), share])
+        for run, one in islice(found, shown):
+            if many:
+                yield run_heading(run, indent=2)
+            yield from _symptom(one, 4 if many else 2)
+        if more := sum(1 for _ in found):
+            yield Line(Styled(f"  and {more:,} more; --all lists them", "dim"))
+
+
+def run_heading(run: Run, indent: int = 0) -> Line:
+    facts: list[str | Styled] = [units.status(run.status), f"  {run_duration(run)}  "]
+    return Line(
+        [" " * indent, Styled(run.id[:8], "cyan"), "  ", *facts, one_line(run.name, NAME_LENGTH)]
+    )
+
+
+def sentence(text: str, indent: int) -> Line:
+    return Line([" " * indent, text], lines=_SENTENCE_LINES)
+
+
+def evidence(spans: Sequence[str], command: str, indent: int) -> Iterator[Block]:
+    margin = " " * indent
+    more = f" and {len(spans) - _SPANS_SHOWN:,} more" if len(spans) > _SPANS_SHOWN else ""
+    ids = " ".join(spans[:_SPANS_SHOWN])
+    if spans:
+        yield Line(Styled(f"{margin}{'spans' if len(spans) > 1 else 'span'} {ids}{more}", "dim"))
+    yield suggestion(f"{margin}$ ", command)
+
+
+def _symptom(one: Symptom, indent: int) -> Iterator[Block]:
+    yield sentence(one.message, indent)
+    yield from evidence(one.spans, one.command, indent)

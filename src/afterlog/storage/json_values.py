@@ -1,0 +1,170 @@
+"""Any Python value as plain JSON values and bytes, within the limits. It never raises."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Set
+from datetime import date, time
+from enum import Enum
+from itertools import islice
+from numbers import Integral, Real
+from os import PathLike
+from typing import Any
+
+from afterlog.model.lists import SharedList
+from afterlog.model.values import Binary
+from afterlog.storage.signals import reraise_from_signal_handler
+
+MAX_VALUE_BYTES = 64 * 1024 * 1024
+MAX_DEPTH = 64
+MAX_ITEMS = 2_000_000
+_INT_LIMIT = 2**63
+_NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+
+
+class _TooLargeError(Exception):
+    pass
+
+
+def to_json_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields with plain values. A bad value costs only its own field."""
+    for value in fields.values():
+        kind = type(value)
+        # Most fields hold only text and small numbers, and need no copy.
+        if kind is str:
+            if len(value) <= MAX_VALUE_BYTES:
+                continue
+        elif kind is bool or ((kind is int or kind is float) and -(10**9) < value < 10**9):
+            continue
+        return {key: to_json_value(value) for key, value in fields.items()}
+    return fields
+
+
+def to_json_value(value: object) -> Any:
+    if value is None or type(value) is bool or (type(value) is str and len(value) < 2**20):
+        return value
+    try:
+        return _Walk().convert(value, 1)
+    except _TooLargeError as limit:
+        return f"[cut: a {type(value).__name__} of over {limit}]"
+
+
+def to_text(value: object) -> str:
+    if type(value) is str:
+        return value
+    try:
+        return str.__str__(str(value.value if isinstance(value, Enum) else value))
+    except Exception as error:
+        reraise_from_signal_handler(error)
+        return f"[unprintable {type(value).__name__}]"
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self._open: set[int] = set()
+        self._items = 0
+        self._bytes = 0
+
+    def convert(self, value: Any, depth: int) -> Any:
+        self._items += 1
+        if self._items > MAX_ITEMS:
+            raise _TooLargeError(f"{MAX_ITEMS:,} items")
+        kind = type(value)
+        if kind is str or kind is bytes:
+            self._bytes += len(value)
+            if self._bytes > MAX_VALUE_BYTES:
+                raise _TooLargeError("64 MiB")
+            return value if kind is str else Binary(value)
+        if kind is bool or value is None:
+            return value
+        if kind is float:
+            return value if value - value == 0 else _NOT_FINITE[repr(value)]
+        if kind is int and -_INT_LIMIT <= value < 2 * _INT_LIMIT:
+            return value
+        if depth > MAX_DEPTH:
+            return f"[cut: deeper than {MAX_DEPTH} levels]"
+        if id(value) in self._open:
+            return "[cut: holds itself]"
+        self._open.add(id(value))
+        try:
+            return self._compound(value, depth + 1)
+        except _TooLargeError:
+            raise
+        except Exception as error:
+            reraise_from_signal_handler(error)
+            return f"[unprintable {kind.__name__}]"
+        finally:
+            self._open.discard(id(value))
+
+    def _compound(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if kind is not dict and kind is not list:
+            value = _simpler(value)
+            kind = type(value)
+        if kind is dict:  # a copy, since another thread may be changing it
+            pairs = value.copy().items()
+            return {self._key(key): self.convert(item, depth) for key, item in pairs}
+        if kind is list:
+            return [self.convert(item, depth) for item in value]
+        return self.convert(value, depth)
+
+    def _key(self, key: object) -> str:
+        text = to_text(key)
+        self._bytes += len(text)
+        if self._bytes > MAX_VALUE_BYTES:
+            raise _TooLargeError("64 MiB")
+        return text
+
+
+def _simpler(value: Any) -> object:
+    """One step towards a plain value. It consumes no iterator and changes nothing."""
+    match value:
+        case SharedList():
+            return value.resolve(value.ref)
+        case Enum():
+            return value.value
+        case str():
+            return str.__str__(value)
+        case bytes() | bytearray() | memoryview():
+            return bytes(value)
+        case Integral():
+            number = int(value)
+            if -_INT_LIMIT <= number < _INT_LIMIT:
+                return number
+            bits = number.bit_length()
+            return f"[{bits}-bit integer: {number}]" if bits < 4096 else f"[{bits}-bit integer]"
+        case Real():
+            return float(value)
+        case Mapping():
+            return {key: value[key] for key in _bounded(value)}
+        case tuple() if hasattr(value, "_asdict"):
+            return dict(value._asdict())
+        case list() | tuple() | Set() | deque():
+            return _bounded(value)
+        case date() | time():
+            return value.isoformat()
+        case BaseException():
+            return f"{type(value).__name__}: {value}"
+    kind = type(value)
+    if isinstance(value, PathLike) or kind.__name__ in ("UUID", "Decimal", "timedelta"):
+        return str(value)
+    if (names := _field_names(kind)) is not None:
+        extra = getattr(value, "__pydantic_extra__", None) or {}
+        return {name: getattr(value, name) for name in names} | extra
+    return repr(value)
+
+
+def _bounded(items: Iterable[Any]) -> list[Any]:
+    """A lazy collection may have no end."""
+    taken = list(islice(items, MAX_ITEMS + 1))
+    if len(taken) > MAX_ITEMS:
+        raise _TooLargeError(f"{MAX_ITEMS:,} items")
+    return taken
+
+
+def _field_names(kind: Any) -> list[str] | None:
+    """The fields of a dataclass or its like, less those that its author kept out of `repr`."""
+    for attribute in ("__dataclass_fields__", "__pydantic_fields__"):
+        if (fields := getattr(kind, attribute, None)) is not None:
+            return [name for name, field in fields.items() if field.repr]
+    if fields := getattr(kind, "__attrs_attrs__", None):
+        return [field.name for field in fields if field.repr]
+    return list(kind.__struct_fields__) if hasattr(kind, "__struct_fields__") else None
