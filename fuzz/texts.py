@@ -11,10 +11,8 @@ import sources
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from afterlog.analysis import failures, media
+from afterlog.analysis import failures, media, shell
 from afterlog.analysis.checks.matching import glob
-from afterlog.analysis.symptoms import shell
-from afterlog.config import editing
 from afterlog.config.addresses import Address
 from afterlog.config.commands import Command
 from afterlog.config.settings import Privacy
@@ -25,6 +23,7 @@ from afterlog.index.sql_views import time_of
 from afterlog.model.errors import AfterlogError, UsageError
 from afterlog.model.ids import is_run_id, parse_traceparent
 from afterlog.model.phrase import Phrase, fold
+from afterlog.operations import settings_editor
 from afterlog.recording.command.arguments import masked_arguments, name_of
 from afterlog.recording.command.output import TAIL, Output, reason
 from afterlog.render.text import Line, render
@@ -142,8 +141,8 @@ def terminal(data):
 def saved_settings(data):
     (path := Path("saved.toml")).write_bytes(data)
     with suppress(AfterlogError):
-        editing.save_command(path, "test", Command("make test", "Run the tests"))
-        editing.save_check(path, "safe", {"never": {"contains": "--force"}})
+        settings_editor.save_command(path, "test", Command("make test", "Run the tests"))
+        settings_editor.save_check(path, "safe", {"never": {"contains": "--force"}})
 
 
 def pruned(data):

@@ -17,7 +17,7 @@ import pytest
 from support import record, run_id, span, write
 
 import afterlog
-from afterlog.analysis.symptoms import progress
+from afterlog.analysis.symptoms import not_converging
 from afterlog.cli import options
 from afterlog.index.base import RecordFilter
 from afterlog.index.clickhouse import engine, prefetch, records, remote, schema
@@ -72,7 +72,7 @@ def growth(teams, engine_folder, tmp_path, monkeypatch):
         (remote, "_FIRST_MENTIONS", PAGE),
         (costs, "_NAMED_AT_ONCE", PAGE),
         (explaining, "_MOST_LISTED", PAGE),
-        (progress, "_MOST_SPANS", PAGE),
+        (not_converging, "_MOST_SPANS", PAGE),
         (searching, "_TRACES_HELD", 2),
         (remote, "_MENTIONS_AHEAD", PAGE),
         (summing, "_PAGES_HELD", 1),

@@ -5,10 +5,10 @@ import pytest
 from support import record, run_id, span, span_id, stored_bytes, write
 
 from afterlog import Store
-from afterlog.config import editing
 from afterlog.config.commands import Command
 from afterlog.model.errors import AfterlogError
 from afterlog.model.times import now
+from afterlog.operations import settings_editor
 
 SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 RULE = {"after": {"does": "edit", "data": {"file.path": "*.py"}}, "must_follow": "test*"}
@@ -103,8 +103,8 @@ def test_saving_keeps_the_file_as_its_owner_wrote_it(tmp_path, bom, newline):
     real.chmod(0o640)
     link.symlink_to(real)
     line = "echo \"漢\" \\\n  'two'"
-    editing.save_command(link, "a.b c", Command(line, "why"))
-    editing.save_check(link, "tested", RULE)
+    settings_editor.save_command(link, "a.b c", Command(line, "why"))
+    settings_editor.save_check(link, "tested", RULE)
     text = real.read_bytes().decode()
     assert text.startswith(f"{bom}# mine")
     assert set(text.split(newline)) >= set((bom + OWN).split("\n"))
@@ -129,9 +129,9 @@ def test_saving_keeps_the_file_as_its_owner_wrote_it(tmp_path, bom, newline):
 )
 def test_every_spelling_of_a_table_can_be_added_to(tmp_path, own):
     (path := tmp_path / "afterlog.toml").write_text(own)
-    assert editing.save_command(path, "a", Command("new", "y"))
-    assert not editing.save_command(path, "b", Command("other", "z"))
-    editing.save_check(path, "tested", RULE)
+    assert settings_editor.save_command(path, "a", Command("new", "y"))
+    assert not settings_editor.save_command(path, "b", Command("other", "z"))
+    settings_editor.save_check(path, "tested", RULE)
     saved = tomllib.loads(path.read_text())
     assert saved["commands"]["a"] == {"run": "new", "intent": "y"}
     assert saved["commands"]["b"] == {"run": "other", "intent": "z"}
@@ -149,12 +149,16 @@ def test_every_spelling_of_a_table_can_be_added_to(tmp_path, own):
 def test_a_file_that_cannot_be_added_to_is_left_alone(tmp_path, own, cause):
     (path := tmp_path / "afterlog.toml").write_text(own)
     with pytest.raises(AfterlogError, match=cause):
-        editing.save_command(path, "b", Command("other", "z"))
+        settings_editor.save_command(path, "b", Command("other", "z"))
     assert path.read_bytes() == own.encode()
 
 
 def test_saves_at_the_same_time_all_last(tmp_path):
     path, names = tmp_path / "afterlog.toml", [f"n{number}" for number in range(12)]
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(lambda name: editing.save_command(path, name, Command("x", "y")), names))
+        list(
+            pool.map(
+                lambda name: settings_editor.save_command(path, name, Command("x", "y")), names
+            )
+        )
     assert set(tomllib.loads(path.read_text())["commands"]) == set(names)

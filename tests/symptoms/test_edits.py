@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import record, span_id
 
-from afterlog.analysis.symptoms.roles import Roles
-from afterlog.analysis.symptoms.shell import commands
+from afterlog.analysis.roles import Roles
+from afterlog.analysis.shell import commands
 from afterlog.config.symptoms import SymptomSettings
 from afterlog.model.rows import Span
 

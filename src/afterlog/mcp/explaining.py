@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from afterlog.analysis.cost import By
+from afterlog.analysis.symptoms import SYMPTOM_NAMES
 from afterlog.mcp.reply import Reply, call, plain
 from afterlog.mcp.tool import Count, OnlyRun, Picker, Reader, Run, nothing
 from afterlog.model.errors import UsageError
@@ -21,10 +22,11 @@ _MOST_LISTED = 200
 
 
 class Why(Picker, kw_only=True):
-    """Say what is wrong with a run, worst first, with the spans that show it. Start here.
+    __doc__ = f"""Say what is wrong with a run, worst first, with the spans that show it.
+    Start here.
 
-    It finds crashes, failures, stalls, loops, polling, error streaks, unverified edits and
-    attempts that do not converge. With scope or since in place of run, it looks at many runs.
+    The symptoms are {", ".join(SYMPTOM_NAMES)}.
+    With scope or since in place of run, it looks at many runs.
     """
 
     run: Run = None

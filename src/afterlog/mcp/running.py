@@ -13,7 +13,6 @@ from typing import Annotated, Any
 from anyio.from_thread import check_cancelled
 from msgspec import Meta, to_builtins
 
-from afterlog.config import editing
 from afterlog.config.commands import TIMEOUT, Command, Line, Seconds, commands
 from afterlog.mcp.looking import span_reply
 from afterlog.mcp.process import run_group
@@ -21,6 +20,7 @@ from afterlog.mcp.reply import TOKENS, Reply, plain
 from afterlog.mcp.tool import Reader, Tool
 from afterlog.model.errors import AfterlogError, NotFoundError, UsageError
 from afterlog.model.ids import new_run_id
+from afterlog.operations import settings_editor
 from afterlog.operations.store import Store
 from afterlog.recording.command.arguments import name_of
 from afterlog.render.detail import value_blocks
@@ -73,9 +73,9 @@ class SaveCommand(Tool, kw_only=True):
                 "That seems to hold a secret, and afterlog.toml is often shared. "
                 "Use an environment variable, such as $API_TOKEN, in its place."
             )
-        path = editing.project_file(store.settings.cwd)
+        path = settings_editor.project_file(store.settings.cwd)
         command = Command(self.command, self.intent, self.timeout)
-        replaced = editing.save_command(path, self.name, command)
+        replaced = settings_editor.save_command(path, self.name, command)
         return _saved(path, replaced, f"To run it: run_saved {json.dumps({'name': self.name})}")
 
 
@@ -113,8 +113,8 @@ class SaveCheck(Tool, kw_only=True):
     rule: Annotated[dict[str, Any], Meta(description=_RULE)]
 
     def answer(self, store: Store) -> Reply:
-        path = editing.project_file(store.settings.cwd)
-        replaced = editing.save_check(path, self.name, self.rule)
+        path = settings_editor.project_file(store.settings.cwd)
+        replaced = settings_editor.save_check(path, self.name, self.rule)
         return _saved(path, replaced, "To hold a run against it, use check.")
 
 

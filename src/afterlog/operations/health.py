@@ -89,7 +89,9 @@ def _health(scope: str, pairs: "list[PairInfo]", runs: list[Run]) -> ScopeHealth
 
 
 def _problems(settings: Settings) -> Iterator[str]:
-    from afterlog.config import causes, checks, prices, symptoms
+    from afterlog.analysis.checks.rules import read_rules
+    from afterlog.analysis.symptoms import symptom_settings
+    from afterlog.config import causes, prices
 
     for read in (
         Settings.privacy,
@@ -97,8 +99,8 @@ def _problems(settings: Settings) -> Iterator[str]:
         lambda settings: settings.table("prices", prices.Rates),
         causes.user_causes,
         causes.declared_rules,
-        symptoms.symptom_settings,
-        checks.rules,
+        symptom_settings,
+        read_rules,
     ):
         try:
             read(settings)

@@ -6,9 +6,8 @@ from itertools import groupby
 from operator import attrgetter, itemgetter
 
 from afterlog.analysis.attempts import Attempt
-from afterlog.analysis.symptoms import Examined
-from afterlog.analysis.symptoms.progress import not_converging_across_runs
-from afterlog.config.symptoms import SYMPTOMS
+from afterlog.analysis.symptoms import SYMPTOM_NAMES, Examined
+from afterlog.analysis.symptoms.not_converging import not_converging_across_runs
 from afterlog.model.rows import Run
 from afterlog.model.surveys import Survey
 from afterlog.model.verdicts import Symptom
@@ -17,7 +16,7 @@ from afterlog.storage.external_sort import ExternalSort
 
 def survey(examined: Iterable[tuple[Run, Examined]], run_of: Callable[[str], Run]) -> Survey:
     """`examined` comes newest first, and so do the symptoms of one kind."""
-    found = ExternalSort(tuple[Run, Symptom], lambda pair: (SYMPTOMS.index(pair[1].symptom),))
+    found = ExternalSort(tuple[Run, Symptom], lambda pair: (SYMPTOM_NAMES.index(pair[1].symptom),))
     kinds = ExternalSort(tuple[str, str], lambda pair: pair)
     commands = ExternalSort(Attempt, attrgetter("scope", "name", "start_us", "run"))
 

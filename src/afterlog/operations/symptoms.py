@@ -70,13 +70,13 @@ class Symptoms(Reading):
     ) -> "Checking":
         """As `check`, a run at a time."""
         from afterlog.analysis.checks import Checker
-        from afterlog.analysis.symptoms.roles import Roles
-        from afterlog.config import checks
-        from afterlog.config.symptoms import symptom_settings
+        from afterlog.analysis.checks.rules import parse_rule, read_rules
+        from afterlog.analysis.roles import Roles
+        from afterlog.analysis.symptoms import symptom_settings
         from afterlog.model.surveys import Checking
         from afterlog.model.verdicts import Checked, Verdict
 
-        wanted = checks.rules(self.settings) if rules is None else [*map(checks.rule_from, rules)]
+        wanted = read_rules(self.settings) if rules is None else [*map(parse_rule, rules)]
         settings = symptom_settings(self.settings)
         roles = Roles(settings, self.resolve)
 
@@ -96,9 +96,8 @@ class Symptoms(Reading):
         return Checking(chain([first], parts))
 
     def _examined(self, run: str | None, filters: Filters) -> "Iterator[tuple[Run, Examined]]":
-        from afterlog.analysis.symptoms import Examined, examine
-        from afterlog.analysis.symptoms.roles import Roles
-        from afterlog.config.symptoms import symptom_settings
+        from afterlog.analysis.roles import Roles
+        from afterlog.analysis.symptoms import Examined, examine, symptom_settings
 
         settings = symptom_settings(self.settings)
         roles = Roles(settings, self.resolve)

@@ -13,12 +13,12 @@ from afterlog.analysis.checks.matching import (
     times,
     title_of,
 )
+from afterlog.analysis.checks.rules import Rule, Selector
 from afterlog.analysis.cost_rates import tidy
+from afterlog.analysis.evidence import Resolve, closer, listed
+from afterlog.analysis.roles import Roles
 from afterlog.analysis.symptoms import symptoms
-from afterlog.analysis.symptoms.evidence import Resolve, closer, listed
-from afterlog.analysis.symptoms.roles import Roles
 from afterlog.analysis.timing import time_split
-from afterlog.config.checks import Rule, Selector
 from afterlog.config.symptoms import SymptomSettings, length_ms
 from afterlog.model.rows import OPEN_STATUSES, Span
 from afterlog.model.scopes import split_key

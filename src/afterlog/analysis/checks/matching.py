@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from afterlog.analysis.symptoms.evidence import Resolve, quoted, title
-from afterlog.analysis.symptoms.roles import Roles
-from afterlog.config.checks import Match, Selector
+from afterlog.analysis.checks.rules import Match, Selector
+from afterlog.analysis.evidence import Resolve, quoted, title
+from afterlog.analysis.roles import Roles
 from afterlog.model.rows import Event, Span
 from afterlog.model.trace import Trace
 from afterlog.model.tree import SYNTHETIC_ROOT_ID

@@ -6,15 +6,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from afterlog.analysis.attempts import Attempt, attempts_in
+from afterlog.analysis.evidence import moved
+from afterlog.analysis.roles import Roles
+from afterlog.analysis.symptoms import not_converging
 from afterlog.analysis.symptoms.edits import unverified_edits
 from afterlog.analysis.symptoms.endings import crashed, failed, stalled
-from afterlog.analysis.symptoms.evidence import moved
-from afterlog.analysis.symptoms.progress import mostly_waiting, not_converging
 from afterlog.analysis.symptoms.repeats import repeats
-from afterlog.analysis.symptoms.roles import Roles
 from afterlog.config.symptoms import SYMPTOMS, SymptomSettings, length_ms
+from afterlog.config.symptoms import symptom_settings as symptom_settings
 from afterlog.model.trace import Trace
 from afterlog.model.verdicts import Symptom
+
+SYMPTOM_NAMES = SYMPTOMS
 
 
 class Examined(Struct, array_like=True, gc=False):
@@ -46,8 +49,8 @@ def symptoms(
         ("stalled",): stalled(trace, silent_ms, length_ms(settings.stalled_after)),
         ("unverified-edits",): unverified_edits(trace, roles),
         ("loop", "polling", "error-streak"): repeats(trace, settings, roles),
-        ("not-converging",): not_converging(trace),
-        ("mostly-waiting",): mostly_waiting(trace),
+        ("not-converging",): not_converging.not_converging(trace),
+        ("mostly-waiting",): not_converging.mostly_waiting(trace),
     }
     needed = (finder for names, finder in finders.items() if not wanted.isdisjoint(names))
     return [found for finder in needed for found in finder if found.symptom in wanted]

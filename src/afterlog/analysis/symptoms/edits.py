@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from afterlog.analysis.symptoms.evidence import listed, quoted, symptom, title
-from afterlog.analysis.symptoms.roles import Roles
+from afterlog.analysis.evidence import listed, quoted, symptom, title
+from afterlog.analysis.roles import Roles
 from afterlog.model.rows import Event, Span
 from afterlog.model.trace import Trace
 from afterlog.model.units import plural

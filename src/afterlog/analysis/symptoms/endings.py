@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from afterlog.analysis.symptoms.evidence import listed, reason, symptom, title
+from afterlog.analysis.evidence import listed, reason, symptom, title
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
 from afterlog.model.tree import SYNTHETIC_ROOT_ID

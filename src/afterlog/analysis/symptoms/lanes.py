@@ -8,8 +8,8 @@ from functools import cached_property
 from itertools import accumulate
 from operator import attrgetter
 
-from afterlog.analysis.symptoms.roles import words_of
-from afterlog.analysis.symptoms.shell import script_of
+from afterlog.analysis.roles import words_of
+from afterlog.analysis.shell import script_of
 from afterlog.model.rows import TOOL_KINDS, Span
 from afterlog.model.times import SECOND
 from afterlog.model.trace import Trace

@@ -7,9 +7,9 @@ from itertools import groupby, pairwise
 
 import msgspec
 
-from afterlog.analysis.symptoms.evidence import listed, symptom, title
+from afterlog.analysis.evidence import listed, symptom, title
+from afterlog.analysis.roles import Roles
 from afterlog.analysis.symptoms.lanes import SHORT_PAUSE, Lane, lanes_of
-from afterlog.analysis.symptoms.roles import Roles
 from afterlog.analysis.symptoms.streaks import error_streaks, retried
 from afterlog.config.symptoms import SymptomSettings
 from afterlog.model.rows import Span

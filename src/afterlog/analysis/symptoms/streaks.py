@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from afterlog.analysis.symptoms.evidence import reason, symptom, title
+from afterlog.analysis.evidence import reason, symptom, title
 from afterlog.analysis.symptoms.lanes import Lane
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace

@@ -2,13 +2,24 @@ from typing import Any
 
 import click
 
+from afterlog.analysis.symptoms import SYMPTOM_NAMES
 from afterlog.cli import options, output
 from afterlog.render.why import SHOWN, survey_view
 
 SECTION = "Explain"
+_HELP = f"""Say what is wrong with a run, worst first.
+
+The symptoms are {", ".join(SYMPTOM_NAMES[:-1])} and {SYMPTOM_NAMES[-1]}. With --scope or --since,
+it looks at every run that fits.
+
+\b
+Examples:
+  afterlog why
+  afterlog why --scope my-project --since last-week
+"""
 
 
-@click.command("why")
+@click.command("why", help=_HELP)
 @options.run_argument
 @options.scope_option
 @options.filter_options
@@ -19,16 +30,6 @@ SECTION = "Explain"
 def command(
     run: str | None, everything: bool, limit: int | None, as_json: bool, **filters: Any
 ) -> None:
-    """Say what is wrong with a run, worst first.
-
-    The symptoms are crashed, failed, stalled, unverified-edits, loop, polling, error-streak,
-    not-converging and mostly-waiting. With --scope or --since, it looks at every run that fits.
-
-    \b
-    Examples:
-      afterlog why
-      afterlog why --scope my-project --since last-week
-    """
     store = options.open_store()
     survey = store.iter_why(run, **filters)
     shown = None if everything or limit is not None else SHOWN

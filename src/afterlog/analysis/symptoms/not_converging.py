@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from afterlog.analysis.attempts import Attempt, Series, attempt_series, series_of, shorten
-from afterlog.analysis.symptoms.evidence import closer, listed, quoted, symptom
+from afterlog.analysis.evidence import closer, listed, quoted, symptom
 from afterlog.analysis.timing import Timing, between_turns, is_retry
 from afterlog.model.trace import Trace
 from afterlog.model.units import duration

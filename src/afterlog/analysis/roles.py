@@ -6,8 +6,8 @@ from fnmatch import translate
 from functools import cached_property, lru_cache
 from itertools import takewhile
 
-from afterlog.analysis.symptoms.evidence import Resolve
-from afterlog.analysis.symptoms.shell import Command, arguments, code_mode, commands, script_of
+from afterlog.analysis.evidence import Resolve
+from afterlog.analysis.shell import Command, arguments, code_mode, commands, script_of
 from afterlog.config.symptoms import SymptomSettings
 from afterlog.model.rows import Span
 from afterlog.model.values import NOT_STORED, text_of

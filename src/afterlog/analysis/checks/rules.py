@@ -106,12 +106,12 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
         return None if self.max_wait is None else length_ms(self.max_wait, "max_wait")
 
 
-def rules(settings: Settings) -> list[Rule]:
+def read_rules(settings: Settings) -> list[Rule]:
     """The user's rules and the project's. Raises ConfigError."""
     return [rule for section in settings.sections("check", list[Rule]) for rule in section]
 
 
-def rule_from(keys: Mapping[str, Any]) -> Rule:
+def parse_rule(keys: Mapping[str, Any]) -> Rule:
     """A rule from Python, with the keys of a `[[check]]` table."""
     try:
         return msgspec.convert(keys, Rule)

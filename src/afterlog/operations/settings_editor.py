@@ -15,7 +15,7 @@ from msgspec import json, to_builtins
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Table
 
-from afterlog.config.checks import Rule, rule_from
+from afterlog.analysis.checks.rules import Rule, parse_rule
 from afterlog.config.commands import Command
 from afterlog.config.files import FILE_NAME, ConfigError, nearest, read_section
 from afterlog.config.settings import project_root
@@ -46,7 +46,7 @@ def save_command(path: Path, name: str, command: Command) -> bool:
 
 def save_check(path: Path, name: str, keys: Mapping[str, Any]) -> bool:
     """Returns whether it replaced a rule of the same name. Raises UsageError for a bad rule."""
-    rule = json.decode(json.encode(rule_from({**keys, "name": name})))
+    rule = json.decode(json.encode(parse_rule({**keys, "name": name})))
     values = {key: _inline(value) for key, value in rule.items() if value is not None}
 
     def change(document: Any) -> bool:
