@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, Unpack
 from afterlog.analysis.cost import By
 from afterlog.analysis.diff_attempts import AttemptDiff
 from afterlog.analysis.media import media_type
+from afterlog.analysis.symptoms import SEVERE_SYMPTOMS
 from afterlog.config.zones import time_zone
 from afterlog.model.records import Kind, Status
 from afterlog.operations.exporting import ExportFormat
@@ -118,7 +119,7 @@ def report(
 
 def why(store: Store, run: RunId) -> shapes.Symptoms:
     """A run's symptoms."""
-    return {"symptoms": store.why(run).symptoms}
+    return {"symptoms": store.why(run).symptoms, "severe": list(SEVERE_SYMPTOMS)}
 
 
 def diff(store: Store, *, a: RunId, b: RunId) -> shapes.RunDiff:

@@ -55,9 +55,10 @@ class Records(TypedDict):
 
 
 class Symptoms(TypedDict):
-    """Worst first. A healthy run has none."""
+    """Worst first. A healthy run has none. `severe` names the kinds to show as errors."""
 
     symptoms: list[Symptom]
+    severe: list[str]
 
 
 class Rules(TypedDict):

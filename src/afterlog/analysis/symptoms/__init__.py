@@ -18,6 +18,7 @@ from afterlog.model.trace import Trace
 from afterlog.model.verdicts import Symptom
 
 SYMPTOM_NAMES = SYMPTOMS
+SEVERE_SYMPTOMS = ("crashed", "failed")
 
 
 class Examined(Struct, array_like=True, gc=False):

@@ -95,10 +95,10 @@ export class RunPage {
 
   /** Asked for after the rows, which are on screen sooner that way. */
   async #fetchAnalysis() {
-    const [{ symptoms }, report] = await Promise.all([api.why(this.#id), api.report(this.#id)]);
+    const [why, report] = await Promise.all([api.why(this.#id), api.report(this.#id)]);
     this.#report = report;
-    if (this.#symptoms !== (this.#symptoms = JSON.stringify(symptoms)))
-      refill(this.#parts.symptoms, symptomList(symptoms));
+    if (this.#symptoms !== (this.#symptoms = JSON.stringify(why)))
+      refill(this.#parts.symptoms, symptomList(why));
     refill(this.#parts.split, timeSplit(report));
     if (this.#tab !== "timeline") this.#draw(false);
   }

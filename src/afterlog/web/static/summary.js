@@ -19,7 +19,6 @@ import { saved } from "./saved.js";
 import { copyButton, inSteps, status } from "./widgets.js";
 
 export const USES = { model: "Model", tool: "Tools", wait: "Waiting", other: "Other" };
-const GRAVE = ["crashed", "failed"];
 const SYMPTOMS_AT_ONCE = 3;
 const WORTH_DRAWING = 0.005;
 
@@ -88,11 +87,11 @@ export const figureList = (figures) =>
     ),
   );
 
-export function symptomList(symptoms) {
+export function symptomList({ symptoms, severe }) {
   return inSteps(symptoms, SYMPTOMS_AT_ONCE, ({ symptom, message, spans }) =>
     h(
       ".symptom",
-      { "data-tone": GRAVE.includes(symptom) ? "error" : "warning" },
+      { "data-tone": severe.includes(symptom) ? "error" : "warning" },
       h("strong", icon("warning"), symptom),
       h("p", withCode(message)),
       spans.length > 0 && evidence(spans),
