@@ -38,9 +38,10 @@ lint: $(VENV)/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# `make bench SESSIONS=$HOME` also measures on the coding agents' sessions in that home folder.
 bench: $(VENV)/dev
 	$(INSTALL) --group bench
-	$(BIN)/python benchmarks/all.py
+	$(BIN)/python benchmarks/all.py $(if $(SESSIONS),--sessions $(SESSIONS))
 
 docs: $(VENV)/dev
 	$(BIN)/python docs/generate.py

@@ -1,5 +1,6 @@
-"""Runs every benchmark, or those that are named, and prints their tables as Markdown."""
+"""Run every benchmark, or the named ones, and print their tables as Markdown."""
 
+import argparse
 import platform
 import subprocess
 import sys
@@ -8,20 +9,30 @@ from pathlib import Path
 import harness
 
 FOLDER = Path(__file__).parent
-SUPPORT = {"all", "harness", "stores"}
+NOT_BENCHMARKS = {"all", "harness", "stores"}
+NEEDS_INPUT = {"sessions"}
 
 
-def main(names):
-    python = harness.medians({"pass": harness.PYTHON_PASS})["pass"]
-    print(f"CPython {platform.python_version()}; `python -c pass` takes {python * 1000:.1f} ms.")
-    every = sorted(path.stem for path in FOLDER.glob("*.py") if path.stem not in SUPPORT)
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="a script here, without .py")
+    parser.add_argument("--sessions", metavar="HOME", help="first run sessions.py on this folder")
+    options = parser.parse_args()
+
+    scripts = {path.stem for path in FOLDER.glob("*.py")} - NOT_BENCHMARKS - NEEDS_INPUT
+    benchmarks = {"sessions": [options.sessions]} if options.sessions else {}
+    for name in options.names or sorted(scripts):
+        benchmarks.setdefault(name, [])
+
+    startup = harness.medians({"pass": harness.PYTHON_PASS})["pass"]
+    print(f"CPython {platform.python_version()}; `python -c pass` takes {startup * 1000:.1f} ms.")
     failed = []
-    for name in names or every:
+    for name, arguments in benchmarks.items():
         sys.stdout.flush()
-        if subprocess.run([sys.executable, FOLDER / f"{name}.py"]).returncode:
+        if subprocess.run([sys.executable, FOLDER / f"{name}.py", *arguments]).returncode:
             failed.append(name)
     sys.exit(f"These did not finish: {', '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

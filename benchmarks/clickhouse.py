@@ -1,49 +1,55 @@
-"""Pushing to ClickHouse, and reading from it, with the embedded engine on this machine's cores.
+"""Time pushing to ClickHouse and reading from it, with the embedded engine.
 
 python benchmarks/clickhouse.py [SPANS]
 
-The targets are for 10 million spans, which takes about five minutes. One store of up to 3 million
-records is written, and is pushed again and again under other run ids, as if from many hosts.
-The copies keep their times, which all lie in 25 days. Memory is measured after the first store and
-after the last. The commands that read every span are in clickhouse_memory.py.
+The default of 10 million spans takes about five minutes. One store of up to 3 million records is
+generated, then pushed repeatedly with new run ids, as if from many hosts. The copies keep their
+times, which all lie within 25 days. Memory is measured after the first push and after the last.
+The commands that read every span are in clickhouse_memory.py.
 """
 
-import hashlib
 import json
-import re
+import math
 import resource
 import shutil
 import subprocess
 import sys
 import time
-from functools import cache
 from pathlib import Path
 
+import chdb
 import stores
 from harness import AFTERLOG, heading, medians, row, sandbox
 
 import afterlog
 
-_RECORDS_A_SPAN = 2.7
-_AIMED = ("runs", "show RUN", "cost")
-_OTHERS = ("runs --json", "cost --by scope", "cost --by run", "events --tail 20")
-_RUN = re.compile(rb'"run":"(\w{32})')
+_RECORDS_PER_SPAN = 2.7
+_COMMANDS = (
+    "runs",
+    "show latest",
+    "cost",
+    "runs --json",
+    "cost --by scope",
+    "cost --by run",
+    "events --tail 20",
+)
 # A child's peak starts at its parent's size, so a small process starts the one that is measured.
-_PEAK = """import resource, subprocess, sys
+_PEAK_MEMORY_SCRIPT = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def peak_mb(*command: str) -> float:
-    done = subprocess.run([sys.executable, "-c", _PEAK, *command], check=True, capture_output=True)
-    return int(done.stdout) / 1024
+    result = subprocess.run(
+        [sys.executable, "-c", _PEAK_MEMORY_SCRIPT, *command], check=True, capture_output=True
+    )
+    return int(result.stdout) / 1024
 
 
 def memory(folder: Path, url: str) -> dict[str, float]:
-    """Megabytes beyond the idle engine: the client's, and those of the engine's work."""
+    """Return each command's peak megabytes, client and engine, above those of an idle engine."""
     idle = peak_mb(sys.executable, "-c", f"import chdb; chdb.connect('{folder}/engine')")
-    lines = {line: line.replace("RUN", "latest").split() for line in _AIMED + _OTHERS}
-    return {line: peak_mb(AFTERLOG, *lines[line], "--store", url) - idle for line in lines}
+    return {line: peak_mb(AFTERLOG, *line.split(), "--store", url) - idle for line in _COMMANDS}
 
 
 def cpu_seconds() -> float:
@@ -51,46 +57,35 @@ def cpu_seconds() -> float:
     return used.ru_utime + used.ru_stime
 
 
-def copy_as_other_runs(source: Path, target: Path, number: int) -> None:
-    @cache
-    def other(run: bytes) -> bytes:
-        return b'"run":"' + hashlib.md5(b"%d %s" % (number, run)).hexdigest().encode()
-
-    def copy(old: str, new: str) -> None:
-        Path(new).write_bytes(_RUN.sub(lambda run: other(run[1]), Path(old).read_bytes()))
-
-    shutil.copytree(source, target, copy_function=copy)
-
-
 def push_all(folder: Path, url: str, spans: int) -> tuple[int, dict[str, float]]:
-    """Returns how many stores it pushed, and the memory of commands after the first."""
-    records = round(spans * _RECORDS_A_SPAN)
-    copies = -(-records // 3_000_000)
+    """Push the copies. Return their number, and the commands' memory after the first push."""
+    records = round(spans * _RECORDS_PER_SPAN)
+    copies = math.ceil(records / 3_000_000)
     stores.build(folder / "first", records // copies)
     rates, sent, seconds, cpu = [], 0, 0.0, 0.0
     for number in range(copies):
         store = folder / f"host-{number}"
-        copy_as_other_runs(folder / "first", store, number)
+        stores.copy_with_new_ids(folder / "first", store, number)
         command = [AFTERLOG, "push", url, "--json", "--store", str(store)]
-        began, used = time.perf_counter(), cpu_seconds()
+        started, used = time.perf_counter(), cpu_seconds()
         pushed = json.loads(subprocess.check_output(command))["records"]
-        taken = time.perf_counter() - began
+        taken = time.perf_counter() - started
         rates.append(pushed / taken)
         sent, seconds, cpu = sent + pushed, seconds + taken, cpu + cpu_seconds() - used
         shutil.rmtree(store)
         if not number:
-            at_first = memory(folder, url)
+            initial_memory = memory(folder, url)
     row("CPU for a record, engine and client", f"{cpu / sent * 1e6:.1f} µs")
     spread = f"first store {rates[0]:,.0f}, last {rates[-1]:,.0f}"
-    row(f"push {sent:,} records", f"{sent / seconds:,.0f} a second", spread, "", "100,000")
-    return copies, at_first
+    row(f"push {sent:,} records", f"{sent / seconds:,.0f} a second", spread)
+    return copies, initial_memory
 
 
-def read_all(url: str) -> None:
+def read_all(folder: Path, url: str) -> None:
     with afterlog.Store(url) as team:
-        runs, held = team.sql("SELECT count(*), sum(spans) FROM runs").rows[0]
+        runs, span_count = team.sql("SELECT count(*), sum(spans) FROM runs").rows[0]
         run = team.runs(limit=1, offset=runs // 2)[0].id
-        questions = {
+        queries = {
             "runs": lambda: team.runs(limit=20),
             "show RUN": lambda: team.trace(run),
             "cost": team.cost,
@@ -100,16 +95,19 @@ def read_all(url: str) -> None:
         }
         query = "SELECT kind, count(*), sum(cost_usd) FROM spans GROUP BY kind"
         slow = {
-            "search": lambda: team.search(stores.NEEDLE, limit=20),
+            "search": lambda: team.search(stores.RARE_WORD, limit=20),
             "sql, cost of every span": lambda: team.sql(query, seconds=120),
         }
-        times, once = medians(questions, rounds=3), medians(slow, rounds=1)
-        (on_disk,) = team.index.engine.column(
-            "SELECT sum(bytes_on_disk) FROM system.parts WHERE active"
-        )
-    row(f"on disk, {held:,} spans in {runs:,} runs", f"{on_disk / held:.0f} bytes a span")
+        times, once = medians(queries, rounds=3), medians(slow, rounds=1)
+    engine = chdb.connect(f"{folder}/engine")
+    on_disk = int(engine.query("SELECT sum(bytes_on_disk) FROM system.parts WHERE active").bytes())
+    engine.close()
+    row(
+        f"on disk, {span_count:,} spans in {runs:,} runs",
+        f"{on_disk / span_count:.0f} bytes a span",
+    )
     for name, seconds in times.items():
-        row(f"{name}, engine and client", f"{seconds:.2f} s", "", "", "1 s" * (name in _AIMED))
+        row(f"{name}, engine and client", f"{seconds:.2f} s")
     for name, seconds in once.items():
         row(name, f"{seconds:.2f} s")
 
@@ -118,12 +116,11 @@ def main(spans: int) -> None:
     with sandbox() as folder:
         url = f"chdb://{folder}/engine"
         heading(f"ClickHouse, embedded: {spans:,} spans")
-        copies, at_first = push_all(folder, url, spans)
-        read_all(url)
+        copies, initial_memory = push_all(folder, url, spans)
+        read_all(folder, url)
         for name, mb in memory(folder, url).items():
-            beside = f"{at_first[name]:.0f} MB with 1/{copies} of the table"
-            target = "300 MB" * (name in _AIMED)
-            row(f"{name}, memory beyond the idle engine", f"{mb:.0f} MB", beside, "", target)
+            baseline = f"{initial_memory[name]:.0f} MB with 1/{copies} of the table"
+            row(f"{name}, memory beyond the idle engine", f"{mb:.0f} MB", baseline)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
-"""The client's own peak memory, on a table and on one four times as large.
+"""Measure the ClickHouse client's peak memory on one table, and on one four times as large.
 
 python benchmarks/clickhouse_memory.py [RECORDS]
 
 The engine is in this process, behind the tests' HTTP server, so none of its memory is counted.
-The runs are short, since it is their number that a client might grow with.
+The runs are short, because a client's memory is most likely to grow with their number.
 """
 
 import shlex
@@ -22,12 +22,12 @@ sys.path.append(str(ROOT / "tests" / "clickhouse"))
 from engine_server import EngineServer
 
 _RULES = "[[check]]\nmax_time = '24h'\n"
-_LINES = (
+_COMMANDS = (
     "runs",
     "runs --json",
     "show",
     "events --json",
-    f"search {stores.NEEDLE} --json",
+    f"search {stores.RARE_WORD} --json",
     "sql 'SELECT * FROM spans' --json --timeout 300",
     "cost",
     "cost --by run --json",
@@ -47,15 +47,15 @@ def main(records: int) -> None:
             runs[name] = len(stores.build(folder / name, size, per_run=20))
             with afterlog.Store(folder / name) as store:
                 store.push(server.url(name))
-                store.runs(limit=1000)  # which leaves the prices in the cache
+                store.runs(limit=1000)  # fill the price cache
         heading(f"ClickHouse over HTTP, the client's peak memory: {runs['large']:,} runs")
-        for line in _LINES:
+        for line in _COMMANDS:
             command = (AFTERLOG, *shlex.split(line), "--store")
-            small, began = peak_mb(*command, server.url("small")), time.perf_counter()
+            small, started = peak_mb(*command, server.url("small")), time.perf_counter()
             large = peak_mb(*command, server.url("large"))
-            ours = f"{large:.0f} MB, in {time.perf_counter() - began:.1f} s"
-            beside = f"{small:.0f} MB with {runs['small']:,} runs"
-            row(line, ours, beside, f"{large / small:.2f}x", "flat")
+            ours = f"{large:.0f} MB, in {time.perf_counter() - started:.1f} s"
+            baseline = f"{small:.0f} MB with {runs['small']:,} runs"
+            row(line, ours, baseline, f"{large / small:.2f}x")
         server.shutdown()
         engine.close()
 

@@ -1,4 +1,4 @@
-"""What an agent waits for in each tool hook, and what `afterlog run` adds to a command."""
+"""Time the tool hooks that an agent waits for, and the overhead of `afterlog run`."""
 
 import json
 import subprocess
@@ -7,14 +7,14 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
-from harness import AFTERLOG, PYTHON_PASS, call, heading, medians, row, sandbox
+from harness import AFTERLOG, PYTHON_PASS, command_job, heading, medians, row, sandbox
 
 ROUNDS = 31
 GIGABYTE = ("head", "-c", str(10**9), "/dev/zero")
 
 
 def hook(event: str, **fields: object) -> Callable[[], object]:
-    """A job that gives the installed command the next call's payload, as Claude Code does."""
+    """Return a job that sends a new tool call's payload to the hook, as Claude Code does."""
     settings = json.loads((Path.home() / ".claude" / "settings.json").read_text())
     command = settings["hooks"][event][0]["hooks"][0]["command"]
     payload = {"hook_event_name": event, "session_id": "bench", "cwd": str(Path.cwd()), **fields}
@@ -29,12 +29,12 @@ def hook(event: str, **fields: object) -> Callable[[], object]:
 
 
 def piped(*command: str) -> Callable[[], object]:
-    return call("sh", "-c", '"$@" | cat >/dev/null', "sh", *command)
+    return command_job("sh", "-c", '"$@" | cat >/dev/null', "sh", *command)
 
 
 def main() -> None:
     with sandbox():
-        call(AFTERLOG, "hooks", "install", "claude-code")()
+        command_job(AFTERLOG, "hooks", "install", "claude-code")()
         source = Path(subprocess.__file__).read_text()
         bash = {"tool_name": "Bash", "tool_input": {"command": "pytest -q tests"}}
         write = {"tool_name": "Write", "tool_input": {"file_path": "a.py", "content": source}}
@@ -45,7 +45,7 @@ def main() -> None:
             ),
             f"Hook before writing {len(source) // 1000} kB": hook("PreToolUse", **write),
         }
-        others = {"`afterlog run -- true`": call(AFTERLOG, "run", "--", "true")}
+        others = {"`afterlog run -- true`": command_job(AFTERLOG, "run", "--", "true")}
         times = medians({"python": PYTHON_PASS, **hooks, **others}, ROUNDS)
         runs = subprocess.check_output([AFTERLOG, "runs", "--agent", "claude-code", "--json"])
         if json.loads(runs)["tool_calls"] != 2 * ROUNDS:
@@ -53,13 +53,14 @@ def main() -> None:
         heading("Hooks and wrapped commands")
         python = times.pop("python")
         for work, seconds in times.items():
-            beside = f"`python -c pass` {python * 1000:.1f} ms"
-            target = "at most 7x; goal 4x" if work in hooks else ""
-            row(work, f"{seconds * 1000:.1f} ms", beside, f"{seconds / python:.1f}x", target)
+            baseline = f"`python -c pass` {python * 1000:.1f} ms"
+            row(work, f"{seconds * 1000:.1f} ms", baseline, f"{seconds / python:.1f}x")
         jobs = {"wrapped": piped(AFTERLOG, "run", "--", *GIGABYTE), "plain": piped(*GIGABYTE)}
         wrapped, plain = medians(jobs, 3).values()
-        beside = f"unwrapped {plain:.2f} s"
-        row("1 GB of output through a pipe", f"{wrapped:.2f} s", beside, f"{wrapped / plain:.1f}x")
+        baseline = f"unwrapped {plain:.2f} s"
+        row(
+            "1 GB of output through a pipe", f"{wrapped:.2f} s", baseline, f"{wrapped / plain:.1f}x"
+        )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What `afterlog.instrument()` adds to a model call with a 10 kB request.
+"""Measure the time that `afterlog.instrument()` adds to a model call with a 10 kB request.
 
 The real clients run on an in-memory transport, so that no network noise hides the difference.
 Each request is new text, so that nothing is saved by content that is already stored.
@@ -44,16 +44,16 @@ BODIES = {
     },
 }
 _DELTA = {"id": "c", "model": "m", "choices": [{"index": 0, "delta": {"content": "word "}}]}
-PIECE, *ENDING = (
+CHUNK, *LAST_CHUNKS = (
     f"data: {data}\n\n".encode()
     for data in (json.dumps(_DELTA), json.dumps(CHAT | {"choices": []}), "[DONE]")
 )
 
 
-def answer(request: httpx2.Request) -> httpx2.Response:
+def respond(request: httpx2.Request) -> httpx2.Response:
     if b'"stream":true' in request.content:
-        pieces = [PIECE] * int(request.headers["chunks"])
-        return httpx2.Response(200, content=iter(pieces + ENDING))
+        chunks = [CHUNK] * int(request.headers["chunks"])
+        return httpx2.Response(200, content=iter(chunks + LAST_CHUNKS))
     return httpx2.Response(200, json=BODIES[request.url.path])
 
 
@@ -64,12 +64,12 @@ def messages(count: int) -> list[Any]:
 
 def timed(job: Callable[[], object]) -> Iterator[float]:
     for _ in range(CALLS):
-        began = time.thread_time()
+        started = time.thread_time()
         job()
-        yield (time.thread_time() - began) * 1000
+        yield (time.thread_time() - started) * 1000
 
 
-def measure(work: str, job: Callable[[], object], target: str = "under 0.5 ms") -> None:
+def measure(work: str, job: Callable[[], object]) -> None:
     plain: list[float] = []
     recorded: list[float] = []
     for _ in range(ROUNDS):
@@ -78,13 +78,13 @@ def measure(work: str, job: Callable[[], object], target: str = "under 0.5 ms") 
             recorded += timed(job)
     with afterlog.Store() as store:
         assert store.run().model_calls == CALLS
-    alone, both = statistics.median(plain), statistics.median(recorded)
-    beside = f"the client alone: {alone:.2f} ms"
-    row(work, f"adds {both - alone:.2f} ms", beside, f"{both / alone:.2f}x", target)
+    alone, instrumented = statistics.median(plain), statistics.median(recorded)
+    baseline = f"the client alone: {alone:.2f} ms"
+    row(work, f"adds {instrumented - alone:.2f} ms", baseline, f"{instrumented / alone:.2f}x")
 
 
 def main() -> None:
-    http = httpx2.Client(transport=httpx2.MockTransport(answer))
+    http = httpx2.Client(transport=httpx2.MockTransport(respond))
     gpt = openai.OpenAI(base_url="http://127.0.0.1", api_key="none", http_client=http)
     claude = anthropic.Anthropic(base_url="http://127.0.0.1", api_key="none", http_client=http)
     chat = gpt.chat.completions.create
@@ -98,11 +98,11 @@ def main() -> None:
     )
 
     def streamed(chunks: int) -> object:
-        asked = {"chunks": str(chunks)}
-        return list(chat(model="m", messages=messages(1), stream=True, extra_headers=asked))
+        headers = {"chunks": str(chunks)}
+        return list(chat(model="m", messages=messages(1), stream=True, extra_headers=headers))
 
     measure("Chat Completions, 1 message, streamed in 50 chunks", lambda: streamed(50))
-    measure("The same in 1,000 chunks", lambda: streamed(1000), target="")
+    measure("The same in 1,000 chunks", lambda: streamed(1000))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Masking: what it misses, what it masks by mistake, and how fast it is.
+"""Measure masking: missed secrets, false positives and speed.
 
     masking.py [--show] [HOME...]
 
@@ -6,8 +6,8 @@ Each HOME holds coding agents' sessions, as a home folder does. `--show` prints 
 masked there, so that it can be judged.
 
 `masking_forms.jsonl` has model-written, model-labelled lines: forms with a blank for a secret, and
-ordinary lines. It measures only for as long as no rule is changed to fit it. To mend one of its
-misses, move the line into the tests and write a new one here.
+ordinary lines. It is a held-out set, so no rule may be tuned to it. To fix one of its misses,
+move the line into the tests and write a new one here.
 """
 
 import json
@@ -30,63 +30,63 @@ from places import PLACES, found_in, written
 from afterlog.config.settings import Privacy
 from afterlog.storage.masking.masker import Masker
 
-KEYS_A_PLACE = 500
+KEYS_PER_INPUT = 500
 KEYS_FOR_COMMANDS = 100
-FILLINGS = 5
+SAMPLES_PER_STYLE = 5
 WORDS_ONLY = ("letters only", "words with hyphens", "with spaces")
 BLANKS = {"{PW}": PASSWORDS, "{QPW}": QUOTED_PASSWORDS, "{KEY}": TOKENS}
-HOSTILE = (
+SECRET_PREFIXES = (
     *("key=", "secret=$", "sk-", "eyJ", "://", "password: ", "token: a.b", "auth='\\\\"),
     *("pa-", "glc_a1b2-", "Q~", "auth=(", "sshpass "),
 )
 
 
-def _cpu_seconds(job, given):
-    began = time.process_time()
-    job(given)
-    return time.process_time() - began
+def _cpu_seconds(job, argument):
+    started = time.process_time()
+    job(argument)
+    return time.process_time() - started
 
 
-def ways_in():
-    harness.heading(f"Keys of the {len(generated_keys(0))} known kinds, by the way they come in")
+def known_keys_by_input():
+    harness.heading(f"Keys of the {len(generated_keys(0))} known kinds, by input path")
     for name, place in PLACES.items():
         with harness.sandbox() as folder:
             os.mkdir("work")
             os.chdir("work")
             planter = Planter(name)
-            while len(planter.slots) < (KEYS_FOR_COMMANDS if "emit" in name else KEYS_A_PLACE):
+            while len(planter.slots) < (KEYS_FOR_COMMANDS if "emit" in name else KEYS_PER_INPUT):
                 place(planter)
             leaks = Counter(
                 planter.slots[key][0] for key in found_in(written(folder), planter.slots)
             )
         where = ", ".join(f"`{slot}`" for slot in leaks)
         missed = f"{leaks.total()} of {len(planter.slots):,} missed" + (where and f", in {where}")
-        harness.row(name, missed, target="none")
+        harness.row(name, missed)
 
 
 def held_out_forms(masker):
     """A secret counts as missed if any five characters of it in a row are left."""
     rows = map(json.loads, Path(__file__).with_name("masking_forms.jsonl").read_text().splitlines())
-    rng, tried, right = random.Random(0), Counter(), Counter()
+    rng, tried, correct = random.Random(0), Counter(), Counter()
     for row in rows:
         form = row["text"]
         if row["group"] == "ordinary":
             tried["Ordinary lines, unchanged"] += 1
-            right["Ordinary lines, unchanged"] += masker.text(form) == form
+            correct["Ordinary lines, unchanged"] += masker.text(form) == form
             continue
         blank = next(blank for blank in BLANKS if blank in form)
-        for style, make in [*BLANKS[blank].items()] * FILLINGS:
+        for style, make in [*BLANKS[blank].items()] * SAMPLES_PER_STYLE:
             secret = make(rng)
             masked = masker.text(form.replace(blank, secret))
-            pieces = (secret[at : at + 5] for at in range(len(secret) - 4))
-            found = not any(piece in masked and piece not in form for piece in pieces)
+            pieces = (secret[start : start + 5] for start in range(len(secret) - 4))
+            is_hidden = not any(piece in masked and piece not in form for piece in pieces)
             kind = "Passwords of words only" if style in WORDS_ONLY else "Other passwords"
             for name in ("All secrets", "Tokens" if blank == "{KEY}" else kind, row["group"]):
                 tried[name] += 1
-                right[name] += found
+                correct[name] += is_hidden
     harness.heading("Forms that the rules were not tuned on")
     for name, count in sorted(tried.items()):
-        harness.row(name, f"{right[name] / count:.1%} of {count:,}")
+        harness.row(name, f"{correct[name] / count:.1%} of {count:,}")
 
 
 def _texts(value):
@@ -105,9 +105,9 @@ def sessions(masker, home):
         for line in file.read_bytes().splitlines():
             with suppress(ValueError):
                 texts.update(_texts(json.loads(line)))
-    began = time.process_time()
+    started = time.process_time()
     changed = [text for text in texts if masker.hides(text)]
-    size, seconds = sum(map(len, texts)) / 1e6, time.process_time() - began
+    size, seconds = sum(map(len, texts)) / 1e6, time.process_time() - started
     lines = {
         old.strip(): new.strip()
         for text in changed
@@ -125,10 +125,12 @@ def worst_case(masker):
     harness.heading("Text made only of what looks like the start of a secret")
 
     def seconds(size):
-        return max(_cpu_seconds(masker.text, piece * (size // len(piece))) for piece in HOSTILE)
+        return max(
+            _cpu_seconds(masker.text, piece * (size // len(piece))) for piece in SECRET_PREFIXES
+        )
 
     small, large = seconds(100_000), seconds(1_000_000)
-    harness.row("1 MB", f"{large:.2f} s", f"100 kB: {small:.2f} s", f"{large / small:.1f}x", "10x")
+    harness.row("1 MB", f"{large:.2f} s", f"100 kB: {small:.2f} s", f"{large / small:.1f}x")
 
 
 if __name__ == "__main__":
@@ -140,4 +142,4 @@ if __name__ == "__main__":
         for home in homes:
             sessions(masker, home)
     worst_case(masker)
-    ways_in()
+    known_keys_by_input()

@@ -1,4 +1,4 @@
-"""Each MCP tool over real stdio, on a run of 50 spans and on one of 10,000 with 1 MB values."""
+"""Time each MCP tool over stdio, on a run of 50 spans and on one of 10,000 with 1 MB values."""
 
 import random
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from anyio.from_thread import start_blocking_portal
-from harness import AFTERLOG, call, heading, medians, row, sandbox
+from harness import AFTERLOG, command_job, heading, medians, row, sandbox
 from mcp import Client, StdioServerParameters
 
 from afterlog.config.settings import Privacy
@@ -41,24 +41,24 @@ JOBS: list[tuple[str, dict[str, Any], list[str]]] = [
 ]
 
 
-def records(run: int, spans: int, size: int, chance: random.Random) -> Iterator[Record]:
-    began = now() - 2 * spans * SECOND
-    text = "\n".join(f"line {chance.random()} of the text" for _ in range(size // 36))
+def records(run: int, spans: int, size: int, rng: random.Random) -> Iterator[Record]:
+    started = now() - 2 * spans * SECOND
+    text = "\n".join(f"line {rng.random()} of the text" for _ in range(size // 36))
     for number in range(1, spans + 1):
         ids: dict[str, Any] = {"v": 1, "run": str(run).ljust(32, "0"), "span": f"{number:016x}"}
-        step: dict[str, Any] = {"kind": "tool", "data": {"path": f"file-{chance.randrange(500)}"}}
+        step: dict[str, Any] = {"kind": "tool", "data": {"path": f"file-{rng.randrange(500)}"}}
         if number == 2:
             brief = Artifact("brief.md", "text", text)
             step = {"data": {"input": text, "output": text[::-1]}, "artifacts": [brief]}
         elif number % 2 == 0:
             step = {"kind": "model", "data": {"model": "gpt-5"}, "usage": Usage(900, 90)}
         parent = f"{1:016x}" if number > 1 else None
-        start, name = began + number * SECOND, step.get("kind", "brief")
+        start, name = started + number * SECOND, step.get("kind", "brief")
         yield Record(
             ts=format_timestamp(start), type=START, parent=parent, name=name, **ids, **step
         )
         end = start + (SECOND // 2 if parent else spans * SECOND)
-        error = "no such file" if chance.random() < 0.03 else None
+        error = "no such file" if rng.random() < 0.03 else None
         yield Record(
             ts=format_timestamp(end),
             type=END,
@@ -82,31 +82,33 @@ def measure(folder: Path, title: str, rounds: int) -> None:
         row("Start, list the tools, stop", f"{medians({'': connect}, 3)[''] * 1000:.0f} ms")
         with portal.wrap_async_context_manager(Client(server)) as client:
 
-            def ask(tool: str, arguments: dict[str, Any]) -> int:
+            def call_tool(tool: str, arguments: dict[str, Any]) -> int:
                 result = portal.call(client.call_tool, tool, arguments)
                 assert not result.is_error, result
                 return len(result.content[0].text)
 
-            for tool, arguments, words in JOBS:
-                size = ask(tool, arguments)
-                beside = {"command": call(AFTERLOG, *words)} if words else {}
-                taken = medians({"tool": partial(ask, tool, arguments), **beside}, rounds)
-                ours = (f"`{tool}`, {size:,} characters", f"{taken['tool'] * 1000:.1f} ms")
-                if command := taken.get("command"):
-                    theirs = f"`afterlog {words[0]}`, {command * 1000:.0f} ms"
-                    row(*ours, theirs, f"{command / taken['tool']:.1f}x")
+            for tool, arguments, cli_arguments in JOBS:
+                size = call_tool(tool, arguments)
+                baseline = (
+                    {"command": command_job(AFTERLOG, *cli_arguments)} if cli_arguments else {}
+                )
+                times = medians({"tool": partial(call_tool, tool, arguments), **baseline}, rounds)
+                ours = (f"`{tool}`, {size:,} characters", f"{times['tool'] * 1000:.1f} ms")
+                if command := times.get("command"):
+                    theirs = f"`afterlog {cli_arguments[0]}`, {command * 1000:.0f} ms"
+                    row(*ours, theirs, f"{command / times['tool']:.1f}x")
                 else:
                     row(*ours)
 
 
 def main() -> None:
-    chance = random.Random(1)
+    rng = random.Random(1)
     for spans, size, rounds in ((50, 2000, 5), (10_000, 10**6, 3)):
         with sandbox() as folder:
             (folder / "afterlog.toml").write_text('[[check]]\nnever = "rm"\n')
             for run in (1, 2):
                 writer = Writer(folder / "store", "bench", Privacy())
-                writer.write_all(records(run, spans, size, chance))
+                writer.write_all(records(run, spans, size, rng))
             measure(folder, f"MCP tools: {spans:,} spans, values of {size:,} bytes", rounds)
 
 

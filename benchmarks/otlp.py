@@ -1,4 +1,4 @@
-"""OTLP: requests into records, files into a store, and a run back out."""
+"""Time OTLP decoding, import and export, in one process and by CPU time."""
 
 import json
 import time
@@ -16,9 +16,9 @@ WORDS = ("agent", "read", "a", "file", "and", "then", "ran", "all", "the", "test
 
 
 def request(first: int) -> TracesData:
-    """Model and tool calls of one run, each with about 1 kB of text."""
-    sent = TracesData()
-    spans = sent.resource_spans.add().scope_spans.add().spans
+    """Return a request with model and tool calls of one run, each with about 1 kB of text."""
+    traces = TracesData()
+    spans = traces.resource_spans.add().scope_spans.add().spans
     for number in range(first, first + PER_REQUEST):
         text = " ".join(f"{WORDS[(number + n) % len(WORDS)]}{n * number % 7}" for n in range(190))
         messages = [{"role": "user", "parts": [{"type": "text", "content": f"{number} {text}"}]}]
@@ -36,37 +36,38 @@ def request(first: int) -> TracesData:
             "gen_ai.tool.call.arguments": json.dumps({"path": f"src/{number}.py"}),
             "gen_ai.tool.call.result": f"{number} {text}",
         }
-        began = 1_790_000_000 * 10**9 + number * 10**6
+        started = 1_790_000_000 * 10**9 + number * 10**6
         span = spans.add(
             trace_id=b"\x01" * 16,
             span_id=(number + 1).to_bytes(8),
             parent_span_id=(1).to_bytes(8) if number else b"",
             name="call",
-            start_time_unix_nano=began,
-            end_time_unix_nano=began + 10**6,
+            start_time_unix_nano=started,
+            end_time_unix_nano=started + 10**6,
         )
         for key, value in (call if number % 2 else tool).items():
-            form = "int_value" if type(value) is int else "string_value"
-            span.attributes.add(key=key, value={form: value})
-    return sent
+            value_type = "int_value" if type(value) is int else "string_value"
+            span.attributes.add(key=key, value={value_type: value})
+    return traces
 
 
 def rate(job: Callable[[], object]) -> str:
-    began = time.process_time()
+    """Run a job and return the spans it handled per CPU second."""
+    started = time.process_time()
     job()
-    return f"{SPANS / (time.process_time() - began):,.0f} spans/s"
+    return f"{SPANS / (time.process_time() - started):,.0f} spans/s"
 
 
 def main() -> None:
     requests = [request(first) for first in range(0, SPANS, PER_REQUEST)]
-    binary = [one.SerializeToString() for one in requests]
-    text = [json.dumps(MessageToDict(one)).encode() for one in requests]
+    binary = [traces.SerializeToString() for traces in requests]
+    text = [json.dumps(MessageToDict(traces)).encode() for traces in requests]
     heading(f"OTLP: {SPANS:,} spans with 1 kB of text each, by CPU time")
     row(
         "Protobuf requests into records",
-        rate(lambda: [read_request(b, "protobuf") for b in binary]),
+        rate(lambda: [read_request(body, "protobuf") for body in binary]),
     )
-    row("JSON requests into records", rate(lambda: [read_request(b, "json") for b in text]))
+    row("JSON requests into records", rate(lambda: [read_request(body, "json") for body in text]))
     with sandbox() as folder, afterlog.Store() as store:
         path = folder / "traces.binpb"
         path.write_bytes(b"".join(len(body).to_bytes(4) + body for body in binary))

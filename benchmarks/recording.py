@@ -1,4 +1,4 @@
-"""A span and an event with six small fields, to a local file, with masking on."""
+"""Time recording spans and events with six small fields to a local file, with masking on."""
 
 import os
 import subprocess
@@ -12,7 +12,7 @@ import afterlog
 
 COUNT = 5_000
 FIELDS = {"path": "src/cli.py", "line": 12, "ratio": 0.5, "dry": False, "mode": "edit", "by": "ada"}
-MEMORY = """
+PEAK_MEMORY_SCRIPT = """
 import afterlog, resource, sys
 with afterlog.span("run"):
     for n in range(int(sys.argv[1])):
@@ -52,7 +52,7 @@ def eliot_roots():
             pass
 
 
-def calls(outer, function):
+def call_repeatedly(outer, function):
     with outer():
         for _ in range(COUNT):
             function("src/cli.py", 12)
@@ -74,13 +74,13 @@ def structlog_events(folder):
     import orjson
     import structlog
 
-    steps = structlog.processors
+    processors = structlog.processors
     structlog.configure(
         processors=[
             structlog.contextvars.merge_contextvars,
-            steps.add_log_level,
-            steps.TimeStamper(fmt="iso", utc=True),
-            steps.JSONRenderer(serializer=orjson.dumps),
+            processors.add_log_level,
+            processors.TimeStamper(fmt="iso", utc=True),
+            processors.JSONRenderer(serializer=orjson.dumps),
         ],
         logger_factory=structlog.BytesLoggerFactory(open(folder / "structlog.log", "ab")),  # noqa: SIM115
         cache_logger_on_first_use=True,
@@ -115,7 +115,9 @@ def opentelemetry_spans(folder):
 
 
 def peak_megabytes(spans):
-    return int(subprocess.check_output([sys.executable, "-c", MEMORY, str(spans)])) / 1024
+    return (
+        int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY_SCRIPT, str(spans)])) / 1024
+    )
 
 
 def main():
@@ -130,29 +132,31 @@ def main():
             "eliot root": eliot_roots,
             "nested": partial(afterlog_spans, {"input": FIELDS}),
             "eliot nested": partial(eliot_spans, {"input": FIELDS}),
-            "traced": partial(calls, run, afterlog.traced(edit)),
-            "eliot traced": partial(calls, action, eliot.log_call(edit)),
+            "traced": partial(call_repeatedly, run, afterlog.traced(edit)),
+            "eliot traced": partial(call_repeatedly, action, eliot.log_call(edit)),
             "event": afterlog_events,
             "structlog": structlog_events(folder),
             "OpenTelemetry SDK": opentelemetry_spans(folder),
         }
         peaks = [peak_megabytes(spans) for spans in (500_000, 1_000_000)]
-        micros = {name: took / COUNT * 1e6 for name, took in harness.medians(jobs, 31).items()}
+        micros = {
+            name: seconds / COUNT * 1e6 for name, seconds in harness.medians(jobs, 31).items()
+        }
     harness.heading("Recording")
-    for work, ours, peer, target in (
-        ("A span that starts a run", "root", "eliot root", "0.9x"),
-        ("A span inside a run", "span", "eliot", "0.9x"),
-        ("A span inside a run", "span", "OpenTelemetry SDK", "5x"),
-        ("The same, with its fields nested in one value", "nested", "eliot nested", ""),
-        ("A decorated function, with its arguments and result", "traced", "eliot traced", ""),
-        ("An event", "event", "structlog", ""),
+    for work, ours, peer in (
+        ("A span that starts a run", "root", "eliot root"),
+        ("A span inside a run", "span", "eliot"),
+        ("A span inside a run", "span", "OpenTelemetry SDK"),
+        ("The same, with its fields nested in one value", "nested", "eliot nested"),
+        ("A decorated function, with its arguments and result", "traced", "eliot traced"),
+        ("An event", "event", "structlog"),
     ):
-        beside = f"{'eliot' if 'eliot' in peer else peer} {micros[peer]:.1f} µs"
+        baseline = f"{'eliot' if 'eliot' in peer else peer} {micros[peer]:.1f} µs"
         ratio = f"{micros[peer] / micros[ours]:.2f}x"
-        harness.row(work, f"{micros[ours]:.1f} µs", beside, ratio, target)
+        harness.row(work, f"{micros[ours]:.1f} µs", baseline, ratio)
     harness.row("A span when off", f"{micros['off']:.2f} µs")
     half, whole = (f"{peak:.0f} MB" for peak in peaks)
-    harness.row("Peak memory, a million spans", whole, f"half as many: {half}", target="flat")
+    harness.row("Peak memory, a million spans", whole, f"half as many: {half}")
 
 
 if __name__ == "__main__":

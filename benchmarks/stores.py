@@ -1,11 +1,15 @@
-"""Large stores to measure on, written by the real writer. The same arguments give the same runs.
+"""Generate large stores with the real writer. The same arguments give the same runs.
 
 python benchmarks/stores.py FOLDER [RECORDS]
 """
 
+import hashlib
 import random
+import re
+import shutil
 import sys
 from collections.abc import Iterator
+from functools import cache
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -15,9 +19,12 @@ from afterlog.model.records import END, START, UPDATE, Artifact, Finding, Record
 from afterlog.model.times import SECOND, format_timestamp, now
 from afterlog.storage.writer import stem_for, writer_for
 
-NEEDLE = "quaternion_slerp"
+RARE_WORD = "quaternion_slerp"
 """A word that is in about one long output in a hundred."""
 
+_LONG_OUTPUT_SHARE = 0.03
+_LONG_OUTPUT_WORDS = 500
+_RUN_ID = re.compile(rb'run":"[0-9a-f]{32}')  # the end of the key `run` or `session_run`
 _MODELS = ("claude-sonnet-4-5", "claude-haiku-4-5", "gpt-5-mini", "gpt-5")
 _STAGES = ("plan", "implement", "verify", "review")
 _COMMANDS = ("pytest -q", "ruff check .", "git diff", "npm test", "make build", "git status")
@@ -29,28 +36,29 @@ _ERRORS = (
     "permission denied: {path}",
 )
 _RULES = ("missing-constraint", "too-long", "off-topic", "no-tests", "bad-citation")
-_SOUNDS = [a + b for a in "bcdfghklmnprstvw" for b in ("a", "e", "i", "o", "u", "en", "ar", "is")]
+_SYLLABLES = [
+    a + b for a in "bcdfghklmnprstvw" for b in ("a", "e", "i", "o", "u", "en", "ar", "is")
+]
 
 
-class Author:
-    """Makes up agents' runs: stages, model calls, tools, commands, attempts, waits and events.
+class RunGenerator:
+    """Generates agents' runs: stages, model calls, tools, commands, attempts, waits and events.
 
     Text is drawn from 20,000 words with the frequencies of a natural language.
     """
 
-    def __init__(self, seed: int = 1, long_outputs: float = 0.03, long_words: int = 500) -> None:
+    def __init__(self, seed: int = 1) -> None:
         self._random = rng = random.Random(seed)
-        words = ["".join(rng.choices(_SOUNDS, k=rng.randint(1, 4))) for _ in range(20_000)]
+        words = ["".join(rng.choices(_SYLLABLES, k=rng.randint(1, 4))) for _ in range(20_000)]
         words[:8] = "the", "to", "of", "error", "file", "return", "→", "naïve"
         weights = list(accumulate(1 / rank for rank in range(1, len(words) + 1)))
         self._prose = rng.choices(words, cum_weights=weights, k=1_000_000)
         self._paths = [f"src/{a}/{b}.py" for a, b in zip(words[99:699], words[700:], strict=False)]
-        self._long_outputs, self._long_words = long_outputs, long_words
         self._run, self._clock = "", 0
         self._records: list[Record] = []
 
     def run(self, scope: str, start_us: int, records: int) -> list[Record]:
-        """One finished run of about so many records."""
+        """Return one finished run of about `records` records."""
         rng = self._random
         self._run, self._clock, self._records = rng.randbytes(16).hex(), start_us, []
         agent = rng.choice(("coder", "reviewer", "planner"))
@@ -60,7 +68,7 @@ class Author:
             name = rng.choice(_STAGES)
             stage = self._start(root, "step", name, {"stage": name})
             for _ in range(rng.randint(3, 20)):
-                self._exchange(stage, model)
+                self._model_and_tool_call(stage, model)
                 if len(self._records) >= records - 2:
                     break
             if records > 50 and rng.random() < 0.2:
@@ -69,9 +77,9 @@ class Author:
         self._end(root, 0.01, "gave up" if rng.random() < 0.1 else None)
         return self._records
 
-    def _exchange(self, parent: str, model: str) -> None:
+    def _model_and_tool_call(self, parent: str, model: str) -> None:
         rng = self._random
-        self._call(parent, model)
+        self._model_call(parent, model)
         path = rng.choice(self._paths)
         if rng.random() < 0.3:
             command = rng.choice(_COMMANDS)
@@ -83,15 +91,17 @@ class Author:
             decision = {"guard": "file-churn", "action": rng.choice(("allowed", "blocked"))}
             self._add("guard.decision", tool, id=rng.randbytes(8).hex(), data=decision)
         output = self._text(rng.randint(1, 16))
-        if rng.random() < self._long_outputs:
-            output = self._text(self._long_words) + f" {NEEDLE}" * (rng.random() < 0.01)
+        if rng.random() < _LONG_OUTPUT_SHARE:
+            output = self._text(_LONG_OUTPUT_WORDS)
+            if rng.random() < 0.01:
+                output += f" {RARE_WORD}"
         failed = rng.random() < 0.06
         error = rng.choice(_ERRORS).format(n=rng.randint(1, 90), path=path) if failed else None
         self._end(tool, 0.8, error, data={"output": output})
         if rng.random() < 0.05:
             self._end(self._start(parent, "wait", "approval", None), 20)
 
-    def _call(self, parent: str, model: str) -> None:
+    def _model_call(self, parent: str, model: str) -> None:
         rng = self._random
         call = self._start(parent, "model", "chat", {"model": model})
         usage = Usage(rng.randint(3, 900), rng.randint(20, 900), rng.randint(0, 90_000))
@@ -99,11 +109,15 @@ class Author:
         self._end(call, 3, data={"output": self._text(rng.randint(1, 12))})
 
     def _attempts(self, parent: str, model: str) -> None:
-        for left in range(self._random.randint(1, 3), -1, -1):
+        for findings_left in range(self._random.randint(1, 3), -1, -1):
             attempt = self._start(parent, "attempt", "draft", {"limit": 4})
             self._add(UPDATE, attempt, artifacts=[Artifact("brief.md", "text", self._text(60))])
-            self._call(attempt, model)
-            self._add(UPDATE, attempt, findings=[*map(Finding, self._random.sample(_RULES, left))])
+            self._model_call(attempt, model)
+            self._add(
+                UPDATE,
+                attempt,
+                findings=[*map(Finding, self._random.sample(_RULES, findings_left))],
+            )
             self._end(attempt, 0.01)
 
     def _start(self, parent: str | None, kind: str, name: str, data: Any, **fields: Any) -> str:
@@ -123,66 +137,51 @@ class Author:
         self._records.append(record)
 
     def _text(self, words: int) -> str:
-        at = self._random.randrange(len(self._prose) - words)
-        return " ".join(self._prose[at : at + words])
+        start = self._random.randrange(len(self._prose) - words)
+        return " ".join(self._prose[start : start + words])
 
 
-def build(
-    store: Path,
-    records: int = 1_000_000,
-    *,
-    per_run: int = 500,
-    scopes: int = 20,
-    layout: str = "month",
-    author: Author | None = None,
-) -> list[str]:
-    """Fill a store with the last 25 days' runs, in `project-0` and on. Returns their ids, in order.
+def build(store: Path, records: int = 1_000_000, *, per_run: int = 500) -> list[str]:
+    """Fill a store with 25 days of runs in 20 scopes, and return their ids, oldest first.
 
-    Runs vary in size around `per_run` records.
+    The scopes are `project-0` to `project-19`. Runs vary in size around `per_run` records.
     """
-    author = author or Author()
-    first, written, ids = now() - 26 * 86_400 * SECOND, 0, []
+    generator = RunGenerator()
+    day = 86_400 * SECOND
+    first_start, written, ids = now() - 26 * day, 0, []
     for number, size in enumerate(_sizes(per_run)):
         if written >= records:
             break
-        scope = f"project-{number % scopes}"
-        run = author.run(scope, first + 25 * 86_400 * SECOND * written // records, size)
-        add(store, scope, run, layout)
+        scope = f"project-{number % 20}"
+        run = generator.run(scope, first_start + 25 * day * written // records, size)
+        write_run(store, scope, run)
         written += len(run)
         ids.append(run[0].run or "")
     return ids
 
 
-def one_shape(run: str, shape: str, spans: int) -> list[Record]:
-    """Edits, commands, model calls and waits in turn, with no test among them.
+def write_run(store: Path, scope: str, run: list[Record]) -> None:
+    writer_for(store, scope, Privacy(), stem_for("month", run[0].run, run[0].ts)).write_all(run)
 
-    They are `flat` under one root, `deep` with each inside the last, or all `overlapping`. In a
-    `loop`, every one is the same command.
+
+def copy_with_new_ids(source: Path, target: Path, copy_number: int) -> None:
+    """Copy one store's file pairs into another, with run and call ids unique to this copy.
+
+    Without new call ids, the copied model calls would be findings_left out of totals as duplicates.
     """
-    rng, began, records = random.Random(run), now() - 3 * spans * SECOND, []
-    for n in range(1, spans + 1):
-        script = "git status" if shape == "loop" else f"grep -n 'item {n}' *.py | head"
-        edited = {"file_path": f"src/{rng.randrange(20)}.py"}
-        step: dict[str, Any] = (
-            {"kind": "tool", "name": "Bash", "data": {"input": {"command": script}, "output": ""}},
-            {"kind": "tool", "name": "Edit", "data": {"input": edited}},
-            {"kind": "model", "name": "chat"},
-            {"kind": "wait", "name": "lock"},
-        )[0 if shape == "loop" else n % 4]
-        step["parent"] = f"{n - 1 if shape == 'deep' else 1:016x}"
-        end = {"deep": 2 * spans - n, "overlapping": spans + rng.randrange(spans)}.get(shape, n + 1)
-        if n == 1:
-            step, end = {"name": "task"}, 2 * spans
-        ids: dict[str, Any] = {"v": 1, "run": run, "span": f"{n:016x}"}
-        records.append(Record(**ids, ts=format_timestamp(began + n * SECOND), type=START, **step))
-        records.append(
-            Record(**ids, ts=format_timestamp(began + end * SECOND), type=END, status="ok")
-        )
-    return records
 
+    @cache
+    def with_new_run_id(field: bytes) -> bytes:
+        return b'run":"' + hashlib.md5(b"%d %s" % (copy_number, field)).hexdigest().encode()
 
-def add(store: Path, scope: str, run: list[Record], layout: str = "month") -> None:
-    writer_for(store, scope, Privacy(), stem_for(layout, run[0].run, run[0].ts)).write_all(run)
+    for path in (source / "traces").glob("*/*"):
+        copy = target / "traces" / f"{copy_number}-{path.parent.name}" / path.name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix == ".ndjson":
+            lines = _RUN_ID.sub(lambda match: with_new_run_id(match[0]), path.read_bytes())
+            copy.write_bytes(lines.replace(b'"call":"', b'"call":"%d-' % copy_number))
+        else:
+            shutil.copyfile(path, copy)
 
 
 def _sizes(mean: int) -> Iterator[int]:
@@ -192,5 +191,5 @@ def _sizes(mean: int) -> Iterator[int]:
 
 
 if __name__ == "__main__":
-    made = build(Path(sys.argv[1]), *map(int, sys.argv[2:]))
-    print(f"{len(made):,} runs in {sys.argv[1]}")
+    run_ids = build(Path(sys.argv[1]), *map(int, sys.argv[2:]))
+    print(f"{len(run_ids):,} runs in {sys.argv[1]}")

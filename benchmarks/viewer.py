@@ -1,4 +1,4 @@
-"""How soon a run of 50,000 spans is on screen in Chromium, and how smoothly it scrolls."""
+"""Time loading and scrolling a run of 50,000 spans in the viewer, in Chromium."""
 
 import shutil
 import statistics
@@ -14,21 +14,21 @@ import afterlog
 
 SPANS = 50_000
 ROUNDS = 5
-QUIET = (
+OFFLINE_FLAGS = (
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync"),
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )
 # Milliseconds from the start of the navigation to the frame after the one that has the element.
-WATCH = """
-const seen = (selector) => new Promise((resolve) => {
+LOAD_TIMES_SCRIPT = """
+const appears = (selector) => new Promise((resolve) => {
   const done = () => resolve(performance.now());
-  const look = () => requestAnimationFrame(document.querySelector(selector) ? done : look);
-  look();
+  const poll = () => requestAnimationFrame(document.querySelector(selector) ? done : poll);
+  poll();
 });
-window.shown = Promise.all(["[role=treeitem] .bar", ".split-bar"].map(seen));
+window.load_times = Promise.all(["[role=treeitem] .bar", ".split-bar"].map(appears));
 """
-FRAMES = """async (action) => {
+FRAME_TIMES_SCRIPT = """async (action) => {
   const tree = document.querySelector("[role=tree]");
   const wheel = (n) => ({ ctrlKey: true, deltaY: n % 60 < 30 ? -20 : 20, bubbles: true });
   const act = {
@@ -48,7 +48,7 @@ ACTIONS = {
 
 
 def record(spans: int) -> str:
-    """Turns of ten spans: model calls with usage, tool calls, a wait, and a few failures."""
+    """Record a run with model calls, tool calls, waits and a few failures; return its id."""
     with afterlog.span("a long session", kind="agent") as root:
         for turn in range(spans // 10):
             with afterlog.span("turn", prompt=f"Look into ticket {turn}"):
@@ -66,9 +66,9 @@ def record(spans: int) -> str:
 
 @contextmanager
 def serving() -> Iterator[str]:
-    words = [AFTERLOG, "serve", "--port", "0", "--no-open"]
+    command = [AFTERLOG, "serve", "--port", "0", "--no-open"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(words, text=True, **pipes) as server:
+    with subprocess.Popen(command, text=True, **pipes) as server:
         try:
             yield server.stdout.readline().strip()
         finally:
@@ -76,41 +76,45 @@ def serving() -> Iterator[str]:
 
 
 @contextmanager
-def opened(browser: Browser, run: str) -> Iterator[tuple[Page, list[float]]]:
-    """The run's link in a new profile, on a new server that has never been asked for the run."""
+def open_run(browser: Browser, run: str) -> Iterator[tuple[Page, list[float]]]:
+    """Open a run in a new browser profile on a new server; yield the page and its load times."""
     with serving() as url, browser.new_context(viewport={"width": 1440, "height": 900}) as profile:
         page = profile.new_page()
-        page.add_init_script(WATCH)
+        page.add_init_script(LOAD_TIMES_SCRIPT)
         page.goto(f"{url}#/runs/{run}")
-        yield page, page.evaluate("shown")
+        yield page, page.evaluate("load_times")
 
 
 def main() -> None:
     with sandbox() as folder, sync_playwright() as playwright:
         runs = {200: record(200), SPANS: record(SPANS)}
         subprocess.run([AFTERLOG, "runs"], check=True, capture_output=True)
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=OFFLINE_FLAGS
+        )
         heading(f"The viewer in Chromium {browser.version.split('.')[0]}, with no GPU")
         for spans, run in runs.items():
             times = []
             for _ in range(ROUNDS):
-                with opened(browser, run) as (_, shown):
-                    times.append(shown)
+                with open_run(browser, run) as (_, load_times):
+                    times.append(load_times)
             rows, whole = map(statistics.median, zip(*times, strict=True))
-            target = "1,000 ms" if spans == SPANS else ""
-            row(f"{spans:,} spans: the waterfall is on screen", f"{rows:,.0f} ms", target=target)
+            row(f"{spans:,} spans: the waterfall is on screen", f"{rows:,.0f} ms")
             row(f"{spans:,} spans: so are the symptoms and the time split", f"{whole:,.0f} ms")
-        with opened(browser, runs[SPANS]) as (page, _):
-            for action, words in ACTIONS.items():
-                frames = page.evaluate(FRAMES, action)
+        with open_run(browser, runs[SPANS]) as (page, _):
+            for action, description in ACTIONS.items():
+                frames = page.evaluate(FRAME_TIMES_SCRIPT, action)
                 p50, p95 = statistics.median(frames), statistics.quantiles(frames, n=20)[-1]
                 figures = f"{p50:.1f} / {p95:.1f} / {max(frames):.1f} ms"
-                row(f"Frame time {words}, median / p95 / worst", figures, target="16.7 ms")
-        file, began = folder / "run.html", time.perf_counter()
+                row(f"Frame time {description}, median / p95 / worst", figures)
+        file, started = folder / "run.html", time.perf_counter()
         export = [AFTERLOG, "export", runs[SPANS], "--format", "html", "-o", str(file)]
         subprocess.run(export, check=True, capture_output=True)
-        took = time.perf_counter() - began
-        row(f"Export {SPANS:,} spans as HTML", f"{took:.1f} s, {file.stat().st_size / 1e6:.0f} MB")
+        seconds = time.perf_counter() - started
+        row(
+            f"Export {SPANS:,} spans as HTML",
+            f"{seconds:.1f} s, {file.stat().st_size / 1e6:.0f} MB",
+        )
 
 
 if __name__ == "__main__":

@@ -52,13 +52,13 @@ def ask_model(brief: str, answer: str) -> str:
 
 
 def run_tests(folder: Path) -> list[str]:
-    """The names of the tests that fail."""
+    """Run the tests and return the names of those that fail."""
     with afterlog.span("test", kind="tool", command="python -m unittest") as tool:
         command = [sys.executable, "-B", "-m", "unittest"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-        lines = done.stderr.splitlines()
-        tool.set(output=done.stderr)
-        if done.returncode:
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        lines = result.stderr.splitlines()
+        tool.set(output=result.stderr)
+        if result.returncode:
             tool.fail(next((line for line in lines if "Error" in line), lines[-1]))
     return [line.split()[1] for line in lines if line.startswith(("FAIL:", "ERROR:"))]
 

@@ -12,8 +12,11 @@ DISHES = ["tomato soup", "satay skewers", "mushroom risotto", "lemon tart"]
 
 def model(brief: str) -> str:
     with afterlog.span("chat", kind="model", model="scripted"):
-        dishes = [dish for dish in DISHES if "satay" not in dish or "peanuts" not in brief]
-        return "\n".join(dishes[: 3 if "three courses" in brief else 2]) + "\n"
+        dishes = DISHES
+        if "peanuts" in brief:
+            dishes = [dish for dish in dishes if "satay" not in dish]
+        courses = 3 if "three courses" in brief else 2
+        return "\n".join(dishes[:courses]) + "\n"
 
 
 def review(answer: str) -> list[dict[str, str]]:
@@ -27,9 +30,12 @@ if __name__ == "__main__":
         lines = [TASK, *CONSTRAINTS]
         for _ in range(3):
             with afterlog.attempt("menu", limit=3) as attempt:
-                attempt.artifact("brief.md", brief := "\n".join(lines) + "\n")
-                attempt.artifact("answer.md", answer := model(brief))
-                attempt.findings(findings := review(answer))
+                brief = "\n".join(lines) + "\n"
+                attempt.artifact("brief.md", brief)
+                answer = model(brief)
+                attempt.artifact("answer.md", answer)
+                findings = review(answer)
+                attempt.findings(findings)
             if not findings:
                 break
             lines = [TASK, *(finding["message"] for finding in findings)]

@@ -27,17 +27,18 @@ def draw(draft: dict[str, int]) -> str:
 
 
 def render(farm: ThreadPoolExecutor, draft: dict[str, int]) -> str:
-    """The farm has one slot, and another film's job is always ahead of this one."""
-    turn = Event()
+    """Render a draft on a farm with one worker, where another job is always queued first."""
+    slot_is_free = Event()
     farm.submit(time.sleep, 0.3)
-    farm.submit(turn.set)
+    farm.submit(slot_is_free.set)
     with afterlog.wait("render slot"):
-        turn.wait()
+        slot_is_free.wait()
     with afterlog.span("render", kind="tool", **draft):
         return farm.submit(draw, draft).result()
 
 
 def review(draft: dict[str, int]) -> list[str]:
+    """Return the rules that a draft breaks. Contrast is the WCAG ratio against white."""
     luminance = ((draft["grey"] / 255 + 0.055) / 1.055) ** 2.4
     broken = {
         "title-overflows": len(TITLE) * draft["size"] * 0.6 > WIDTH,

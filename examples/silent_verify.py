@@ -31,10 +31,10 @@ def edit(path: Path, text: str) -> None:
 def verify(folder: Path) -> bool:
     with afterlog.span("verify") as step:
         command = [sys.executable, "-B", "-c", TEST]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-        if done.returncode:
-            step.fail(done.stderr.splitlines()[-1])
-        return done.returncode == 0
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        if result.returncode:
+            step.fail(result.stderr.splitlines()[-1])
+        return result.returncode == 0
 
 
 def work(folder: Path, settings: dict[str, bool]) -> None:
