@@ -80,7 +80,7 @@ def test_content_that_doubles_at_each_level_is_resolved_only_so_far(monkeypatch)
         return msgspec.json.encode({"value": dict.fromkeys("ab", ref(int(key[5:]) + 1))})
 
     fetched = []
-    monkeypatch.setattr(content, "_MOST_RESOLVED", 1_000_000)
+    monkeypatch.setattr(content, "_MAX_RESOLVED_BYTES", 1_000_000)
     assert content.Resolver(fetch).resolve(ref(0))["b"] == ref(1)
     assert len(fetched) < 1000
 

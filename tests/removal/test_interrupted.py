@@ -48,7 +48,7 @@ def killed_at(step, command, store_path):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_nothing_else_is_lost_or_doubled_and_a_second_try_finishes(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(removal, "_WRITERS_NOTICE_WITHIN", 0)
+    monkeypatch.setattr(removal, "_WAIT_FOR_WRITERS_SECONDS", 0)
     start, chat = tmp_path / "start", [FILLER[:900]] * 3
     scope = f"of-{SECRET}" if name in ("redact", "clear") else "other"
     write(start, span(1, "root", 0, 1, data={"input": [*chat, SECRET]}), scope=scope)

@@ -14,6 +14,7 @@ class NotFoundError(AfterlogError):
 
 
 def missing_extra(extra: str) -> AfterlogError:
+    """Return the error for a feature whose optional dependencies are not installed."""
     return AfterlogError(
         f"This needs afterlog's '{extra}' extra. "
         f"In afterlog's source folder, run: pip install '.[{extra}]'"

@@ -7,9 +7,9 @@ import re
 _RUN_ID = re.compile(r"[0-9a-f]{32}")
 _TRACEPARENT = re.compile(r"([0-9a-f]{2})-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}(-.*)?")
 
-_spare: list[str] = []  # asking the system for each id would cost more than writing its record
+_unused_ids: list[str] = []  # asking the system for each id would cost more than writing its record
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_spare.clear)
+    os.register_at_fork(after_in_child=_unused_ids.clear)
 
 
 def new_run_id() -> str:
@@ -17,24 +17,27 @@ def new_run_id() -> str:
 
 
 def new_span_id() -> str:
+    """Return a random span id."""
     try:
-        return _spare.pop()
+        return _unused_ids.pop()
     except IndexError:
         fresh, *others = os.urandom(8 * 256).hex(" ", 8).split()
-        _spare.extend(others)
+        _unused_ids.extend(others)
         return fresh
 
 
 def hash_text(*parts: str) -> str:
+    """Return the SHA-256, in hex, of some strings joined by NUL."""
     return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()
 
 
 def derive_run_id(*parts: str) -> str:
-    """The same run id for the same parts, so that a source read twice gives one run."""
+    """Return a run id that depends only on the parts, so a source read twice is one run."""
     return hash_text(*parts)[:32]
 
 
 def derive_span_id(*parts: str) -> str:
+    """Return a span id that depends only on the parts."""
     return hash_text(*parts)[:16]
 
 
@@ -43,7 +46,7 @@ def is_run_id(text: str) -> bool:
 
 
 def parse_traceparent(text: str) -> tuple[str, str] | None:
-    """The run and span that a W3C `traceparent` names, or None if it is not valid."""
+    """Return the run and span ids of a W3C `traceparent`, or None if it is not valid."""
     match = _TRACEPARENT.fullmatch(text.strip())
     if not match:
         return None
@@ -54,4 +57,5 @@ def parse_traceparent(text: str) -> tuple[str, str] | None:
 
 
 def traceparent(run: str, span: str) -> str:
+    """Return the W3C `traceparent` that names a span."""
     return f"00-{run}-{span}-01"

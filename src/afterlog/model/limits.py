@@ -14,10 +14,10 @@ class TooLargeError(UsageError, ValueError):
     """Some input is past a limit of size. The message names the limit."""
 
 
-def check_values(json: bytes, most: int = MOST_VALUES) -> None:
+def check_values(json: bytes, limit: int = MOST_VALUES) -> None:
     """Raise TooLargeError if the JSON holds more than `most` values, without decoding it."""
-    if len(json) > most and count_values(json, most) > most:
-        raise TooLargeError(f"it has over {most:,} values")
+    if len(json) > limit and count_values(json, limit) > limit:
+        raise TooLargeError(f"it has over {limit:,} values")
 
 
 def count_values(json: bytes, enough: int) -> int:

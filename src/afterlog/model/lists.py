@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 class LinkedList:
-    """A list, as its `last` item and the list `before` it. `last` is as it was stored."""
+    """A list, as its `last` item (still in stored form) and the list `before` it."""
 
     __slots__ = ("_folded", "before", "last", "length")
 
@@ -41,7 +41,10 @@ class LinkedList:
 
 
 class SharedList:
-    """A stored list that continues another. `resolve` puts the content back in `ref` or an item."""
+    """A stored list that continues another one.
+
+    `ref` is its reference in the record, and `resolve` loads the content of that or of an item.
+    """
 
     __slots__ = ("items", "ref", "resolve")
 

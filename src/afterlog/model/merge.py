@@ -1,4 +1,4 @@
-"""The records of one span, merged with the same result in any order of arrival."""
+"""Merging the records of one span, with the same result in any order of arrival."""
 
 import msgspec
 
@@ -7,14 +7,18 @@ from afterlog.model.rows import UNNAMED, Span
 from afterlog.model.scopes import join_key
 from afterlog.model.times import from_datetime
 
-_AUTHORITY = {"import": 0, "hook": 1, "http": 2, None: 3}
-_PHASE = {START: 0, UPDATE: 1, END: 2}
+_ORIGIN_RANK = {"import": 0, "hook": 1, "http": 2, None: 3}
+_TYPE_RANK = {START: 0, UPDATE: 1, END: 2}
 
 
 def merge(run: str, span_id: str, records: list[StoredRecord]) -> Span:
-    """The more direct origin wins, and then the later record; tokens take the maximum."""
-    records = _weakest_first(records)
-    span = _fields(run, span_id, records)
+    """Return the span that these records describe.
+
+    A live record overrides a hook's, and a hook's an imported one. Among records of one origin, the
+    later wins. Token counts take the maximum.
+    """
+    records = _in_override_order(records)
+    span = _merge_fields(run, span_id, records)
     start = end = None
     for record in records:
         if record.type == START:
@@ -42,39 +46,45 @@ def merge(run: str, span_id: str, records: list[StoredRecord]) -> Span:
     return span
 
 
-def max_usage(one: Usage, other: Usage) -> Usage:
-    """Two reports of one call. Counts only grow while a reply streams, so the larger is later."""
-    pairs = ((getattr(one, field), getattr(other, field)) for field in TOKEN_FIELDS)
+def max_usage(first: Usage, second: Usage) -> Usage:
+    """Merge two reports of one call's usage. Counts only grow while a reply streams."""
+    pairs = ((getattr(first, field), getattr(second, field)) for field in TOKEN_FIELDS)
     counts = (b if a is None else a if b is None else max(a, b) for a, b in pairs)
     return Usage(
-        **dict(zip(TOKEN_FIELDS, counts, strict=True)), partial=one.partial & other.partial
+        **dict(zip(TOKEN_FIELDS, counts, strict=True)), partial=first.partial & second.partial
     )
 
 
-def _weakest_first(records: list[StoredRecord]) -> list[StoredRecord]:
+def _in_override_order(records: list[StoredRecord]) -> list[StoredRecord]:
+    """Return the records in the order in which each overrides those before it."""
     before = None
     for after in records:
         if before and (before.origin != after.origin or before.ts >= after.ts):
             # The encoded record settles a tie, so that the order of arrival never does.
             return sorted(
                 records,
-                key=lambda r: (_AUTHORITY[r.origin], r.ts, _PHASE[r.type], msgspec.json.encode(r)),
+                key=lambda r: (
+                    _ORIGIN_RANK[r.origin],
+                    r.ts,
+                    _TYPE_RANK[r.type],
+                    msgspec.json.encode(r),
+                ),
             )
         before = after
     return records
 
 
-def _fields(run: str, span_id: str, records: list[StoredRecord]) -> Span:
-    """All but the times and the outcome. Each record overrides those before it."""
+def _merge_fields(run: str, span_id: str, records: list[StoredRecord]) -> Span:
+    """Return a span with every field but its times and its outcome."""
     span = Span(run, span_id, 0, 0)
     for record in records:
         # A hook sees a call before the transcript says where it belongs.
-        guess = record.origin == "hook"
-        if record.parent and not (guess and span.parent):
+        is_hook = record.origin == "hook"
+        if record.parent and not (is_hook and span.parent):
             span.parent = record.parent
         if record.kind:
             span.kind = record.kind
-        if record.name and not (guess and span.name != UNNAMED):
+        if record.name and not (is_hook and span.name != UNNAMED):
             span.name = record.name
         if record.data:
             span.data = span.data | record.data if span.data else record.data

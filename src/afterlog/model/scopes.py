@@ -13,6 +13,7 @@ _MARKED = re.compile(r"(.*)@([0-9a-f]{8})", re.DOTALL)
 
 
 def project_key(folder: str) -> str:
+    """Return the scope key of the project in a folder."""
     name = re.split(r"[/\\]", folder.rstrip("/\\"))[-1] or "root"
     return join_key(name, hash_text(folder)[:8])
 
@@ -22,12 +23,13 @@ def join_key(name: str, mark: str | None) -> str:
 
 
 def split_key(key: str) -> tuple[str, str | None]:
+    """Return a key's name, and its mark if it has one."""
     match = _MARKED.fullmatch(key)
     return (match[1], match[2]) if match else (key, None)
 
 
 def labels(keys: Collection[str]) -> dict[str, str]:
-    """What to call each scope: its name, or its whole key where the name is shared."""
+    """Return the display name of each scope: its name, or its whole key if the name is shared."""
     names = {key: split_key(key)[0] for key in keys}
     uses = Counter(names.values())
     return {
@@ -37,5 +39,5 @@ def labels(keys: Collection[str]) -> dict[str, str]:
 
 
 def matching(text: str, keys: Collection[str]) -> list[str]:
-    """The scopes that a user's word fits: by name, by key or by label."""
+    """Return the keys of the scopes that a user's text names: by name, key or display name."""
     return [key for key, label in labels(keys).items() if text in (key, label, split_key(key)[0])]

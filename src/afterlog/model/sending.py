@@ -1,4 +1,4 @@
-"""What every destination of a push has in common."""
+"""The types that ClickHouse and OTLP destinations of `push` share."""
 
 from collections.abc import Iterator
 from typing import Protocol
@@ -9,7 +9,7 @@ from afterlog.model.errors import AfterlogError
 
 
 class UnavailableError(AfterlogError):
-    """The server cannot answer now, but may later: in `seconds`, if it said so."""
+    """The server cannot answer now. `seconds` is when to retry, if it said so."""
 
     def __init__(self, message: str, seconds: float | None = None) -> None:
         super().__init__(message)
@@ -34,14 +34,17 @@ class Pushed(Struct, kw_only=True):
     messages: list[str] = []
 
     def add(self, more: "Pushed") -> None:
+        """Add another part's counts to this one."""
         for field in structs.fields(Pushed)[1:]:
             setattr(self, field.name, getattr(self, field.name) + getattr(more, field.name))
 
 
 class Sender(Protocol):
+    """A destination of `push`. `location` names it without its credentials."""
+
     location: str
 
     def send(self) -> Iterator[Pushed]:
-        """Send what is new, and give each part once it is safe. Raises AwayError."""
+        """Send what is new, and yield each part once it is stored. Raises UnavailableError."""
 
     def close(self) -> None: ...

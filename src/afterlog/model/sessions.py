@@ -1,4 +1,7 @@
-"""A command that an agent's tool call ran is a run of its own. Readers put it back in the call."""
+"""Nesting the commands that an agent ran under the tool calls that ran them.
+
+A command that is wrapped with `afterlog run` is a run of its own, which names the agent's session.
+"""
 
 import re
 from collections.abc import Sequence
@@ -11,51 +14,63 @@ from afterlog.model.tree import SYNTHETIC_ROOT_ID
 from afterlog.model.values import main_argument
 
 _WORD = re.compile(r"\w+")
-_CANDIDATES = 64
+_MAX_CANDIDATES = 64
 """How many of the spans that are open when a command starts are looked at for its caller."""
 
 
 def nest_runs(traces: Sequence[Trace]) -> Trace:
-    """A session, then the runs that began in it, as one trace with each under its tool call.
+    """Return one trace for a session, followed by the runs of the commands that began in it.
 
-    Time is split over a tree, so it then counts once. The given spans are used up, and each
-    still names the run that it came from.
+    Each command goes under its tool call, so that its time counts once. The given spans are changed
+    in place, and each still names the run that it came from.
     """
-    host, *guests = traces
-    if not guests:
-        return host
-    placed = [(top, guest.run.session or "") for guest in guests for top in _tops(guest)]
-    placed.sort(key=lambda pair: pair[0].start_us)
-    taken = set(host.by_id)
-    for guest in guests:
-        _rename(guest.spans, taken)
-    spans = host.spans + [span for guest in guests for span in guest.spans[_stands_in(guest) :]]
+    session_trace, *commands = traces
+    if not commands:
+        return session_trace
+    top_spans = [
+        (top, command.run.session or "") for command in commands for top in _top_spans(command)
+    ]
+    top_spans.sort(key=lambda pair: pair[0].start_us)
+    taken = set(session_trace.by_id)
+    for command in commands:
+        _make_ids_unique(command.spans, taken)
+    spans = session_trace.spans + [
+        span for command in commands for span in command.spans[_has_synthetic_root(command) :]
+    ]
     callers: dict[str | None, list[Span]] = {}
     waiting = {trace.run.id: _possible_callers(trace) for trace in traces}
-    roots = {guest.run.id: _tops(guest)[0] for guest in guests} | {host.run.id: host.root}
-    for root, session in placed:
-        opened, coming = callers.setdefault(session, []), waiting[session]
-        while coming and coming[-1].start_us <= root.start_us:
-            opened.append(coming.pop())
-        opened[:] = [span for span in opened if _lasts_until(span, root.start_us)][-_CANDIDATES:]
-        likeliest = max(opened, key=lambda span: _fit(span, root), default=roots[session])
-        root.parent = host.by_id.get(root.label("session_call") or "", likeliest).id
-    run = replace(host.run, end_us=max(trace.run.end_us for trace in traces))
-    events = sorted((one for trace in traces for one in trace.events), key=lambda one: one.ts_us)
+    roots = {command.run.id: _top_spans(command)[0] for command in commands} | {
+        session_trace.run.id: session_trace.root
+    }
+    for root, session in top_spans:
+        open_spans, upcoming = callers.setdefault(session, []), waiting[session]
+        while upcoming and upcoming[-1].start_us <= root.start_us:
+            open_spans.append(upcoming.pop())
+        open_spans[:] = [span for span in open_spans if _lasts_until(span, root.start_us)][
+            -_MAX_CANDIDATES:
+        ]
+        best_caller = max(
+            open_spans, key=lambda span: _caller_score(span, root), default=roots[session]
+        )
+        root.parent = session_trace.by_id.get(root.label("session_call") or "", best_caller).id
+    run = replace(session_trace.run, end_us=max(trace.run.end_us for trace in traces))
+    events = sorted(
+        (event for trace in traces for event in trace.events), key=lambda event: event.ts_us
+    )
     return Trace(run, _in_tree_order(spans), events)
 
 
-def _tops(guest: Trace) -> list[Span]:
-    """Commands that share a run may each have come from another call."""
-    return guest.children(guest.root) if _stands_in(guest) else [guest.root]
+def _top_spans(trace: Trace) -> list[Span]:
+    """Return a run's top spans. Commands that share a run may come from different tool calls."""
+    return trace.children(trace.root) if _has_synthetic_root(trace) else [trace.root]
 
 
-def _stands_in(guest: Trace) -> bool:
-    return guest.root.id.endswith(SYNTHETIC_ROOT_ID)
+def _has_synthetic_root(trace: Trace) -> bool:
+    return trace.root.id.endswith(SYNTHETIC_ROOT_ID)
 
 
-def _rename(spans: list[Span], taken: set[str]) -> None:
-    """A span's id is unique only within its run, and every stand-in root has the same."""
+def _make_ids_unique(spans: list[Span], taken: set[str]) -> None:
+    """Prefix the span ids that are taken already: an id is unique only within its run."""
     names = {span.id: f"{span.run}:{span.id}" for span in spans if span.id in taken}
     for span in spans:
         span.id = names.get(span.id, span.id)
@@ -64,22 +79,24 @@ def _rename(spans: list[Span], taken: set[str]) -> None:
 
 
 def _possible_callers(trace: Trace) -> list[Span]:
-    """Latest first."""
-    spans = (s for s in trace.spans[_stands_in(trace) :] if s.kind not in ("model", "wait"))
+    """Return the spans that could have run a command, latest first."""
+    spans = (
+        s for s in trace.spans[_has_synthetic_root(trace) :] if s.kind not in ("model", "wait")
+    )
     return sorted(spans, key=lambda span: -span.start_us)
 
 
 def _lasts_until(span: Span, instant: int) -> bool:
-    """A hook records a call's start, and then nothing until it is over."""
+    """Whether a span was still going on. A hook records nothing until a call is over."""
     return span.end_us >= instant or (span.is_open and span.origin == "hook")
 
 
-def _fit(span: Span, command: Span) -> tuple[int, bool, bool, int, int]:
-    """Of parallel calls, the one whose text has most of the command's words, however quoted."""
-    tool = span.kind == "tool"
-    asked = set(_WORD.findall((tool and main_argument(span.data)) or ""))
-    shared = asked.intersection(_WORD.findall(main_argument(command.data) or command.name))
-    return len(shared), tool, span.end_us >= command.end_us, span.depth, span.start_us
+def _caller_score(span: Span, command: Span) -> tuple[int, bool, bool, int, int]:
+    """Score a possible caller. Of parallel calls, the best has most of the command's words."""
+    is_tool = span.kind == "tool"
+    call_words = set(_WORD.findall((is_tool and main_argument(span.data)) or ""))
+    shared = call_words.intersection(_WORD.findall(main_argument(command.data) or command.name))
+    return len(shared), is_tool, span.end_us >= command.end_us, span.depth, span.start_us
 
 
 def _in_tree_order(spans: list[Span]) -> list[Span]:

@@ -9,7 +9,7 @@ from afterlog.model.errors import UsageError
 SECOND = 1_000_000
 QUARTER_HOUR = 900 * SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LATEST = 253_402_000_000 * SECOND  # a few days short of the last date that Python can spell
+_MAX_INSTANT = 253_402_000_000 * SECOND  # a few days short of the last date that Python can spell
 _UNITS = {
     **dict.fromkeys(("s", "sec", "second"), 1),
     **dict.fromkeys(("m", "min", "minute"), 60),
@@ -24,54 +24,58 @@ _DAYS_BACK = {"today": 0, "yesterday": 1, "last-week": 7, "last-month": 30}
 
 THREE_DIGITS = [str(number)[1:] for number in range(1000, 2000)]
 
-_second = (0, "1970-01-01T00:00:00.")
+_cached_second = (0, "1970-01-01T00:00:00.")
 
 
 def now() -> int:
+    """Return the current time in microseconds since 1970."""
     return time.time_ns() // 1000
 
 
 def format_timestamp(instant: int) -> str:
-    """An instant as `ts` spells it: `2027-01-02T08:45:01.120000Z`."""
-    global _second
-    began, prefix = _second
+    """Format an instant as a record's `ts`: `2027-01-02T08:45:01.120000Z`.
+
+    The text up to the second is cached, since every record needs this.
+    """
+    global _cached_second
+    began, prefix = _cached_second
     micros = instant - began
     if not 0 <= micros < 1_000_000:
         micros = instant % SECOND
         prefix = time.strftime(
-            "%Y-%m-%dT%H:%M:%S.", time.gmtime(min(max(instant, 0), _LATEST) // SECOND)
+            "%Y-%m-%dT%H:%M:%S.", time.gmtime(min(max(instant, 0), _MAX_INSTANT) // SECOND)
         )
-        _second = instant - micros, prefix
+        _cached_second = instant - micros, prefix
     return f"{prefix}{THREE_DIGITS[micros // 1000]}{THREE_DIGITS[micros % 1000]}Z"
 
 
 def to_datetime(instant: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=min(max(instant, 0), _LATEST))
+    return _EPOCH + timedelta(microseconds=min(max(instant, 0), _MAX_INSTANT))
 
 
 def from_datetime(moment: datetime) -> int:
-    """A time with no zone is taken to be local."""
+    """Return a datetime as an instant. One with no zone is taken to be local."""
     return round(moment.timestamp() * SECOND)
 
 
 def parse_timestamp(text: str) -> int:
-    """A machine's ISO 8601 time, which is UTC unless it names a zone. Raises ValueError."""
+    """Parse an ISO 8601 time, which is UTC unless it names a zone. Raises ValueError."""
     moment = datetime.fromisoformat(text.upper())
     return from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
 
 
 def parse_age(text: str) -> int:
-    """A length of time such as `90s`, `1h30m` or `30 days`, in microseconds."""
+    """Parse a length of time such as `90s`, `1h30m` or `30 days` into microseconds."""
     words = text.strip().lower().removesuffix("ago")
     amounts = re.findall(_AMOUNT, words) if re.fullmatch(f"(?:{_AMOUNT})+", words) else []
     if not amounts or "ms" in words or any(unit not in _UNITS for _, unit in amounts):
         raise UsageError(f"{text!r} is not a length of time. Try 90s, 15m, 2h, 30d or 8w.")
     seconds = sum(float(amount) * _UNITS[unit] for amount, unit in amounts)
-    return min(round(seconds * SECOND), _LATEST)
+    return min(round(seconds * SECOND), _MAX_INSTANT)
 
 
 def parse_when(when: str | datetime, zone: tzinfo | None = None) -> int:
-    """The instant that a person means by `2h`, `yesterday`, `last-week` or a local date."""
+    """Parse a time such as `2h`, `yesterday`, `last-week` or a local date into an instant."""
     if isinstance(when, datetime):
         return from_datetime(when)
     word = re.sub(r"[\s_]+", "-", when.strip().lower())

@@ -35,31 +35,34 @@ class Trace:
         return self.by_id.get(span.parent or "")
 
     def ancestors(self, span: Span) -> Iterator[Span]:
-        """From the span's parent up to the root."""
+        """Yield the span's parent, and so on up to the root."""
         while parent := self.parent(span):
             yield (span := parent)
 
     def subtree(self, span: Span) -> Iterator[Span]:
-        """The span and everything under it, in tree order."""
+        """Yield the span and all its descendants, in tree order."""
         stack = [span]
         while stack:
             yield (span := stack.pop())
             stack += reversed(self.children(span))
 
     def span(self, prefix: str) -> Span:
-        """The span with this id, or this unique start of one."""
+        """Return the span whose id starts with `prefix`.
+
+        Raises NotFoundError if there is none, and UsageError if there are several.
+        """
         prefix = prefix.strip().lower()
-        found = [span for span in self.spans if span.id.startswith(prefix)]
-        if not found:
+        matches = [span for span in self.spans if span.id.startswith(prefix)]
+        if not matches:
             run = self.run.id[:8]
             raise NotFoundError(f"Run {run} has no span {prefix!r}. See: afterlog show {run} --all")
-        if len(found) > 1:
-            some = ", ".join(span.id for span in found[:3])
-            raise UsageError(f"{len(found)} spans start with {prefix!r}, such as {some}.")
-        return found[0]
+        if len(matches) > 1:
+            examples = ", ".join(span.id for span in matches[:3])
+            raise UsageError(f"{len(matches)} spans start with {prefix!r}, such as {examples}.")
+        return matches[0]
 
     def until(self, now_us: int) -> "Trace":
-        """A copy in which what is running has gone on until then. It shares the other spans."""
+        """Return a copy in which the running spans last until `now_us`. Others are shared."""
         spans = [
             replace(span, end_us=max(span.end_us, now_us)) if span.status == "running" else span
             for span in self.spans
@@ -67,27 +70,31 @@ class Trace:
         return Trace(replace(self.run, end_us=max(self.run.end_us, now_us)), spans, self.events)
 
     def _number_attempts(self) -> None:
-        """Attempts of one name under one parent are a series, and so are lone ones in a row."""
+        """Give each attempt its number and its series.
+
+        Attempts of one name under one parent are a series. So are consecutive ones that are each
+        alone under their parent, until one passes.
+        """
         attempts = sorted((s for s in self.spans if s.kind == "attempt"), key=lambda s: s.start_us)
         siblings = Counter((span.parent, span.name) for span in attempts)
         latest: dict[tuple[str | None, str], Span] = {}
         for span in attempts:
             parent = self.parent(span)
-            retry = parent is not None and parent.kind in ("model", "tool")
-            lone = siblings[span.parent, span.name] == 1 and not retry
-            key = (None if lone else span.parent, span.name)
-            before = latest.get(key)
-            if before and lone:
-                passed = before.status == "ok" and before.findings == []
-                overlaps = not before.is_open and before.end_us > span.start_us + 1000
-                before = None if passed or overlaps else before
-            span.attempt = (before.attempt or 0) + 1 if before else 1
-            span.series = before.series if before else span.id
+            is_retry = parent is not None and parent.kind in ("model", "tool")
+            is_alone = siblings[span.parent, span.name] == 1 and not is_retry
+            key = (None if is_alone else span.parent, span.name)
+            previous = latest.get(key)
+            if previous and is_alone:
+                passed = previous.status == "ok" and previous.findings == []
+                overlaps = not previous.is_open and previous.end_us > span.start_us + 1000
+                previous = None if passed or overlaps else previous
+            span.attempt = (previous.attempt or 0) + 1 if previous else 1
+            span.series = previous.series if previous else span.id
             latest[key] = span
 
 
 def resolve_status(writers: Iterable[Process], liveness: Liveness) -> Status | None:
-    """What these have open is running if any of them is, else crashed if any is."""
+    """Return `running` if any writer is alive, else `crashed` if any has died, else None."""
     statuses = set(map(liveness, writers))
     if "running" in statuses:
         return "running"
@@ -95,6 +102,7 @@ def resolve_status(writers: Iterable[Process], liveness: Liveness) -> Status | N
 
 
 def resolve_run_status(run: Run, liveness: Liveness, now_us: int) -> Run:
+    """Update an open run's status and end, by whether its writers are alive."""
     if status := resolve_status(run.writers, liveness):
         run.status = status
         if status == "running":
@@ -103,7 +111,7 @@ def resolve_run_status(run: Run, liveness: Liveness, now_us: int) -> Run:
 
 
 def resolve_span_statuses(run: Run, spans: list[Span], liveness: Liveness) -> None:
-    """Say what became of the spans that have no end. The run is settled first."""
+    """Update the status of each span that has no end. Resolve the run's status first."""
     for span in spans:
         if span.status == "unfinished":
             if span.id == SYNTHETIC_ROOT_ID:

@@ -1,4 +1,4 @@
-"""A run's spans as one tree, whatever is missing from them or wrong with them."""
+"""Building one tree from a run's spans, even if some are missing or form a cycle."""
 
 from collections import defaultdict
 from collections.abc import Collection, Container, Sequence
@@ -13,20 +13,20 @@ SYNTHETIC_ROOT_ID = "0" * 16
 TURN = "turn"
 """The name of the steps of an agent's session that each answer one prompt."""
 
-_IN_TIME = attrgetter("start_us", "end_us", "id")
+_BY_TIME = attrgetter("start_us", "end_us", "id")
 
 
 def build_tree(
     run: str, spans: list[Span], events: Sequence[Event], replayed: Collection[str] = ()
 ) -> list[Span]:
-    """The spans in tree order, root first, with all that they take from their place filled in.
+    """Return the spans in tree order, root first, with depth and inherited fields filled in.
 
-    `replayed` holds the ids of the calls that an earlier run also has. Of `events`, only the
+    `replayed` holds the ids of the model calls that an earlier run also has. Of `events`, only the
     first and the last in time are needed.
     """
-    spans.sort(key=_IN_TIME)
+    spans.sort(key=_BY_TIME)
     by_id = {span.id: span for span in spans}
-    root = _root(run, spans, by_id, events)
+    root = _find_root(run, spans, by_id, events)
     children: defaultdict[str | None, list[Span]] = defaultdict(list)
     for span in spans:
         if span is not root:
@@ -34,31 +34,36 @@ def build_tree(
                 span.parent = root.id
             children[span.parent].append(span)
     by_id[root.id] = root
-    ordered = _descend(root, None, children)
+    ordered = _walk_down(root, None, children)
     if len(ordered) < len(by_id):
-        ordered += _cycles(root, spans, children)
+        ordered += _break_cycles(root, spans, children)
     _close_session(root, ordered)
     _extend_open_spans(ordered, by_id, events)
     _mark_duplicates(ordered, by_id, replayed)
     return ordered
 
 
-def _root(run: str, spans: list[Span], by_id: dict[str, Span], events: Sequence[Event]) -> Span:
+def _find_root(
+    run: str, spans: list[Span], by_id: dict[str, Span], events: Sequence[Event]
+) -> Span:
+    """Return the run's only root span, or else a synthetic root for all its top spans."""
     roots = [span for span in spans if span.parent is None]
     if len(roots) == 1:
         return roots[0]
-    tops = roots or [span for span in spans if span.parent not in by_id] or spans
-    names = list(dict.fromkeys(span.name for span in tops))
-    given = next(filter(None, (span.label("run_name") for span in tops)), None)
-    name = given or ", ".join(names[:3]) + (", …" if len(names) > 3 else "") or "events"
+    top_spans = roots or [span for span in spans if span.parent not in by_id] or spans
+    names = list(dict.fromkeys(span.name for span in top_spans))
+    run_name = next(filter(None, (span.label("run_name") for span in top_spans)), None)
+    name = run_name or ", ".join(names[:3]) + (", …" if len(names) > 3 else "") or "events"
     # The last try of each name speaks for it, so a failure that was run again and passed is over.
-    outcomes = {span.name: span for span in roots}.values()
-    worst: tuple[Status, ...] = ("unfinished", "error", "cancelled", "ok")
-    deciding = min(outcomes, key=lambda span: worst.index(span.status), default=None)
+    last_of_each_name = {span.name: span for span in roots}.values()
+    worst_first: tuple[Status, ...] = ("unfinished", "error", "cancelled", "ok")
+    deciding_span = min(
+        last_of_each_name, key=lambda span: worst_first.index(span.status), default=None
+    )
     times = [event.ts_us for event in events]
     start = min([span.start_us for span in spans[:1]] + times)
     end = max([span.end_us for span in spans] + times)
-    status = deciding.status if deciding else "unfinished"
+    status = deciding_span.status if deciding_span else "unfinished"
     session, *others = {span.label("session_run") for span in roots} or {None}
     return Span(
         run,
@@ -68,15 +73,21 @@ def _root(run: str, spans: list[Span], by_id: dict[str, Span], events: Sequence[
         name=name if roots or not spans else f"{name} (root missing)",
         status=status,
         duration_ms=None if status == "unfinished" else (end - start) / 1000,
-        error=deciding.error if deciding else None,
+        error=deciding_span.error if deciding_span else None,
         data={"stand_in": True} | ({"session_run": session} if session and not others else {}),
     )
 
 
-def _descend(top: Span, above: Span | None, children: dict[str | None, list[Span]]) -> list[Span]:
-    """Walk down without recursion, taking each span's children out of `children`."""
+def _walk_down(
+    top: Span, top_parent: Span | None, children: dict[str | None, list[Span]]
+) -> list[Span]:
+    """Return a span and its descendants in tree order, and remove them from `children`.
+
+    Each span inherits its parent's agent, stage, source and writer. There is no recursion, since a
+    tree can be very deep.
+    """
     ordered = []
-    stack = [(above, iter([top]))]
+    stack = [(top_parent, iter([top]))]
     while stack:
         parent, siblings = stack[-1]
         for span in siblings:
@@ -99,19 +110,24 @@ def _descend(top: Span, above: Span | None, children: dict[str | None, list[Span
     return ordered
 
 
-def _cycles(root: Span, spans: list[Span], children: dict[str | None, list[Span]]) -> list[Span]:
-    """Spans that are their own ancestors: cut each loop at its earliest span."""
+def _break_cycles(
+    root: Span, spans: list[Span], children: dict[str | None, list[Span]]
+) -> list[Span]:
+    """Return the spans that are their own ancestors, with each cycle cut at its earliest span."""
     ordered = []
     for span in spans:
         if span.id in children and span.parent in children:
             children[span.parent] = [other for other in children[span.parent] if other is not span]
             span.parent = root.id
-            ordered += _descend(span, root, children)
+            ordered += _walk_down(span, root, children)
     return ordered
 
 
 def _close_session(root: Span, ordered: list[Span]) -> None:
-    """An agent's session can always be resumed, so it has no end but its last turn's."""
+    """Give a coding agent's session the status and end of its last turn.
+
+    A session can always be resumed, so it has no end record of its own.
+    """
     if root.origin and root.kind == "agent" and root.status == "unfinished":
         turns = [span for span in ordered if span.depth == 1 and span.name == TURN]
         if turns and turns[-1].status != "unfinished":
@@ -121,27 +137,30 @@ def _close_session(root: Span, ordered: list[Span]) -> None:
 
 
 def _extend_open_spans(ordered: list[Span], ids: Container[str], events: Sequence[Event]) -> None:
-    """A span with no end lasted at least as long as anything inside it."""
+    """Move the end of each unfinished span to the last activity inside it."""
     if "unfinished" not in [span.status for span in ordered]:
         return
-    inside: dict[str | None, int] = {}
+    last_activity: dict[str | None, int] = {}
     for event in events:
-        holder = event.span if event.span in ids else ordered[0].id
-        inside[holder] = max(inside.get(holder, event.ts_us), event.ts_us)
+        span_id = event.span if event.span in ids else ordered[0].id
+        last_activity[span_id] = max(last_activity.get(span_id, event.ts_us), event.ts_us)
     for span in reversed(ordered):
         latest = span.end_us
-        if span.id in inside:
-            latest = max(latest, inside.pop(span.id))
+        if span.id in last_activity:
+            latest = max(latest, last_activity.pop(span.id))
             if span.status == "unfinished":
                 span.end_us = latest
-        if latest >= inside.get(span.parent, latest):
-            inside[span.parent] = latest
+        if latest >= last_activity.get(span.parent, latest):
+            last_activity[span.parent] = latest
 
 
 def _mark_duplicates(
     ordered: list[Span], by_id: dict[str, Span], replayed: Collection[str]
 ) -> None:
-    """Usage repeats on the spans around a call, and on replays of it. Only one of them counts."""
+    """Mark repeated reports of one model call, so that its usage counts once.
+
+    Usage is often repeated on the spans around a call, and on replays of the call in a fork.
+    """
     calls = [span for span in ordered if span.usage or span.call or span.kind == "model"]
     visited = set()
     for span in calls:
@@ -160,8 +179,8 @@ def _mark_duplicates(
         elif span.kind == "model" and parent and parent.kind == "model":
             span.duplicate = True
     seen = set(replayed)
-    named = [span for span in calls if span.call]
-    for span in sorted(named, key=lambda span: (not span.usage, span.start_us, span.depth)):
+    with_call_id = [span for span in calls if span.call]
+    for span in sorted(with_call_id, key=lambda span: (not span.usage, span.start_us, span.depth)):
         if span.call and not span.duplicate:
             span.duplicate = span.call in seen
             seen.add(span.call)

@@ -31,24 +31,28 @@ class Binary(bytes):
 
 
 def is_ref(value: object) -> TypeGuard[dict[str, Any]]:
+    """Whether a value is a reference to content that is stored out of line."""
     return type(value) is dict and REF in value and "sha256" in value
 
 
 def citation(span: str) -> str:
-    """Stands for a tool's output in the message that gave it to the model, to store it once."""
+    """Return the text that refers to a tool's output in a message, so that it is stored once."""
     return f"(the output of span {span})"
 
 
 def citing_messages(data: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the input messages of a model call that refer to a tool's output."""
     messages = data.get("input")
-    found = (m for m in messages if type(m) is dict) if type(messages) is list else ()
+    candidates = (m for m in messages if type(m) is dict) if type(messages) is list else ()
     return [
-        m for m in found if type(m.get("span")) is str and m.get("content") == citation(m["span"])
+        m
+        for m in candidates
+        if type(m.get("span")) is str and m.get("content") == citation(m["span"])
     ]
 
 
 def text_of(value: object) -> str:
-    """A stored value as text. Of content that moved out of line, this is the preview."""
+    """Return a stored value as text. For content that is out of line, return its preview."""
     if isinstance(value, str):
         return value
     if is_ref(value):
@@ -60,19 +64,20 @@ def text_of(value: object) -> str:
 
 
 def one_line(value: object, limit: int = 200) -> str:
+    """Return a value as one line of at most `limit` characters."""
     text = " ".join(text_of(value)[: limit * 4].split())
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def main_argument(data: dict[str, Any]) -> str | None:
-    """The one value that best says what a step was asked to do."""
+    """Return the value that best says what a step was asked to do, such as its command."""
     given = data.get("input")
     nested = given if type(given) is dict and not is_ref(given) else {}
     for fields in (nested, data):
         for key in _MAIN_KEYS:
             if value := fields.get(key):
-                words = type(value) is list and all(type(word) is str for word in value)
-                return " ".join(value) if words else text_of(value)
+                is_argv = type(value) is list and all(type(word) is str for word in value)
+                return " ".join(value) if is_argv else text_of(value)
     if nested:
         return text_of(next(iter(nested.values())))
     return text_of(given) if given else None

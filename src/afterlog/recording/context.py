@@ -39,17 +39,23 @@ class Home:
 
     @classmethod
     def of(cls, frame: FrameType) -> "Home | None":
-        """None for a context manager or a pytest fixture, whose span is meant for the caller."""
+        """Return the home for a generator's frame.
+
+        It is None for a context manager or a pytest fixture, whose span is meant for the caller.
+        """
         driver = frame.f_back
         return None if driver and driver.f_code.co_name in _YIELDS_TO_ITS_BODY else cls(frame)
 
     def paused(self) -> bool:
-        """Another task sees the generator as paused while it awaits that very task."""
+        """Whether the generator is suspended at a `yield`, and its consumer is now running.
+
+        To another task a generator also looks suspended while it awaits that very task.
+        """
         return self._frame.f_back is None and self._task is _task()
 
 
 def current_span() -> "Span | None":
-    """The span that new work belongs to. Of several current spans, the inner one began last."""
+    """Return the span that new work belongs to, from any tracer. The latest to begin wins."""
     span = CURRENT.get()
     if span is not None and (span.abandoned or span.home):
         span = current_own_span()
@@ -61,7 +67,7 @@ def current_span() -> "Span | None":
 
 
 def current_own_span() -> "Span | None":
-    """The innermost of our own spans."""
+    """Return the innermost span that afterlog's own API has entered."""
     span = CURRENT.get()
     while span and (span.abandoned or (span.home and span.home.paused())):
         span = span.outer

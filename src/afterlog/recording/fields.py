@@ -1,4 +1,4 @@
-"""What callers pass to a span, as the fields of a record."""
+"""Converting what callers pass to a span into the fields of a record."""
 
 import sys
 import traceback
@@ -30,11 +30,13 @@ _TRACEBACK_FRAMES = 100
 
 
 def label(data: Mapping[str, object], key: str) -> str | None:
+    """Return a field's value if it is text."""
     value = data.get(key)
     return value if type(value) is str else None
 
 
 def event(name: object, data: dict[str, Any], source: str | None) -> dict[str, Any]:
+    """Return the record fields of an event."""
     kind = to_text(name)
     return {
         "type": f"user.{kind}" if kind in OUR_TYPES else kind,
@@ -45,7 +47,7 @@ def event(name: object, data: dict[str, Any], source: str | None) -> dict[str, A
 
 
 def usage(counts: Iterable[Any], partial: bool = False) -> Usage | None:
-    """Counts in the order of `TOKEN_FIELDS`. One that is not a count is left unknown."""
+    """Return a usage from counts in the order of `TOKEN_FIELDS`. An invalid count is left out."""
     known = {}
     for field, count in zip(TOKEN_FIELDS, counts, strict=True):
         try:
@@ -57,13 +59,15 @@ def usage(counts: Iterable[Any], partial: bool = False) -> Usage | None:
 
 
 def findings(given: Iterable[object]) -> list[Finding]:
+    """Return findings from rule ids or `{rule, message}` mappings."""
     return [
-        _finding(to_json_value(one))
-        for one in ([given] if isinstance(given, str | Mapping) else given)
+        _finding(to_json_value(item))
+        for item in ([given] if isinstance(given, str | Mapping) else given)
     ]
 
 
 def artifact(name: object, content: object) -> Artifact:
+    """Return an artifact as text, bytes or JSON, by the type of its content."""
     value = to_json_value(content)
     if isinstance(value, str):
         return Artifact(to_text(name), "text", value)
@@ -71,7 +75,7 @@ def artifact(name: object, content: object) -> Artifact:
 
 
 def ending(error: BaseException | None, failure: str | None, status: str | None) -> dict[str, Any]:
-    """How a span ended. An interruption or a clean exit is not a failure."""
+    """Return the record fields of a span's end. An interruption or a clean exit is no failure."""
     outcome: Outcome = "ok" if failure is None else "error"
     data = None
     if error is not None and not (isinstance(error, SystemExit) and error.code in (0, None)):

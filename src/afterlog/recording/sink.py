@@ -1,4 +1,4 @@
-"""The guard between the traced program and the files: nothing that goes wrong here gets out."""
+"""The guard between the traced program and the writer: no failure in here reaches the program."""
 
 import os
 import sys
@@ -21,14 +21,14 @@ _said: set[str] = set()
 
 
 class Sink:
-    """Writes to one scope of one store. A failed write is counted, and said once."""
+    """Writes to one scope of one store. A failed write is counted, and reported once on stderr."""
 
     def __init__(self, settings: Settings) -> None:
         self.privacy = _privacy(settings)
         scope = masker_for(self.privacy).scope(settings.scope, str(settings.cwd))
         self.settings = settings = replace(settings, scope=scope)
         self.scope, self.project = split_key(scope)
-        self.script = _script()
+        self.script = _script_name()
         facts = {"agent": settings.agent, "stage": settings.stage, "run_name": settings.run_name}
         self.identity: dict[str, Any] = {key: value for key, value in facts.items() if value}
         self.dropped = 0
@@ -49,7 +49,7 @@ class Sink:
             self.lost(error)
         else:
             if self._unreported:
-                self._report(writer, record.run)
+                self._report_dropped(writer, record.run)
 
     def learn(self, name: str, secret: str) -> None:
         """Mask a value from now on."""
@@ -64,7 +64,8 @@ class Sink:
         problem = f"cannot record to {self.settings.store}"
         warn(problem, f"{error}. The program goes on.", self.settings.debug)
 
-    def _report(self, writer: Writer, run: str | None) -> None:
+    def _report_dropped(self, writer: Writer, run: str | None) -> None:
+        """Write a `trace.dropped` event for the records that were lost since the last one."""
         count, self._unreported = self._unreported, 0
         record = Record(
             v=VERSION, ts=format_timestamp(now()), type="trace.dropped", run=run, id=new_span_id()
@@ -77,7 +78,7 @@ class Sink:
 
 
 def warn(problem: str, detail: str, always: bool = False) -> None:
-    """Say a problem on stderr, once in a process."""
+    """Print a problem on stderr: once in a process, or every time with `always`."""
     if always or problem not in _said:
         _said.add(problem)
         line = f"afterlog: {problem}: {detail}\n"
@@ -91,6 +92,7 @@ def warn(problem: str, detail: str, always: bool = False) -> None:
 
 
 def _privacy(settings: Settings) -> Privacy:
+    """Return the privacy settings. If they cannot be read, no content may be stored."""
     try:
         return settings.privacy()
     except ConfigError as error:
@@ -99,8 +101,8 @@ def _privacy(settings: Settings) -> Privacy:
         return Privacy(content=False)
 
 
-def _script() -> str | None:
-    """The name of the running script, or of the package for `python -m`."""
+def _script_name() -> str | None:
+    """Return the name of the running script, or of the package for `python -m`."""
     folder, name = os.path.split(next(iter(getattr(sys, "argv", ())), ""))
     name = os.path.basename(folder) if name == "__main__.py" else name
     return name if name not in ("", "-", "-c") else None

@@ -28,12 +28,12 @@ from afterlog.storage.signals import reraise_from_signal_handler
 PID = os.getpid()
 
 
-def _forked() -> None:
+def _update_pid() -> None:
     global PID
     PID = os.getpid()
 
 
-after_fork(_forked)
+after_fork(_update_pid)
 
 
 class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overflows the C stack
@@ -74,19 +74,28 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
             reset_current(self._token if get_current() is self else None)  # type: ignore[arg-type]
             if self.home is not None:
                 self._abandon()
-        except (TypeError, ValueError, RuntimeError) as refusal:  # out of turn, or in another task
-            reraise_from_signal_handler(refusal)
+        except (
+            TypeError,
+            ValueError,
+            RuntimeError,
+        ) as reset_error:  # out of turn, or in another task
+            reraise_from_signal_handler(reset_error)
             self._abandon()
         self.end(error)
 
     def __reduce__(self) -> tuple[Callable[..., "Span"], tuple[object, ...]]:
-        return _revive, (self.sink and self.sink.settings, self.run, self.id)
+        return _unpickle, (self.sink and self.sink.settings, self.run, self.id)
 
     def __repr__(self) -> str:
         return f"<afterlog span {self.id or 'off'}>"
 
     def end(self, error: BaseException | None = None, *, status: Outcome | None = None) -> None:
-        """End the span, once, and only in the process that started it."""
+        """End the span. A second call does nothing, nor does a call in a forked child.
+
+        Args:
+            error: The exception that ended it, which is stored with its traceback.
+            status: `ok`, `error` or `cancelled`, in place of what `error` and `fail` imply.
+        """
         if self._open and self._pid == PID and (sink := self.sink) is not None:
             self._open = False
             now, ts = self.clock.read()
@@ -100,11 +109,11 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
                 self._write(record, lambda: fields.ending(error, self._failure, status))
 
     def fail(self, reason: object) -> None:
-        """Make the span end as an error, without raising one."""
+        """Make the span end as an error with this reason, without raising one."""
         self._failure = to_text(reason)
 
     def set(self, /, **data: object) -> None:
-        """Add fields, or replace earlier ones."""
+        """Add fields to the span, or replace earlier ones of the same names."""
         if data:
             self._update(lambda: {"data": to_json_fields(data)})
 
@@ -118,20 +127,43 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
         cache_write_1h: int | None = None,
         partial: bool = False,
     ) -> None:
-        """A model call's tokens so far. `input` is uncached input; `output` includes reasoning."""
+        """Record a model call's tokens so far. Of several reports, the largest counts.
+
+        Args:
+            input: Input tokens that were not read from or written to a cache.
+            output: Output tokens, reasoning included.
+            cache_read: Input tokens that were read from the provider's cache.
+            cache_write: Input tokens that were written to it.
+            cache_write_1h: The part of `cache_write` that is kept for an hour.
+            partial: Whether the final count never came, so that `output` is a lower bound.
+        """
         counts = (input, output, cache_read, cache_write, cache_write_1h)
         self._update(lambda: {"usage": fields.usage(counts, partial)})
 
     def findings(self, findings: Iterable[str | Mapping[str, object]]) -> None:
-        """The rules that fired, as ids or `{rule, message}`. `[]` means checked and clean."""
+        """Record the rules that fired on this span's work, in place of any earlier findings.
+
+        Args:
+            findings: Rule ids, or mappings with `rule` and `message`. `[]` means checked and clean.
+        """
         self._update(lambda: {"findings": fields.findings(findings)})
 
     def artifact(self, name: str, content: object) -> None:
-        """Keep text, bytes or (as JSON) any other value under a name."""
+        """Store content under a name.
+
+        Args:
+            name: What to call it, such as `brief.md`.
+            content: Text or bytes, or any other value, which is stored as JSON.
+        """
         self._update(lambda: {"artifacts": [fields.artifact(name, content)]})
 
     def event(self, type: str, /, **data: object) -> None:
-        """Record something that happened in this span."""
+        """Record something that happened in this span.
+
+        Args:
+            type: A dotted name, such as `guard.decision`.
+            **data: The event's fields.
+        """
         self._event(type, data)
 
     def _event(self, name: str, data: dict[str, Any]) -> None:
@@ -141,7 +173,7 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
             self._write(record, lambda: fields.event(name, data, self.source))
 
     def _abandon(self) -> None:
-        """Other contexts may still hold this span, and must put nothing more under it."""
+        """Mark the span as left out of turn, so that no context adds more children to it."""
         self.abandoned, self.home, self._token = True, None, None
 
     def _update(self, changes: Callable[[], dict[str, Any]]) -> None:
@@ -150,6 +182,7 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
             self._write(Record(v=VERSION, ts=ts, type=UPDATE, run=self.run, span=self.id), changes)
 
     def _write(self, record: Record, changes: Callable[[], dict[str, Any]]) -> None:
+        """Write a record with the fields that `changes` returns, and never raise."""
         assert self.sink
         try:
             for name, value in changes().items():
@@ -176,5 +209,6 @@ class _Off(Span):
 NO_SPAN: Span = _Off()
 
 
-def _revive(settings: Settings | None, run: str, span_id: str) -> Span:
+def _unpickle(settings: Settings | None, run: str, span_id: str) -> Span:
+    """Return a handle on a span that was pickled in another process."""
     return Span(Sink(settings), run, span_id) if settings else NO_SPAN

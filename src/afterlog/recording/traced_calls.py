@@ -18,7 +18,7 @@ Begin = Callable[[tuple[Any, ...], dict[str, Any]], Span]
 
 
 def recording(function: Function, open_span: OpenSpan) -> Function:
-    """A plain, async or generator function, as the given one is, that records each call of it."""
+    """Return a function of the same kind (plain, async or generator) that records each call."""
     try:
         parameters = inspect.signature(function).parameters.values()
         names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
@@ -49,7 +49,7 @@ def is_recording(function: object) -> bool:
 
 
 def _body(function: Any) -> Any:
-    """The function that runs when a partial or an object is called."""
+    """Return the function that runs when a partial or a callable object is called."""
     while isinstance(function, partial):
         function = function.func
     call = inspect.getattr_static(type(function), "__call__", None)
@@ -57,13 +57,15 @@ def _body(function: Any) -> Any:
 
 
 def _arguments(names: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Return a call's arguments by name, without `self` and `cls`."""
     named = {name: v for name, v in zip(names, args, strict=False) if name not in ("self", "cls")}
     if extra := args[len(names) :]:
         named["args"] = extra
     return named | kwargs
 
 
-def _returned(span: Span, result: Any) -> Any:
+def _record_output(span: Span, result: Any) -> Any:
+    """Record a call's result as the span's `output`, and return it."""
     if result is not None:
         span.set(output=result)
     return result
@@ -77,10 +79,12 @@ def _plain(function: Function, begin: Begin, yields: bool) -> Function:
             result = function(*args, **kwargs)
             if (yields or type(result) is CoroutineType) and span.sink:
                 unshared = object()  # what others hold too must come back as itself
-                if getrefcount(result) == getrefcount(unshared) and (rest := _rest(result, span)):
+                if getrefcount(result) == getrefcount(unshared) and (
+                    rest := _wrap_unstarted(result, span)
+                ):
                     CURRENT.set(outside)
                     return rest
-            _returned(span, result)
+            _record_output(span, result)
         except BaseException as error:
             span.__exit__(type(error), error, error.__traceback__)
             raise
@@ -102,8 +106,8 @@ class _Pending:
         self.span.end(status="cancelled")
 
 
-def _rest(work: Any, span: Span) -> Any:
-    """A replacement for a coroutine or generator that has not started, which ends the span."""
+def _wrap_unstarted(work: Any, span: Span) -> Any:
+    """Wrap a coroutine or generator that has not started, so that it ends the span. Else None."""
     run: Callable[[Function, Begin], Callable[..., Any]]
     if inspect.iscoroutine(work) and inspect.getcoroutinestate(work) == inspect.CORO_CREATED:
         run = _coroutine
@@ -122,7 +126,7 @@ def _rest(work: Any, span: Span) -> Any:
 def _coroutine(function: Function, begin: Begin) -> Callable[..., Coroutine[Any, Any, Any]]:
     async def call(*args: Any, **kwargs: Any) -> Any:
         with begin(args, kwargs) as span:
-            return _returned(span, await function(*args, **kwargs))
+            return _record_output(span, await function(*args, **kwargs))
 
     return call
 
@@ -177,7 +181,7 @@ def _generator(function: Function, begin: Begin) -> Function:
                     with each_step:
                         item = step(given)
                 except StopIteration as stop:
-                    return _returned(span, stop.value)
+                    return _record_output(span, stop.value)
                 try:
                     step, given = inner.send, (yield item)
                 except BaseException as thrown:

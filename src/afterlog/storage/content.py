@@ -1,4 +1,4 @@
-"""Large values: how they move out of a line into the content file, and how they come back.
+"""Storing large values in the content file, and resolving the references that they leave.
 
 A content line is `{"$afterlog": <format>, "sha256": ..., "value": ...}`. A list that starts like an
 earlier one has `prefix` (that list's hash) and `keep` (how many of its items), then its new items.
@@ -24,8 +24,8 @@ MORE_FIELDS = f"{REF}:"
 HEAD = re.compile(
     rb'\{"\$afterlog":"(text|json|bytes)","sha256":"([0-9a-f]{64})","(?:value|prefix)"'
 )
-_REMEMBERED = 100_000
-_MOST_RESOLVED = 4 * MAX_VALUE_BYTES
+_MAX_KNOWN_KEYS = 100_000
+_MAX_RESOLVED_BYTES = 4 * MAX_VALUE_BYTES
 _encode = msgspec.json.encode
 
 
@@ -42,14 +42,15 @@ class ContentWriter:
         self._added: dict[str, str] = {}
 
     def save(self, append: Callable[[bytes], object]) -> None:
+        """Write the new content lines through `append`, and note them as stored."""
         if self.lines:
             append(b"".join(self.lines))
-        if len(self._known) > _REMEMBERED:
+        if len(self._known) > _MAX_KNOWN_KEYS:
             self._known.clear()
         self._known.update(self._added)
 
     def shrink(self, value: Any) -> Any:
-        """The value with a reference in place of each large part."""
+        """Return the value with a reference in place of each large part."""
         kind = type(value)
         if kind is str:
             return self.move(value) if len(value) > INLINE_TEXT else value
@@ -65,7 +66,7 @@ class ContentWriter:
         return self.move(value) if kind is bytes else value
 
     def move(self, value: Any) -> Any:
-        """A reference to the whole value, whose own large parts have already moved."""
+        """Store a whole value, and return its reference. Shrink its parts first."""
         kind = type(value)
         form = "text" if kind is str else "bytes" if kind is bytes else "json"
         data = value.encode() if kind is str else value if kind is bytes else _encode(value)
@@ -83,11 +84,12 @@ class ContentWriter:
         return ref
 
     def _holder(self, key: str) -> str | None:
+        """Return the hash of the content line that holds a key, if there is one."""
         return self._added.get(key) or self._known.get(key)
 
     def _list_body(self, items: list[Any], sha: str) -> dict[str, Any]:
-        """Store only the items after the longest start that this list shares with a stored one."""
-        if len(items) > _REMEMBERED // 10:
+        """Return a list's content line, less the longest prefix that is already stored."""
+        if len(items) > _MAX_KNOWN_KEYS // 10:
             return {"value": items}
         running = hashlib.sha256()
         starts = []
@@ -117,10 +119,11 @@ class Resolver:
     def __init__(self, fetch: Callable[[str], bytes | None]) -> None:
         self._fetch = fetch
         self._lists: dict[str, list[Any]] = {}
-        self._open: set[str] = set()
-        self._room = 0
+        self._resolving: set[str] = set()
+        self._bytes_left = 0
 
     def resolve(self, value: Any) -> Any:
+        """Return the value with its content in place of each reference."""
         if type(value) is list:
             return [self.resolve(item) for item in value]
         if type(value) is not dict:
@@ -139,25 +142,26 @@ class Resolver:
 
     def _content(self, ref: dict[str, Any]) -> Any:
         form, sha = ref[REF], str(ref["sha256"])
-        if not self._open:
-            self._room = _MOST_RESOLVED
-        if sha in self._open or self._room < 0 or len(self._open) > MAX_DEPTH:
+        if not self._resolving:
+            self._bytes_left = _MAX_RESOLVED_BYTES
+        if sha in self._resolving or self._bytes_left < 0 or len(self._resolving) > MAX_DEPTH:
             return ref
-        self._open.add(sha)
+        self._resolving.add(sha)
         try:
             if form == "json":
                 value = self._json(sha)
-                self._room -= max(INLINE_LIST, len(_encode(value)))
+                self._bytes_left -= max(INLINE_LIST, len(_encode(value)))
                 return self.resolve(value)
             value = self._line(f"{form}:{sha}").value
-            self._room -= max(INLINE_TEXT, len(value))
+            self._bytes_left -= max(INLINE_TEXT, len(value))
             return binascii.a2b_base64(value) if form == "bytes" else value
         except (LookupError, ValueError, TypeError, RecursionError):
             return ref
         finally:
-            self._open.remove(sha)
+            self._resolving.remove(sha)
 
     def _json(self, sha: str) -> Any:
+        """Return a stored JSON value. A list is rebuilt from the lists that it continues."""
         chain: dict[str, ContentLine] = {}
         at: str | None = sha
         while at and at not in self._lists:
@@ -183,7 +187,7 @@ class Resolver:
 
 
 def content_in(line: bytes) -> tuple[str, int] | None:
-    """The key of the content on a whole line, and where it starts: after any torn write."""
+    """Return the key of a content line and its offset, which is past any torn write."""
     start = line.rfind(b'{"$afterlog":"', 0)
     while start >= 0:
         if head := HEAD.match(line, start):

@@ -1,4 +1,4 @@
-"""One content file, read by key: which of its lines some records need, and a copy of just those."""
+"""Reading a content file by key, to find and copy the lines that some records need."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
@@ -26,23 +26,24 @@ class ContentFile:
         self.torn = offset = 0
         file.seek(0)
         for line in file:
-            if (found := content_in(line)) and is_json(line[found[1] :]):
-                self.places.setdefault(found[0], offset + found[1])
-                self.torn += found[1] > 0
+            if (head := content_in(line)) and is_json(line[head[1] :]):
+                self.places.setdefault(head[0], offset + head[1])
+                self.torn += head[1] > 0
             else:
                 self.torn += bool(line.strip())
             offset += len(line)
 
     def fetch(self, key: str) -> bytes | None:
+        """Return the content line for a key, or None if the file lacks it."""
         if key not in self.places:
             return None
         self._file.seek(self.places[key])
         return self._file.readline().rstrip() + b"\n"
 
     def needed(self, cited: Iterable[str]) -> set[str]:
-        """These keys, and those that their values cite at any depth. Some may not be in the file.
+        """Return these keys and all that their values refer to. Some may not be in the file.
 
-        A list that another one only builds on is not needed: its later items may be another run's.
+        A list that another one only continues is not needed: its later items may be another run's.
         """
         needed: set[str] = set()
         waiting = set(cited)
@@ -59,22 +60,22 @@ class ContentFile:
         return needed
 
     def prefixes(self, keys: Iterable[str]) -> set[str]:
-        """The lists that these build on, directly or not."""
-        found: set[str] = set()
+        """Return the keys of the lists that these continue, directly or not."""
+        prefixes: set[str] = set()
         for key in keys:
-            while (key := self.prefix(key)) and key not in found:
-                found.add(key)
-        return found
+            while (key := self.prefix(key)) and key not in prefixes:
+                prefixes.add(key)
+        return prefixes
 
     def prefix(self, key: str) -> str:
-        """The key of the list that this one builds on. It is empty if there is none."""
+        """Return the key of the list that this one continues, or an empty string."""
         line = self._json_line(key)
         return f"json:{line.prefix}" if line and line.prefix else ""
 
     def copy(
         self, keys: Collection[str], write: Callable[[bytes], object], written: Collection[str] = ()
     ) -> None:
-        """Write these lines. A list that builds on one that is left out is stored afresh."""
+        """Write the lines of these keys. A list whose prefix is left out is stored whole."""
         known: dict[str, str] = {}
         for key in self.places:
             if key not in keys or key in written:
@@ -83,9 +84,9 @@ class ContentFile:
             if not prefix or prefix in keys or (items := self._items(key)) is None:
                 write(self.fetch(key) or b"")
                 continue
-            spill = ContentWriter(known)
-            if is_ref(ref := spill.move(items)) and key.endswith(ref["sha256"]):
-                spill.save(write)
+            writer = ContentWriter(known)
+            if is_ref(ref := writer.move(items)) and key.endswith(ref["sha256"]):
+                writer.save(write)
             else:  # another program hashed it, in a spelling of its own
                 line = {REF: "json", "sha256": key.removeprefix("json:"), "value": items}
                 write(msgspec.json.encode(line) + b"\n")
@@ -97,7 +98,7 @@ class ContentFile:
         return None
 
     def _items(self, key: str) -> list[Any] | None:
-        """A whole list, with its references. None if a line that it builds on is missing."""
+        """Return a whole list, with its references, or None if a part of it is missing."""
         chain: dict[str, ContentLine] = {}
         while key not in chain and (line := self._json_line(key)) and type(line.value) is list:
             chain[key] = line
@@ -111,11 +112,12 @@ class ContentFile:
 
 
 def cited_by(record: Record) -> set[str]:
-    """The keys of the content that a stored record refers to."""
+    """Return the keys of the content that a stored record refers to."""
     return keys_in([record.data, *(artifact.value for artifact in record.artifacts or ())])
 
 
 def keys_in(value: Any) -> set[str]:
+    """Return the keys of the references at any depth of a value."""
     return {f"{ref[REF]}:{ref['sha256']}" for ref in _references(value)}
 
 

@@ -1,4 +1,4 @@
-"""A record, made safe to store: masked, and short enough for one line."""
+"""Encoding a record as one line: masked, and with its large values moved to the content file."""
 
 import re
 from collections.abc import Callable
@@ -16,13 +16,13 @@ from afterlog.storage.content import MORE_FIELDS, ContentWriter
 from afterlog.storage.masking.masker import Masker
 
 MAX_LINE = 16 * 1024
-_ENVELOPE_TEXT = {
+_TEXT_LIMITS = {
     **dict.fromkeys(("type", "kind", "call"), 200),
     **dict.fromkeys(("name", "summary", "source", "scope"), 500),
     "error": 1000,
 }
-_IDS = {"run": 32, "span": 16, "parent": 16, "id": 16, "project": 8, "call": 32}
-_OUR_WORDS = SPAN_TYPES | {*get_args(Kind), *CATALOG}
+_ID_LENGTHS = {"run": 32, "span": 16, "parent": 16, "id": 16, "project": 8, "call": 32}
+_BUILT_IN_NAMES = SPAN_TYPES | {*get_args(Kind), *CATALOG}
 _LONGEST_LABEL = 200
 _LABELS = frozenset(
     {"model", "provider", "agent", "stage", "host", "session_run", "run_name", "signal", "git"}
@@ -30,27 +30,30 @@ _LABELS = frozenset(
 )
 _ERROR_LABEL = re.compile(r"[\w.]+(?:Error|Exception|Interrupt|Exit)\b|(?i:exit code) \d+")
 _HEX = re.compile(r"[0-9a-f]{8,32}").fullmatch
-_READ_BY = ("type", "kind")
+_STRUCTURAL_FIELDS = ("type", "kind")
 _encode = msgspec.json.encode
 
 
-def encode_record(record: Record, masker: Masker | None, spill: ContentWriter) -> bytes:
-    """The line for a record with large values or, given a masker, secrets. It is not changed."""
+def encode_record(record: Record, masker: Masker | None, content: ContentWriter) -> bytes:
+    """Return a record's line, and give its large values to `content`. The record is not changed.
+
+    Without a `masker`, the caller must know that the record holds no secret.
+    """
     record = _without_secrets(record, masker) if masker else replace(record)
     data = dict(record.data or {})
-    for field, limit in _ENVELOPE_TEXT.items():
+    for field, limit in _TEXT_LIMITS.items():
         if (text := getattr(record, field)) and len(text) > limit:
             data[f"full_{field}"] = text
             setattr(record, field, text[: limit - 1] + "…")
     if record.artifacts:
-        record.artifacts = [_artifact(artifact, spill) for artifact in record.artifacts]
-    record.data = spill.shrink(data) or None
+        record.artifacts = [_stored_artifact(artifact, content) for artifact in record.artifacts]
+    record.data = content.shrink(data) or None
     line = _encode(record)
-    return line if len(line) < MAX_LINE - 1 else _squeeze(record, spill)
+    return line if len(line) < MAX_LINE - 1 else _fit_in_line(record, content)
 
 
 def without_content(record: Record) -> Record:
-    """The record with only its shape: names, labels, numbers, times and rule ids."""
+    """Return the record with only its shape: names, labels, numbers, times and rule ids."""
     entry = CATALOG.get(record.type)
     words = {key for key, kind in entry.fields.items() if kind == "word"} if entry else set()
     data = {
@@ -60,10 +63,10 @@ def without_content(record: Record) -> Record:
     label = _ERROR_LABEL.match(record.error or "")
     # A coding agent's session is named after a prompt, at its start or by a later record.
     is_session = record.kind == "agent" and "session" in data
-    titled = record.origin in ("hook", "import") and (is_session or not record.kind)
+    is_named_by_prompt = record.origin in ("hook", "import") and (is_session or not record.kind)
     return replace(
         record,
-        name=record.kind if titled else record.name,
+        name=record.kind if is_named_by_prompt else record.name,
         error=record.error and (label[0] if label else NOT_STORED),
         summary=None,
         findings=record.findings and [Finding(finding.rule) for finding in record.findings],
@@ -74,7 +77,7 @@ def without_content(record: Record) -> Record:
 
 
 def _is_shape(value: object, labelled: bool) -> bool:
-    """Under a label's name, a program may well put a whole configuration or prompt."""
+    """Whether a value is kept with content off. Under a label's name it must be short text."""
     if isinstance(value, str):
         return labelled and len(value) <= _LONGEST_LABEL and "\n" not in value
     return not isinstance(value, bytes | list | dict | SharedList)
@@ -89,17 +92,20 @@ def _without_secrets(record: Record, masker: Masker) -> Record:
 
 
 def _masked(record: Record, mask: Callable[[Any], Any]) -> Record:
+    """Return a copy of the record with `mask` applied to all its text."""
     record = replace(record, data=mask(record.data))
-    for field, length in _IDS.items():
+    for field, length in _ID_LENGTHS.items():
         # A hash still tells one id from another, which a marker would not.
         if (text := getattr(record, field)) and not _HEX(text) and mask(text) != text:
             setattr(record, field, hash_text(text)[:length])
     if writer := record.writer:
         host, boot, machine = map(mask, (writer.host, writer.boot, writer.machine))
         record.writer = replace(writer, host=host, boot=boot, machine=machine)
-    for field in _ENVELOPE_TEXT:
+    for field in _TEXT_LIMITS:
         # A user's broad pattern must not blot out the words that readers go by.
-        if (text := getattr(record, field)) and not (field in _READ_BY and text in _OUR_WORDS):
+        if (text := getattr(record, field)) and not (
+            field in _STRUCTURAL_FIELDS and text in _BUILT_IN_NAMES
+        ):
             setattr(record, field, mask(text))
     if record.findings:
         record.findings = [
@@ -112,32 +118,33 @@ def _masked(record: Record, mask: Callable[[Any], Any]) -> Record:
     return record
 
 
-def _artifact(artifact: Artifact, spill: ContentWriter) -> Artifact:
+def _stored_artifact(artifact: Artifact, content: ContentWriter) -> Artifact:
+    """Return an artifact with its size, and with its value moved out of line if it is large."""
     value = artifact.value
-    whole = value if isinstance(value, bytes) else None
-    if whole is None:
-        whole = value.encode() if artifact.format == "text" else _encode(value)
-    stored = spill.shrink(value)
-    if len(whole) > 1024 and not is_ref(stored):
-        stored = spill.move(stored)
-    return Artifact(artifact.name[:500], artifact.format, stored, len(whole))
+    data = value if isinstance(value, bytes) else None
+    if data is None:
+        data = value.encode() if artifact.format == "text" else _encode(value)
+    stored = content.shrink(value)
+    if len(data) > 1024 and not is_ref(stored):
+        stored = content.move(stored)
+    return Artifact(artifact.name[:500], artifact.format, stored, len(data))
 
 
-def _squeeze(record: Record, spill: ContentWriter) -> bytes:
-    """Keep the smallest fields in the line, and move the rest out together."""
+def _fit_in_line(record: Record, content: ContentWriter) -> bytes:
+    """Fit a line that is still too long: keep the smallest fields, and move the rest out."""
     data = dict(record.data or {})
-    for field, limit in _ENVELOPE_TEXT.items():
+    for field, limit in _TEXT_LIMITS.items():
         if len(_encode(text := getattr(record, field))) > limit + 16:  # escapes, or wide letters
-            data.setdefault(f"full_{field}", spill.shrink(text))
+            data.setdefault(f"full_{field}", content.shrink(text))
             setattr(record, field, text[: limit // 6] + "…")
     if record.findings and len(_encode(record.findings)) > MAX_LINE // 2:
-        data["full_findings"] = spill.move(msgspec.to_builtins(record.findings))
+        data["full_findings"] = content.move(msgspec.to_builtins(record.findings))
         record.findings = [Finding(rule) for rule in {f.rule[:200]: 0 for f in record.findings}]
         while len(_encode(record.findings)) > MAX_LINE // 2:
             del record.findings[len(record.findings) * 7 // 8 :]
     for key, value in data.items():
         if type(value) is dict and not is_ref(value) and len(_encode(value)) > MAX_LINE // 4:
-            data[key] = spill.move(value)
+            data[key] = content.move(value)
     record.data = None
     room = MAX_LINE - len(_encode(record)) - 2048
     sizes = {key: len(_encode([key, value])) for key, value in data.items()}
@@ -147,7 +154,7 @@ def _squeeze(record: Record, spill: ContentWriter) -> bytes:
         if room < 0:
             rest[key] = data.pop(key)
     if rest:
-        ref = spill.move(rest)
+        ref = content.move(rest)
         data[MORE_FIELDS + (ref["sha256"][:8] if is_ref(ref) else "")] = ref
     record.data = data
     return _encode(record)

@@ -1,4 +1,4 @@
-"""Any Python value as plain JSON values and bytes, within the limits. It never raises."""
+"""Converting any Python value to JSON values and bytes, within size limits. It never raises."""
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Set
@@ -25,7 +25,7 @@ class _TooLargeError(Exception):
 
 
 def to_json_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    """Return the fields with plain values. A bad value costs only its own field."""
+    """Return the fields with JSON values. A value that cannot be converted gets a marker."""
     for value in fields.values():
         kind = type(value)
         # Most fields hold only text and small numbers, and need no copy.
@@ -39,15 +39,17 @@ def to_json_fields(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def to_json_value(value: object) -> Any:
+    """Return a copy of a value that holds only JSON values and `Binary`."""
     if value is None or type(value) is bool or (type(value) is str and len(value) < 2**20):
         return value
     try:
-        return _Walk().convert(value, 1)
+        return _Converter().convert(value, 1)
     except _TooLargeError as limit:
         return f"[cut: a {type(value).__name__} of over {limit}]"
 
 
 def to_text(value: object) -> str:
+    """Return `str(value)`, or a marker if that raises."""
     if type(value) is str:
         return value
     try:
@@ -57,9 +59,11 @@ def to_text(value: object) -> str:
         return f"[unprintable {type(value).__name__}]"
 
 
-class _Walk:
+class _Converter:
+    """The conversion of one value, which counts its size and notices cycles."""
+
     def __init__(self) -> None:
-        self._open: set[int] = set()
+        self._ancestors: set[int] = set()
         self._items = 0
         self._bytes = 0
 
@@ -81,9 +85,9 @@ class _Walk:
             return value
         if depth > MAX_DEPTH:
             return f"[cut: deeper than {MAX_DEPTH} levels]"
-        if id(value) in self._open:
+        if id(value) in self._ancestors:
             return "[cut: holds itself]"
-        self._open.add(id(value))
+        self._ancestors.add(id(value))
         try:
             return self._compound(value, depth + 1)
         except _TooLargeError:
@@ -92,12 +96,12 @@ class _Walk:
             reraise_from_signal_handler(error)
             return f"[unprintable {kind.__name__}]"
         finally:
-            self._open.discard(id(value))
+            self._ancestors.discard(id(value))
 
     def _compound(self, value: Any, depth: int) -> Any:
         kind = type(value)
         if kind is not dict and kind is not list:
-            value = _simpler(value)
+            value = _simplify(value)
             kind = type(value)
         if kind is dict:  # a copy, since another thread may be changing it
             pairs = value.copy().items()
@@ -114,8 +118,8 @@ class _Walk:
         return text
 
 
-def _simpler(value: Any) -> object:
-    """One step towards a plain value. It consumes no iterator and changes nothing."""
+def _simplify(value: Any) -> object:
+    """Convert a value one step towards JSON. No iterator is consumed, and nothing is changed."""
     match value:
         case SharedList():
             return value.resolve(value.ref)
@@ -134,11 +138,11 @@ def _simpler(value: Any) -> object:
         case Real():
             return float(value)
         case Mapping():
-            return {key: value[key] for key in _bounded(value)}
+            return {key: value[key] for key in _bounded_list(value)}
         case tuple() if hasattr(value, "_asdict"):
             return dict(value._asdict())
         case list() | tuple() | Set() | deque():
-            return _bounded(value)
+            return _bounded_list(value)
         case date() | time():
             return value.isoformat()
         case BaseException():
@@ -152,8 +156,8 @@ def _simpler(value: Any) -> object:
     return repr(value)
 
 
-def _bounded(items: Iterable[Any]) -> list[Any]:
-    """A lazy collection may have no end."""
+def _bounded_list(items: Iterable[Any]) -> list[Any]:
+    """Return the items as a list, or raise past the limit: a lazy collection may have no end."""
     taken = list(islice(items, MAX_ITEMS + 1))
     if len(taken) > MAX_ITEMS:
         raise _TooLargeError(f"{MAX_ITEMS:,} items")
@@ -161,7 +165,7 @@ def _bounded(items: Iterable[Any]) -> list[Any]:
 
 
 def _field_names(kind: Any) -> list[str] | None:
-    """The fields of a dataclass or its like, less those that its author kept out of `repr`."""
+    """Return the fields of a dataclass or its like, less those that are kept out of `repr`."""
     for attribute in ("__dataclass_fields__", "__pydantic_fields__"):
         if (fields := getattr(kind, attribute, None)) is not None:
             return [name for name, field in fields.items() if field.repr]

@@ -1,4 +1,4 @@
-"""Reading events files. A bad line costs only itself."""
+"""Reading the lines of events files. A damaged line is skipped, and costs no other."""
 
 import hashlib
 import re
@@ -41,7 +41,7 @@ def blocks(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
 
 
 def parse(block: bytes) -> tuple[list[Line], int]:
-    """The records in a block, each beside its own bytes, and how many lines were skipped."""
+    """Return the records in a block, each with its own bytes, and the number of skipped lines."""
     texts = block.splitlines()
     try:
         if not any(map(_too_deep, [text for text in texts if len(text) > 2 * _DEEPEST])):
@@ -51,20 +51,20 @@ def parse(block: bytes) -> tuple[list[Line], int]:
     lines: list[Line] = []
     skipped = 0
     for text in texts:
-        found, lost = _recover(text.removeprefix(_BOM).strip())
-        lines += found
+        recovered, lost = _recover(text.removeprefix(_BOM).strip())
+        lines += recovered
         skipped += lost
     return lines, skipped
 
 
 def record_id(line: Line) -> str:
-    """A record's own id or, since a span's records have none, one made from its bytes."""
+    """Return a record's id. A span's records have none, so theirs is a hash of their bytes."""
     text, record = line
     return record.id or hashlib.blake2b(text.strip(), digest_size=8).hexdigest()
 
 
 def to_dict(line: Line) -> dict[str, Any]:
-    """The record with every field that it has on disk, known or not, and its id."""
+    """Return the record with every field that it has on disk, known or not, and its id."""
     text, record = line
     try:
         fields = msgspec.json.decode(text)
@@ -74,23 +74,26 @@ def to_dict(line: Line) -> dict[str, Any]:
 
 
 def _recover(text: bytes) -> tuple[list[Line], bool]:
-    """A write that was cut short has no newline, so the next record is glued onto it."""
-    found: list[Line] = []
+    """Return the whole records in a damaged line, and whether any of the line was lost.
+
+    A write that was cut short has no newline, so the next record is joined onto it.
+    """
+    records: list[Line] = []
     start = 0
     for _ in range(_MOST_PIECES):
         if not text or start < 0:
             break
-        nested = found and start > 0 and text[start - 1] in b":,["  # a value of the torn record
+        nested = records and start > 0 and text[start - 1] in b":,["  # a value of the torn record
         if not nested and (record := _decode(text[start:])):
-            found.insert(0, (text[start:], record))
+            records.insert(0, (text[start:], record))
             text, start = text[:start], 0
         else:
             start = later.start() if (later := _RECORD_START.search(text, start + 1)) else -1
-    return found, bool(text)
+    return records, bool(text)
 
 
 def _too_deep(text: bytes) -> bool:
-    """No writer of ours nests this far, and readers of such a value would run out of stack."""
+    """Whether JSON nests so deeply that its readers would run out of stack."""
     # Several times as fast as `count`.
     if len(text) - len(text.replace(b"[", b"").replace(b"{", b"")) <= _DEEPEST:
         return False

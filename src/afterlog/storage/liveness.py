@@ -1,4 +1,4 @@
-"""Naming the process that writes a span, and asking later whether it is alive."""
+"""Identifying the process that writes a span, and checking later whether it is alive."""
 
 import os
 from functools import cache
@@ -9,6 +9,7 @@ from afterlog.storage import system
 
 
 def this_process() -> Process:
+    """Return the identity of the current process, as records store it."""
     return _identify(os.getpid())
 
 
@@ -17,22 +18,22 @@ def is_local(writer: Process) -> bool:
 
     The host name is the last resort: a laptop changes it with the network, and two can share one.
     """
-    me = this_process()
-    if writer.boot and writer.boot == me.boot:
+    current = this_process()
+    if writer.boot and writer.boot == current.boot:
         return True
-    if writer.machine and me.machine:
-        return writer.machine == me.machine
-    return writer.host == me.host
+    if writer.machine and current.machine:
+        return writer.machine == current.machine
+    return writer.host == current.host
 
 
 def liveness(writer: Process) -> Status:
-    """The status of a span that this process started and did not end."""
-    me = this_process()
+    """Return the status of a span that a process started and did not end."""
+    current = this_process()
     if not is_local(writer) or writer.pid <= 0:
         return "unfinished"
-    if writer.boot and me.boot and writer.boot != me.boot:
+    if writer.boot and current.boot and writer.boot != current.boot:
         return "crashed"
-    if writer.pid_ns != me.pid_ns:
+    if writer.pid_ns != current.pid_ns:
         return "unfinished"
     try:
         os.kill(writer.pid, 0)

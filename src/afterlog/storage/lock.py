@@ -1,4 +1,4 @@
-"""Locks between readers, and between importers. Recording never takes one."""
+"""File locks for readers and importers. Recording never takes one."""
 
 import fcntl
 from collections.abc import Iterator

@@ -47,14 +47,14 @@ def environment(pid: int) -> list[bytes] | None:
         return None
     strings = data[4:].split(b"\0")[1:]
     return [
-        one
-        for one in strings
-        if b"=" in one and one.partition(b"=")[0].replace(b"_", b"").isalnum()
+        entry
+        for entry in strings
+        if b"=" in entry and entry.partition(b"=")[0].replace(b"_", b"").isalnum()
     ]
 
 
-def _sysctl(name: tuple[int, ...], most: int) -> bytes:
+def _sysctl(name: tuple[int, ...], max_bytes: int) -> bytes:
     numbers = (ctypes.c_int * len(name))(*name)
-    data, size = ctypes.create_string_buffer(most), ctypes.c_size_t(most)
+    data, size = ctypes.create_string_buffer(max_bytes), ctypes.c_size_t(max_bytes)
     failed = _libc.sysctl(numbers, len(name), data, ctypes.byref(size), None, ctypes.c_size_t())
     return b"" if failed else data.raw[: size.value]

@@ -1,4 +1,4 @@
-"""One pair of files, open for appending."""
+"""One pair of trace files (events and content), open for appending."""
 
 import errno
 import os
@@ -17,30 +17,38 @@ CHECK_SECONDS = 0.01
 
 
 class AppendFile:
-    """Closed when the last reference goes, so no thread can write to a reused descriptor."""
+    """A file that is open for appending.
+
+    It is closed only when the last reference to it goes, so no thread can write to a reused
+    descriptor.
+    """
 
     _fd: int | None = None
 
     def __init__(self, path: Path) -> None:
         self.path = path
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
-        self._fd = self.fd = _out_of_the_way(paths.private(path, flags))
+        self._fd = self.fd = _move_to_high_descriptor(paths.private(path, flags))
         self._opened = os.fstat(self.fd)
 
     def append(self, data: bytes) -> None:
-        """The one place where a store is written: one system call, so lines never interleave."""
+        """Append data with one system call, so that lines never interleave. Raises OSError."""
         if write(self.fd, data) != len(data):
             raise OSError(errno.ENOSPC, "only part of a record could be written", str(self.path))
 
     def size(self) -> int | None:
-        """The file's size, or None if it is no longer at its path, or has lost what we wrote."""
+        """Return the file's size, or None if it is no longer at its path or was truncated."""
         try:
-            ours, named = os.fstat(self.fd), os.stat(self.path)
+            opened, at_path = os.fstat(self.fd), os.stat(self.path)
             written = os.lseek(self.fd, 0, os.SEEK_CUR)
         except OSError as error:
             reraise_from_signal_handler(error)
             return None
-        return named.st_size if os.path.samestat(ours, named) and written <= named.st_size else None
+        return (
+            at_path.st_size
+            if os.path.samestat(opened, at_path) and written <= at_path.st_size
+            else None
+        )
 
     def __del__(self, fstat=os.fstat, close=os.close, same=os.path.samestat) -> None:  # type: ignore[no-untyped-def]
         # The defaults outlive the module at exit. A host that closed every descriptor may have
@@ -64,7 +72,7 @@ class OpenPair:
         folder = store / paths.TRACES / paths.scope_folder(scope)
         folder.mkdir(mode=0o700, exist_ok=True)
         candidates = (folder / f"{stem}.{n:03}{paths.EVENTS_SUFFIX}" for n in count())
-        path = next(p for p in candidates if not (_full(p) or _full(paths.content_path(p))))
+        path = next(p for p in candidates if not (_is_full(p) or _is_full(paths.content_path(p))))
         self.stem = stem
         self.content = AppendFile(paths.content_path(path))
         self.events = AppendFile(path)
@@ -84,7 +92,7 @@ class OpenPair:
         return self.events.size() is None or self.content.size() is None
 
 
-def _out_of_the_way(fd: int) -> int:
+def _move_to_high_descriptor(fd: int) -> int:
     """Move a descriptor to a high number, which the program's own files will not be given.
 
     A program may close descriptors that are not its own. Its next file would take our number, and
@@ -98,7 +106,7 @@ def _out_of_the_way(fd: int) -> int:
         os.close(fd)
 
 
-def _full(path: Path) -> bool:
+def _is_full(path: Path) -> bool:
     try:
         return path.stat().st_size >= MAX_FILE_BYTES
     except FileNotFoundError:

@@ -36,7 +36,7 @@ class PairInfo(Struct):
 
 
 def inspect_pairs(store: Path, hidden: Mapping[str, int]) -> Iterator[PairInfo]:
-    """Every pair in the store. What is left of `hidden` runs is in `runs`, but not in `types`."""
+    """Yield what each pair holds. Records of `hidden` runs count in `runs`, not in `types`."""
     for path in paths.pairs(store):
         folder = path.parent
         scope = paths.folder_scope(folder.name)
@@ -50,35 +50,37 @@ def inspect_pairs(store: Path, hidden: Mapping[str, int]) -> Iterator[PairInfo]:
 
 
 def is_linked(events: Path) -> bool:
+    """Whether a pair is reached through a symbolic link."""
     return any(map(Path.is_symlink, (events.parent, events, paths.content_path(events))))
 
 
 def records(events: Path) -> Iterator[StoredRecord]:
+    """Yield the readable records of an events file."""
     with open(events, "rb") as file:
         for _, block in lines.blocks(file):
             yield from (record for _, record in lines.parse(block)[0])
 
 
 def _read(pair: PairInfo, hidden: Mapping[str, int]) -> None:
-    done, size, present = 0, pair.path.stat().st_size, now()
+    bytes_read, size, present = 0, pair.path.stat().st_size, now()
     with open(pair.path, "rb") as file:
         for offset, block in lines.blocks(file):
-            found, skipped = lines.parse(block)
+            parsed, skipped = lines.parse(block)
             pair.skipped += skipped
-            done = offset + len(block)
-            for _, record in found:
-                when = from_datetime(record.ts)
+            bytes_read = offset + len(block)
+            for _, record in parsed:
+                at_us = from_datetime(record.ts)
                 if record.type not in (SEAL, REWRITTEN):
-                    pair.runs[record.run] = max(when, pair.runs.get(record.run, when))
+                    pair.runs[record.run] = max(at_us, pair.runs.get(record.run, at_us))
                 if record.run:
-                    pair.began.setdefault(record.run, when)
+                    pair.began.setdefault(record.run, at_us)
                 if record.origin == "hook":
                     pair.hooked.add(record.run)
-                if present < when <= pair.future.get(record.run, when):
-                    pair.future[record.run] = when
-                if when > hidden.get(record.run or "", -1):
+                if present < at_us <= pair.future.get(record.run, at_us):
+                    pair.future[record.run] = at_us
+                if at_us > hidden.get(record.run or "", -1):
                     pair.types[record.type] += 1
                 if record.type == "trace.dropped":
                     count = (record.data or {}).get("count")
                     pair.dropped += count if type(count) is int else 0
-    pair.skipped += done < size  # the last line is torn
+    pair.skipped += bytes_read < size  # the last line is torn

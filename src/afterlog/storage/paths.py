@@ -23,11 +23,11 @@ PUSHED = "pushed"
 _UNSAFE = re.compile(r"^\.|[^\w.@+-]")
 _ESCAPES = re.compile(r"(?:%[0-9A-F]{2})+")
 _LONGEST_FOLDER = 160
-_OWN_NAMES = f"/{TRACES}/\n/{STATE}*\n/{INDEX}*\n/*.lock\n/{FINGERPRINTS}/\n/{PUSHED}/\n"
+_GITIGNORE_ENTRIES = f"/{TRACES}/\n/{STATE}*\n/{INDEX}*\n/*.lock\n/{FINGERPRINTS}/\n/{PUSHED}/\n"
 
 
 def scope_folder(scope: str) -> str:
-    """A scope's folder name: one path segment, whatever the scope says."""
+    """Return the name of a scope's folder, which is one path segment for any scope."""
     name = _UNSAFE.sub(
         lambda char: "%" + char[0].encode(errors="backslashreplace").hex("%").upper(), scope
     )
@@ -37,27 +37,29 @@ def scope_folder(scope: str) -> str:
 
 
 def folder_scope(folder: str) -> str:
-    """The scope that a folder is named after. A very long scope comes back shortened."""
+    """Return the scope that a folder is named after. A very long one comes back shortened."""
     return _ESCAPES.sub(
         lambda run: bytes.fromhex(run[0].replace("%", "")).decode(errors="replace"), folder
     )
 
 
 def content_path(events: Path) -> Path:
+    """Return the path of the content file that goes with an events file."""
     return events.with_suffix(CONTENT_SUFFIX)
 
 
 def staged(events: Path) -> tuple[Path, Path]:
-    """Where the edited copies of a pair's events and content are written."""
+    """Return where the edited copies of a pair's events and content are written."""
     return Path(f"{events}{STAGED_SUFFIX}"), Path(f"{content_path(events)}{STAGED_SUFFIX}")
 
 
 def replacement(events: Path) -> Path:
+    """Return the path of the events file that replaces this one."""
     return events.with_stem(events.stem + REPLACEMENT)
 
 
 def pair_size(events: Path) -> int:
-    """The bytes in both files. One that is missing has none."""
+    """Return the bytes in both files of a pair. A missing file counts as empty."""
     size = 0
     for file in (events, content_path(events)):
         with suppress(FileNotFoundError):
@@ -66,17 +68,17 @@ def pair_size(events: Path) -> int:
 
 
 def scope_folders(store: Path) -> list[str]:
-    """The name of each scope's folder, even an empty one, but for symbolic links."""
-    return [one.name for one in _entries(store / TRACES) if one.is_dir(follow_symlinks=False)]
+    """Return the name of each scope's folder, even an empty one, but no symbolic link."""
+    return [entry.name for entry in _entries(store / TRACES) if entry.is_dir(follow_symlinks=False)]
 
 
 def pairs(store: Path) -> list[Path]:
-    """Each events file in the store, in order of name."""
+    """Return the path of each events file in the store, in order of name."""
     return sorted(store / TRACES / name for name, _ in pair_files(store))
 
 
 def pair_files(store: Path, suffix: str = EVENTS_SUFFIX) -> Iterator[tuple[str, os.stat_result]]:
-    """Each events (or content) file in the store, as `<scope folder>/<file>`."""
+    """Yield each events (or content) file as `<scope folder>/<file>`, with its `stat`."""
     for folder, files in folders(store, suffix):
         for name, stat in files.items():
             yield f"{folder}/{name}", stat
@@ -120,7 +122,7 @@ def create(store: Path) -> None:
     ignore = store / ".gitignore"
     own = "" if ignore.exists() else "/.gitignore\n"
     with open(ignore, "a", opener=private) as file:
-        file.write(f"\n{_OWN_NAMES}{own}" if others else "*\n")
+        file.write(f"\n{_GITIGNORE_ENTRIES}{own}" if others else "*\n")
     (store / TRACES).mkdir(mode=0o700, exist_ok=True)
 
 

@@ -9,7 +9,7 @@ from afterlog.storage import paths
 
 
 def note(store: Path, location: str) -> None:
-    """The file's time is that of the last push. `location` must hold no credentials."""
+    """Record a push to a location, which must hold no credentials. Its time is the file's time."""
     with suppress(OSError):  # a read-only store can be pushed too
         (store / paths.PUSHED).mkdir(mode=0o700, exist_ok=True)
         with open(
@@ -19,7 +19,7 @@ def note(store: Path, location: str) -> None:
 
 
 def since(store: Path, at_us: int) -> Iterator[str]:
-    """The places that the store was pushed to after this time."""
+    """Yield the locations that the store was pushed to after this time."""
     slack_us = 2_000_000  # file systems round their times
     for file in sorted((store / paths.PUSHED).glob("*")):
         if file.stat().st_mtime_ns // 1000 + slack_us >= at_us:

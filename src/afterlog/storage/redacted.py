@@ -53,7 +53,7 @@ class RedactedTexts:
         return bool(self.entries)
 
     def entries_for(self, texts: Iterable[str]) -> list[Redacted]:
-        """New entries for the spellings of these texts that are not yet recognised."""
+        """Return new entries for the spellings of these texts that have none yet."""
         entries = []
         for data in {spelling for text in texts for spelling in spellings(text)}:
             hint, salt = data[:_HINT_BYTES].translate(_HINTS), os.urandom(16).hex()
@@ -62,7 +62,7 @@ class RedactedTexts:
         return entries
 
     def mask_record(self, record: Record) -> Record:
-        """A masked copy of a record whose content is in place."""
+        """Return a masked copy of a record whose content is in place."""
         record = replace(record, **{key: self.mask(getattr(record, key)) for key in _TEXT_FIELDS})
         record.findings = record.findings and [
             replace(finding, rule=self.mask(finding.rule), message=self.mask(finding.message))
@@ -77,7 +77,7 @@ class RedactedTexts:
         return record
 
     def mask(self, value: Any) -> Any:
-        """A masked copy of a plain value. A number is masked only if it is all of a text."""
+        """Return a masked copy of a JSON value. A number is masked only as a whole."""
         if type(value) is str:
             data = value.encode(errors="surrogatepass")
             masked = self._mask_bytes(data)
@@ -95,7 +95,7 @@ class RedactedTexts:
     def _mask_bytes(self, data: bytes) -> bytes:
         if not self._hints:
             return data
-        found = []
+        matches = []
         for base in range(0, len(data), _WINDOW):
             hints = data[base : base + _WINDOW + _HINT_BYTES].translate(_HINTS)
             for hint_end, group in self._hints.find(hints):
@@ -103,9 +103,9 @@ class RedactedTexts:
                     start = base + hint_end - len(entry.hint)
                     end = start + entry.length
                     if entry.matches(data[start:end]) and not _in_marker(data, start, end):
-                        found.append((start, end))
+                        matches.append((start, end))
         pieces, done = [], 0
-        for start, end in sorted(found):
+        for start, end in sorted(matches):
             if start >= done:
                 pieces += [data[done:start], MARKER.encode()]
             done = max(done, end)
@@ -113,7 +113,7 @@ class RedactedTexts:
 
 
 def _in_marker(data: bytes, start: int, end: int) -> bool:
-    """A password such as `secret` is also a word of the markers, which must stay as they are."""
+    """Whether a match is inside a marker. A password such as `secret` is also a word of those."""
     opened = data.rfind(b"[masked: ", max(0, start - 64), start + len("[masked: "))
     return opened >= 0 and end - 1 <= data.find(b"]", opened, opened + 64)
 

@@ -21,7 +21,7 @@ from afterlog.storage.lock import locked
 from afterlog.storage.open_pair import AppendFile
 from afterlog.storage.rewrite import Changes, Editor
 
-_WRITERS_NOTICE_WITHIN = 0.2
+_WAIT_FOR_WRITERS_SECONDS = 0.2
 
 
 def replace(store: Path, editors: Mapping[Path, Editor], note: Mapping[str, str]) -> Changes:
@@ -48,35 +48,41 @@ def retire(pairs: Iterable[Path]) -> dict[Path, Path]:
 
     Readers read the new names like any other. A pair is always named by its events file.
     """
-    retired = {old: old.with_stem(f"{_origin(old).stem}~{new_span_id()[:8]}") for old in pairs}
+    retired = {
+        old: old.with_stem(f"{_original_path(old).stem}~{new_span_id()[:8]}") for old in pairs
+    }
     if not retired:
         return {}
-    with _no_indexing(next(iter(retired)).parents[2]):
+    with _index_lock(next(iter(retired)).parents[2]):
         for old, new in retired.items():
             _rename(old, new)
-    time.sleep(_WRITERS_NOTICE_WITHIN)
+    time.sleep(_WAIT_FOR_WRITERS_SECONDS)
     for old, new in retired.items():
         _copy_stray_content(new, old)
     return retired
 
 
 def move(store: Path, retired: Path, folder: str, stem: str | None = None) -> None:
-    """Give a retired pair another folder or another stem, because the name itself must go."""
-    stem = stem or _origin(retired).stem
-    target = store / paths.TRACES / folder / f"{stem}~{_mark(retired)}{retired.suffix}"
+    """Move a retired pair to another folder or stem, because its name holds a secret."""
+    stem = stem or _original_path(retired).stem
+    target = store / paths.TRACES / folder / f"{stem}~{_retired_suffix(retired)}{retired.suffix}"
     target.parent.mkdir(mode=0o700, exist_ok=True)
-    with _no_indexing(store):
+    with _index_lock(store):
         _rename(retired, target)
 
 
 def delete(store: Path, pairs: Iterable[Path]) -> None:
-    with _no_indexing(store):
+    """Delete both files of each pair."""
+    with _index_lock(store):
         for events in pairs:
             _unlink(events)
 
 
 def remove_if_empty(folder: Path) -> None:
-    """A writer that was killed as it began may have left an empty content file."""
+    """Remove a scope's folder if it holds nothing but empty content files.
+
+    A writer that was killed as it began may have left one.
+    """
     with suppress(OSError):
         files = list(folder.iterdir())
         if all(file.suffix == paths.CONTENT_SUFFIX and not file.stat().st_size for file in files):
@@ -88,30 +94,30 @@ def remove_if_empty(folder: Path) -> None:
 def recover(store: Path) -> None:
     """Finish or undo the step in which an earlier removal was killed. Then every pair is whole."""
     (store / f"{paths.STATE}.new").unlink(missing_ok=True)
-    for staged in filter(_mark, _own_files(store, paths.STAGED_SUFFIX)):
+    for staged in filter(_retired_suffix, _own_files(store, paths.STAGED_SUFFIX)):
         staged.unlink()
-    for events in filter(_mark, _own_files(store, paths.EVENTS_SUFFIX)):
+    for events in filter(_retired_suffix, _own_files(store, paths.EVENTS_SUFFIX)):
         if events.stem.endswith(paths.REPLACEMENT):
             _unlink(events.with_stem(events.stem.removesuffix(paths.REPLACEMENT)))
     rejoin(store)
-    for content in _lone_content(store):
-        if _mark(content):
+    for content in _orphaned_content(store):
+        if _retired_suffix(content):
             content.unlink()
         elif content.stat().st_size:  # as a pair, it is checked like any other
             AppendFile(content.with_suffix(paths.EVENTS_SUFFIX))
 
 
 def rejoin(store: Path) -> None:
-    """Bring its content to each pair of which only the events file was renamed or moved."""
-    for events in filter(_mark, _own_files(store, paths.EVENTS_SUFFIX)):
-        content, original = paths.content_path(events), paths.content_path(_origin(events))
+    """Restore the content file of each pair of which only the events file was renamed."""
+    for events in filter(_retired_suffix, _own_files(store, paths.EVENTS_SUFFIX)):
+        content, original = paths.content_path(events), paths.content_path(_original_path(events))
         if content.exists():
             continue
-        lone = list(filter(_mark, _lone_content(store)))
-        left = [file for file in lone if _mark(file) == _mark(events)]
-        left += [file for file in lone if _origin(file) == original]
-        if left:
-            left[0].rename(content)
+        orphans = list(filter(_retired_suffix, _orphaned_content(store)))
+        candidates = [file for file in orphans if _retired_suffix(file) == _retired_suffix(events)]
+        candidates += [file for file in orphans if _original_path(file) == original]
+        if candidates:
+            candidates[0].rename(content)
         elif original.exists():  # writers may have gone on with it
             shutil.copy(original, staged := paths.staged(events)[1])
             staged.rename(content)
@@ -123,14 +129,14 @@ def _own_files(store: Path, suffix: str) -> list[Path]:
     return [file for file in files if file.parent.name in folders]
 
 
-def _lone_content(store: Path) -> list[Path]:
+def _orphaned_content(store: Path) -> list[Path]:
     files = _own_files(store, paths.CONTENT_SUFFIX)
     return [file for file in files if not file.with_suffix(paths.EVENTS_SUFFIX).exists()]
 
 
 def _commit(store: Path, retired: Path) -> None:
     (events, content), new = paths.staged(retired), paths.replacement(retired)
-    with _no_indexing(store):
+    with _index_lock(store):
         content.rename(paths.content_path(new))
         events.rename(new)
         _sync(new.parent)  # a power cut must not keep the deletion and lose the renaming
@@ -138,7 +144,11 @@ def _commit(store: Path, retired: Path) -> None:
 
 
 def _copy_stray_content(retired: Path, successor: Path) -> None:
-    """A writer that came between the two renames had the new events file and the old content."""
+    """Copy the content that the new pair's records need out of the retired pair.
+
+    A writer that opened the pair between the two renames got the new events file and the old
+    content.
+    """
     with suppress(FileNotFoundError), rewrite.opened(successor) as pair:
         cited = pair.content.needed(key for _, record in pair.records for key in cited_by(record))
         if missing := cited - pair.content.places.keys():
@@ -147,16 +157,18 @@ def _copy_stray_content(retired: Path, successor: Path) -> None:
                 old.copy(old.needed(missing), AppendFile(paths.content_path(successor)).append)
 
 
-def _no_indexing(store: Path) -> AbstractContextManager[None]:
-    """A reader that listed the files in the middle of a change could miss a pair."""
+def _index_lock(store: Path) -> AbstractContextManager[None]:
+    """Lock readers out: one that listed the files during a rename could miss a pair."""
     return locked(store, "index")
 
 
-def _origin(file: Path) -> Path:
+def _original_path(file: Path) -> Path:
+    """Return the path that a retired file had before it was renamed."""
     return file.with_stem(file.stem.partition("~")[0])
 
 
-def _mark(file: Path) -> str:
+def _retired_suffix(file: Path) -> str:
+    """Return the random suffix of a retired file's name. It is empty for any other file."""
     return file.stem.partition("~")[2]
 
 

@@ -53,7 +53,7 @@ class Removed:
             self._ending = (self._ending + new)[-_CHECKED_BYTES:]
 
     def entries(self, run: str, scope: str) -> list[Pruned]:
-        """Those that apply to a run's records in one scope."""
+        """Return the removals that apply to a run's records in one scope."""
         return [entry for key in (None, scope) if (entry := self.runs.get((run, key)))]
 
     def _reset(self) -> None:
@@ -63,7 +63,7 @@ class Removed:
 
 
 def removed_from(store: Path) -> Removed:
-    """Up to date, and shared within the process, so that a server's requests stay cheap."""
+    """Return the store's removals, up to date. They are cached, to keep requests cheap."""
     removed = _shared(store)
     removed.refresh()
     return removed

@@ -36,13 +36,13 @@ class Contents:
         self.content = content
         offset = 0
         for text in events:
-            found, skipped = lines.parse(text)
+            parsed, skipped = lines.parse(text)
             if skipped:
                 rest = text.removeprefix(BOM_UTF8)
-                for record_text, _ in found:
+                for record_text, _ in parsed:
                     rest = rest.replace(record_text, b"")
                 self.unreadable.append(rest.strip())
-            for line in found:
+            for line in parsed:
                 if line[1].type != seals.SEAL:
                     self.records.append(line)
                     self.offsets.append(offset)
@@ -90,7 +90,7 @@ Editor = Callable[[Contents], Edit]
 
 @contextmanager
 def opened(events: Path) -> Iterator[Contents]:
-    """Read a pair. The events come first, since content is written before what cites it."""
+    """Read a pair. Events are read first, since content is written before what refers to it."""
     with open(events, "rb") as file:
         texts = file.readlines()
     content: IO[bytes]
@@ -103,14 +103,14 @@ def opened(events: Path) -> Iterator[Contents]:
 
 
 def leftovers(pair: Contents) -> int:
-    """How many content lines are torn, or cited by no record, as after a writer was killed."""
+    """Count the content lines that are torn or unreferenced, as after a writer was killed."""
     needed = pair.content.needed(_cited(pair, Edit()))
     unused = pair.content.places.keys() - needed - pair.content.prefixes(needed)
     return len(unused) + pair.content.torn
 
 
 def preview(events: Path, editor: Editor) -> Changes:
-    """What `stage` would change. `files` is empty if that is nothing."""
+    """Return what `stage` would change. `files` is empty if that is nothing."""
     with opened(events) as pair:
         edit = editor(pair)
         changes = _changes(events, pair, edit)
@@ -175,7 +175,7 @@ def _write(
 
 
 def _cited(pair: Contents, edit: Edit) -> Iterator[str]:
-    """The keys that the lines which stay refer to."""
+    """Yield the content keys that the lines which stay refer to."""
     for index, (text, record) in enumerate(pair.records):
         if index not in edit.records and b"sha256" in text:
             yield from cited_by(record)

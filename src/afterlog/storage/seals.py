@@ -85,6 +85,7 @@ class Verdict(Struct):
 
 
 def verify(events: Path) -> Verdict:
+    """Check each of a pair's seals against its files, and stop at the first problem."""
     content = paths.content_path(events)
     seals = list(seals_in(events))
     last, problem = Seal(), None
@@ -94,7 +95,7 @@ def verify(events: Path) -> Verdict:
         elif seal.previous != last.digest:
             problem = f"a seal before seal {number} was removed, altered or moved"
         else:
-            problem = _difference(events, last.events, seal.events) or _difference(
+            problem = _find_difference(events, last.events, seal.events) or _find_difference(
                 content, last.content, seal.content
             )
         if problem:
@@ -116,23 +117,30 @@ def seal(verdicts: Sequence[Verdict]) -> str:
     for verdict in verdicts:
         events, last = Path(verdict.file), verdict.seals[-1] if verdict.seals else Seal()
         # Events first: content is written before the line that cites it, so all of it is covered.
-        parts = _stretch(events, last.events), _stretch(paths.content_path(events), last.content)
+        parts = (
+            _hash_range(events, last.events),
+            _hash_range(paths.content_path(events), last.content),
+        )
         new.append((events, Seal(*parts, last.digest)))
-    batch = _batch_digest(one.own_digest() for _, one in new)
-    for events, one in new:
-        AppendFile(events).append(_seal_line(one, batch))
+    batch = _batch_digest(new_seal.own_digest() for _, new_seal in new)
+    for events, new_seal in new:
+        AppendFile(events).append(_seal_line(new_seal, batch))
     return batch
 
 
 def first_seal(events: Path, content: Path) -> bytes:
-    """The line that seals two new files."""
-    first = Seal(_stretch(events, Stretch()), _stretch(content, Stretch()))
+    """Return the line that seals two new files."""
+    first = Seal(_hash_range(events, Stretch()), _hash_range(content, Stretch()))
     return _seal_line(first, first.own_digest())
 
 
 def summary(verdict: Verdict) -> dict[str, object]:
-    """What the event in a pair's replacement keeps of its seals, as the fields of `Rewrite`."""
-    digests = [text[:_SHORT_DIGEST] for one in verdict.seals for text in (one.digest, one.batch)]
+    """Return what a pair's replacement records of its seals, as the fields of `Rewrite`."""
+    digests = [
+        text[:_SHORT_DIGEST]
+        for old_seal in verdict.seals
+        for text in (old_seal.digest, old_seal.batch)
+    ]
     latest = list(dict.fromkeys(filter(None, digests)))[-_MOST_DIGESTS:]
     inherited = any(rewrite.broken for rewrite in verdict.rewrites)
     fields = {"seals": latest, "broken": not inherited and verdict.problem}
@@ -140,21 +148,21 @@ def summary(verdict: Verdict) -> dict[str, object]:
 
 
 def rewrite_of(verdicts: Sequence[Verdict], wanted: str) -> Rewrite | None:
-    """The rewrite that replaced a pair which this digest covered."""
+    """Return the rewrite that replaced a pair which this digest covered, if there was one."""
     rewrites = (rewrite for verdict in verdicts for rewrite in verdict.rewrites)
-    return next((one for one in rewrites if wanted[:_SHORT_DIGEST] in one.seals), None)
+    return next((rewrite for rewrite in rewrites if wanted[:_SHORT_DIGEST] in rewrite.seals), None)
 
 
 def is_own(record: Record, *types: str) -> bool:
-    """Whether a record has one of these types and is about the file, not one that was sent in."""
+    """Whether a record has one of these types and was written by afterlog about its own file."""
     return record.type in types and not (record.run or record.origin)
 
 
 def includes(verdicts: Sequence[Verdict], wanted: str) -> bool:
-    """Whether a digest is still there: one pair's, or that of a batch with all its pairs."""
-    every = [one for verdict in verdicts for one in verdict.seals]
-    batch = [one.digest for one in every if one.batch == wanted]
-    return any(one.digest == wanted for one in every) or bool(
+    """Whether a digest is still present: one pair's, or a batch's with all of its pairs."""
+    stored_seals = [stored for verdict in verdicts for stored in verdict.seals]
+    batch = [stored.digest for stored in stored_seals if stored.batch == wanted]
+    return any(stored.digest == wanted for stored in stored_seals) or bool(
         batch and _batch_digest(batch) == wanted
     )
 
@@ -202,7 +210,7 @@ def _lines(path: Path, start: int, end: int | None = None) -> Iterator[bytes]:
             yield line
 
 
-def _stretch(path: Path, after: Stretch, like: Stretch | None = None) -> Stretch:
+def _hash_range(path: Path, after: Stretch, like: Stretch | None = None) -> Stretch:
     """Hash what follows `after`: up to the last whole line, or just as `like` was hashed."""
     if like:
         length, step = like.length, max(1, like.step)
@@ -217,13 +225,14 @@ def _stretch(path: Path, after: Stretch, like: Stretch | None = None) -> Stretch
     return Stretch(length, after.lines + count, running.hexdigest(), step, "".join(marks))
 
 
-def _difference(path: Path, after: Stretch, sealed: Stretch) -> str | None:
-    found = _stretch(path, after, sealed)
-    if found.sha256 == sealed.sha256:
+def _find_difference(path: Path, after: Stretch, sealed: Stretch) -> str | None:
+    """Return a message that says where a file differs from its seal, or None if it does not."""
+    actual = _hash_range(path, after, sealed)
+    if actual.sha256 == sealed.sha256:
         return None
-    pairs = zip(found.marks, sealed.marks, strict=False)
-    same = next((at for at, (a, b) in enumerate(pairs) if a != b), len(found.marks)) // _MARK
-    first = min(after.lines + same * found.step + 1, sealed.lines)
-    last = min(first + found.step - 1, sealed.lines)
+    pairs = zip(actual.marks, sealed.marks, strict=False)
+    same = next((at for at, (a, b) in enumerate(pairs) if a != b), len(actual.marks)) // _MARK
+    first = min(after.lines + same * actual.step + 1, sealed.lines)
+    last = min(first + actual.step - 1, sealed.lines)
     where = f"line {first}" if first == last else f"one of lines {first} to {last}"
     return f"{where} of {path.name} was edited, removed or moved"

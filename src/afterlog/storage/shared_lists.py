@@ -42,6 +42,7 @@ class SharingResolver(Resolver):
         return super().resolve(value)
 
     def _link(self, sha: str) -> LinkedList | None:
+        """Return the stored list with this hash, sharing items with those read before."""
         chain: dict[str, ContentLine] = {}
         at: str | None = sha
         while at and at not in self._linked:
@@ -62,14 +63,14 @@ class SharingResolver(Resolver):
         return linked
 
 
-class _Copy(NamedTuple):
+class _PartialList(NamedTuple):
     """A list as it is to be stored, up to and including `item`.
 
     opened: Has hashed the list's JSON so far, which is `size` bytes and begins with `head`.
     items: Has hashed its items in the way by which `ContentWriter` finds a list that starts alike.
     """
 
-    before: "_Copy | None"
+    before: "_PartialList | None"
     item: Any
     length: int
     opened: "hashlib._Hash"
@@ -88,7 +89,7 @@ class SharingSpill(ContentWriter):
     def shrink(self, value: Any) -> Any:
         if not isinstance(value, SharedList):
             return super().shrink(value)
-        empty = _Copy(None, None, 0, hashlib.sha256(), hashlib.sha256(), 0, b"")
+        empty = _PartialList(None, None, 0, hashlib.sha256(), hashlib.sha256(), 0, b"")
         copy = value.items.fold(partial(self._extended, value), empty, self._known)
         closed = copy.opened.copy()
         closed.update(b"]")
@@ -101,7 +102,8 @@ class SharingSpill(ContentWriter):
         preview = (copy.head + b"]").decode(errors="ignore")[:PREVIEW]
         return {REF: "json", "sha256": sha, "size": copy.size + 1, "preview": preview}
 
-    def _extended(self, source: SharedList, copy: _Copy, linked: LinkedList) -> _Copy:
+    def _extended(self, source: SharedList, copy: _PartialList, linked: LinkedList) -> _PartialList:
+        """Return the copy of a list with one more item, masked and shrunk."""
         mask = self._masker.for_run(self._run).value
         item = self.shrink(mask(to_json_value(source.resolve(linked.last))))
         text, opened, items = _encode(item), copy.opened.copy(), copy.items.copy()
@@ -109,10 +111,10 @@ class SharingSpill(ContentWriter):
         opened.update(piece)
         items.update(text + b",")
         head = copy.head if len(copy.head) >= PREVIEW * 4 else (copy.head + piece)[: PREVIEW * 4]
-        return _Copy(copy, item, linked.length, opened, items, copy.size + len(piece), head)
+        return _PartialList(copy, item, linked.length, opened, items, copy.size + len(piece), head)
 
-    def _body(self, copy: _Copy, sha: str) -> dict[str, Any]:
-        """The items after the longest start that is already stored."""
+    def _body(self, copy: _PartialList, sha: str) -> dict[str, Any]:
+        """Return a list's content line, less the longest prefix that is already stored."""
         new: list[Any] = []
         while copy.before:
             if prefix := self._holder(start := copy.items.hexdigest()):

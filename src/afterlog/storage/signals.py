@@ -1,13 +1,13 @@
-"""The host's signal handlers run wherever Python happens to be, which may be in our code."""
+"""Letting an exception from one of the program's signal handlers pass through our guards."""
 
 
 def reraise_from_signal_handler(error: Exception) -> None:
-    """Raise a caught exception again if a handler raised it: it may be the host's time limit.
+    """Raise a caught exception again if a signal handler raised it.
 
-    A handler is known by its argument, which is the frame that it interrupted.
+    A handler runs wherever Python happens to be, which may be inside a record, and its exception
+    may be the program's time limit. A handler is recognised by its argument, the frame that it
+    interrupted.
     """
-    if isinstance(error, LookupError):  # how a quick lane says no, too often to look each time
-        return
     outer = error.__traceback__
     while outer and (inner := outer.tb_next):
         for value in inner.tb_frame.f_locals.values():

@@ -39,25 +39,26 @@ class Pruned(msgspec.Struct, tag="pruned", omit_defaults=True, frozen=True, gc=F
 
 
 def append(store: Path, entries: Iterable[msgspec.Struct]) -> None:
+    """Append entries to the state file."""
     if lines := msgspec.json.Encoder().encode_lines(entries):
         paths.create(store)
         AppendFile(store / paths.STATE).append(lines)
 
 
-def read(store: Path, shape: type[T]) -> Iterator[T]:
-    """The entries of one type, oldest first."""
+def read(store: Path, entry_type: type[T]) -> Iterator[T]:
+    """Yield the entries of one type, oldest first."""
     try:
         file = open(store / paths.STATE, "rb")  # noqa: SIM115
     except (FileNotFoundError, NotADirectoryError):
         return
     with file:
-        yield from decode(file, shape)
+        yield from decode(file, entry_type)
 
 
-def decode(lines: Iterable[bytes], shape: type[T]) -> Iterator[T]:
-    """The entries of one type in these lines."""
-    head = _head(shape)
-    decode_line = msgspec.json.Decoder(shape).decode
+def decode(lines: Iterable[bytes], entry_type: type[T]) -> Iterator[T]:
+    """Yield the entries of one type in these lines."""
+    head = _head(entry_type)
+    decode_line = msgspec.json.Decoder(entry_type).decode
     for line in lines:
         if (start := line.rfind(head)) >= 0:  # anything before it is a torn write
             try:
@@ -66,29 +67,29 @@ def decode(lines: Iterable[bytes], shape: type[T]) -> Iterator[T]:
                 continue
 
 
-def replace(store: Path, shape: type[T], entries: Iterable[T]) -> None:
+def replace(store: Path, entry_type: type[T], entries: Iterable[T]) -> None:
     """Put these in place of all the entries of their type. Hold the import lock."""
-    file, fresh = store / paths.STATE, store / f"{paths.STATE}.new"
-    with open(file, "rb") as old, open(fresh, "wb", opener=paths.private) as new:
+    file, new_file = store / paths.STATE, store / f"{paths.STATE}.new"
+    with open(file, "rb") as old, open(new_file, "wb", opener=paths.private) as new:
         new.write(msgspec.json.Encoder().encode_lines(entries))
         # Anything before a line's last entry is a torn write.
-        whole = (line[max(0, line.rfind(b'{"type":"')) :] for line in old)
-        new.writelines(line for line in whole if not line.startswith(_head(shape)))
+        intact = (line[max(0, line.rfind(b'{"type":"')) :] for line in old)
+        new.writelines(line for line in intact if not line.startswith(_head(entry_type)))
         new.flush()
         os.fsync(new.fileno())
-    fresh.replace(file)
+    new_file.replace(file)
 
 
 def unerased(store: Path) -> dict[str, Pruned]:
-    """The runs whose removal is not finished, so that some of their records may be in a file."""
+    """Return the runs whose removal is not finished, so that files may still hold records."""
     latest = {entry.run: entry for entry in read(store, Pruned) if entry.scope is None}
     return {run: entry for run, entry in latest.items() if not entry.erased}
 
 
 def pruned_runs(store: Path) -> dict[str, int]:
-    """The runs that readers hide, each with the time up to which they do."""
+    """Return the runs that readers hide, each with the time up to which they hide it."""
     return {run: entry.until_us for run, entry in unerased(store).items()}
 
 
-def _head(shape: type[T]) -> bytes:
-    return b'{"type":"%s"' % str(shape.__struct_config__.tag).encode()
+def _head(entry_type: type[T]) -> bytes:
+    return b'{"type":"%s"' % str(entry_type.__struct_config__.tag).encode()

@@ -24,7 +24,7 @@ from afterlog.storage.shared_lists import SharingSpill
 _BATCH_BYTES = 1024 * 1024
 _MOST_OPEN_PAIRS = 32
 _encode = msgspec.json.Encoder().encode
-_with_files: "deque[Writer]" = deque()
+_open_writers: "deque[Writer]" = deque()
 
 
 class Writer:
@@ -44,49 +44,49 @@ class Writer:
         self._stem = stem
         self._content = privacy.content
         self._masker = masker_for(privacy).for_store(store)
-        self._segment: OpenPair | None = None
+        self._pair: OpenPair | None = None
 
     def write(self, record: Record, has_text: bool = True) -> None:
         """Write one record. It is with the operating system when this returns.
 
         `has_text` is false if it holds only our own ids, a time and a status, and so no secret.
         """
-        segment = self._segment
-        if segment is None or monotonic() > segment.trusted_until:
-            segment = self._check()
+        pair = self._pair
+        if pair is None or monotonic() > pair.trusted_until:
+            pair = self._check()
         try:
-            line = self._line(record, segment) if has_text else _encode(record)
-            segment.events.append(line + b"\n")
+            line = self._line(record, pair) if has_text else _encode(record)
+            pair.events.append(line + b"\n")
         except OSError as error:
             if error.errno != errno.EBADF:  # that is, the program has closed our files
                 raise
         else:
-            if monotonic() <= segment.trusted_until or not segment.has_moved():
+            if monotonic() <= pair.trusted_until or not pair.has_moved():
                 return
-        self._segment = None
+        self._pair = None
         self.write(record)
 
     def write_all(self, records: Iterable[Record]) -> None:
         """Write many records, about a megabyte at a time."""
         pending = iter(records)
         for first in pending:
-            segment = self._check()
+            pair = self._check()
             batch, lines, size = [], [], 0
             for record in chain([first], pending):
                 batch.append(record)
-                lines.append(self._line(record, segment))
+                lines.append(self._line(record, pair))
                 size += len(lines[-1])
-                if size >= _BATCH_BYTES or monotonic() > segment.trusted_until:
+                if size >= _BATCH_BYTES or monotonic() > pair.trusted_until:
                     break
-            segment.events.append(b"\n".join(lines) + b"\n")
-            if segment.has_moved():
+            pair.events.append(b"\n".join(lines) + b"\n")
+            if pair.has_moved():
                 self.write_all(batch)
 
     def close(self) -> None:
         """Close the files until the next write."""
-        self._segment = None
+        self._pair = None
 
-    def _line(self, record: Record, segment: OpenPair) -> bytes:
+    def _line(self, record: Record, pair: OpenPair) -> bytes:
         """Return a record's line, after storing its large values in the content file.
 
         One scan of the encoded record usually shows that no value needs a closer look.
@@ -107,41 +107,41 @@ class Writer:
             if size <= INLINE_TEXT:
                 return line
             masker = None
-        spill = SharingSpill(segment.known, self._masker, record.run)
-        line = encode_record(record, masker, spill)
-        spill.save(segment.content.append)
+        content = SharingSpill(pair.known, self._masker, record.run)
+        line = encode_record(record, masker, content)
+        content.save(pair.content.append)
         return line
 
     def _check(self) -> OpenPair:
         """Return the pair to write to: the open one, unless it is gone, full or of last month."""
         self._masker.runs.clear()
         stem = self._stem or time.strftime("%Y-%m", time.gmtime())
-        segment = self._segment
-        if not (segment and segment.stem == stem and segment.has_room()):
-            if not segment:
-                _make_room_for(self)
-            self._segment = None
+        pair = self._pair
+        if not (pair and pair.stem == stem and pair.has_room()):
+            if not pair:
+                _limit_open_files(self)
+            self._pair = None
             self._masker.refresh()
             open_pair = partial(OpenPair, self._store, self._masker.text(self._scope), stem)
             try:
-                segment = open_pair()
+                pair = open_pair()
             except FileNotFoundError:  # `clear` removed the empty folder just after it was made
-                segment = open_pair()
-            self._segment = segment
-        return segment
+                pair = open_pair()
+            self._pair = pair
+        return pair
 
 
-def _make_room_for(writer: Writer) -> None:
-    """However many recorders a host keeps, they must not use up its descriptors."""
-    if writer not in _with_files.copy():  # a copy, since another thread may be changing it
-        _with_files.append(writer)
-    if len(_with_files) > _MOST_OPEN_PAIRS:
-        _with_files.popleft().close()
+def _limit_open_files(writer: Writer) -> None:
+    """Note that a writer has files open, and close the oldest's if too many have."""
+    if writer not in _open_writers.copy():  # a copy, since another thread may be changing it
+        _open_writers.append(writer)
+    if len(_open_writers) > _MOST_OPEN_PAIRS:
+        _open_writers.popleft().close()
 
 
 def _close_inherited_files() -> None:
     """A child often closes what it inherited, and the numbers then go to files of its own."""
-    for writer in _with_files:
+    for writer in _open_writers:
         writer.close()
 
 
@@ -150,12 +150,12 @@ after_fork(_close_inherited_files)
 
 @lru_cache(maxsize=_MOST_OPEN_PAIRS)
 def writer_for(store: Path, scope: str, privacy: Privacy, stem: str | None = None) -> Writer:
-    """Writers are shared, so that content is stored once per process and pair."""
+    """Return the process's shared writer for a pair, so that it stores each content once."""
     return Writer(store, scope, privacy, stem)
 
 
 def stem_for(layout: str, run: str | None, began: str | None = None) -> str | None:
-    """Which pair a run goes to. `began` is the `ts` at which an imported run began."""
+    """Return the name of a run's pair: its id, the month of `began`, or None for this month."""
     if layout == "run" and run and is_run_id(run):
         return run
     return began and began[:7]

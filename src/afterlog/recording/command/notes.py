@@ -16,8 +16,8 @@ from afterlog.recording.span import Span
 from afterlog.storage.json_values import MAX_VALUE_BYTES, to_json_fields
 
 _POLL_SECONDS = 0.1
-_REPORTED = 10
-_MEASURED = frozenset(
+_MAX_WARNINGS = 10
+_RESERVED_FIELDS = frozenset(
     {"command", "args", "cwd", "git", "exit_code", "signal", "output", "output_bytes", "images"}
     | {"agent", "stage", "session_run", "session_call", "waited_ms", "notes_skipped"}
 )
@@ -68,18 +68,21 @@ class Notes:
         self._read(to_the_end=True)
         self._file.remove()
         for wait, (start, end) in zip(
-            self._waits, _place(self._waits, self._began_us, ended_us), strict=True
+            self._waits, _schedule_waits(self._waits, self._began_us, ended_us), strict=True
         ):
             self._write(wait, START, start)
             if wait.written_us != end - start:  # of two ends, the later counts
                 self._end(wait, end if wait.written_us is None else now(), end - start)
 
     def _follow(self) -> None:
+        """Read new lines until the command ends."""
         while not self._done.wait(_POLL_SECONDS):
             known = len(self._waits)
             self._read(to_the_end=False)
             new = self._waits[known:]
-            for wait, (start, end) in zip(new, _place(new, self._began_us, now()), strict=True):
+            for wait, (start, end) in zip(
+                new, _schedule_waits(new, self._began_us, now()), strict=True
+            ):
                 self._end(wait, end, end - start)
 
     def _read(self, to_the_end: bool) -> None:
@@ -91,27 +94,29 @@ class Notes:
                 if len(line) == MAX_VALUE_BYTES and not line.endswith(b"\n"):
                     raise TooLargeError("it is over 64 MiB")
                 if line := line.removeprefix(codecs.BOM_UTF8).strip():
-                    findings = self._take(line, changes) or findings
+                    findings = self._apply_line(line, changes) or findings
             except (ValueError, RecursionError, OSError) as error:
                 changes["notes_skipped"] = self._skipped = self._skipped + 1
-                if self._skipped <= _REPORTED:
-                    said = f"line {self._lines} was skipped: {error}"
-                    self._span.event("log", level="warning", logger="notes", message=said)
+                if self._skipped <= _MAX_WARNINGS:
+                    message = f"line {self._lines} was skipped: {error}"
+                    self._span.event("log", level="warning", logger="notes", message=message)
         if findings:
             self._span.findings(self._findings)
         if changes:
             self._span.set(**changes)
 
-    def _take(self, line: bytes, changes: dict[str, Any]) -> bool:
-        """Whether the line held findings."""
+    def _apply_line(self, line: bytes, changes: dict[str, Any]) -> bool:
+        """Apply one line of the file, and return whether it held findings."""
         check_values(line)
         fields = msgspec.json.decode(line, type=dict[str, Any])
         note = msgspec.convert(fields, _Note)
         facts = {key: value for key, value in fields.items() if key not in _Note.__struct_fields__}
         if note.artifact is not None:
-            self._span.artifact(note.artifact, _content(note.artifact))
+            self._span.artifact(note.artifact, _read_artifact(note.artifact))
         if note.wait is None:
-            changes |= {f"note_{k}" if k in _MEASURED else k: value for k, value in facts.items()}
+            changes |= {
+                f"note_{k}" if k in _RESERVED_FIELDS else k: value for k, value in facts.items()
+            }
         else:
             length = round(msgspec.convert(fields, _Length, strict=False).seconds * SECOND)
             self._waits.append(_Wait(note.wait, length, now(), facts))
@@ -135,10 +140,11 @@ class Notes:
             span.sink.write(record)
 
 
-def _place(waits: list[_Wait], began_us: int, ended_us: int) -> list[tuple[int, int]]:
-    """A note gives a length but no time. Each wait ends as near its note as it can without overlap.
+def _schedule_waits(waits: list[_Wait], began_us: int, ended_us: int) -> list[tuple[int, int]]:
+    """Return a start and an end for each wait. A note gives a length but no time.
 
-    Waits that cannot all fit in the command's time ran side by side, and so they overlap.
+    Each wait ends as near its note as it can without overlapping another. Waits that cannot all fit
+    in the command's time ran side by side, and so they overlap.
     """
     starts, limit = [], ended_us
     for wait in reversed(waits):
@@ -151,7 +157,8 @@ def _place(waits: list[_Wait], began_us: int, ended_us: int) -> list[tuple[int, 
     return placed
 
 
-def _content(path: str) -> str | bytes:
+def _read_artifact(path: str) -> str | bytes:
+    """Return an artifact file's content: text if it is UTF-8, and bytes otherwise."""
     if not os.path.isfile(path):  # opening a pipe would wait for ever
         raise FileNotFoundError(f"{path} is not a file")
     with open(path, "rb") as file:

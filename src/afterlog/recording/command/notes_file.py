@@ -11,14 +11,14 @@ from afterlog.storage.json_values import MAX_VALUE_BYTES
 from afterlog.storage.paths import private
 
 _PREFIX, _LOCK = "afterlog-notes-", ".lock"
-_SETTLED_SECONDS = 60
+_MIN_ABANDONED_SECONDS = 60
 """A younger file may be one that its wrapper has yet to lock."""
 
 
 class NotesFile:
-    """Raises OSError if it cannot be made.
+    """A private temporary file for a command's notes. Raises OSError if it cannot be made.
 
-    Its wrapper locks a file beside it, since the command's processes may take turns by locking it.
+    The wrapper locks another file beside it, since the command's processes may lock this one.
     """
 
     def __init__(self) -> None:
@@ -26,11 +26,11 @@ class NotesFile:
         self._fd, self.path = tempfile.mkstemp(".ndjson", _PREFIX, folder)
         self._position = 0
         self._in_long_line = False
-        self._held = ExitStack()
-        self._held.callback(os.close, self._fd)
+        self._resources = ExitStack()
+        self._resources.callback(os.close, self._fd)
         if folder:
             with suppress(OSError):
-                self._held.enter_context(_locked(self.path))
+                self._resources.enter_context(_locked(self.path))
                 _remove_abandoned(folder)
 
     def new_lines(self, *, to_the_end: bool) -> Iterator[bytes]:
@@ -54,7 +54,7 @@ class NotesFile:
         with suppress(OSError):
             os.unlink(self.path)
         with suppress(OSError):
-            self._held.close()
+            self._resources.close()
 
 
 def _private_folder() -> str | None:
@@ -65,15 +65,15 @@ def _private_folder() -> str | None:
     folder = os.path.join(tempfile.gettempdir(), f"afterlog-{os.geteuid()}")
     with suppress(FileExistsError):
         os.mkdir(folder, 0o700)
-    found = os.lstat(folder)
-    return folder if found.st_uid == os.geteuid() and not found.st_mode & 0o077 else None
+    status = os.lstat(folder)
+    return folder if status.st_uid == os.geteuid() and not status.st_mode & 0o077 else None
 
 
 def _remove_abandoned(folder: str) -> None:
     for entry in os.scandir(folder):
         with suppress(OSError):
-            settled = entry.stat().st_mtime < time.time() - _SETTLED_SECONDS
-            if settled and entry.name.startswith(_PREFIX):
+            is_old = entry.stat().st_mtime < time.time() - _MIN_ABANDONED_SECONDS
+            if is_old and entry.name.startswith(_PREFIX):
                 with _locked(notes := entry.path.removesuffix(_LOCK)):
                     os.unlink(notes)
 

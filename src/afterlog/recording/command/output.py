@@ -31,7 +31,7 @@ class Output:
         self.size = 0
         self.mid_line = False
         self._chunks: deque[bytes] = deque()
-        self._held = 0
+        self._bytes_kept = 0
         self._recent = b""
         self._mentions: dict[bytes, None] = {}
 
@@ -41,9 +41,9 @@ class Output:
         self.size += len(chunk)
         self.mid_line = not chunk.endswith(b"\n")
         self._chunks.append(chunk)
-        self._held += len(chunk)
-        while self._held - len(self._chunks[0]) >= _WINDOW:
-            self._held -= len(self._chunks.popleft())
+        self._bytes_kept += len(chunk)
+        while self._bytes_kept - len(self._chunks[0]) >= _WINDOW:
+            self._bytes_kept -= len(self._chunks.popleft())
         if len(self._mentions) < _MAX_MENTIONS:
             self._note_images(chunk)
 
@@ -59,16 +59,16 @@ class Output:
             # The window may begin inside a secret that no rule can then see, so its start is
             # dropped. If that cut goes through another secret, the two texts differ up to its end.
             text = _common_end(text, mask(_without_colours(raw[_LONGEST_SECRET:])))
-        text = mask(_as_shown(text))
+        text = mask(_as_displayed(text))
         start = max(len(text) - TAIL, 0)
         if start and (newline := text.find("\n", start - 1, start + TAIL // 8)) >= 0:
             start = newline + 1
         return text[start:]
 
     def images(self) -> Iterable[str]:
-        """The image files that were named and exist. A name may hold spaces."""
+        """Yield the image files that the output named and that exist. A name may hold spaces."""
         for mention in self._mentions:
-            line = _as_shown(os.fsdecode(mention))
+            line = _as_displayed(os.fsdecode(mention))
             starts = (0, *(match.end() for match in re.finditer(r"file://|[\s\"'`=:,(<\[]", line)))
             if path := next(filter(os.path.isfile, (line[at:] for at in starts)), None):
                 yield path
@@ -82,12 +82,12 @@ class Output:
 
 
 def reason(tails: Sequence[str]) -> str | None:
-    """Why a command failed: the last telling line of its errors, which are the last of `tails`.
+    """Return why a command failed: the last error line of its output. Stderr is last in `tails`.
 
-    Some tools report on standard output, so a line there counts if it plainly names trouble.
+    Some tools report on standard output, so a line there counts if it plainly names an error.
     """
-    found = (error_line(tail, or_last=not n) for n, tail in enumerate(reversed(tails)))
-    return next(filter(None, found), None)
+    lines = (error_line(tail, or_last=not n) for n, tail in enumerate(reversed(tails)))
+    return next(filter(None, lines), None)
 
 
 def _without_colours(raw: bytes) -> str:
@@ -98,8 +98,8 @@ def _common_end(first: str, second: str) -> str:
     return os.path.commonprefix([first[::-1], second[::-1]])[::-1]  # noqa: RUF071  (no paths)
 
 
-def _as_shown(text: str) -> str:
-    """Without colours, and with only the last state of a line that was redrawn."""
+def _as_displayed(text: str) -> str:
+    """Return text without colours, and with only the last state of each redrawn line."""
     spaced = re.sub(_MOVE_ALONG_LINE, " ", text)
     lines = re.sub(f"{_ESCAPE}|{_CONTROLS}", "", spaced).split("\n")
     return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)

@@ -40,7 +40,7 @@ class Child:
         """`kill_after` is how many seconds the command may outlive a SIGTERM."""
         self._kill_after = kill_after
         self._killer: Timer | None = None
-        self._ending = {one for one in _ENDING if signal.getsignal(one) != signal.SIG_IGN}
+        self._ending = {number for number in _ENDING if signal.getsignal(number) != signal.SIG_IGN}
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _CATCHABLE)
         for number in _CATCHABLE & {getattr(signal, name, 0) for name in _HARMLESS}:
             if number == signal.SIGCHLD or signal.getsignal(number) == signal.SIG_DFL:
@@ -50,8 +50,12 @@ class Child:
     def start(
         self, argv: Sequence[str], environ: Mapping[str, str], outputs: Mapping[int, int], temp: str
     ) -> None:
-        """`outputs` replaces descriptors. `temp` is removed if the wrapper is killed outright."""
-        self._witness = Witness(_CATCHABLE, temp, close=_inherited())
+        """Start the command. Raises OSError if it cannot be started.
+
+        `outputs` maps descriptors to their replacements. `temp` is removed if the wrapper is
+        killed.
+        """
+        self._witness = Witness(_CATCHABLE, temp, close=_inherited_descriptors())
         spawn = partial(
             os.posix_spawnp,
             file_actions=[(os.POSIX_SPAWN_DUP2, new, fd) for fd, new in outputs.items()],
@@ -59,18 +63,18 @@ class Child:
             setsigdef=_PYTHON_IGNORES,
         )
         try:
-            self._pid = _as_a_shell_would(spawn, argv, environ)
+            self._pid = _start_like_a_shell(spawn, argv, environ)
         except OSError:
             self._witness.dismiss()
             raise
         self._witness.watch(self._pid)
-        _let_go_of_inherited()
+        _close_inherited_descriptors()
 
     def wait(self, screen: Screen) -> int:
-        """The exit code, or the negative of the signal that killed the command."""
+        """Forward signals until the command ends. Return its exit code, or minus its signal."""
         while True:
             if arrived := _next_signal(_CATCHABLE):
-                self._pass_on(arrived, screen)
+                self._forward_signals(arrived, screen)
             pid, status = os.waitpid(self._pid, os.WNOHANG | os.WUNTRACED)
             if pid and not os.WIFSTOPPED(status):
                 if self._killer:
@@ -93,8 +97,11 @@ class Child:
         earlier = self.received & {signal.SIGTERM, -code}
         return max(self._ending & (earlier | signal.sigpending()), default=None)
 
-    def _pass_on(self, arrived: list[int], screen: Screen) -> None:
-        """More may come while the witness answers, and its answer may already include them."""
+    def _forward_signals(self, arrived: list[int], screen: Screen) -> None:
+        """Forward signals to the command, but not those that its process group got too.
+
+        More may arrive while the witness process answers, and its answer may already include them.
+        """
         to_group = self._witness.seen()
         while signal.sigpending():
             while pending := signal.sigpending():
@@ -117,7 +124,7 @@ class Child:
         self.received.discard(signal.SIGTSTP)
         screen.flush()
         if signal.SIGCONT not in signal.sigpending():
-            _take(number)
+            _raise_with_default_action(number)
             signal.pthread_sigmask(signal.SIG_BLOCK, [number])
         if signal.SIGCONT not in signal.sigpending():  # a job with no shell above it cannot stop
             with suppress(ProcessLookupError, PermissionError):
@@ -142,7 +149,7 @@ def become(argv: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
     """Replace this process with the command. Raises OSError if it cannot be started."""
     for number in _PYTHON_IGNORES:
         signal.signal(number, signal.SIG_DFL)
-    _as_a_shell_would(os.execvpe, argv, environ)
+    _start_like_a_shell(os.execvpe, argv, environ)
     raise AssertionError("exec returned")
 
 
@@ -150,7 +157,7 @@ def leave(code: int) -> NoReturn:
     """Exit with the command's code, or die of its signal: a shell tells the two apart."""
     if code < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the core that matters is the command's
-        _take(-code)
+        _raise_with_default_action(-code)
     os._exit(code if code >= 0 else 128 - code)  # nothing is buffered, so Python need not tidy up
 
 
@@ -164,10 +171,10 @@ def without_python_locale(environ: dict[str, str]) -> dict[str, str]:
     return environ
 
 
-def _as_a_shell_would(
+def _start_like_a_shell(
     start: Callable[..., T], argv: Sequence[str], environ: Mapping[str, str]
 ) -> T:
-    """An executable text file with no `#!` line is a shell script."""
+    """Start a program. As in a shell, an executable text file with no `#!` is a script."""
     if not argv[0]:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
     try:
@@ -178,7 +185,7 @@ def _as_a_shell_would(
     return start(SHELL, ["sh", shutil.which(argv[0]) or argv[0], *argv[1:]], environ)
 
 
-def _take(number: int) -> None:
+def _raise_with_default_action(number: int) -> None:
     """Let a signal have its default effect on this process."""
     with suppress(OSError):  # SIGKILL has no other
         signal.signal(number, signal.SIG_DFL)
@@ -186,19 +193,19 @@ def _take(number: int) -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
 
 
-def _inherited() -> list[int]:
-    """The descriptors above 2 that the caller passed. Python's own are not inheritable."""
-    found = []
+def _inherited_descriptors() -> list[int]:
+    """Return the descriptors above 2 that the caller passed. Python's own are not inheritable."""
+    descriptors = []
     for name in os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ():
         with suppress(OSError):  # the listing's own descriptor
             if int(name) > 2 and os.get_inheritable(int(name)):
-                found.append(int(name))
-    return found
+                descriptors.append(int(name))
+    return descriptors
 
 
-def _let_go_of_inherited() -> None:
-    """When the command closes a pipe or a lock, the other side must see it."""
+def _close_inherited_descriptors() -> None:
+    """Close the caller's descriptors, so that it sees the command close a pipe or a lock."""
     null = os.open(os.devnull, os.O_RDONLY)
     os.dup2(null, 0)
-    for fd in (null, *_inherited()):
+    for fd in (null, *_inherited_descriptors()):
         os.close(fd)

@@ -1,4 +1,4 @@
-"""Carrying a command's output to where it was going, byte for byte, and seeing it on the way."""
+"""Relaying a command's output to its destination, byte for byte, and keeping its tail."""
 
 import errno
 import fcntl
@@ -21,11 +21,11 @@ _PIPE_CAPACITY = 64 * 1024
 _MOST_BUFFERED = 1024 * 1024
 _TERMINAL_POLL_SECONDS = 0.02
 _STALLED_SECONDS = 0.5
-_DIES_OF = {errno.EPIPE: -signal.SIGPIPE, errno.EFBIG: -signal.SIGXFSZ}
+_EXIT_CODE_FOR_ERRNO = {errno.EPIPE: -signal.SIGPIPE, errno.EFBIG: -signal.SIGXFSZ}
 
 
 def reserve_standard_descriptors() -> None:
-    """A closed one stays closed for the command, and none of our files may take its number."""
+    """Occupy descriptors 0 to 2 if they are closed, so that none of our files takes their place."""
     while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
         continue
     os.close(fd)
@@ -63,7 +63,7 @@ class Streams:
                 relay.terminal.resize()
 
     def flush(self) -> None:
-        """Before a stop, and only to terminals: a pipe's reader may have stopped already."""
+        """Relay what is waiting for a terminal, before a stop. A pipe's reader may be stopped."""
         for relay in self._relays:
             if relay.terminal:
                 relay.flush()
@@ -72,7 +72,10 @@ class Streams:
         return next(filter(None, (relay.failure for relay in self._relays)), None)
 
     def finish(self, told_to_end: Callable[[], int | None]) -> bool:
-        """Whether all was delivered. A reader that takes nothing cannot keep a killed job alive."""
+        """Relay the rest, and return whether all was delivered.
+
+        It gives up on a reader that takes nothing once `told_to_end` returns a signal.
+        """
         for relay in self._relays:
             last = threading.Thread(target=relay.finish, daemon=True)
             last.start()
@@ -102,7 +105,7 @@ class _Relay:
 
     def start(self) -> None:
         os.close(self.inlet)
-        threading.Thread(target=self._carry, daemon=True).start()
+        threading.Thread(target=self._relay_until_ended, daemon=True).start()
 
     def flush(self) -> None:
         with self._lock:
@@ -115,9 +118,9 @@ class _Relay:
             if not self.ended:
                 self.ended = True
                 with suppress(OSError):
-                    _hand_over(self._source, self._target)
+                    _start_cat(self._source, self._target)
 
-    def _carry(self) -> None:
+    def _relay_until_ended(self) -> None:
         timeout = _TERMINAL_POLL_SECONDS if self.terminal else None
         watched = [self._source, self._target] if self._is_pipe else [self._source]
         while not self.ended:
@@ -125,7 +128,7 @@ class _Relay:
             with suppress(OSError):  # closed by another thread
                 ready = select.select(watched, [], [], timeout)[0]
             with self._lock:
-                self._move()
+                self._relay_chunk()
                 if self._target in ready and not self.ended:  # its reader has left
                     self._end()
                 if self.terminal and not self.ended:
@@ -134,10 +137,11 @@ class _Relay:
     def _drain(self) -> None:
         """Move what is waiting, and no more than could be: a writer may never pause."""
         left = _MOST_BUFFERED
-        while left > 0 and (moved := self._move()):
+        while left > 0 and (moved := self._relay_chunk()):
             left -= moved
 
-    def _move(self) -> int:
+    def _relay_chunk(self) -> int:
+        """Relay one chunk, and return its size."""
         if self.ended:
             return 0
         try:
@@ -152,14 +156,14 @@ class _Relay:
         self.output.add(chunk)
         try:
             with job_control() if self.terminal else nullcontext():
-                self._deliver(chunk)
+                self._write_all(chunk)
         except OSError as error:
             self._fail(error)
         if not (chunk or self.ended):
             self._end()
         return len(chunk)
 
-    def _deliver(self, chunk: bytes) -> None:
+    def _write_all(self, chunk: bytes) -> None:
         rest = memoryview(chunk)
         while rest:
             try:
@@ -174,7 +178,7 @@ class _Relay:
         # Written a moment before the reader left, that much would have fitted in its pipe.
         if not (self._is_pipe and self.output.size <= _PIPE_CAPACITY):
             stream = "output" if self._target == 1 else "error"
-            code = _DIES_OF.get(error.errno or 0, 1)
+            code = _EXIT_CODE_FOR_ERRNO.get(error.errno or 0, 1)
             self.failure = WriteFailure(code, f"cannot write standard {stream}: {error.strerror}")
 
     def _end(self) -> None:
@@ -210,8 +214,8 @@ def _access_mode(fd: int) -> int:
     return fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE
 
 
-def _hand_over(source: int, target: int) -> None:
-    """The `cat` must not inherit the signals that the wrapper holds, or nothing could end it."""
+def _start_cat(source: int, target: int) -> None:
+    """Start a `cat` from `source` to `target`, with none of the wrapper's signals blocked."""
     os.set_blocking(source, True)
     actions = [
         (os.POSIX_SPAWN_DUP2, source, 0),

@@ -1,4 +1,4 @@
-"""One command, run and recorded."""
+"""Running one command and recording it as a span."""
 
 import os
 import shlex
@@ -54,58 +54,62 @@ def wrap(
     store: str | None = None,
     kill_after: float | None = None,
 ) -> Result:
-    """Takes over this process's signals and descriptors. With recording off, it does not return."""
+    """Run and record a command. It takes over this process's signals and descriptors.
+
+    With recording off, this process is replaced by the command, and the call does not return.
+    """
     reserve_standard_descriptors()
     if stage:
         os.environ["AFTERLOG_STAGE"] = stage
     with agents_settings():
         recorder, session = Recorder(store, scope=scope), session_of(os.environ)
     if not (sink := recorder.sink):
-        return _unrecorded(argv)
+        return _run_unrecorded(argv)
     masker = masker_for(sink.privacy)
-    shown = masked_arguments(argv, masker, sink.scope if sink.project else "")
-    name = masker.text(name or name_of(shown))
-    facts = _facts(shown, sink) | session
+    masked_argv = masked_arguments(argv, masker, sink.scope if sink.project else "")
+    name = masker.text(name or name_of(masked_argv))
+    fields = _span_fields(masked_argv, sink) | session
     child = process.Child(kill_after)
-    with recorder.span(name, kind=kind, **facts) as span:
+    with recorder.span(name, kind=kind, **fields) as span:
         began = perf_counter()
         environ = process.without_python_locale(recorder.environ())
         streams = Streams()
-        why: str | None
+        message: str | None
         with _notes(span) as path:
             environ["AFTERLOG_NOTES"] = path
             try:
                 child.start(argv, environ, streams.inlets, temp=path)
             except OSError as error:
-                code, why = _not_started(shown[0], error)
+                code, message = _not_started(masked_argv[0], error)
                 delivered = True
             else:
                 streams.start()
-                code, why = child.wait(streams), None
+                code, message = child.wait(streams), None
                 delivered = streams.finish(lambda: child.told_to_end(code))
-        why = why or _describe(span, code, streams.outputs, masker.text)
+        message = message or _record_output(span, code, streams.outputs, masker.text)
         # To the command, a write that failed here looked like success, or like a broken pipe.
         if failure := streams.failure():
             if not code or (code in _BROKEN_PIPE and failure.code != -signal.SIGPIPE):
-                code, why = failure
+                code, message = failure
             elif delivered and failure.code != -signal.SIGPIPE:
-                why = failure.reason
-        _end(span, code, why, interrupted=signal.SIGINT in child.received)
+                message = failure.reason
+        _end(span, code, message, interrupted=signal.SIGINT in child.received)
     mid_line = any(output.mid_line for output in streams.outputs[-1:])
-    return Result(name, code, why, (perf_counter() - began) * 1000, mid_line, delivered)
+    return Result(name, code, message, (perf_counter() - began) * 1000, mid_line, delivered)
 
 
-def _end(span: Span, code: int, why: str | None, *, interrupted: bool) -> None:
+def _end(span: Span, code: int, message: str | None, *, interrupted: bool) -> None:
     span.set(**({"signal": _signal_name(-code)} if code < 0 else {"exit_code": code}))
-    if why:
-        span.fail(why)
+    if message:
+        span.fail(message)
     cancelled = code in (-signal.SIGINT, -signal.SIGPIPE) or (code and interrupted)
     span.end(status="cancelled" if cancelled else None)
 
 
-def _facts(argv: Sequence[str], sink: Sink) -> dict[str, object]:
+def _span_fields(argv: Sequence[str], sink: Sink) -> dict[str, object]:
+    """Return the fields of the command's span."""
     settings = sink.settings
-    commit = _commit(settings.cwd)
+    commit = _git_commit(settings.cwd)
     return {
         "command": shlex.join(argv),
         "args": argv[1:],
@@ -114,7 +118,8 @@ def _facts(argv: Sequence[str], sink: Sink) -> dict[str, object]:
     } | ({"git": commit} if commit else {})
 
 
-def _commit(folder: Path) -> str | None:
+def _git_commit(folder: Path) -> str | None:
+    """Return the git commit that is checked out in a folder, if there is one."""
     with suppress(OSError, subprocess.SubprocessError):
         if nearest(".git", folder):
             words = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
@@ -127,7 +132,7 @@ def _commit(folder: Path) -> str | None:
 
 @contextmanager
 def _notes(span: Span) -> Iterator[str]:
-    """The path of a notes file that is read for as long as the block lasts."""
+    """Yield the path of a notes file, which is read for as long as the block lasts."""
     try:
         notes = Notes(span)
     except OSError as error:
@@ -140,10 +145,10 @@ def _notes(span: Span) -> Iterator[str]:
         notes.finish()
 
 
-def _describe(
+def _record_output(
     span: Span, code: int, outputs: Sequence[Output], mask: Callable[[str], str]
 ) -> str | None:
-    """Record what the command printed, and say why it failed if it did."""
+    """Record what the command printed, and return why it failed if it did."""
     tails = [output.tail(mask) for output in outputs]
     images = list(dict.fromkeys(path for output in outputs for path in output.images()))
     span.set(
@@ -157,10 +162,10 @@ def _describe(
 
 
 def _signal_name(number: int) -> str:
-    return next((one.name for one in signal.Signals if one == number), f"signal {number}")
+    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
 
 
-def _unrecorded(argv: list[str]) -> Result:
+def _run_unrecorded(argv: list[str]) -> Result:
     # A script that appends to its notes file must still have one.
     environ = process.without_python_locale(os.environ | {"AFTERLOG_NOTES": os.devnull})
     try:
@@ -170,7 +175,7 @@ def _unrecorded(argv: list[str]) -> Result:
 
 
 def _not_started(program: str, error: OSError) -> tuple[int, str]:
-    """The exit code and the words that a shell would give."""
+    """Return the exit code and the message that a shell would give for this error."""
     if isinstance(error, FileNotFoundError):
         return 127, f"{program}: command not found"
     return 126, f"{program}: {error.strerror}"
