@@ -17,13 +17,12 @@ import texts
 
 import afterlog
 from afterlog.config.settings import Privacy, Settings
+from afterlog.formats.agents.jsonc import Document
 from afterlog.formats.base import FormatError
-from afterlog.formats.hooks import Payload, agent_of, moment_of
-from afterlog.formats.source import Source, decode
+from afterlog.formats.source import Source
 from afterlog.importing import known
 from afterlog.importing.hooks import install
-from afterlog.importing.hooks.jsonc import Document
-from afterlog.importing.hooks.receive import receive
+from afterlog.importing.hooks.receive import parse_payload, receive
 from afterlog.importing.writer import ImportWriter
 from afterlog.model import times
 from afterlog.model.errors import AfterlogError, UsageError
@@ -141,11 +140,11 @@ def sent(data):
 def hook(data):
     """The end of a turn is left out, since it forks, and reads any file that the payload names."""
     try:
-        payload = decode(data, Payload)
+        _, payload = parse_payload(data, None)
     except ValueError:
         return
-    moment = moment_of(payload, agent_of(payload)) or ""
-    if not (moment.startswith(("turn", "session")) or payload.transcript_path):
+    kind = payload.event_kind() or ""
+    if not (kind.startswith(("turn", "session")) or payload.transcript_path):
         receive(data, None, times.now())
         _all_can_be_read()
 

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 from support import ROOT
 
-from afterlog.importing.hooks.jsonc import Document
+from afterlog.formats.agents.jsonc import Document
 from afterlog.model.errors import UsageError
 from afterlog.model.times import parse_age
 from afterlog.storage import content, lines

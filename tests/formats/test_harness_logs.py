@@ -7,7 +7,7 @@ import pytest
 from support import T0
 
 import afterlog
-from afterlog.formats.agent_ids import CLAUDE_CODE, session_run
+from afterlog.formats.agents.ids import session_run
 from afterlog.model.times import format_timestamp
 
 
@@ -230,7 +230,7 @@ def test_a_vawe_call_is_one_span_whose_time_counts_once(store, tmp_path, cli):
         ("approve", "ok", 2000),
         ("ship", "ok", 100_000),
     ]
-    assert runs[0].session == session_run(CLAUDE_CODE, "s-1")
+    assert runs[0].session == session_run("claude-code", "s-1")
     (report,) = cli.json("report", runs[0].id)
     assert report["time_ms"] == {"model": 0, "tool": 27_500, "wait": 12_500, "other": 0}
     assert rules(cli) == {"a": (1, 1, 0), "b": (2, 0, 1)}

@@ -11,7 +11,7 @@ from hooks.test_hook import BASH, claude_turn, payload, transcribe
 from support import AFTERLOG, stored_bytes
 
 import afterlog
-from afterlog.recording.command import agent_environment
+from afterlog.formats.agents.gemini.environment import withheld_from_hook
 
 SECRET = "plain" + "WordsOnly42"
 AGENT = """
@@ -83,11 +83,9 @@ def test_a_secret_that_another_agent_withholds_is_masked(agent, monkeypatch):
 
 
 def test_a_stripped_hook_that_cannot_see_its_agent_records_nothing(monkeypatch):
-    monkeypatch.setattr(agent_environment.system, "environment", lambda pid: None)
     for name in ("GEMINI_SESSION_ID", "GITHUB_ENV", "AFTERLOG"):
         monkeypatch.setenv(name, "1")
-    agent_environment.restore_for_hook()
-    assert os.environ["AFTERLOG"] == "0"
+    assert withheld_from_hook({}) == {"AFTERLOG": "0"}
 
 
 @pytest.mark.parametrize(("switch", "runs"), [("0", 0), ("1", 1)])

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from support import AFTERLOG, T0, stored_bytes
 
-from afterlog.formats.agent_ids import session_run, tool_span
+from afterlog.formats.agents import PACKAGES, agents_with_hooks, module_name
+from afterlog.formats.agents.ids import session_run, tool_span
 from afterlog.importing.hooks.receive import receive
 from afterlog.model.times import SECOND, format_timestamp, now
 from afterlog.storage.lock import locked
@@ -220,14 +221,35 @@ def test_whatever_happens_it_is_silent_and_exits_0(
     assert (done.stdout, done.stderr, store_path.exists()) == ("", "", False)
 
 
-def test_a_tool_hook_loads_only_the_recording_path(monkeypatch):
+@pytest.mark.parametrize("event", ["tool starts", "tool ends"])
+@pytest.mark.parametrize("agent", agents_with_hooks(), ids=lambda agent: agent.name)
+def test_a_tool_hook_loads_only_the_recording_path_and_its_own_agent(agent, event, store_path):
+    name = next(name for name, kind in agent.payload_type().events.items() if kind == event)
+    probe = (
+        "import sys, time\n"
+        "from afterlog.importing.hooks.receive import receive_from_stdin\n"
+        f"receive_from_stdin({agent.name!r}, time.time_ns() // 1000, None)\n"
+        "print(*sys.modules)"
+    )
+    text = payload(name, **BASH)
+    loaded = set(
+        subprocess.check_output([sys.executable, "-c", probe], input=text, text=True).split()
+    )
+    assert store_path.exists()
+    assert not loaded & {"click", "rich", "sqlite3", "afterlog.importing.importer"}
+    assert not loaded & {"afterlog.formats.source", module_name(agent.name, "rows")}
+    packages = {name for name in PACKAGES.values() if f"afterlog.formats.agents.{name}" in loaded}
+    assert packages == {PACKAGES[agent.name]}
+
+
+def test_the_hook_command_skips_the_command_lines_imports(monkeypatch):
     monkeypatch.setenv("AFTERLOG_DEBUG", "1")
     argv = [sys.executable, "-X", "importtime", AFTERLOG, "hook"]
     text = payload("PreToolUse", **BASH)
     lines = subprocess.run(argv, input=text, capture_output=True, text=True).stderr.splitlines()
     loaded = {line.rpartition(" ")[2] for line in lines}
     assert "afterlog.storage.writer" in loaded
-    assert not loaded & {"click", "rich", "sqlite3", "afterlog.importing.importer"}
+    assert not loaded & {"click", "rich"}
 
 
 def test_a_command_shows_under_its_tool_call_and_counts_once(cli, store, monkeypatch):

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from importing.transcripts import Claude
 
-from afterlog.formats.hooks import EVENTS
+from afterlog.formats.agents.claude.hooks import Payload
+from afterlog.formats.agents.jsonc import Document
 from afterlog.importing.hooks import install
-from afterlog.importing.hooks.jsonc import Document
 
 THEIRS = """\
 {
@@ -53,7 +53,7 @@ def test_install_can_be_repeated_and_uninstall_restores_every_byte(settings, tex
     settings.write_bytes(text.encode())
     install.installing("claude-code").save()
     installed = settings.read_bytes().decode()
-    assert Document(installed).value()["hooks"].keys() == EVENTS["claude-code"].keys()
+    assert Document(installed).value()["hooks"].keys() == Payload.events.keys()
     kept = iter(installed)
     assert all(character in kept for character in text)
     assert installed.count("\r") in (0, installed.count("\n"))

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from afterlog.importing.hooks import install, switches
+from afterlog.formats.agents import agents_with_hooks, module_name
+from afterlog.importing.hooks import install
 
 CLAUDE, GEMINI, CODEX = "~/.claude/settings.json", "~/.gemini/settings.json", "~/.codex/config.toml"
 RULES = "~/.gemini/trustedFolders.json"
@@ -15,8 +16,9 @@ NO_HOOKS = "[features]\nhooks = false"
 
 @pytest.fixture(autouse=True)
 def system_folder(monkeypatch):
-    for agent in switches.SYSTEM_FOLDERS:
-        monkeypatch.setitem(switches.SYSTEM_FOLDERS, agent, Path("etc").absolute())
+    for agent in agents_with_hooks():
+        name = module_name(agent.name, "settings.SYSTEM_FOLDER")
+        monkeypatch.setattr(name, Path("etc").absolute())
 
 
 def status(agent, files):
@@ -85,7 +87,7 @@ def test_gemini_says_when_it_has_yet_to_ask_about_the_folder():
 
 
 def test_codex_trusts_each_hook_by_its_place_and_hash(monkeypatch):
-    monkeypatch.setattr(install, "events_for", lambda *_: ["PreToolUse"])
+    monkeypatch.setattr(install, "_events", lambda *_: ["PreToolUse"])
     monkeypatch.setattr("sys.executable", "/opt/caf\xe9/python")
     table = f'[hooks.state."{Path.home()}/.codex/hooks.json:pre_tool_use:0:0"]\n'
     # As Codex 0.177.4 works it out.

@@ -28,9 +28,8 @@ from support import AFTERLOG, stored_bytes
 
 import afterlog
 from afterlog.formats import source
-from afterlog.importing.batch import Job
-from afterlog.importing.find import Found
-from afterlog.importing.shares import shares_of
+from afterlog.importing.batch import Job, shares_of
+from afterlog.importing.find import Candidate
 from afterlog.storage import workers
 
 SESSIONS = {"claude": busy_claude().rows, "codex": busy_codex().rows, "gemini": busy_gemini()}
@@ -193,7 +192,7 @@ def tree(tmp_path):
 def test_one_huge_file_gets_a_process_to_itself(monkeypatch):
     monkeypatch.setattr(workers, "usable_cores", lambda: 2)
     sizes = [*[100_000] * 500, 90_000_000]
-    shares = shares_of([Job(Found(str(n)), None, size) for n, size in enumerate(sizes)])
+    shares = shares_of([Job(Candidate(str(n)), None, size) for n, size in enumerate(sizes)])
     large, small = ([job.size for batch in share for job in batch] for share in shares)
     assert (large, small) == (sizes[500:], sizes[:500])
 

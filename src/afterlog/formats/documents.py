@@ -7,7 +7,8 @@ from typing import Any
 from msgspec import Struct
 
 from afterlog.formats.base import FormatError
-from afterlog.formats.source import Source, decode
+from afterlog.formats.decoding import decode
+from afterlog.formats.source import Source
 from afterlog.model.limits import TooLargeError
 
 

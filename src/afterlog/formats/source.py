@@ -6,15 +6,15 @@ from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, TypeVar
 
 import msgspec
 
-from afterlog.formats.unpacking import is_compressed, open_bytes
-from afterlog.model.limits import LONGEST_JSON, MOST_VALUES, TooLargeError, check_values
+from afterlog.formats.compression import is_compressed, open_bytes
+from afterlog.formats.decoding import decode as decode
+from afterlog.model.limits import LONGEST_JSON, MOST_VALUES, TooLargeError
 from afterlog.model.times import parse_timestamp
 
 T = TypeVar("T")
@@ -28,9 +28,6 @@ _CHECKED_BYTES = 256
 _FIRST_LINES = 200
 _PIECE_BYTES = 1024 * 1024
 _BYTES_PER_VALUE = 8  # real traces take more
-_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(
-    lambda shape: msgspec.json.Decoder(shape)
-)
 
 
 class Bookmark(msgspec.Struct, array_like=True, frozen=True):
@@ -74,7 +71,7 @@ class Source:
 
         It is stored unmasked, so it must hold only ids, times and counts, and stay small.
         """
-        saved: T | None = _decoder(shape | None).decode(self._from.state)
+        saved: T | None = msgspec.json.decode(self._from.state, type=shape | None)
         self._state = state = shape() if saved is None else saved
         return state
 
@@ -200,21 +197,6 @@ class Source:
             return 0
         with open_bytes(self.path, max(0, end - _CHECKED_BYTES)) as file:
             return zlib.crc32(file.read(min(end, _CHECKED_BYTES)))
-
-
-def decode(text: bytes, shape: type[T], most_values: int = MOST_VALUES) -> T:
-    """JSON as programs write it, with half an emoji, a NaN or a count of 5.0. Raises ValueError."""
-    check_values(text, most_values)
-    try:
-        try:
-            value: T = _decoder(shape).decode(text)
-        except ValueError:
-            import json
-
-            value = msgspec.convert(json.loads(text.decode(errors="replace")), shape, strict=False)
-    except RecursionError:
-        raise ValueError("JSON is nested too deeply") from None
-    return value
 
 
 def first_rows(path: Path, shape: type[T]) -> Iterator[T]:

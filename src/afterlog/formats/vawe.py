@@ -11,7 +11,8 @@ from typing import Any
 
 import msgspec
 
-from afterlog.formats.agent_ids import CLAUDE_CODE, session_run
+from afterlog.formats.agents import claude
+from afterlog.formats.agents.ids import session_run
 from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.logs import OPEN_RUNS, ROOT, Maker, Row, milliseconds, renamed, word
 from afterlog.formats.source import BAD_LINE, Source, first_rows, instant
@@ -100,7 +101,7 @@ def _call(
     name = word(row.get("verb") if verb else row["cmd"]) or "vawe"
     data = {key: row[key] for key in _COMMON if row.get(key) is not None}
     if session := word(row.get("session")):
-        data["session_run"] = session_run(CLAUDE_CODE, session)
+        data["session_run"] = session_run(claude.AGENT.name, session)
     if "#" in word(data.get("agent")):
         data["caller"] = data.pop("agent")
     end = make.end(work.at, ROOT, kind="command", name=name, ms=_duration(row), data=data)

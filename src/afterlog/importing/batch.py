@@ -17,11 +17,10 @@ from afterlog.config.settings import Privacy
 from afterlog.formats.base import Format, FormatError, RunLocation
 from afterlog.formats.source import Bookmark, Source, head_of
 from afterlog.importing import known, progress
-from afterlog.importing.find import Found
+from afterlog.importing.find import Candidate
 from afterlog.importing.outcome import Imported, Problem
 from afterlog.importing.progress import Progress
-from afterlog.importing.restoring import EVERYTHING, Restore
-from afterlog.importing.writer import Filed, ImportWriter
+from afterlog.importing.writer import EVERYTHING, Filed, ImportWriter, Restore
 from afterlog.model.errors import AfterlogError
 from afterlog.model.records import Record
 from afterlog.storage import state
@@ -32,6 +31,11 @@ OnRead = Callable[[int], None]
 """Called now and then with the bytes that have been read so far."""
 
 _BYTES_A_NOTICE = 1_000_000
+_BYTES_LIKE_A_FILE = 10_000
+"""Opening a file and saving its progress takes about as long as reading this much of it."""
+_BYTES_A_BATCH = 1_000_000
+_BYTES_A_PROCESS = 4_000_000
+_MOST_PROCESSES = 4
 
 
 class Job(NamedTuple):
@@ -41,11 +45,15 @@ class Job(NamedTuple):
     bookmark. It adds the file's runs to `unchanged`, the progress of a file that has not grown.
     """
 
-    file: Found
+    file: Candidate
     before: Progress | None
     size: int
     restore: Restore = Restore()
     unchanged: Progress | None = None
+
+
+Share = list[list[Job]]
+"""The batches that one process imports."""
 
 
 class _UnknownError(Exception):
@@ -89,7 +97,7 @@ def _import(
             earlier = job.before.runs if job.before and source.resumes else []
             after.runs = None if earlier is None else progress.sample([*earlier, *filed.seen])
             result = Imported(runs, {form.name: 1}, job.size, skipped=dict(source.skipped))
-            if file.chosen:
+            if file.restorable:
                 result.left_out = filed.left_out
             if job.restore.stored is not None:
                 kept = job.unchanged and replace(job.unchanged, runs=after.runs)
@@ -113,7 +121,7 @@ def _restore(job: Job, form: str, source: Source) -> Restore:
     """An export that the user names for the first time, or has written anew, is restored whole."""
     is_export = form == "native" or (form == "otlp" and not job.before)
     is_new = job.restore.stored is None and not source.resumes
-    return EVERYTHING if job.file.chosen and is_export and is_new else job.restore
+    return EVERYTHING if job.file.restorable and is_export and is_new else job.restore
 
 
 def _harmless(bookmark: Bookmark, filing: ImportWriter) -> Bookmark | None:
@@ -165,3 +173,36 @@ def _new_items(form: Format, source: Source, on_read: OnRead) -> Iterator[RunLoc
                 yield item
     except OSError as error:  # the source's, which must not pass for the store's
         raise FormatError(cause(error)) from error
+
+
+def shares_of(jobs: list[Job], *, alone: bool = False) -> list[Share]:
+    """Each batch goes to the process that has least to do, and the very large ones go first."""
+    batches = _batches(jobs)
+    processes = min(len(batches), _weight(jobs) // _BYTES_A_PROCESS, _MOST_PROCESSES)
+    if alone or processes < 2:
+        return [batches]
+    from afterlog.storage.workers import usable_cores
+
+    loads = [0] * min(processes, usable_cores())
+    shares: list[Share] = [[] for _ in loads]
+    for batch in sorted(batches, key=lambda batch: -(_weight(batch) // _BYTES_A_PROCESS)):
+        least = loads.index(min(loads))
+        shares[least].append(batch)
+        loads[least] += _weight(batch)
+    return shares
+
+
+def _batches(jobs: list[Job]) -> Share:
+    batches: Share = []
+    room = 0
+    for job in jobs:
+        if room <= 0:
+            batches.append([])
+            room = _BYTES_A_BATCH
+        batches[-1].append(job)
+        room -= _weight([job])
+    return batches
+
+
+def _weight(jobs: list[Job]) -> int:
+    return sum(job.size + _BYTES_LIKE_A_FILE for job in jobs)

@@ -5,89 +5,91 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from afterlog.formats.agents import all_agents
 from afterlog.storage.paths import CONTENT_SUFFIX, INDEX, STATE, TRACES
 
 Paths = Sequence[str | os.PathLike[str]]
 OnError = Callable[[OSError], None]
 
-_NEVER_ENTERED = frozenset({".git", "node_modules", "__pycache__", "tool-results"})
-_NEVER_SOURCES = (".meta.json", "sessions-index.json", ".md", CONTENT_SUFFIX, STATE, INDEX)
-_TRANSCRIPT_ENDINGS = (".jsonl", ".jsonl.zst")
-_DATA_ENDINGS = (
-    *(*_TRANSCRIPT_ENDINGS, ".json", ".ndjson", ".log", ".logfmt"),
-    *(".db", ".sqlite", ".pb", ".binpb", ".protobuf", ".otlp"),
-)
+_IGNORED_FOLDERS = frozenset({".git", "node_modules", "__pycache__"})
+_IGNORED_SUFFIXES = (".md", CONTENT_SUFFIX, STATE, INDEX)
+_TEXT_DATA_SUFFIXES = (".jsonl", ".jsonl.zst", ".json", ".ndjson", ".log", ".logfmt")
+_DATA_SUFFIXES = (*_TEXT_DATA_SUFFIXES, ".db", ".sqlite", ".pb", ".binpb", ".protobuf", ".otlp")
 
 
-class Found(NamedTuple):
-    """It is a failure if a `named` file has no known format, and worth a word if `expected`.
+class Candidate(NamedTuple):
+    """A file that may be imported.
 
-    `chosen` marks a named file and those that come with it, whose runs are restored if gone.
+    Attributes:
+        path: Its absolute path.
+        named: The user named this file, so it is an error if its format is unknown.
+        expected: It looks like data, so it is reported if its format is unknown.
+        restorable: It was named, or belongs to a named file, so its missing runs are restored.
     """
 
     path: str
     named: bool = False
     expected: bool = True
-    chosen: bool = False
+    restorable: bool = False
 
 
-def files(paths: Paths, store: Path, on_error: OnError) -> list[Found]:
-    """The files that were named and those in the folders or, given none, agents' transcripts."""
-    found = _under(paths, store, on_error) if paths else _transcripts(store, on_error)
-    unique: dict[str, Found] = {}
-    for file in found:
+def find_files(paths: Paths, store: Path, on_error: OnError) -> list[Candidate]:
+    """Return the given files and those in the given folders, each once.
+
+    With no paths, return the coding agents' transcripts. `on_error` is called for each folder that
+    cannot be listed.
+    """
+    files = _in_paths(paths, store, on_error) if paths else _transcripts(store, on_error)
+    unique: dict[str, Candidate] = {}
+    for file in files:
         if file.named or file.path not in unique:
             unique[file.path] = file
     return list(unique.values())
 
 
 def agent_folders() -> list[Path]:
-    """Where the coding agents keep their transcripts, whether or not the folders exist."""
-
-    def folder(variable: str, default: str) -> Path:
-        return Path(os.path.expanduser(os.environ.get(variable) or default))
-
-    codex = folder("CODEX_HOME", "~/.codex")
-    folders = [
-        folder("CLAUDE_CONFIG_DIR", "~/.claude") / "projects",
-        folder("CLAUDE_CONFIG_DIR", "~/.config/claude") / "projects",
-        codex / "sessions",
-        codex / "archived_sessions",
-        folder("GEMINI_CLI_HOME", "~") / ".gemini" / "tmp",
-    ]
+    """Return the folders where coding agents keep transcripts, whether or not they exist."""
+    folders = (folder for agent in all_agents() for folder in agent.transcript_folders())
     return list(dict.fromkeys(folders))
 
 
-def _transcripts(store: Path, on_error: OnError) -> Iterator[Found]:
-    for folder in filter(os.path.isdir, agent_folders()):
-        tops, endings = [folder], _TRANSCRIPT_ENDINGS
-        if folder.name == "tmp":  # Gemini CLI keeps much else beside its sessions
-            tops, endings = sorted(folder.glob("*/chats")), (".json", ".jsonl")
-        for top in tops:
-            found = _walk(os.path.realpath(top), store, on_error)
-            yield from (Found(path) for path in found if path.endswith(endings))
+def _transcripts(store: Path, on_error: OnError) -> Iterator[Candidate]:
+    for agent in all_agents():
+        folders = list(filter(os.path.isdir, dict.fromkeys(agent.transcript_folders())))
+        if pattern := agent.transcript_subfolders:
+            folders = [match for folder in folders for match in sorted(folder.glob(pattern))]
+        for folder in folders:
+            for path in _walk(os.path.realpath(folder), store, on_error):
+                if path.endswith(agent.transcript_suffixes):
+                    yield Candidate(path)
 
 
-def _under(paths: Paths, store: Path, on_error: OnError) -> Iterator[Found]:
-    """A Claude Code session's file brings its sub-agents with it."""
+def _in_paths(paths: Paths, store: Path, on_error: OnError) -> Iterator[Candidate]:
+    """Yield each named file with its sub-agents' files, and the files in each named folder."""
     for path in map(os.path.realpath, paths):
-        if chosen := not os.path.isdir(path):
-            yield Found(path, named=True, chosen=True)
-            path = os.path.join(path.removesuffix(".jsonl"), "subagents")
-        if os.path.isdir(path):
-            for file in _walk(path, store, on_error):
-                yield Found(file, expected=file.lower().endswith(_DATA_ENDINGS), chosen=chosen)
+        folders = [path]
+        if is_file := not os.path.isdir(path):
+            yield Candidate(path, named=True, restorable=True)
+            folders = [a.subagent_folder(path) for a in all_agents() if a.subagent_folder]
+        for folder in filter(os.path.isdir, folders):
+            for file in _walk(folder, store, on_error):
+                is_data = file.lower().endswith(_DATA_SUFFIXES)
+                yield Candidate(file, expected=is_data, restorable=is_file)
 
 
 def _walk(top: str, store: Path, on_error: OnError) -> Iterator[str]:
-    """Files in name order. The store that is being written is no source for itself."""
-    own = os.path.join(os.path.realpath(store), TRACES, "")
-    for folder, folders, listed in os.walk(top, onerror=on_error):
-        folders[:] = sorted(set(folders) - _NEVER_ENTERED)
-        names = {name for name in listed if not name.endswith(_NEVER_SOURCES)}
-        if f"subagents{os.sep}workflows" in folder:
-            names.discard("journal.jsonl")
-        folder = os.path.join(folder, "")
-        if not folder.startswith(own):
-            packed_copies = {f"{name}.zst" for name in names}
-            yield from (folder + name for name in sorted(names - packed_copies))
+    """Yield the files below a folder in name order, except the store's own and ignored ones."""
+    agents = all_agents()
+    ignored_folders = _IGNORED_FOLDERS.union(*(agent.ignored_folders for agent in agents))
+    store_traces = os.path.join(os.path.realpath(store), TRACES, "")
+    for folder, subfolders, names in os.walk(top, onerror=on_error):
+        subfolders[:] = sorted(set(subfolders) - ignored_folders)
+        prefix = os.path.join(folder, "")
+        if prefix.startswith(store_traces):
+            continue
+        paths = {prefix + name for name in names if not name.endswith(_IGNORED_SUFFIXES)}
+        for agent in agents:
+            if agent.is_ignored_file:
+                paths -= {path for path in paths if agent.is_ignored_file(path)}
+        compressed_copies = {f"{path}.zst" for path in paths}
+        yield from sorted(paths - compressed_copies)

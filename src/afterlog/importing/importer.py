@@ -7,13 +7,11 @@ from contextlib import suppress
 
 from afterlog.config.settings import Settings
 from afterlog.importing import find, known, progress
-from afterlog.importing.batch import Job, cause, import_batch
-from afterlog.importing.find import Found, Paths
+from afterlog.importing.batch import Job, Share, cause, import_batch, shares_of
+from afterlog.importing.find import Candidate, Paths
 from afterlog.importing.outcome import Imported, Problem
 from afterlog.importing.progress import Progress
-from afterlog.importing.restoring import EVERYTHING, Restore
-from afterlog.importing.shares import Share, shares_of
-from afterlog.importing.writer import ImportWriter
+from afterlog.importing.writer import EVERYTHING, ImportWriter, Restore
 from afterlog.storage.lock import locked
 from afterlog.storage.removed import removed_from
 
@@ -62,10 +60,10 @@ class Importer:
         def unreadable(error: OSError) -> None:
             result.problems.append(Problem(error.filename, cause(error)))
 
-        if not (files := find.files(paths, store, unreadable)):
+        if not (files := find.find_files(paths, store, unreadable)):
             return result
         if again or not (restore and self._stored):
-            files = [file._replace(chosen=False) for file in files]
+            files = [file._replace(restorable=False) for file in files]
         with locked(store, "import"):
             seen, rereading = {} if again else progress.load(store), None
             jobs = list(_changed(files, seen, result, only_own))
@@ -93,11 +91,11 @@ class Importer:
 
         The looks grow rarer while nothing changes, until they take next to none of a core.
         """
-        companions = known.companions() if paths else ()
+        companions = known.companions(agents_only=not paths)
         seen, pause, waiting = None, _SHORTEST_PAUSE, False
         while True:
             began, stamps = time.process_time(), {}
-            for file in find.files(paths, self._settings.store, lambda error: None):
+            for file in find.find_files(paths, self._settings.store, lambda error: None):
                 with suppress(OSError):
                     stamps[file.path] = progress.stamp_of(file.path, companions)
             longest = max(2 * _SHORTEST_PAUSE, (time.process_time() - began) / _IDLE_SHARE)
@@ -118,7 +116,7 @@ class Importer:
             time.sleep(pause)
 
     def _restores(
-        self, files: list[Found], seen: dict[str, Progress], jobs: list[Job], result: Imported
+        self, files: list[Candidate], seen: dict[str, Progress], jobs: list[Job], result: Imported
     ) -> Iterator[Job]:
         """A further reading, from its start, of each named file whose runs the store lacks.
 
@@ -127,7 +125,7 @@ class Importer:
         grown, stored = {job.file.path for job in jobs}, None
         for file in files:
             before = seen.get(progress.key_of(file.path))
-            if not (file.chosen and self._stored and before and os.path.isfile(file.path)):
+            if not (file.restorable and self._stored and before and os.path.isfile(file.path)):
                 continue
             if stored is None:
                 stored, removed = self._stored(), removed_from(self._settings.store)
@@ -175,7 +173,7 @@ def _quiet(done: int, total: int) -> None:
 
 
 def _changed(
-    files: list[Found], seen: dict[str, Progress], result: Imported, only_own: bool
+    files: list[Candidate], seen: dict[str, Progress], result: Imported, only_own: bool
 ) -> Iterator[Job]:
     """The files to read. The others are counted in `result`."""
     for file in files:
@@ -193,5 +191,5 @@ def _changed(
             result.unchanged += 1
         elif (size := stamp[0]) or file.named:
             done = before.bookmark.seen if before and before.bookmark else 0
-            restore = Restore(pruned=file.chosen and (not before or before.elsewhere))
+            restore = Restore(pruned=file.restorable and (not before or before.elsewhere))
             yield Job(file, before, size - done if size >= done else size, restore)

@@ -4,12 +4,11 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
+from afterlog.formats.agents import PACKAGES, module_name
 from afterlog.formats.base import Format
 
-MODULES = {
-    "claude": "afterlog.formats.claude.reader",
-    "codex": "afterlog.formats.codex.reader",
-    "gemini": "afterlog.formats.gemini.reader",
+_AGENT_MODULES = {package: module_name(agent, "reader") for agent, package in PACKAGES.items()}
+MODULES = _AGENT_MODULES | {
     "native": "afterlog.importing.native",
     "acolyte": "afterlog.formats.acolyte",
     "kyro": "afterlog.formats.kyro",
@@ -29,8 +28,10 @@ def format_in(key: str) -> Format | None:
     return _load(key) if key in MODULES else None
 
 
-def companions() -> tuple[str, ...]:
-    return tuple(ending for key in MODULES for ending in _load(key).companions)
+def companions(*, agents_only: bool) -> tuple[str, ...]:
+    """Return the companion suffixes of all formats, or only of the coding agents' formats."""
+    keys = _AGENT_MODULES if agents_only else MODULES
+    return tuple(dict.fromkeys(suffix for key in keys for suffix in _load(key).companions))
 
 
 @cache

@@ -1,6 +1,6 @@
 """Putting a source's records into the right pair of files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import groupby
 from math import inf
 from operator import itemgetter
@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from afterlog.config.settings import STORE_NAME, Privacy, Settings, project_scope
 from afterlog.formats.base import RunLocation
 from afterlog.importing.projects import is_local, project_files, with_files
-from afterlog.importing.restoring import Restore
 from afterlog.model.lists import SharedList
 from afterlog.model.records import START, Record
 from afterlog.model.scopes import project_key, split_key
@@ -18,7 +17,7 @@ from afterlog.model.times import format_timestamp, now, parse_timestamp
 from afterlog.storage import state
 from afterlog.storage.json_values import MAX_DEPTH, MAX_ITEMS, to_json_fields
 from afterlog.storage.masking.masker import masker_for
-from afterlog.storage.removed import removed_from
+from afterlog.storage.removed import Removed, removed_from
 from afterlog.storage.state import Pruned
 from afterlog.storage.writer import stem_for, writer_for
 
@@ -26,6 +25,34 @@ if TYPE_CHECKING:
     from afterlog.importing.rereading import Rereading
 
 _NUMBERS = (int, bool, float)
+
+
+class Restore(NamedTuple):
+    """By default, none.
+
+    pruned: Restore the runs that `prune` removed.
+    deleted: Restore those that were removed on purpose, too.
+    stored: Set when a file that was already imported is read only for the runs to restore.
+        These are the runs that the store has.
+    """
+
+    pruned: bool = False
+    deleted: bool = False
+    stored: Container[str] | None = None
+
+    def lifts(self, entry: Pruned) -> bool:
+        return self.deleted or (self.pruned and entry.by == "prune")
+
+    def wants(self, run: str | None, removed: Removed) -> bool:
+        """Whether to look at this run's records at all."""
+        if self.stored is None:
+            return True
+        if entry := removed.runs.get((run or "", None)):
+            return self.lifts(entry)
+        return run is not None and run not in self.stored
+
+
+EVERYTHING = Restore(pruned=True, deleted=True)
 
 
 class _Address(NamedTuple):

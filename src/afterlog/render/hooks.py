@@ -3,16 +3,16 @@
 import difflib
 from collections.abc import Callable, Iterator, Sequence
 
-from afterlog.formats.agent_ids import CODEX, GEMINI_CLI
+from afterlog.formats.agents import agents_with_hooks
 from afterlog.importing.hooks.install import Change, Status
 from afterlog.render.text import Block, Column, Line, Styled, Table
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 _STATE_STYLES = {"installed": "green", "not installed": ""}
 NEXT_STEPS = {
-    CODEX: "Codex skips new hooks until you trust them: start it and run /hooks.",
-    GEMINI_CLI: "Gemini CLI runs hooks only in folders that you trust, from its next start.",
+    agent.name: step for agent in agents_with_hooks() if (step := agent.hook_settings().next_step)
 }
+"""What the user must do after installing hooks, by agent."""
 
 
 def change_view(change: Change, done: str, mask: Callable[[str], str]) -> Iterator[Block]:

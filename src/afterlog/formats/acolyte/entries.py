@@ -11,8 +11,9 @@ from typing import Any
 import msgspec
 
 from afterlog.formats.base import FormatError
+from afterlog.formats.decoding import decode
 from afterlog.formats.logs import Row, renamed, word
-from afterlog.formats.source import decode, instant
+from afterlog.formats.source import instant
 
 SQLITE = b"SQLite format 3\0"
 

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from afterlog.formats.base import Format, FormatError, RunLocation
+from afterlog.formats.decoding import decode
 from afterlog.formats.documents import documents, has_a_value_a_line
 from afterlog.formats.otlp import json_wire, limits
 from afterlog.formats.otlp.limits import Limits
 from afterlog.formats.otlp.spans import Batch, to_batch
 from afterlog.formats.otlp.wire import Group, WireSpan
-from afterlog.formats.source import FRAME_HEADER, Source, decode, head_of
+from afterlog.formats.source import FRAME_HEADER, Source, head_of
 from afterlog.model.ids import hash_text
 from afterlog.model.limits import TooLargeError
 from afterlog.model.records import Record

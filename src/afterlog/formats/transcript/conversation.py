@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from afterlog.formats.agent_ids import permission_span, root_span, subagent_span, tool_span
+from afterlog.formats.agents.ids import permission_span, root_span, subagent_span, tool_span
 from afterlog.formats.transcript.model_call import ModelCall
-from afterlog.formats.transcript.results import INTERRUPTED, Result, first_line
+from afterlog.formats.transcript.results import INTERRUPTED, ToolResult, first_line
 from afterlog.formats.transcript.spans import Spans, given
 from afterlog.model.ids import derive_span_id
 from afterlog.model.records import START, UPDATE, Outcome
@@ -122,7 +122,7 @@ class Conversation:
         elif not (self.open_tools or at.looks_over) and at.now - self.before > _SHORTEST_REQUEST:
             self.ask().stop(at.now, "cancelled", reason)
         for call_id in list(self.open_tools):
-            self.finish_tool(call_id, Result(None, "cancelled", reason))
+            self.finish_tool(call_id, ToolResult(None, "cancelled", reason))
         self.end_turn("cancelled", reason)
 
     def ask(self, key: str | None = None) -> ModelCall:
@@ -155,7 +155,7 @@ class Conversation:
         fields = {"call": call_id if shared else None, "data": {"input": arguments}}
         self.spans.start(tool_span(call_id), self.at.now, turn, "tool", name, **fields)
 
-    def finish_tool(self, call_id: str, result: Result) -> None:
+    def finish_tool(self, call_id: str, result: ToolResult) -> None:
         span, now = tool_span(call_id), self.at.now
         name, _ = self.open_tools.pop(call_id, (None, None))
         # The call's own row may be lost, and a span with no parent would be a second root.

@@ -13,7 +13,7 @@ INTERRUPTED = "interrupted by the person"
 _LINE = re.compile(r"\S[^\n]*")
 
 
-class Result(Struct):
+class ToolResult(Struct):
     """`output` is what the model was told, and `whole` the rest if that was only a preview.
 
     `waited_for` says what the person was asked for, when the call was all waiting for them.
@@ -34,7 +34,7 @@ def first_line(text: str) -> str:
     return line[0].rstrip() if line else ""
 
 
-def reason(output: str, exit_code: int | None = None) -> str:
+def failure_reason(output: str, exit_code: int | None = None) -> str:
     """The last line that speaks of a failure or else, with no exit code to give, the first."""
     line = error_line(output) or ("" if exit_code else first_line(output))
     if exit_code:

@@ -8,37 +8,20 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
-from afterlog.formats.agent_ids import CLAUDE_CODE, CODEX, GEMINI_CLI
-from afterlog.importing.hooks.jsonc import Document
-from afterlog.importing.hooks.switches import Hook, obstacle
-from afterlog.importing.hooks.versions import events_for
+from afterlog.config.settings import Settings, project_root
+from afterlog.formats.agents import agents_with_hooks, load_agent
+from afterlog.formats.agents.hook_settings import Installation, InstalledHook, Obstacle
+from afterlog.formats.agents.jsonc import Document
 from afterlog.model.errors import AfterlogError, UsageError
 
 State = Literal["installed", "not installed", "out of date", "switched off", "not trusted"]
 
-_OURS = re.compile(r"\bafterlog'? hook [\w-]+ >/dev/null 2>&1 \|\| true$")
-
-
-class _Agent(NamedTuple):
-    """`timeout` is in the agent's own unit. Codex allows no more than 3 seconds at the end."""
-
-    program: str
-    variable: str
-    default: str
-    file: str
-    timeout: int
-
-
-_AGENTS = {
-    CLAUDE_CODE: _Agent("claude", "CLAUDE_CONFIG_DIR", "~/.claude", "settings.json", 3),
-    CODEX: _Agent("codex", "CODEX_HOME", "~/.codex", "hooks.json", 3),
-    GEMINI_CLI: _Agent("gemini", "GEMINI_CLI_HOME", "~", ".gemini/settings.json", 3000),
-}
+_OUR_COMMAND = re.compile(r"\bafterlog'? hook [\w-]+ >/dev/null 2>&1 \|\| true$")
 
 
 class Status(Struct, frozen=True):
@@ -76,108 +59,147 @@ class Change(Struct, frozen=True):
             new.replace(path)
 
 
-class _Group(Struct):
+class _HookGroup(Struct):
     hooks: list[dict[str, Any]] = []
 
 
 def agents(name: str | None, *, present: bool = False) -> list[str]:
-    """The agent with this name, or all of them, or those that are `present` on this machine."""
+    """Return the names of the agents whose hooks a command applies to.
+
+    Args:
+        name: An agent's name or executable. Defaults to all agents with hooks.
+        present: If no name is given, return only the agents that are on this machine.
+
+    Raises:
+        UsageError: No agent with hooks has this name.
+        AfterlogError: No agent is present.
+    """
+    settings = {agent.name: agent.hook_settings() for agent in agents_with_hooks()}
     if name is not None:
-        found = [key for key, one in _AGENTS.items() if name.lower() in (key, one.program)]
-        if not found:
-            raise UsageError(f"{name!r} is not an agent with hooks. Use: {', '.join(_AGENTS)}.")
-        return found
-    found = [
-        key
-        for key, one in _AGENTS.items()
-        if not present or _path(key).parent.is_dir() or shutil.which(one.program)
+        names = [agent for agent in settings if name.lower() in (agent, settings[agent].program)]
+        if not names:
+            raise UsageError(f"{name!r} is not an agent with hooks. Use: {', '.join(settings)}.")
+        return names
+    names = [
+        agent
+        for agent, agent_settings in settings.items()
+        if not present
+        or agent_settings.file().parent.is_dir()
+        or shutil.which(agent_settings.program)
     ]
-    if not found:
+    if not names:
         raise AfterlogError("Found no coding agent. Name one, as in: afterlog hooks install codex")
-    return found
+    return names
 
 
 def installing(agent: str) -> Change:
-    """A hook that is already right is left in place, since Codex ties its trust to that."""
-    before, document = _open(agent)
-    handler, events = _handler(agent), events_for(agent, _path(agent).parent)
-    _remove_ours(document, keep=dict.fromkeys(events, handler))
+    """Return the change that installs an agent's hooks, without saving it.
+
+    A hook that is already right stays where it is, since Codex ties its trust to the position.
+
+    Raises:
+        AfterlogError: The settings file is not valid.
+    """
+    path, before, document = _read_settings(agent)
+    handler, events = _handler(agent), _events(agent)
+    _remove_hooks(document, keep=dict.fromkeys(events, handler))
     if "hooks" not in document.value():
         document.append([], {}, key="hooks")
-    have = {event for event, *_ in _ours(document)}
-    for event in (event for event in events if event not in have):
+    installed = {hook.event for hook in _installed_hooks(document)}
+    for event in (event for event in events if event not in installed):
         if event not in document.value()["hooks"]:
             document.append(["hooks"], [], key=event)
         document.append(["hooks", event], {"hooks": [handler]})
-    return Change(agent, _path(agent), before, document.text)
+    return Change(agent, path, before, document.text)
 
 
 def uninstalling(agent: str) -> Change:
-    before, document = _open(agent)
-    removed = _remove_ours(document, keep={})
-    return Change(agent, _path(agent), before, document.text if removed else before)
+    """Return the change that removes an agent's hooks, without saving it."""
+    path, before, document = _read_settings(agent)
+    removed = _remove_hooks(document, keep={})
+    return Change(agent, path, before, document.text if removed else before)
 
 
 def status(agent: str) -> Status:
-    """Hooks are out of date if some are missing, or if they run another copy of afterlog."""
-    before, document = _open(agent)
-    path, hooks = _path(agent), list(_ours(document))
+    """Return whether an agent's hooks are installed, and would run in the working folder.
+
+    They are out of date if some are missing, or if they run another copy of afterlog.
+    """
+    path, before, document = _read_settings(agent)
+    hooks = list(_installed_hooks(document))
     if not hooks:
         return Status(agent, "not installed", str(path))
-    found = obstacle(agent, path, hooks)
-    if installing(agent).after != before and not (found and found.state == "switched off"):
+    obstacle = _first_obstacle(agent, path, hooks)
+    is_switched_off = obstacle and obstacle.state == "switched off"
+    if not is_switched_off and installing(agent).after != before:
         reason = f"To bring them up to date: afterlog hooks install {agent}"
         return Status(agent, "out of date", str(path), reason)
-    state, why = found or ("installed", None)
-    return Status(agent, state, str(path), why)
+    if obstacle:
+        return Status(agent, obstacle.state, str(path), obstacle.reason)
+    return Status(agent, "installed", str(path))
+
+
+def _first_obstacle(agent: str, path: Path, hooks: list[InstalledHook]) -> Obstacle | None:
+    if not Settings.load().enabled:
+        return Obstacle("switched off", "AFTERLOG is off in this environment.")
+
+    def disables_recording(value: str) -> bool:
+        return not Settings.load(environ={"AFTERLOG": value}).enabled
+
+    installation = Installation(path, hooks, project_root(Path.cwd()), disables_recording)
+    return next(load_agent(agent).hook_settings().find_obstacles(installation), None)
+
+
+def _events(name: str) -> list[str]:
+    """Return the events to install for an agent."""
+    agent = load_agent(name)
+    supported = agent.hook_settings().supported_events
+    return supported() if supported else list(agent.payload_type().events)
 
 
 def _handler(agent: str) -> dict[str, Any]:
-    """-E and -P keep a project's own modules out. The ending makes even a lost Python harmless."""
+    """Return the settings entry that runs afterlog's hook."""
+    settings = load_agent(agent).hook_settings()
+    # -E and -P keep a project's own modules out. The ending makes even a deleted Python harmless.
     words = shlex.join([sys.executable, "-EP", "-m", "afterlog", "hook", agent])
-    command = f"{words} >/dev/null 2>&1 || true"
-    named = {"name": "afterlog"} if agent == GEMINI_CLI else {}
-    return named | {"type": "command", "command": command, "timeout": _AGENTS[agent].timeout}
+    handler = {"type": "command", "command": f"{words} >/dev/null 2>&1 || true"}
+    return settings.handler_fields | handler | {"timeout": settings.timeout}
 
 
-def _path(agent: str) -> Path:
-    one = _AGENTS[agent]
-    return Path(os.environ.get(one.variable) or one.default).expanduser() / one.file
-
-
-def _open(agent: str) -> tuple[str, Document]:
-    path = _path(agent)
+def _read_settings(agent: str) -> tuple[Path, str, Document]:
+    """Return an agent's settings file, its text and the parsed document."""
+    path = load_agent(agent).hook_settings().file()
     try:
         text = path.read_bytes().decode() if path.exists() else ""
         document = Document(text)
-        _groups(document)
+        _hook_groups(document)
     except UnicodeError:
         raise AfterlogError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         problem = f"{path} is not valid settings: {error}."
         raise AfterlogError(f"{problem} Nothing was changed; correct it and try again.") from None
-    return text, document
+    return path, text, document
 
 
-def _groups(document: Document) -> dict[str, list[_Group]]:
+def _hook_groups(document: Document) -> dict[str, list[_HookGroup]]:
     """Older Gemini CLI settings have switches among the events, in lower case."""
     hooks = msgspec.convert(document.value(), dict[str, Any]).get("hooks", {})
     events = msgspec.convert(hooks, dict[str, Any])
     events = {name: groups for name, groups in events.items() if not name.islower()}
-    return msgspec.convert(events, dict[str, list[_Group]])
+    return msgspec.convert(events, dict[str, list[_HookGroup]])
 
 
-def _ours(document: Document) -> Iterator[Hook]:
-    for event, groups in _groups(document).items():
+def _installed_hooks(document: Document) -> Iterator[InstalledHook]:
+    for event, groups in _hook_groups(document).items():
         for in_event, group in enumerate(groups):
             for in_group, handler in enumerate(group.hooks):
-                if _OURS.search(str(handler.get("command"))):
-                    yield Hook(event, in_event, in_group, handler)
+                if _OUR_COMMAND.search(str(handler.get("command"))):
+                    yield InstalledHook(event, in_event, in_group, handler)
 
 
-def _remove_ours(document: Document, keep: dict[str, dict[str, Any]]) -> bool:
+def _remove_hooks(document: Document, keep: dict[str, dict[str, Any]]) -> bool:
     """Whatever held nothing but our hooks goes with them."""
-    unwanted = [one for one in _ours(document) if one.handler != keep.get(one.event)]
+    unwanted = [one for one in _installed_hooks(document) if one.handler != keep.get(one.event)]
     for event, in_event, in_group, _ in reversed(unwanted):
         group: list[str | int] = ["hooks", event, in_event]
         document.remove([*group, "hooks", in_group])

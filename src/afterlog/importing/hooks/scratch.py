@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from afterlog.formats.agent_ids import tool_span
+from afterlog.formats.agents.ids import tool_span
 from afterlog.model.ids import hash_text, is_run_id
 from afterlog.recording.command.session import scratch_folder
 
@@ -17,7 +17,7 @@ _OPEN, _DONE = ".open", ".done"
 _PROJECT = "project"
 
 
-class Call(msgspec.Struct):
+class OpenCall(msgspec.Struct):
     """A tool call under way. `tool` and `input` are hashes, so nothing here needs masking."""
 
     span: str
@@ -47,7 +47,7 @@ class Scratch:
             return noted
         return next((one for one in (cwd, *cwd.parents) if hash_text(str(one)) == noted.name), cwd)
 
-    def note_project(self, folder: Path, *, has_secret: bool) -> None:
+    def save_project(self, folder: Path, *, has_secret: bool) -> None:
         """Of a path that holds a secret, only a hash: it is known again from inside that folder."""
         path = str(folder)
         with suppress(OSError, ValueError):
@@ -60,7 +60,7 @@ class Scratch:
             folder = link.readlink()
             if folder.is_absolute() and mask(str(folder)) != str(folder):
                 link.unlink()
-                self.note_project(folder, has_secret=True)
+                self.save_project(folder, has_secret=True)
 
     def remove(self) -> None:
         import shutil
@@ -68,24 +68,24 @@ class Scratch:
         if is_run_id(self.run):
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    def knows(self, call_id: str) -> bool:
+    def has_seen(self, call_id: str) -> bool:
         return any(self._path(tool_span(call_id), state).exists() for state in (_OPEN, _DONE))
 
-    def keep(self, call: Call) -> None:
+    def save_call(self, call: OpenCall) -> None:
         with suppress(OSError):
             self._path(call.span, _OPEN).write_bytes(msgspec.json.encode(call))
 
-    def open_call(self, call_id: str) -> Call | None:
+    def open_call(self, call_id: str) -> OpenCall | None:
         return _read(self._path(tool_span(call_id), _OPEN))
 
-    def open_calls(self) -> list[Call]:
+    def open_calls(self) -> list[OpenCall]:
         return list(filter(None, map(_read, self._folder.glob(f"*{_OPEN}"))))
 
-    def close(self, call: Call) -> None:
+    def close_call(self, call: OpenCall) -> None:
         with suppress(OSError):
             self._path(call.span, _OPEN).rename(self._path(call.span, _DONE))
 
-    def tidy(self, *, session_over: bool) -> None:
+    def clean_up(self, *, session_over: bool) -> None:
         """Also clears away after sessions that were killed."""
         import shutil
 
@@ -101,7 +101,7 @@ class Scratch:
         return self._folder / f"{span}{state}"
 
 
-def _read(path: Path) -> Call | None:
+def _read(path: Path) -> OpenCall | None:
     with suppress(OSError, ValueError):
-        return msgspec.json.decode(path.read_bytes(), type=Call)
+        return msgspec.json.decode(path.read_bytes(), type=OpenCall)
     return None

@@ -1,62 +1,98 @@
-"""Which coding agent's session a command was started from."""
+"""Finding the coding agent that started this process: its session and its environment."""
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from afterlog.config.settings import user_folder
-from afterlog.formats.agent_ids import CLAUDE_CODE, CODEX, session_run, tool_span
+from afterlog.formats.agents import all_agents
+from afterlog.formats.agents.ids import session_run, tool_span
 from afterlog.storage import system
 from afterlog.storage.linux import ProcessInfo
 
 
 def session_of(environ: Mapping[str, str]) -> dict[str, str]:
-    """The session's run and, if the agent names it, the span of the tool call."""
-    if environ.get("GEMINI_CLI") and (run := _announced()):
-        return {"session_run": run}
-    if session := environ.get("CODEX_SESSION_ID") or environ.get("CODEX_THREAD_ID"):
-        call = environ.get("CODEX_TOOL_CALL_ID")
-        named = {"session_call": tool_span(call)} if call else {}
-        return {"session_run": session_run(CODEX, session)} | named
-    if session := environ.get("CLAUDE_CODE_SESSION_ID"):
-        return {"session_run": session_run(CLAUDE_CODE, session)}
+    """Return the fields that link a command to the agent's session that ran it.
+
+    They are `session_run` and, if the agent names the tool call, `session_call`. The result is
+    empty outside a session.
+    """
+    for agent in reversed(all_agents()):
+        is_marked = agent.marker_variable and environ.get(agent.marker_variable)
+        if is_marked and (run := _saved_session()):
+            return {"session_run": run}
+        if session := next(filter(None, map(environ.get, agent.session_variables)), None):
+            fields = {"session_run": session_run(agent.name, session)}
+            if agent.call_variable and (call_id := environ.get(agent.call_variable)):
+                fields["session_call"] = tool_span(call_id)
+            return fields
     return {}
 
 
-def scratch_folder() -> Path:
-    """Where hooks leave word for later hooks and commands. It is no part of any store."""
-    return user_folder("cache") / "hooks"
-
-
-def announce(run: str) -> None:
-    """Gemini CLI tells its session only to hooks, so they note it under the agent's process."""
-    if agent := agent_process():
-        # Not emptied first: the command of a parallel call may be reading it.
-        fd = os.open(_note_for(agent), os.O_WRONLY | os.O_CREAT, 0o600)
+def save_session(run: str) -> None:
+    """Save a hook's run under the agent's process, where the agent's commands can find it."""
+    if process := _agent_process():
+        # The file is not truncated, since the command of a parallel call may be reading it.
+        fd = os.open(_session_file(process), os.O_WRONLY | os.O_CREAT, 0o600)
         with open(fd, "w") as file:
             file.write(run)
 
 
-def agent_process() -> ProcessInfo | None:
-    """The process that started this hook, above the shell that runs it."""
-    return next((process for process in ancestors() if not process.name.endswith(b"sh")), None)
+def scratch_folder() -> Path:
+    """Return the folder where hooks keep state for later hooks and commands. No store holds it."""
+    return user_folder("cache") / "hooks"
 
 
-def ancestors() -> Iterator[ProcessInfo]:
-    """From the parent up."""
+def agent_environment() -> dict[str, str]:
+    """Return the environment of the agent that ran this hook, or nothing if it is unreadable."""
+    process = _agent_process()
+    return _environment_of(process) if process else {}
+
+
+@contextmanager
+def agents_settings() -> Iterator[None]:
+    """Within the block, restore those of afterlog's variables that an agent stripped.
+
+    They are removed again afterwards, so that the wrapped command does not inherit them.
+    """
+    withheld: dict[str, str] = {}
+    for agent in all_agents():
+        if agent.withheld_settings:
+            withheld |= agent.withheld_settings(map(_environment_of, _ancestors()))
+    added = {name: value for name, value in withheld.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
+def _agent_process() -> ProcessInfo | None:
+    """Return the nearest ancestor that is not a shell."""
+    return next((process for process in _ancestors() if not process.name.endswith(b"sh")), None)
+
+
+def _ancestors() -> Iterator[ProcessInfo]:
+    """Yield this process's parent, then its parent, and so on."""
     pid = os.getppid()
     while pid and (process := system.process_info(pid)):
         yield process
         pid = process.parent
 
 
-def _announced() -> str | None:
-    for process in ancestors():
+def _environment_of(process: ProcessInfo) -> dict[str, str]:
+    entries = (os.fsdecode(entry).partition("=") for entry in system.environment(process.pid) or ())
+    return {name: value for name, equals, value in entries if name and equals}
+
+
+def _saved_session() -> str | None:
+    for process in _ancestors():
         with suppress(OSError):
-            return _note_for(process).read_text()
+            return _session_file(process).read_text()
     return None
 
 
-def _note_for(process: ProcessInfo) -> Path:
+def _session_file(process: ProcessInfo) -> Path:
     return scratch_folder() / f"{process.pid}-{process.started}"

@@ -13,11 +13,10 @@ from typing import NamedTuple
 from afterlog.config.files import nearest
 from afterlog.model.records import Kind
 from afterlog.recording.command import process
-from afterlog.recording.command.agent_environment import agents_settings
 from afterlog.recording.command.arguments import masked_arguments, name_of
 from afterlog.recording.command.notes import Notes
 from afterlog.recording.command.output import MAX_IMAGES, Output, reason
-from afterlog.recording.command.session import session_of
+from afterlog.recording.command.session import agents_settings, session_of
 from afterlog.recording.command.streams import Streams, reserve_standard_descriptors
 from afterlog.recording.recorder import Recorder
 from afterlog.recording.sink import Sink, warn

@@ -1,7 +1,5 @@
 """The rows of a Claude Code transcript, and the values in them."""
 
-import binascii
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,9 +7,8 @@ from typing import Any
 from msgspec import Struct
 
 from afterlog.formats.anthropic import Tokens
-from afterlog.formats.transcript.results import DENIED, INTERRUPTED, Result, reason
+from afterlog.formats.source import Source, instant
 from afterlog.model.records import Count
-from afterlog.model.values import Binary
 
 SPOKEN = frozenset({"user", "assistant", "system", "attachment"})
 BOOKKEEPING = frozenset(
@@ -21,10 +18,6 @@ BOOKKEEPING = frozenset(
     | {"api-request", "api-request-route", "api-request-shape", "api-request-blob", "cost-state"}
     | {"file-history-delta", "bridge-session", "frame-link", "relocated", "fork-context-ref"}
 )
-_EXIT_CODE = re.compile(r"Exit code (-?\d{1,9})\s*")
-_SAVED_TO = re.compile(r"<persisted-output>\s*.*saved to: .*[/\\]([^/\\\r\n]+)")
-_ASKING_TOOLS = frozenset({"AskUserQuestion", "ExitPlanMode"})
-_LARGEST_SAVED = 64 * 1024 * 1024
 
 
 class Message(Struct, gc=False):
@@ -98,20 +91,6 @@ class Row(Struct, rename="camel", gc=False):
         return self.origin.kind if isinstance(self.origin, Origin) else self.origin
 
 
-def content_of(blocks: Any) -> Any:
-    """Blocks that are all text as one text, and others as they are, with images as bytes."""
-    if type(blocks) is not list:
-        return blocks
-    texts = [block.get("text") if type(block) is dict else None for block in blocks]
-    if all(type(text) is str for text in texts):
-        return "\n\n".join(filter(None, texts))
-    for block in blocks:
-        with suppress(TypeError, KeyError, ValueError):
-            if block["source"]["type"] == "base64":
-                block["source"]["data"] = Binary(binascii.a2b_base64(block["source"]["data"]))
-    return blocks
-
-
 def context_of(attachment: dict[str, Any], rendered: Any) -> Any:
     """Injected context as the text that the model saw, where that is known."""
     with suppress(TypeError, KeyError):
@@ -139,30 +118,10 @@ def api_error(error: Any) -> str:
     return ": ".join(str(part) for part in (status, message) if part) or "the request failed"
 
 
-def result_of(block: dict[str, Any], tool: str | None, saved_in: Path) -> Result:
-    """`saved_in` is the session's folder for results that are too large for the transcript."""
-    result = Result(content_of(block.get("content")))
-    text = result.output if type(result.output) is str else ""
-    if saved := _SAVED_TO.match(text):
-        with suppress(OSError, ValueError), open(saved_in / saved[1], "rb") as file:
-            result.whole = file.read(_LARGEST_SAVED + 1).decode(errors="replace")
-    if tool in _ASKING_TOOLS:
-        result.waited_for = "answer"
-    if not block.get("is_error"):
-        return result
-    text = text.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
-    result.status = "cancelled"
-    if text.startswith("The user doesn't want to"):
-        result.error, result.waited_for = DENIED, result.waited_for or "permission"
-    elif text.startswith(("Claude requested permissions to", "Permission to use ")):
-        result.error = f"denied: {reason(text)}"
-    elif text.startswith(("Sibling tool call errored", "Cancelled: parallel tool call")):
-        result.error = "a call beside it failed"
-    elif text.rstrip().endswith(("interrupted by user for tool use]", "interrupted by user]")):
-        result.error = INTERRUPTED
-    elif code := _EXIT_CODE.match(text):
-        result.exit_code = int(code[1])
-        result.status, result.error = "error", reason(text[code.end() :], result.exit_code)
-    else:
-        result.status, result.error = "error", reason(text.replace(":\n", ": ", 1))
-    return result
+def first_conversation_row(path: Path) -> Row | None:
+    """The first row that says whose file this is, and when and where it began."""
+    with suppress(FileNotFoundError):
+        for row in Source(path).rows(Row):
+            if row.type in SPOKEN and row.session_id and instant(row.timestamp):
+                return row
+    return None

@@ -6,16 +6,16 @@ from typing import Any
 
 from msgspec import field
 
-from afterlog.formats.agent_ids import CODEX, session_run, subagent_span, tool_span
+from afterlog.formats.agents.codex import AGENT, rows
+from afterlog.formats.agents.codex.calls import Calls, Tally
+from afterlog.formats.agents.codex.results import content_of, parse_result, spawned_thread
+from afterlog.formats.agents.codex.rows import Item, Row, step_of
+from afterlog.formats.agents.codex.threads import Replay, Thread, header_of
+from afterlog.formats.agents.ids import session_run, subagent_span, tool_span
 from afterlog.formats.base import Format, RunLocation
-from afterlog.formats.codex import rows
-from afterlog.formats.codex.calls import Calls, Tally
-from afterlog.formats.codex.rows import Item, Row, content_of
-from afterlog.formats.codex.scripts import step_of
-from afterlog.formats.codex.threads import Replay, Thread, header_of
 from afterlog.formats.source import Source, instant
 from afterlog.formats.transcript.conversation import Conversation, Position
-from afterlog.formats.transcript.results import INTERRUPTED, Result, first_line, reason
+from afterlog.formats.transcript.results import INTERRUPTED, ToolResult, failure_reason, first_line
 from afterlog.formats.transcript.spans import Spans
 from afterlog.model.records import UPDATE, Record
 
@@ -64,9 +64,9 @@ class _Reader:
         self._at: int | None = None
         self._script = ""
         self._failed: dict[str | None, int | None] = {}
-        spans = Spans(source, session_run(CODEX, session), timed=not self._bare)
+        spans = Spans(source, session_run(AGENT.name, session), timed=not self._bare)
         if session == header.id:
-            facts = {"agent": CODEX, "session": session, "cwd": header.cwd}
+            facts = {"agent": AGENT.name, "session": session, "cwd": header.cwd}
             facts |= {"version": header.cli_version, "branch": (header.git or {}).get("branch")}
             facts |= {"forked_from": header.forked_from_id}
             self.talk = Conversation(spans, state.position, facts)
@@ -206,24 +206,24 @@ class _Reader:
         if name == "exec" or (name == "wait" and "cell_id" in str(item.arguments)):
             self._script = call_id  # a script that yields goes on inside the `wait` for it
         if kind in _HOSTED_CALLS:
-            talk.finish_tool(call_id, Result(item.result))
+            talk.finish_tool(call_id, ToolResult(item.result))
             call.tools.pop()
 
     def _tool_output(self, item: Item) -> None:
         talk, call_id = self.talk, item.call_id or ""
         tool, _ = talk.open_tools.get(call_id, (None, None))
-        result = rows.result_of(item.output or item.tools, tool)
+        result = parse_result(item.output or item.tools, tool)
         talk.tick(talk.at.now + round(result.ms * 1000) if self._bare and result.ms else self._at)
         if not self._bare and (result.ms or 0) * 1000 <= talk.at.now - talk.before:
             result.ms = None
         if call_id in self._failed and result.status == "ok" and result.exit_code is None:
             text = result.output if type(result.output) is str else ""
             result.exit_code = self._failed.pop(call_id)
-            result.status, result.error = "error", reason(text, result.exit_code)
+            result.status, result.error = "error", failure_reason(text, result.exit_code)
         talk.finish_tool(call_id, result)
         self._calls.answered = self._bare
         if tool == "spawn_agent":
-            self._link(rows.spawned(result.output), call_id)
+            self._link(spawned_thread(result.output), call_id)
 
     def _link(self, thread: str | None, call_id: str | None) -> None:
         if thread and call_id:
@@ -236,4 +236,4 @@ def _message_of(error: Any) -> str:
     return str(error.get("message", error) if type(error) is dict else error)
 
 
-FORMAT = Format(name="Codex", recognises=_recognises, read=_read)
+FORMAT = Format(name=AGENT.title, recognises=_recognises, read=_read)

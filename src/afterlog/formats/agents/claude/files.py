@@ -1,13 +1,13 @@
 """The files of a Claude Code session: its own, its sub-agents', and those beside them."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
-from afterlog.formats.claude.rows import BOOKKEEPING, SPOKEN, Row
-from afterlog.formats.source import Source, decode, first_rows, instant
+from afterlog.formats.agents.claude.rows import BOOKKEEPING, SPOKEN, Row
+from afterlog.formats.decoding import decode
+from afterlog.formats.source import Source, first_rows
 
 _KEYS = re.compile(rb'"(?:parentUuid|sessionId|leafUuid|messageId)"|"message": *\{')
 
@@ -29,15 +29,6 @@ def is_transcript(path: Path, head: bytes) -> bool:
             return True
         kinds.add(row.type)
     return bool(kinds) and kinds <= BOOKKEEPING
-
-
-def opening_row(path: Path) -> Row | None:
-    """The first row that says whose file this is, and when and where it began."""
-    with suppress(FileNotFoundError):
-        for row in Source(path).rows(Row):
-            if row.type in SPOKEN and row.session_id and instant(row.timestamp):
-                return row
-    return None
 
 
 def session_folder(path: Path, opening: Row) -> Path:

@@ -8,20 +8,21 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from afterlog.formats.agent_ids import CLAUDE_CODE, session_run, tool_span
-from afterlog.formats.base import Format, RunLocation
-from afterlog.formats.claude import rows
-from afterlog.formats.claude.files import is_transcript, opening_row, session_folder, sidecar_of
-from afterlog.formats.claude.rows import (
+from afterlog.formats.agents.claude import AGENT, SAVED_RESULTS_FOLDER, rows
+from afterlog.formats.agents.claude.files import is_transcript, session_folder, sidecar_of
+from afterlog.formats.agents.claude.results import content_of, parse_result
+from afterlog.formats.agents.claude.rows import (
     BOOKKEEPING,
     SPOKEN,
     Launched,
     Message,
     Row,
-    content_of,
+    first_conversation_row,
     tagged,
 )
-from afterlog.formats.claude.tasks import NOTICE, InlineAgents, Tasks
+from afterlog.formats.agents.claude.tasks import NOTICE, InlineAgents, Tasks
+from afterlog.formats.agents.ids import session_run, tool_span
+from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.source import Source, instant
 from afterlog.formats.transcript.conversation import Conversation, Position
 from afterlog.formats.transcript.model_call import ModelCall
@@ -45,10 +46,12 @@ class _State(Struct, omit_defaults=True):
 
 
 def _read(source: Source) -> Iterator[RunLocation | Record]:
-    if not (first := opening_row(source.path)):
+    if not (first := first_conversation_row(source.path)):
         return
     folder = session_folder(source.path, first)
-    lead = (first.subagent and opening_row(folder.with_name(f"{folder.name}.jsonl"))) or first
+    lead = (
+        first.subagent and first_conversation_row(folder.with_name(f"{folder.name}.jsonl"))
+    ) or first
     yield RunLocation(instant(lead.timestamp) or 0, folder=lead.cwd)
     reader = _Reader(source, first, folder)
     yield from reader.spans.follow(source, Row, reader.take)
@@ -62,7 +65,7 @@ class _Reader:
         self.inline = InlineAgents()
         self._source = source
         self._state = state = source.state(_State)
-        self._saved_results = folder / "tool-results"
+        self._saved_results = folder / SAVED_RESULTS_FOLDER
         self._agent_id = first.subagent
         self._compaction: str | None = None
         state.session = state.session or first.session_id or ""
@@ -95,8 +98,8 @@ class _Reader:
 
     def _conversation(self, row: Row) -> Conversation:
         session, spans = self._state.session, self.spans
-        spans.run = session_run(CLAUDE_CODE, session)
-        facts = {"agent": CLAUDE_CODE, "session": session, "cwd": row.cwd, "version": row.version}
+        spans.run = session_run(AGENT.name, session)
+        facts = {"agent": AGENT.name, "session": session, "cwd": row.cwd, "version": row.version}
         if not self._agent_id:
             return Conversation(spans, self._state.position, facts | {"branch": row.git_branch})
         talk = Conversation(spans, self._state.position, {}, self._agent_id)
@@ -238,7 +241,7 @@ class _Reader:
     def _result(self, talk: Conversation, row: Row, block: dict[str, Any]) -> None:
         call_id, now = str(block.get("tool_use_id")), talk.at.now
         tool, arguments = talk.open_tools.get(call_id, (None, None))
-        result = rows.result_of(block, tool, self._saved_results)
+        result = parse_result(block, tool, self._saved_results)
         talk.finish_tool(call_id, result)
         if isinstance(launched := row.tool_use_result, Launched):
             self._tasks.launched(call_id, arguments, launched, now, result.status)
@@ -249,4 +252,4 @@ class _Reader:
         talk.cue(row.uuid or str(talk.at.now), summary, by_person=False)
 
 
-FORMAT = Format(name="Claude Code", recognises=is_transcript, read=_read)
+FORMAT = Format(name=AGENT.title, recognises=is_transcript, read=_read)

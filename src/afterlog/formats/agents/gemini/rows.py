@@ -11,13 +11,12 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from afterlog.formats.source import Source, decode
-from afterlog.formats.transcript.results import DENIED, INTERRUPTED, Result, reason
+from afterlog.formats.agents.gemini.results import parse_result
+from afterlog.formats.decoding import decode
+from afterlog.formats.source import Source
+from afterlog.formats.transcript.results import ToolResult
 from afterlog.model.records import MAX_COUNT, Count, Usage
 
-_EXIT_CODE = re.compile(r"^Exit Code: (-?\d{1,9})$", re.MULTILINE)
-_KILLED = re.compile(r"\n(Signal: [1-9A-Z]\w*)\n(?:Background PIDs|Process Group PGID): ")
-_TIMED_OUT = re.compile(r"(?:<untrusted_context.*\n)?(Command was automatically .*? minutes)")
 _HOOK_CONTEXT = re.compile(r"\A(?:<hook_context>.*?</hook_context>\s*)+", re.DOTALL)
 _INJECTED = (
     *("<session_context>", "This is the Gemini CLI. We are setting up", "System: Please"),
@@ -56,6 +55,10 @@ class ToolCall(Struct, rename="camel", gc=False):
     status: str | None = None
     timestamp: str | None = None
     agent_id: str | None = None
+
+    def parsed_result(self) -> ToolResult:
+        """Return the call's output and status."""
+        return parse_result(self.result, self.name, self.status)
 
 
 class Row(Struct, rename="camel", gc=False):
@@ -105,32 +108,6 @@ class Row(Struct, rename="camel", gc=False):
     def is_injected(self) -> bool:
         """Whether the CLI wrote this in the person's name, as context for the next prompt."""
         return self.text.startswith(_INJECTED) or bool(self.text and not self.prompt)
-
-
-def result_of(call: ToolCall) -> Result:
-    result = Result(call.result)
-    with suppress(TypeError, KeyError, ValueError, AttributeError):
-        (only,) = call.result
-        response = only["functionResponse"]["response"]
-        result.output = response.get("output") or response.get("error") or response
-    text = result.output if type(result.output) is str else ""
-    shell = text if call.name == "run_shell_command" else ""
-    if codes := list(_EXIT_CODE.finditer(shell)):
-        result.exit_code = int(codes[-1][1])
-        text = text[: codes[-1].start()].partition("Output: ")[2].replace("Error: (none)", "")
-    if call.status == "cancelled":
-        denied = "User denied" in text[:100]
-        result.status, result.error = "cancelled", DENIED if denied else INTERRUPTED
-        result.waited_for = "permission" if denied else None
-    elif call.status == "error" and text.startswith("Tool execution") and "denied by" in text:
-        result.status, result.error = "cancelled", f"denied: {reason(text)}"
-    elif call.status == "error" or result.exit_code:
-        result.status, result.error = "error", reason(text, result.exit_code)
-    elif stopped := _TIMED_OUT.match(shell) or _KILLED.search(shell):
-        result.status, result.error = "error", stopped[1]
-    elif call.name == "ask_user":
-        result.waited_for = "answer"
-    return result
 
 
 def project_folder(path: Path) -> Path:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from afterlog.formats.agent_ids import subagent_span, tool_span
-from afterlog.formats.claude.rows import Launched, Row, content_of, tagged
+from afterlog.formats.agents.claude.results import content_of
+from afterlog.formats.agents.claude.rows import Launched, Row, tagged
+from afterlog.formats.agents.ids import subagent_span, tool_span
 from afterlog.formats.transcript.conversation import Conversation, Position
 from afterlog.formats.transcript.spans import Spans, given
 from afterlog.model.ids import derive_span_id

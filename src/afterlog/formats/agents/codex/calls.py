@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from afterlog.formats.codex.rows import Counters, Tokens
+from afterlog.formats.agents.codex.rows import Counters, Tokens
 from afterlog.formats.source import Source
 from afterlog.formats.transcript.conversation import Conversation
 from afterlog.formats.transcript.model_call import ModelCall

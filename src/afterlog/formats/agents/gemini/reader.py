@@ -7,11 +7,12 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from afterlog.formats.agent_ids import GEMINI_CLI, session_run, subagent_span, tool_span
+from afterlog.formats.agents.gemini import AGENT, rows
+from afterlog.formats.agents.gemini.rows import Row, ToolCall
+from afterlog.formats.agents.ids import session_run, subagent_span, tool_span
 from afterlog.formats.base import Format, FormatError, RunLocation
-from afterlog.formats.gemini import rows
-from afterlog.formats.gemini.rows import Row, ToolCall
-from afterlog.formats.source import Source, decode, first_rows, instant
+from afterlog.formats.decoding import decode
+from afterlog.formats.source import Source, first_rows, instant
 from afterlog.formats.transcript.conversation import Conversation, Position
 from afterlog.formats.transcript.results import first_line
 from afterlog.formats.transcript.spans import Spans, given
@@ -77,11 +78,11 @@ class _Reader:
         position = state.position
         session = header.session_id or ""
         if header.kind == "subagent" and source.path.parent.name != "chats":
-            spans = Spans(source, session_run(GEMINI_CLI, source.path.parent.name))
+            spans = Spans(source, session_run(AGENT.name, source.path.parent.name))
             self.talk = Conversation(spans, position, {}, session)
         else:
-            spans = Spans(source, session_run(GEMINI_CLI, session))
-            facts = {"agent": GEMINI_CLI, "session": session, "cwd": folder}
+            spans = Spans(source, session_run(AGENT.name, session))
+            facts = {"agent": AGENT.name, "session": session, "cwd": folder}
             self.talk = Conversation(spans, position, facts)
 
     def take(self, row: Row) -> None:
@@ -196,7 +197,7 @@ class _Reader:
             talk.spans.add(UPDATE, talk.call_span(row.id), at, usage=row.tokens.usage())
         for tool in row.tool_calls or ():
             if tool.status not in _UNDER_WAY and tool.id not in self._tools_done:
-                result, at = rows.result_of(tool), instant(tool.timestamp) or talk.at.now
+                result, at = tool.parsed_result(), instant(tool.timestamp) or talk.at.now
                 data = given(input=tool.args, output=result.output, exit_code=result.exit_code)
                 place = {"parent": turn, "kind": "tool", "name": tool.name, "error": result.error}
                 talk.spans.end(tool_span(tool.id), at, result.status, data=data, **place)
@@ -211,11 +212,11 @@ class _Reader:
         for tool in (tool for tool in tools if tool.status not in _UNDER_WAY):
             self._tools_done.add(tool.id)
             talk.tick(instant(tool.timestamp))
-            result = rows.result_of(tool)
+            result = tool.parsed_result()
             talk.finish_tool(tool.id, result)
             if tool.agent_id:
                 place = {"parent": tool_span(tool.id), "kind": "agent", "name": tool.name}
                 talk.spans.end(subagent_span(tool.agent_id), talk.at.now, result.status, **place)
 
 
-FORMAT = Format(name="Gemini CLI", recognises=_recognises, read=_read)
+FORMAT = Format(name=AGENT.title, recognises=_recognises, read=_read)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from afterlog.formats.codex.rows import Item, Row, content_of
+from afterlog.formats.agents.codex.results import content_of
+from afterlog.formats.agents.codex.rows import Item, Row
 from afterlog.formats.source import Source, first_rows, instant
 from afterlog.model.times import SECOND
 

@@ -8,21 +8,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from afterlog.formats.source import decode
-from afterlog.formats.transcript.results import DENIED, INTERRUPTED, Result, reason
-from afterlog.model.records import MAX_MS, Count, Usage
+from afterlog.formats.agents.codex.results import content_of, duration_ms, parse_object
+from afterlog.formats.transcript.results import failure_reason
+from afterlog.formats.transcript.spans import given
+from afterlog.model.records import Count, Usage
 
-_HEADER = re.compile(
-    r"(?:Command: |Chunk ID: |Wall time:? |Exit code: |Script \w+).*?^Output:\n?",
-    re.DOTALL | re.MULTILINE,
-)
-_EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,9})$", re.MULTILINE)
-_REFUSED = re.compile(r"approval policy is \w+; reject|\w[\w -]{0,30} rejected\b|Rejected\(")
-_FAILED = re.compile(
-    r"apply_patch verification failed|failed to |execution error|unsupported (?:\w+ ){0,2}call"
-    r"|\w+ failed\b|err(?:or)?: |invalid |unable to ",
-    re.IGNORECASE,
-)
 _PATCHED = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)", re.MULTILINE)
 _SHELL_FLAGS = (["-lc"], ["-c"], ["-Command"])
 
@@ -126,21 +116,11 @@ class Row(Item, gc=False):
     record_type: str | None = None
 
 
-def content_of(parts: Any) -> Any:
-    """Parts that are all text as one text, and others as they are."""
-    if type(parts) is dict and type(parts.get("text")) is str:
-        return parts["text"]
-    if type(parts) is list:
-        texts = [content_of(part) for part in parts]
-        return "\n".join(texts) if all(type(text) is str for text in texts) else parts
-    return parts
-
-
 def arguments_of(item: Item) -> dict[str, Any]:
     """A call's arguments as an object, with a command as the line that its shell was given."""
     value = item.arguments or item.input or item.action or {}
     if type(item.arguments) is str:
-        value = _json(item.arguments) or value
+        value = parse_object(item.arguments) or value
     if type(value) is not dict:
         value = {"input": value}
     words = value.get("command")
@@ -152,51 +132,11 @@ def arguments_of(item: Item) -> dict[str, Any]:
     return value
 
 
-def result_of(output: Any, tool: str | None) -> Result:
-    """Codex has no flag for a failure: each kind of tool says it in its own words."""
-    result = Result(content_of(output))
-    if type(text := result.output) is not str:
-        return result
-    failed = False
-    wrapped = _json(text) if text.startswith('{"output"') else {}
-    if type(facts := wrapped.get("metadata")) is dict:
-        result.output = text = str(wrapped["output"])
-        code, seconds = facts.get("exit_code"), facts.get("duration_seconds")
-        result.exit_code = code if type(code) is int else None
-        if isinstance(seconds, int | float) and 0 <= seconds <= MAX_MS / 1000:
-            result.ms = seconds * 1000
-    elif header := _HEADER.match(text):
-        if codes := _EXIT_CODE.findall(header[0]):
-            result.exit_code = int(codes[-1])
-        failed = text.startswith("Script failed")
-        text = text[header.end() :].strip().removeprefix("Script error:").lstrip()
-    else:
-        failed = bool(_FAILED.match(text)) or (tool == "spawn_agent" and not _json(text))
-    unrun = result.exit_code is None and (failed or text is result.output)
-    if unrun and text.startswith("aborted"):
-        result.status, result.error = "cancelled", INTERRUPTED
-    elif unrun and (_REFUSED.match(text) or (failed and "Rejected(" in text)):
-        result.status, result.error = "cancelled", f"denied: {reason(text)}"
-        if "rejected by user" in text:
-            result.error, result.waited_for = DENIED, "permission"
-    elif failed or result.exit_code:
-        result.status, result.error = "error", reason(text, result.exit_code)
-    if tool == "request_user_input":
-        result.waited_for = "answer"
-    return result
-
-
 def reports_failure(event: Item) -> bool:
     """For some tools, such as MCP's, only the event at a call's end says that it failed."""
     result = event.result if type(event.result) is dict else {}
     refused = "Err" in result or result.get("Ok", {}).get("isError")
     return bool(event.exit_code or event.success is False or refused)
-
-
-def milliseconds(duration: Any) -> float | None:
-    with suppress(TypeError, KeyError):
-        return min(max(0.0, float(duration["secs"] * 1e3 + duration["nanos"] / 1e6)), MAX_MS)
-    return None
 
 
 def tool_name(namespace: str | None, name: str) -> str:
@@ -206,14 +146,29 @@ def tool_name(namespace: str | None, name: str) -> str:
     return name
 
 
-def spawned(output: Any) -> str | None:
-    """The thread that a `spawn_agent` call started."""
-    thread = _json(output).get("agent_id") if type(output) is str else None
-    return thread if type(thread) is str else None
-
-
-def _json(text: str) -> dict[str, Any]:
-    try:
-        return decode(text.encode(errors="replace"), dict[str, Any])
-    except ValueError:
-        return {}
+def step_of(item: dict[str, Any]) -> dict[str, Any] | None:
+    """The fields of a completed item's span. None for an item that is no work of a script's."""
+    code = None
+    match item.get("type"):
+        case "CommandExecution":
+            name, code, output = "command", item.get("exit_code"), item.get("aggregated_output")
+            command = arguments_of(Item(action={"command": item.get("command")}))["command"]
+            data = {"command": command, "exit_code": code}
+        case "FileChange":
+            name, output = "apply_patch", item.get("stderr") or item.get("stdout")
+            changes = item.get("changes") or {}
+            data = {"input": {"path": " ".join(changes), "changes": changes}}
+        case "McpToolCall":
+            name = tool_name(f"mcp__{item.get('server')}", str(item.get("tool")))
+            failure, result = item.get("error") or {}, item.get("result") or {}
+            output = failure.get("message") or content_of(result.get("content"))
+            data = {"input": item.get("arguments")}
+        case _:
+            return None
+    ms = duration_ms(item.get("duration"))
+    step = {"name": name, "ms": ms, "data": given(**data, output=output)}
+    if item.get("status") == "declined":
+        return step | {"status": "cancelled", "error": "denied"}
+    if code or item.get("status") == "failed":
+        return step | {"status": "error", "error": failure_reason(str(output or ""), code)}
+    return step

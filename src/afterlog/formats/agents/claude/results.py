@@ -1,0 +1,58 @@
+"""Working out how a Claude Code tool call ended, for both its reader and its hooks."""
+
+import binascii
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from afterlog.formats.transcript.results import DENIED, INTERRUPTED, ToolResult, failure_reason
+from afterlog.model.values import Binary
+
+_EXIT_CODE = re.compile(r"Exit code (-?\d{1,9})\s*")
+_SAVED_TO = re.compile(r"<persisted-output>\s*.*saved to: .*[/\\]([^/\\\r\n]+)")
+_ASKING_TOOLS = frozenset({"AskUserQuestion", "ExitPlanMode"})
+_LARGEST_SAVED = 64 * 1024 * 1024
+
+
+def content_of(blocks: Any) -> Any:
+    """Blocks that are all text as one text, and others as they are, with images as bytes."""
+    if type(blocks) is not list:
+        return blocks
+    texts = [block.get("text") if type(block) is dict else None for block in blocks]
+    if all(type(text) is str for text in texts):
+        return "\n\n".join(filter(None, texts))
+    for block in blocks:
+        with suppress(TypeError, KeyError, ValueError):
+            if block["source"]["type"] == "base64":
+                block["source"]["data"] = Binary(binascii.a2b_base64(block["source"]["data"]))
+    return blocks
+
+
+def parse_result(block: dict[str, Any], tool: str | None, saved_in: Path) -> ToolResult:
+    """`saved_in` is the session's folder for results that are too large for the transcript."""
+    result = ToolResult(content_of(block.get("content")))
+    text = result.output if type(result.output) is str else ""
+    if saved := _SAVED_TO.match(text):
+        with suppress(OSError, ValueError), open(saved_in / saved[1], "rb") as file:
+            result.whole = file.read(_LARGEST_SAVED + 1).decode(errors="replace")
+    if tool in _ASKING_TOOLS:
+        result.waited_for = "answer"
+    if not block.get("is_error"):
+        return result
+    text = text.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+    result.status = "cancelled"
+    if text.startswith("The user doesn't want to"):
+        result.error, result.waited_for = DENIED, result.waited_for or "permission"
+    elif text.startswith(("Claude requested permissions to", "Permission to use ")):
+        result.error = f"denied: {failure_reason(text)}"
+    elif text.startswith(("Sibling tool call errored", "Cancelled: parallel tool call")):
+        result.error = "a call beside it failed"
+    elif text.rstrip().endswith(("interrupted by user for tool use]", "interrupted by user]")):
+        result.error = INTERRUPTED
+    elif code := _EXIT_CODE.match(text):
+        result.exit_code = int(code[1])
+        result.status, result.error = "error", failure_reason(text[code.end() :], result.exit_code)
+    else:
+        result.status, result.error = "error", failure_reason(text.replace(":\n", ": ", 1))
+    return result
