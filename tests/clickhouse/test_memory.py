@@ -23,7 +23,8 @@ from afterlog.index.base import RecordFilter
 from afterlog.index.clickhouse import engine, prefetch, records, remote, schema
 from afterlog.mcp import explaining, finding
 from afterlog.model.records import UPDATE, Artifact, Finding, Process, Usage
-from afterlog.operations import costs, searching, summing
+from afterlog.operations import summing
+from afterlog.operations.reading import cost, search
 from afterlog.web import payloads
 
 WARM_UP, FEW, MANY, PAGE = 4, 64, 256, 16
@@ -70,10 +71,10 @@ def growth(teams, engine_folder, tmp_path, monkeypatch):
         (remote, "_PAGE_RECORDS", PAGE * 40),
         (remote, "_MEMO_BYTES", 0),
         (remote, "_FIRST_MENTIONS", PAGE),
-        (costs, "_NAMED_AT_ONCE", PAGE),
+        (cost, "_NAMED_AT_ONCE", PAGE),
         (explaining, "_MOST_LISTED", PAGE),
         (not_converging, "_MOST_SPANS", PAGE),
-        (searching, "_TRACES_HELD", 2),
+        (search, "_CACHED_TRACES", 2),
         (remote, "_MENTIONS_AHEAD", PAGE),
         (summing, "_PAGES_HELD", 1),
         (shutil, "COPY_BUFSIZE", 4096),

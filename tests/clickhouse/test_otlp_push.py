@@ -58,7 +58,7 @@ def receiver():
 @pytest.fixture
 def waits(monkeypatch):
     taken = []
-    monkeypatch.setattr("afterlog.operations.pushing.time.sleep", taken.append)
+    monkeypatch.setattr("afterlog.operations.push.time.sleep", taken.append)
     return taken
 
 

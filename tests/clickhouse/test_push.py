@@ -111,7 +111,7 @@ def test_a_push_that_fails_at_any_step_is_finished_by_the_next(tmp_path, store, 
 def test_it_backs_off_while_the_server_is_away(store, server, database, team, monkeypatch):
     write(store.path, agent_run(1, 2))
     waits = []
-    monkeypatch.setattr("afterlog.operations.pushing.time.sleep", lambda seconds: None)
+    monkeypatch.setattr("afterlog.operations.push.time.sleep", lambda seconds: None)
     server.before = lambda sql: 502 if len(waits) < 9 else None
     store.push(server.url(database), on_wait=lambda why, seconds: waits.append(seconds))
     assert len(team.runs()) == 1

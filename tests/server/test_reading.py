@@ -11,6 +11,7 @@ from support import python, record, run_id, span, span_id, write
 
 from afterlog.model.records import UPDATE, Artifact
 from afterlog.model.values import citation
+from afterlog.operations.many_runs import cached_trace
 from afterlog.web import payloads
 from afterlog.web.app import create_app
 from afterlog.web.parameters import parameters_of
@@ -140,13 +141,13 @@ def test_hostile_text_stays_text(client, store_path):
 
 def test_a_large_run_is_kept_only_while_it_stays_the_same(store, store_path):
     write(store_path, span(1, "big", 0, 9), *(span(n, "s", 1, 2, parent=1) for n in range(2, 1100)))
-    assert store.held_trace("1") is store.held_trace("1")
+    assert store.call(cached_trace, "1") is store.call(cached_trace, "1")
     write(store_path, record(UPDATE, 1.5, span=7, data={"late": True}))
     assert payloads.step(store, "1", span_id(7))["data"] == {"late": True}
     write(store_path, record("log", 1.5, span=7))
     assert len(payloads.step(store, "1", span_id(7))["events"]) == 1
     write(store_path, span(5000, "make", 3, 4, run=2, data={"session_run": run_id(1)}))
-    assert store.held_trace("1").span(span_id(5000)).name == "make"
+    assert store.call(cached_trace, "1").span(span_id(5000)).name == "make"
 
 
 def closed(schema):

@@ -13,7 +13,7 @@ from afterlog.mcp.reply import WIDTH, Reply, call, plain
 from afterlog.mcp.tool import Count, OnlyRun, Picker, Reader, Skip, nothing
 from afterlog.model.errors import NotFoundError
 from afterlog.model.records import Status
-from afterlog.operations.searching import SEARCH_KINDS, SQL_SECONDS
+from afterlog.operations.reading.search import SearchKind
 from afterlog.operations.store import Store
 from afterlog.recording.command.session import session_of
 from afterlog.render.detail import value_blocks
@@ -100,7 +100,7 @@ class Search(Picker, kw_only=True):
 
     text: str
     run: OnlyRun = None
-    kind: Annotated[str | None, Meta(description=f"One of: {', '.join(SEARCH_KINDS)}.")] = None
+    kind: SearchKind | None = None
     limit: Count = 20
     skip: Skip = 0
 
@@ -135,7 +135,7 @@ class Sql(Reader, kw_only=True):
     """
 
     query: Annotated[str, Meta(description=_COLUMNS)]
-    seconds: Annotated[float, Meta(gt=0, le=60, description="The time limit.")] = SQL_SECONDS
+    seconds: Annotated[float, Meta(gt=0, le=60, description="The time limit.")] = 10.0
     limit: Count = 100
     skip: Skip = 0
 

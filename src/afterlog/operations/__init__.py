@@ -1,1 +1,1 @@
-"""The use cases behind `Store`, each written once."""
+"""The use cases behind `Store`, as plain functions of a `StoreContext`."""

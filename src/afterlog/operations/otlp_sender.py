@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -12,12 +11,13 @@ from afterlog.model.ids import hash_text
 from afterlog.model.rows import Run
 from afterlog.model.sending import Pushed
 from afterlog.model.times import SECOND, now
+from afterlog.operations.context import StoreContext
+from afterlog.operations.export import otlp_requests
+from afterlog.operations.filters import to_run_filter
 from afterlog.operations.otlp_http import Endpoint, RejectedError
+from afterlog.operations.run_lookup import load_runs
 from afterlog.storage import state
 from afterlog.storage.lock import locked
-
-if TYPE_CHECKING:
-    from afterlog.operations.exporting import Exporting
 
 _TOGETHER_BYTES = 512 * 1024
 _QUIET_US = 600 * SECOND
@@ -40,8 +40,8 @@ _Request = tuple[bytes, Sent]
 class OtlpSender:
     """See `Sender`. A run goes once it has ended, and again, with the same ids, if it grows."""
 
-    def __init__(self, store: "Exporting", address: Address, following: bool) -> None:
-        self._store, self._folder, self._following = store, store.path, following
+    def __init__(self, context: StoreContext, address: Address, following: bool) -> None:
+        self._context, self._folder, self._following = context, context.path, following
         self._endpoint = Endpoint(address)
         self.location = self._endpoint.location
         # Headers often choose the project. Those that may be credentials are not even hashed.
@@ -50,7 +50,7 @@ class OtlpSender:
         self._refused: set[Sent] = set()
 
     def send(self) -> Iterator[Pushed]:
-        if not (runs := self._store.runs()):
+        if not (runs := load_runs(self._context, to_run_filter(self._context, {}))):
             return
         with locked(self._folder, f"push-{self._name}"):
             answered: defaultdict[tuple[str, str], set[Sent]] = defaultdict(set)
@@ -90,11 +90,11 @@ class OtlpSender:
             return True
         if not self._following:
             return False
-        root = self._store.index.spans(run.id)[0]
+        root = self._context.index.spans(run.id)[0]
         return root.sent or root.origin is not None
 
     def _requests(self, run: Run, stamp: str) -> Iterator[_Request]:
-        bodies = self._store.otlp_requests(run.id)
+        bodies = otlp_requests(self._context, run.id)
         body, number = next(bodies, None), 1
         while body is not None:
             following = next(bodies, None)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from afterlog.operations.reading import StoredArtifact
+from afterlog.operations.reading.artifact import StoredArtifact
 from afterlog.render import units
 from afterlog.render.text import Cell, Column, Styled, Table
 

@@ -11,7 +11,7 @@ from afterlog.render import units
 from afterlog.render.text import Block, Column, Line, Styled, Table
 
 if TYPE_CHECKING:
-    from afterlog.operations.searching import Hit
+    from afterlog.operations.reading.search import Hit
 
 _HEADING = (Column(), Column(least=20), Column(least=20))
 _SERIES_SHOWN = 10

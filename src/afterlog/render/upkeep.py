@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from afterlog.model.times import parse_timestamp
-from afterlog.operations.health import Health, ScopeHealth
-from afterlog.operations.removals import Redaction, Removal
-from afterlog.operations.upkeep import Verification
+from afterlog.operations.doctor import Health, ScopeHealth
+from afterlog.operations.removal.results import Redaction, Removal
+from afterlog.operations.verify import Verification
 from afterlog.render import units
 from afterlog.render.text import Block, Cell, Column, Line, Paragraph, Styled, Table
 

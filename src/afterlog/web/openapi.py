@@ -9,7 +9,7 @@ import msgspec
 
 from afterlog.analysis.media import BYTES_TYPES, OTHER_BYTES
 from afterlog.model.records import SPAN_TYPES
-from afterlog.operations.receiving import Written
+from afterlog.operations.receive import Written
 from afterlog.operations.sent import EVENT_FIELDS, MOST_RECORDS, Sent
 from afterlog.web import payloads, receiver
 from afterlog.web.parameters import Parameter, parameters_of

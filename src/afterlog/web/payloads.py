@@ -13,7 +13,8 @@ from afterlog.analysis.media import media_type
 from afterlog.analysis.symptoms import SEVERE_SYMPTOMS
 from afterlog.config.zones import time_zone
 from afterlog.model.records import Kind, Status
-from afterlog.operations.exporting import ExportFormat
+from afterlog.operations.export import ExportFormat
+from afterlog.operations.many_runs import cached_trace
 from afterlog.operations.store import Store
 from afterlog.render.artifacts import indented
 from afterlog.web import outline, shapes
@@ -74,7 +75,7 @@ def traces(
 
 def trace(store: Store, run: RunId) -> outline.Outline:
     """A run with all its spans and events, without their values."""
-    return outline.outline(store.held_trace(run), store.catalog)
+    return outline.outline(store.call(cached_trace, run), store.catalog)
 
 
 def step(store: Store, run: RunId, span: SpanId) -> shapes.Span:
@@ -82,18 +83,18 @@ def step(store: Store, run: RunId, span: SpanId) -> shapes.Span:
 
     Bytes among them are `{"$afterlog": "bytes", "size", "media_type", "base64"}`.
     """
-    whole = store.held_trace(run)
+    whole = store.call(cached_trace, run)
     return outline.detail(store, whole, whole.span(span))
 
 
 def waterfall(store: Store, run: RunId) -> rows.Waterfall:
     """A run as the viewer draws it. This changes with the viewer."""
-    return rows.waterfall(store.held_trace(run), store.catalog)
+    return rows.waterfall(store.call(cached_trace, run), store.catalog)
 
 
 def waterfall_step(store: Store, run: RunId, span: SpanId) -> dict[str, Any]:
     """A span as the viewer's detail pane shows it. This changes with the viewer."""
-    whole = store.held_trace(run)
+    whole = store.call(cached_trace, run)
     return next(pane.steps(store, whole, [whole.span(span)]))
 
 

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from afterlog.model.limits import TooLargeError
-from afterlog.operations.receiving import ReadOnlyError
+from afterlog.operations.receive import ReadOnlyError
 from afterlog.operations.store import Store
 from afterlog.web import parameters
 from afterlog.web.guard import Guard

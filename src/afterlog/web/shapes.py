@@ -14,7 +14,7 @@ from afterlog.analysis.timing import Split
 from afterlog.model import rows
 from afterlog.model.records import Finding, Status
 from afterlog.model.verdicts import Symptom
-from afterlog.operations import searching
+from afterlog.operations.reading import search as searching
 
 Json = dict[str, Any]
 

@@ -5,7 +5,7 @@ import click
 
 from afterlog.cli import options, output
 from afterlog.model.errors import AfterlogError
-from afterlog.operations.exporting import ExportFormat
+from afterlog.operations.export import ExportFormat
 from afterlog.storage.paths import TRACES, private
 
 SECTION = "Share"

@@ -5,7 +5,7 @@ import click
 
 from afterlog.cli import options, output
 from afterlog.config.settings import Settings
-from afterlog.operations.pushing import PATIENCE_SECONDS
+from afterlog.operations.push import PATIENCE_SECONDS
 from afterlog.render.push import push_summary
 from afterlog.render.units import duration
 

@@ -1,10 +1,10 @@
 from itertools import chain, islice
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from afterlog.cli import completion, options, output
-from afterlog.operations.searching import SEARCH_KINDS
+from afterlog.operations.reading.search import SearchKind
 from afterlog.render.search import attempts_view, hits_view
 from afterlog.render.text import Line
 
@@ -23,7 +23,7 @@ _SHOWN = 20
 @options.scope_option
 @click.option(
     "--kind",
-    type=click.Choice(SEARCH_KINDS, case_sensitive=False),
+    type=click.Choice(get_args(SearchKind), case_sensitive=False),
     help="Only spans of this kind, or only events or artifacts.",
 )
 @options.filter_options

@@ -5,7 +5,6 @@ import click
 
 from afterlog.cli import options, output
 from afterlog.index.base import RowStream
-from afterlog.operations.searching import SQL_SECONDS
 from afterlog.render.sql import csv_lines, objects, rows_table
 
 SECTION = "Read"
@@ -19,7 +18,7 @@ _SHOWN = 1000
     "--timeout",
     metavar="SECONDS",
     type=float,
-    default=SQL_SECONDS,
+    default=10.0,
     show_default=True,
     help="Stop a query that runs for longer.",
 )

@@ -14,7 +14,7 @@ from afterlog.index import database
 from afterlog.model.errors import AfterlogError
 from afterlog.model.records import StoredRecord
 from afterlog.model.times import format_timestamp, from_datetime, now
-from afterlog.operations.removals import Kept, Removal
+from afterlog.operations.removal.results import Kept, Removal
 from afterlog.storage import paths, pushed, removal, rewrite, state
 from afterlog.storage.content_file import is_json
 from afterlog.storage.lock import locked

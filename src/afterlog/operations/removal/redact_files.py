@@ -15,10 +15,10 @@ from afterlog.importing.redaction import NewContent, Redactor
 from afterlog.model.records import StoredRecord
 from afterlog.model.scopes import join_key
 from afterlog.model.times import from_datetime
-from afterlog.operations import removing
-from afterlog.operations.masks import Masks
-from afterlog.operations.removals import Kept, Redaction
-from afterlog.operations.removing import Plan
+from afterlog.operations.removal import plan as removing
+from afterlog.operations.removal.masks import Masks
+from afterlog.operations.removal.plan import Plan
+from afterlog.operations.removal.results import Kept, Redaction
 from afterlog.storage import pair_info, paths, removal, rewrite, seals, state
 from afterlog.storage.content_file import is_json
 from afterlog.storage.lines import Line

@@ -1,10 +1,9 @@
-"""A store that is open for reading: its settings and its index."""
+"""What every operation works with: a store's settings, index and prices."""
 
 import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 from afterlog.config.settings import Settings
 from afterlog.index import sqlite_version
@@ -15,30 +14,21 @@ from afterlog.model.errors import UsageError
 from afterlog.operations.prices import Prices
 
 
-class Opening:
-    """Each use case first takes in what was written since the last one.
+class StoreContext:
+    """An open store. It is the first argument of every operation.
 
-    `skipped` has the files behind the answers so far that hold unreadable lines, and how many.
+    `skipped` counts the unreadable lines in each file that an answer so far was read from.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self.settings = Settings.load(path)
-        self.index = _open_index(self.settings)
-        self._prices = Prices(self.settings)
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.index = _open_index(settings)
+        self.prices = Prices(settings)
         self.skipped: dict[str, int] = {}
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self.index.close()
 
     @property
     def path(self) -> Path:
-        """The store's folder. A database has none, so whatever needs the files is refused."""
+        """The store's folder. Raises UsageError if the store is a database."""
         if self.settings.remote:
             raise UsageError(
                 f"This needs a store's own files, and {self.location} is a database. "
@@ -48,7 +38,7 @@ class Opening:
 
     @property
     def location(self) -> str:
-        """The store, as messages name it."""
+        """The store's folder or address, for messages."""
         return str(self.index if self.settings.remote else self.settings.store)
 
     @cached_property

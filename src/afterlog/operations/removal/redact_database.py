@@ -10,8 +10,8 @@ from afterlog.index.clickhouse import content
 from afterlog.index.clickhouse.removal import Remover
 from afterlog.index.clickhouse.run_records import RunRecords
 from afterlog.model.values import REF
-from afterlog.operations.masks import Masks
-from afterlog.operations.removals import DatabaseChange, Redaction
+from afterlog.operations.removal.masks import Masks
+from afterlog.operations.removal.results import DatabaseChange, Redaction
 from afterlog.storage import paths
 from afterlog.storage.content_file import cited_by
 

@@ -15,7 +15,7 @@ from afterlog.model.catalog import EventType
 from afterlog.model.rows import Run, RunFilter
 from afterlog.model.times import format_timestamp, now
 from afterlog.model.trace import resolve_run_status
-from afterlog.operations.reading import Reading
+from afterlog.operations.context import StoreContext
 from afterlog.storage import state
 
 if TYPE_CHECKING:
@@ -45,28 +45,27 @@ class Health(Struct):
     scopes: list[ScopeHealth]
 
 
-class Examining(Reading):
-    def doctor(self, *, scope: str | None = None) -> Health:
-        """Read every file, and say for each scope what it holds and what was lost."""
-        from afterlog.storage.pair_info import inspect_pairs
+def doctor(context: StoreContext, *, scope: str | None = None) -> Health:
+    """Read every file, and say for each scope what it holds and what was lost."""
+    from afterlog.storage.pair_info import inspect_pairs
 
-        pairs: defaultdict[str, list[PairInfo]] = defaultdict(list)
-        for pair in inspect_pairs(self.path, state.pruned_runs(self.path)):
-            pairs[pair.scope].append(pair)
-        runs: defaultdict[str, list[Run]] = defaultdict(list)
-        self.index.refresh()
-        for run in self.index.runs(RunFilter()):
-            runs[run.scope].append(resolve_run_status(run, self.index.liveness, now()))
-        labels = scopes.labels({*pairs, *runs})
-        keys = sorted(labels if scope is None else scopes.matching(scope, labels))
-        nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
-        return Health(
-            self.location,
-            nearest.is_dir() and os.access(nearest, os.W_OK),
-            [str(path) for path in self.settings.files],
-            list(dict.fromkeys(_problems(self.settings))),
-            [_health(labels[key], pairs[key], runs[key]) for key in keys],
-        )
+    pairs: defaultdict[str, list[PairInfo]] = defaultdict(list)
+    for pair in inspect_pairs(context.path, state.pruned_runs(context.path)):
+        pairs[pair.scope].append(pair)
+    runs: defaultdict[str, list[Run]] = defaultdict(list)
+    context.index.refresh()
+    for run in context.index.runs(RunFilter()):
+        runs[run.scope].append(resolve_run_status(run, context.index.liveness, now()))
+    labels = scopes.labels({*pairs, *runs})
+    keys = sorted(labels if scope is None else scopes.matching(scope, labels))
+    nearest = next(path for path in (context.path, *context.path.parents) if path.exists())
+    return Health(
+        context.location,
+        nearest.is_dir() and os.access(nearest, os.W_OK),
+        [str(path) for path in context.settings.files],
+        list(dict.fromkeys(_problems(context.settings))),
+        [_health(labels[key], pairs[key], runs[key]) for key in keys],
+    )
 
 
 def _health(scope: str, pairs: "list[PairInfo]", runs: list[Run]) -> ScopeHealth:

@@ -1,0 +1,70 @@
+"""Notes on a run, added during it or afterwards."""
+
+from afterlog.model.errors import AfterlogError, UsageError
+from afterlog.model.ids import new_span_id
+from afterlog.model.records import VERSION, Record
+from afterlog.model.rows import Event, RunFilter
+from afterlog.model.times import format_timestamp, now
+from afterlog.model.tree import SYNTHETIC_ROOT_ID
+from afterlog.operations.context import StoreContext
+from afterlog.operations.run_lookup import find_run
+from afterlog.operations.traces import find_trace
+
+
+def annotate(
+    context: StoreContext,
+    run: str | None,
+    note: str,
+    *,
+    span: str | None = None,
+    by: str | None = None,
+    claim: bool = False,
+) -> Event:
+    """Add a note to a run, or to one of its spans."""
+    return _add(context, run, span, "annotation", note, note=note, by=by, claim=claim)
+
+
+def decide(
+    context: StoreContext,
+    run: str | None,
+    decision: str,
+    reason: str | None = None,
+    *,
+    span: str | None = None,
+    by: str | None = None,
+) -> Event:
+    """Add what an agent says that it decided, and why. It is always a claim."""
+    data = {"decision": decision, "reason": reason, "by": by, "claim": True}
+    return _add(context, run, span, "agent.decision", decision, **data)
+
+
+def _add(
+    context: StoreContext, run: str | None, span: str | None, type: str, text: str, **data: object
+) -> Event:
+    from afterlog.storage.writer import stem_for, writer_for
+
+    settings = context.settings
+    if not text.strip():
+        raise UsageError("The text is empty. Say what a later reader should know.")
+    if not settings.enabled:
+        raise AfterlogError("Nothing was written, since AFTERLOG=0. Unset it to record.")
+    if span:
+        holder = find_trace(context, run).span(span)
+        run, span = holder.run, None if holder.id == SYNTHETIC_ROOT_ID else holder.id
+    else:
+        run, span = find_run(context, run).id, None
+    (stored,) = context.index.runs(RunFilter(runs=(run,)))  # its scope is a key, not a label
+    given = {key: value for key, value in data.items() if value}
+    event = Event(new_span_id(), now(), type, run, span, given)
+    record = Record(
+        v=VERSION,
+        ts=format_timestamp(event.ts_us),
+        type=type,
+        run=run,
+        span=span,
+        id=event.id,
+        data=given,
+    )
+    stem = stem_for(settings.layout, run)
+    writer_for(context.path, stored.scope, settings.privacy(), stem).write(record)
+    return event

@@ -1,0 +1,145 @@
+"""What the model calls cost."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, tzinfo
+from functools import cache, partial
+from itertools import groupby, islice
+from operator import attrgetter
+from typing import Annotated, get_args
+
+from msgspec.structs import replace
+
+from afterlog.analysis.cost import By, Cost, CostRow, condensed, cost_by, cost_of, dearest_first
+from afterlog.config.zones import time_zone
+from afterlog.model.errors import UsageError
+from afterlog.model.rows import RunFilter, UsageRow
+from afterlog.model.times import QUARTER_HOUR, parse_when, to_datetime
+from afterlog.model.totals import usage_rows
+from afterlog.operations import many_runs
+from afterlog.operations.context import StoreContext
+from afterlog.operations.declaration import Help, Limit, Request, RunOrAll, TimeZone, operation
+from afterlog.operations.filters import Filters, When, to_run_filter
+from afterlog.operations.run_lookup import scope_labels
+from afterlog.storage.external_sort import ExternalSort
+
+_NAMED_AT_ONCE = 2000
+
+
+class CostRequest(Request, frozen=True, kw_only=True):
+    run: RunOrAll = None
+    by: Annotated[By, Help("What each row stands for.")] = "day"
+    filters: Filters = {}
+    tz: TimeZone = None
+    limit: Limit = None
+
+
+@operation
+def cost(context: StoreContext, request: CostRequest) -> Cost:
+    """Add up model calls' tokens and their cost in US dollars, by day, model, scope or run.
+
+    The total also covers the rows that a limit left out.
+    """
+    totals, rows = iter_cost(context, request)
+    return replace(totals, rows=list(rows))
+
+
+def iter_cost(context: StoreContext, request: CostRequest) -> tuple[Cost, Iterator[CostRow]]:
+    """Return the cost without its rows, and the rows, since there may be too many runs to hold."""
+    by, limit, prices = request.by, request.limit, context.prices
+    if by not in get_args(By):
+        raise UsageError(f"Cost cannot be grouped by {by!r}. Use: {', '.join(get_args(By))}.")
+    if limit is not None and limit < 0:
+        raise UsageError(f"The limit is {limit}. Give 0 or more.")
+    zone_name, zone = time_zone(request.tz)
+    filters = request.filters.copy()
+    filters["since"] = _in_zone(filters.get("since"), zone)
+    filters["until"] = _in_zone(filters.get("until"), zone)
+    where, edge_usage = _split_range(context, to_run_filter(context, filters, request.run))
+    prices.reload()
+    key = _group_key(context, by, zone)
+    condense = partial(condensed, key=key, rates=prices.rates)
+    if by == "run":
+        ranking = ExternalSort(CostRow, dearest_first)
+        usage = condense(_rank_runs(context, ranking, context.index.spend(where), edge_usage))
+        totals = cost_by(by, usage, key, prices.rates)
+        listed = len(ranking) if limit is None else min(limit, len(ranking))
+        totals.omitted = len(ranking) - listed
+        rows = _with_run_names(context, islice(ranking, listed))
+    else:
+        usage = many_runs.condensed_usage(context, where, by, zone_name, condense) + edge_usage
+        totals = cost_by(by, usage, key, prices.rates, limit)
+        rows = iter(totals.rows)
+    prices.save()
+    models = set(map(attrgetter("model", "provider"), usage))
+    totals.own_prices = sorted({model for model, maker in models if prices.is_own(model, maker)})
+    totals.rows, totals.tz, totals.prices = [], zone_name, prices.library
+    return totals, rows
+
+
+def _group_key(
+    context: StoreContext, by: By, zone: tzinfo | None
+) -> Callable[[UsageRow], str | None]:
+    """Return the function that names a row's group. Runs are one group: see `_rank_runs`."""
+    if by == "day":
+        day = cache(lambda at_us: to_datetime(at_us).astimezone(zone).date().isoformat())
+        return lambda row: day(row.at_us)
+    if by == "scope":
+        labels = scope_labels(context)
+        return lambda row: labels.get(row.scope, row.scope)
+    return attrgetter("model") if by == "model" else lambda row: None
+
+
+def _rank_runs(
+    context: StoreContext,
+    ranking: ExternalSort[CostRow],
+    usage: Iterable[UsageRow],
+    edge_usage: list[UsageRow],
+) -> Iterator[UsageRow]:
+    """Yield all the rows, and add each run's total to `ranking` on the way."""
+    edges_by_run: defaultdict[str, list[UsageRow]] = defaultdict(list)
+    for row in edge_usage:
+        edges_by_run[row.run].append(row)
+
+    def rows_by_run() -> Iterator[tuple[str, list[UsageRow]]]:
+        for run, rows in groupby(usage, attrgetter("run")):
+            yield run, [*rows, *edges_by_run.pop(run, ())]
+        yield from edges_by_run.items()
+
+    for run, rows in rows_by_run():
+        ranking.add(cost_of(run, rows, context.prices.rates))
+        yield from rows
+
+
+def _with_run_names(context: StoreContext, rows: Iterator[CostRow]) -> Iterator[CostRow]:
+    while batch := list(islice(rows, _NAMED_AT_ONCE)):
+        where = RunFilter(runs=tuple(row.key for row in batch if row.key))
+        names = {run.id: run.name for run in context.index.runs(where)}
+        yield from (replace(row, name=names.get(row.key or "")) for row in batch)
+
+
+def _split_range(context: StoreContext, where: RunFilter) -> tuple[RunFilter, list[UsageRow]]:
+    """Return a filter for the range's whole quarters of an hour, and the calls at its edges.
+
+    The index adds up calls by the quarter, so those in a partial quarter are read from the spans.
+    """
+    index, since, until = context.index, where.since_us, where.until_us
+    partial_quarters = {at - at % QUARTER_HOUR for at in (since, until) if at and at % QUARTER_HOUR}
+    edge_usage = []
+    for quarter in partial_quarters:
+        start, end = max(quarter, since or 0), quarter + QUARTER_HOUR
+        rows = index.spend(replace(where, since_us=quarter, until_us=end))
+        in_range = range(start, end if until is None else min(end, until))
+        for run in index.runs(RunFilter(runs=tuple({row.run for row in rows}))):
+            spans = (span for span in index.spans(run.id) if span.start_us in in_range)
+            edge_usage += usage_rows((span for span in spans if span.is_call), run.scope)
+    whole_quarters = replace(
+        where,
+        since_us=since and since + -since % QUARTER_HOUR,
+        until_us=until and until - until % QUARTER_HOUR,
+    )
+    return whole_quarters, edge_usage
+
+
+def _in_zone(when: When, zone: tzinfo | None) -> datetime | None:
+    return None if when is None else to_datetime(parse_when(when, zone))

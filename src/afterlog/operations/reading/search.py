@@ -1,0 +1,207 @@
+"""Text search."""
+
+import heapq
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import islice
+from operator import attrgetter
+from typing import Annotated, Any, Literal, get_args
+
+from msgspec import Struct, structs
+
+from afterlog.analysis.matches import Match, Matcher
+from afterlog.index.blocks import as_event, is_event
+from afterlog.model.errors import UsageError
+from afterlog.model.phrase import Phrase
+from afterlog.model.records import Kind, StoredRecord
+from afterlog.model.rows import RunFilter, Span
+from afterlog.model.times import SECOND, format_timestamp, from_datetime
+from afterlog.model.trace import Trace
+from afterlog.operations.context import StoreContext
+from afterlog.operations.declaration import Help, Limit, Offset, Request, RunOrAll, operation
+from afterlog.operations.filters import Filters, to_run_filter
+from afterlog.operations.run_lookup import scope_labels
+from afterlog.storage.content import Resolver
+from afterlog.storage.shared_lists import SharingResolver
+
+SearchKind = Literal[Kind, "event", "artifact"]
+
+_CACHED_TRACES = 64
+# How long before its span a record may be dated, where two sources disagree on the start.
+_MAX_CLOCK_SKEW = 600 * SECOND
+_MAX_INDEX = 2**62  # islice refuses more than sys.maxsize
+
+
+class SearchRequest(Request, frozen=True, kw_only=True):
+    text: Annotated[str, Help("The phrase to find.", alias="q")]
+    run: RunOrAll = None
+    kind: Annotated[
+        SearchKind | None, Help("Only spans of this kind, or only events or artifacts.")
+    ] = None
+    filters: Filters = {}
+    limit: Limit = None
+    offset: Offset = 0
+
+
+class Hit(Struct, frozen=True, kw_only=True):
+    """One field or artifact that holds the text.
+
+    `kind` and `name` are the span's, or `event` and its type. `attempt` is the number of the
+    nearest attempt around it, and `attempt_span` that attempt's id.
+    """
+
+    run: str | None
+    run_name: str | None
+    scope: str | None
+    span: str | None
+    event: str | None = None
+    kind: str
+    name: str
+    at_us: int
+    attempt: int | None
+    attempt_name: str | None
+    attempt_span: str | None
+    field: str
+    artifact: str | None
+    before: str
+    match: str
+    after: str
+
+    @property
+    def snippet(self) -> str:
+        return self.before + self.match + self.after
+
+    def as_json(self) -> dict[str, Any]:
+        hidden = ("at_us", "before", "after")
+        fields = {key: getattr(self, key) for key in self.__struct_fields__ if key not in hidden}
+        return fields | {"ts": format_timestamp(self.at_us), "snippet": self.snippet}
+
+
+class SplitHit(Hit, frozen=True, kw_only=True):
+    """A hit whose JSON also has the text `before` and `after` the match, for highlighting."""
+
+    def as_json(self) -> dict[str, Any]:
+        return super().as_json() | {"before": self.before, "after": self.after}
+
+
+class HitPage(Struct):
+    """`next_offset` asks for the next page. On the last, it is null."""
+
+    hits: list[SplitHit]
+    next_offset: int | None
+
+
+@operation
+def search(context: StoreContext, request: SearchRequest) -> HitPage:
+    """Find a phrase in names, errors, prompts, outputs, events and artifacts.
+
+    It can be part of a word or path, in any letter case; no character is special. Each hit names
+    its span and field.
+    """
+    limit = request.limit
+    one_more = structs.replace(request, limit=None if limit is None else limit + 1)
+    hits = [SplitHit(**structs.asdict(hit)) for hit in iter_hits(context, one_more)]
+    if limit is None or len(hits) <= limit:
+        return HitPage(hits, None)
+    return HitPage(hits[:limit], request.offset + limit)
+
+
+def iter_hits(context: StoreContext, request: SearchRequest) -> Iterator[Hit]:
+    """Return the hits one at a time: newest first or, within one run, in time order."""
+    kind, kinds = request.kind, get_args(SearchKind)
+    if kind is not None and kind not in kinds:
+        raise UsageError(f"{kind!r} is not a kind. Use: {', '.join(kinds)}.")
+    phrase = Phrase(request.text)
+    hits = _find_hits(context, phrase, to_run_filter(context, request.filters, request.run), kind)
+    if request.run is not None:
+        hits = iter(sorted(hits, key=attrgetter("at_us")))
+    end = None if request.limit is None else min(request.offset + request.limit, _MAX_INDEX)
+    return islice(hits, request.offset, end)
+
+
+def _find_hits(
+    context: StoreContext, phrase: Phrase, where: RunFilter, kind: str | None
+) -> Iterator[Hit]:
+    index, labels = context.index, scope_labels(context)
+    structure = SharingResolver(lambda key: index.content(key) if key.startswith("json:") else None)
+    matcher = Matcher(phrase, structure.resolve, Resolver(index.content).resolve)
+
+    @lru_cache(_CACHED_TRACES)
+    def trace_of(run: str | None) -> Trace | None:
+        runs = index.runs(RunFilter(runs=(run,))) if run else []
+        return Trace(runs[0], index.spans(runs[0].id), []) if runs else None
+
+    seen = _SeenSpans(trace_of)
+    for line in index.mentions(phrase, where):
+        record = line[1]
+        if is_event(record):
+            event = as_event(line)
+            for match in matcher.in_event(event) if kind in (None, "event") else ():
+                fields = {"event": event.id, "kind": "event", "name": event.type}
+                trace = trace_of(event.run)
+                yield _make_hit(trace, event.span, match, labels, at_us=event.ts_us, **fields)
+        elif kind != "event" and seen.add(record):
+            trace = trace_of(record.run)
+            span = trace and trace.by_id.get(record.span or "")
+            if span and kind in (None, "artifact", span.kind):
+                fields = {"kind": span.kind, "name": span.name}
+                for match in matcher.in_span(span):
+                    if kind != "artifact" or match.artifact is not None:
+                        yield _make_hit(
+                            trace, span.id, match, labels, at_us=span.start_us, **fields
+                        )
+
+
+class _SeenSpans:
+    """The spans that were searched already.
+
+    Records come newest first, so a run is forgotten once they are older than its start.
+    """
+
+    def __init__(self, trace_of: Callable[[str | None], Trace | None]) -> None:
+        self._trace_of = trace_of
+        self._spans: dict[str | None, set[str | None]] = {}
+        self._starts: list[tuple[int, str | None]] = []  # a heap, with the latest start on top
+
+    def add(self, record: StoredRecord) -> bool:
+        """Remember the record's span, and return whether it is new."""
+        horizon = from_datetime(record.ts) + _MAX_CLOCK_SKEW
+        while self._starts and -self._starts[0][0] > horizon:
+            del self._spans[heapq.heappop(self._starts)[1]]
+        if record.run not in self._spans:
+            trace = self._trace_of(record.run)
+            start = min(span.start_us for span in trace.spans) if trace else horizon
+            heapq.heappush(self._starts, (-start, record.run))
+        spans = self._spans.setdefault(record.run, set())
+        is_new = record.span not in spans
+        spans.add(record.span)
+        return is_new
+
+
+def _make_hit(
+    trace: Trace | None, span: str | None, match: Match, labels: dict[str, str], **fields: Any
+) -> Hit:
+    attempt = _enclosing_attempt(trace, span) if trace and span else None
+    before, matched, after = match.excerpt
+    return Hit(
+        run=trace.run.id if trace else None,
+        run_name=trace.run.name if trace else None,
+        scope=labels.get(trace.run.scope, trace.run.scope) if trace else None,
+        span=span,
+        attempt=attempt.attempt if attempt else None,
+        attempt_name=attempt.name if attempt else None,
+        attempt_span=attempt.id if attempt else None,
+        field=match.field,
+        artifact=match.artifact,
+        before=before,
+        match=matched,
+        after=after,
+        **fields,
+    )
+
+
+def _enclosing_attempt(trace: Trace, span_id: str) -> Span | None:
+    span = trace.by_id.get(span_id)
+    while span and not span.attempt:
+        span = trace.parent(span)
+    return span

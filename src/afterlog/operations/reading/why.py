@@ -1,0 +1,117 @@
+"""What is wrong with a run, or with many."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter, itemgetter
+
+from msgspec import Struct
+
+from afterlog.analysis.attempts import Attempt
+from afterlog.analysis.roles import Roles
+from afterlog.analysis.symptoms import SYMPTOM_NAMES, Examined, examine, symptom_settings
+from afterlog.analysis.symptoms.not_converging import not_converging_across_runs
+from afterlog.model.rows import Run, RunFilter
+from afterlog.model.surveys import Survey
+from afterlog.model.times import now
+from afterlog.model.verdicts import Diagnosis, Symptom
+from afterlog.operations import many_runs
+from afterlog.operations.context import StoreContext
+from afterlog.operations.declaration import Limit, Request, RunOrLatest, operation
+from afterlog.operations.filters import Filters, selects_many_runs
+from afterlog.operations.run_lookup import find_run, resolve_run, run_trees
+from afterlog.operations.traces import load_nested_trace, value_resolver
+from afterlog.storage.external_sort import ExternalSort
+
+
+class WhyRequest(Request, frozen=True, kw_only=True):
+    run: RunOrLatest = None
+    filters: Filters = {}
+    limit: Limit = None
+
+
+class SymptomList(Struct):
+    """Worst first. A healthy run has none."""
+
+    symptoms: list[Symptom]
+
+
+@operation
+def why(context: StoreContext, request: WhyRequest) -> SymptomList:
+    """Say what is wrong with a run, worst first, with the spans that show it. Start here.
+
+    It finds crashes, failures, stalls, loops, polling, error streaks, unverified edits and
+    attempts that do not converge. With scope or since in place of run, it looks at many runs.
+    """
+    return SymptomList([symptom for _, symptom in survey(context, request).first(request.limit)])
+
+
+def survey(context: StoreContext, request: WhyRequest) -> Survey:
+    """Return the counts and all the symptoms, without holding them or the runs in memory."""
+    return _sort_symptoms(context, _examine_runs(context, request))
+
+
+def diagnose(context: StoreContext, request: WhyRequest) -> Diagnosis:
+    """Return the runs that were examined and all their symptoms, as lists."""
+    examined = list(_examine_runs(context, request))
+    symptoms = [symptom for _, symptom in _sort_symptoms(context, examined).first(None)]
+    return Diagnosis([run for run, _ in examined], symptoms)
+
+
+def _examine_runs(context: StoreContext, request: WhyRequest) -> Iterator[tuple[Run, Examined]]:
+    settings = symptom_settings(context.settings)
+    roles = Roles(settings, value_resolver(context))
+
+    def analyze(tree: list[Run]) -> Examined:
+        return examine(load_nested_trace(context, tree), settings, roles, _silent_ms(context, tree))
+
+    if selects_many_runs(request.run, request.filters):
+        yield from many_runs.analyze_each_run(
+            context, request.filters, ("why", settings), analyze, Examined, running=True
+        )
+    else:
+        (tree,) = run_trees(context, [find_run(context, request.run)])
+        yield tree[0], analyze(tree)
+
+
+def _silent_ms(context: StoreContext, tree: list[Run]) -> float:
+    """Return how long an open run has recorded nothing, or 0 for one that has ended."""
+    if tree[0].status not in ("running", "unfinished"):
+        return 0
+    # A loaded run that is running ends at the present, so read the stored end again.
+    stored = context.index.runs(RunFilter(runs=tuple(run.id for run in tree)))
+    return (now() - max((run.end_us for run in stored), default=0)) / 1000
+
+
+def _sort_symptoms(context: StoreContext, examined: Iterable[tuple[Run, Examined]]) -> Survey:
+    """Sort the symptoms by kind, on disk, and add those that only show across runs.
+
+    `examined` comes newest first, and so do the symptoms of one kind.
+    """
+    symptoms = ExternalSort(
+        tuple[Run, Symptom], lambda pair: (SYMPTOM_NAMES.index(pair[1].symptom),)
+    )
+    kinds_by_run = ExternalSort(tuple[str, str], lambda pair: pair)
+    commands = ExternalSort(Attempt, attrgetter("scope", "name", "start_us", "run"))
+
+    def add(run: Run, symptom: Symptom) -> None:
+        symptoms.add((run, symptom))
+        kinds_by_run.add((run.id, symptom.symptom))
+
+    count, newest = 0, None
+    for run, result in examined:
+        count, newest = count + 1, newest or run
+        for symptom in result.symptoms:
+            add(run, symptom)
+        for command in result.commands:
+            commands.add(command)
+    for _, series in groupby(commands, attrgetter("scope", "name")):
+        for symptom in not_converging_across_runs(series):
+            add(resolve_run(context, symptom.run), symptom)
+    runs_with_symptoms, runs_with = 0, Counter[str]()
+    for _, pairs in groupby(kinds_by_run, itemgetter(0)):
+        runs_with_symptoms += 1
+        runs_with.update({kind for _, kind in pairs})
+    return Survey(
+        examined=count, ill=runs_with_symptoms, runs_with=runs_with, newest=newest, found=symptoms
+    )

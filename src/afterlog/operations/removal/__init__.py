@@ -1,0 +1,1 @@
+"""Removing what is stored: `prune`, `clear`, `delete` and `redact`."""

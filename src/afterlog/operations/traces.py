@@ -1,0 +1,84 @@
+"""Loading a run's spans and events, and the large values that they refer to."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from afterlog.model.rows import Run, Span
+from afterlog.model.sessions import nest_runs
+from afterlog.model.trace import Trace, resolve_span_statuses
+from afterlog.model.values import citing_messages
+from afterlog.operations.context import StoreContext
+from afterlog.operations.run_lookup import find_run, run_trees
+from afterlog.storage.content import Resolver
+
+
+def find_trace(context: StoreContext, run: str | None, *, content: bool = False) -> Trace:
+    """Return the named run's trace, with the commands that ran inside it.
+
+    Large values are references with a preview, unless `content` is set.
+    """
+    (tree,) = run_trees(context, [find_run(context, run)])
+    trace = load_nested_trace(context, tree)
+    if content:
+        copies = with_full_values(context, trace.spans, trace)
+        for span, copy in zip(trace.spans, copies, strict=True):
+            span.data = copy.data
+        for event in trace.events:
+            event.data = resolve_value(context, event.data)
+    return trace
+
+
+def load_spans(context: StoreContext, run: Run) -> list[Span]:
+    """Return a run's own spans with their present status, unpriced."""
+    spans = context.index.spans(run.id)
+    resolve_span_statuses(run, spans, context.index.liveness)
+    return spans
+
+
+def load_trace(context: StoreContext, run: Run) -> Trace:
+    """Return a run's own spans, priced, and its events."""
+    spans = load_spans(context, run)
+    context.prices.price_spans(spans)
+    return Trace(run, spans, context.index.events(run.id))
+
+
+def load_nested_trace(context: StoreContext, tree: Sequence[Run]) -> Trace:
+    """Return one trace for a run and the commands inside it, as `run_trees` lists them."""
+    return nest_runs([load_trace(context, run) for run in tree])
+
+
+def resolve_value(context: StoreContext, value: Any) -> Any:
+    """Return a stored value with its content in place of each reference."""
+    return Resolver(context.index.content).resolve(value)
+
+
+def value_resolver(context: StoreContext) -> Callable[[Any], Any]:
+    """Return `resolve_value` for this store, to hand to analysis code."""
+    return partial(resolve_value, context)
+
+
+def with_full_values(
+    context: StoreContext, spans: Iterable[Span], trace: Trace | None = None
+) -> Iterator[Span]:
+    """Yield a copy of each span with its references resolved.
+
+    A message may cite a tool's output. Giving the spans' `trace` saves loading their run again.
+    """
+    resolve = Resolver(context.index.content).resolve
+
+    @lru_cache(1)
+    def spans_by_id(run: str) -> dict[str, Span]:
+        if trace and run == trace.run.id:
+            return trace.by_id
+        return {span.id: span for span in context.index.spans(run)}
+
+    for span in spans:
+        data = resolve(span.data)
+        for message in citing_messages(data):
+            tool = spans_by_id(span.run).get(message["span"])
+            if tool and tool.run == span.run:
+                message["content"] = resolve(tool.data.get("output", ""))
+        yield replace(span, data=data)
