@@ -1,4 +1,4 @@
-"""The docs are held to the code: their examples run, their links resolve, their names exist."""
+"""Check the docs against the code: examples run, links resolve, and commands and options exist."""
 
 import json
 import os
@@ -13,7 +13,7 @@ import jsonschema
 import pytest
 from support import AFTERLOG, ROOT
 
-from afterlog.cli.main import cli as top
+from afterlog.cli.main import cli
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -24,27 +24,28 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-def having(language):
+def for_pages_with(language):
     pages = [page for page in PAGES if blocks(page, language)]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
 def test_generated_pages_are_current():
     subprocess.run([sys.executable, DOCS / "generate.py", "."], check=True)
-    made = {page.name: page.read_text() for page in Path().iterdir()}
-    assert made and made == {name: (DOCS / name).read_text() for name in made}, "run: make docs"
+    generated = {page.name: page.read_text() for page in Path().iterdir()}
+    assert generated
+    assert generated == {name: (DOCS / name).read_text() for name in generated}, "run: make docs"
 
 
-@having("python")
+@for_pages_with("python")
 def test_python_examples_run(page):
     if page.name == "integrations.md" and sys.version_info >= (3, 15):
         pytest.importorskip("openinference", reason="it does not install on Python 3.15")
     Path("example.py").write_text("\n".join(blocks(page, "python")))
-    done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)
-    assert done.returncode == 0 and "afterlog: cannot" not in done.stderr, done.stderr
+    result = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)
+    assert result.returncode == 0 and "afterlog: cannot" not in result.stderr, result.stderr
 
 
-@having("toml")
+@for_pages_with("toml")
 def test_settings_examples_are_valid(page, store):
     for example in blocks(page, "toml"):
         Path("afterlog.toml").write_text(example)
@@ -61,26 +62,27 @@ def test_terminal_sessions_run(name, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_and_option_that_a_page_names_exists(page):
-    lines = re.findall(r"(?:^\$ |^ *|`)afterlog ([a-z]+\b[^`\n|#]*)", _code(page), re.MULTILINE)
+    lines = re.findall(
+        r"(?:^\$ |^ *|`)afterlog ([a-z]+\b[^`\n|#]*)", _shell_examples(page), re.MULTILINE
+    )
     for line in lines:
         name, *words = shlex.split(re.split(r"  |['\"]| -- ", line)[0].rstrip("\\"))
-        context = click.Context(top, **top.context_settings)
-        command = top.get_command(context, name)
+        context = click.Context(cli, **cli.context_settings)
+        command = cli.get_command(context, name)
         assert command, line
         if isinstance(command, click.Group) and words and words[0] in command.commands:
             command = command.commands[words[0]]
         known = {opt for p in command.get_params(context) for opt in p.opts + p.secondary_opts}
-        assert {word.partition("=")[0] for word in words if word.startswith("--")} - {
-            "--"
-        } <= known, line
+        options = {word.partition("=")[0] for word in words if word.startswith("--")} - {"--"}
+        assert options <= known, line
 
 
-def _code(page):
+def _shell_examples(page):
     inline = re.findall(r"`afterlog [^`\n]+`", page.read_text())
     return "\n".join([*inline, *blocks(page, "console"), *blocks(page, "sh")])
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_resolve(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
