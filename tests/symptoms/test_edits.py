@@ -41,8 +41,8 @@ def tool(name, kind="tool", **data):
     ],
 )
 def test_the_usual_edit_tools_are_known(span):
-    assert ROLES.edited(span) == ["a.go"]
-    assert not ROLES.verifies(span)
+    assert ROLES.edited_files(span) == ["a.go"]
+    assert not ROLES.is_check(span)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_the_usual_edit_tools_are_known(span):
     ],
 )
 def test_other_steps_do_not_edit_code(span):
-    assert ROLES.edited(span) == []
+    assert ROLES.edited_files(span) == []
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_other_steps_do_not_edit_code(span):
     ],
 )
 def test_the_usual_checks_are_known(command):
-    assert ROLES.verifies(tool("Bash", input={"command": command}))
+    assert ROLES.is_check(tool("Bash", input={"command": command}))
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_the_usual_checks_are_known(command):
     ],
 )
 def test_a_mention_of_a_check_is_not_one(command):
-    assert not ROLES.verifies(tool("Bash", input={"command": command}))
+    assert not ROLES.is_check(tool("Bash", input={"command": command}))
 
 
 @given(st.text(" \n\\'\"#;&|<>()-=abc"))

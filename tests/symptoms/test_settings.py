@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from afterlog.analysis.symptoms import symptom_settings
 from afterlog.config.settings import Settings, user_folder
-from afterlog.config.symptoms import symptom_settings
 from afterlog.model.errors import UsageError
 
 

@@ -104,11 +104,6 @@ class Rule(Struct, gc=False):
     about: str | None = None
 
 
-def attempt_series(trace: Trace) -> list[Series]:
-    """The series of one run."""
-    return series_of(attempts_in(trace).values())
-
-
 def attempts_in(trace: Trace) -> dict[str, Attempt]:
     """By span id. One with no findings of its own takes those of the checks that ran inside it."""
     found: dict[str, Attempt] = {}

@@ -1,6 +1,5 @@
 """Two attempts side by side: what each was told, what it answered, and what was found."""
 
-from collections.abc import Callable
 from typing import Any, Literal
 
 import msgspec
@@ -8,14 +7,13 @@ from msgspec import Struct
 
 from afterlog.analysis.diff_align import align
 from afterlog.analysis.media import image_in
+from afterlog.analysis.roles import Resolve
 from afterlog.analysis.timing import is_retry
 from afterlog.model.errors import NotFoundError, UsageError
 from afterlog.model.records import Finding
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import is_ref, text_of
-
-Resolve = Callable[[Any], Any]
 
 
 class Attempt(Struct):

@@ -1,60 +1,66 @@
-"""The words in which symptoms and checks point at spans."""
+"""Helpers that symptoms and checks use to pick spans, and to name them in a message."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from afterlog.analysis.captions import caption
-from afterlog.config.symptoms import SymptomName
 from afterlog.model.rows import Span
+from afterlog.model.trace import Trace
+from afterlog.model.tree import SYNTHETIC_ROOT_ID
 from afterlog.model.values import one_line
 from afterlog.model.verdicts import Symptom
 
-Resolve = Callable[[Any], Any]
-"""Gives a stored value with its content in place of each reference."""
-
-_NAMED = 3
+_MAX_NAMES = 3
 _ID_DIGITS = 12
 
 
-def symptom(name: SymptomName, message: str, spans: Sequence[Span], verb: str = "show") -> Symptom:
-    """The first span is the one to look at."""
-    run, ids = spans[0].run, [span.id for span in spans]
-    return Symptom(name, message, ids, run, closer(verb, run, ids if verb == "show" else ()))
+def innermost_spans(trace: Trace, status: str) -> list[Span]:
+    """Return the spans with this status that have no such descendant, latest first."""
+    innermost = []
+    ancestors: set[str | None] = {SYNTHETIC_ROOT_ID}
+    for span in reversed(trace.spans):
+        if span.status == status and span.id not in ancestors:
+            innermost.append(span)
+        if span.status == status or span.id in ancestors:
+            ancestors.add(span.parent)
+    return sorted(innermost, key=lambda span: -span.start_us)
 
 
-def moved(found: Symptom, run: str) -> Symptom:
-    """The same symptom, as that of the session in which its own run began."""
-    command = found.command.replace(found.run[:_ID_DIGITS], run[:_ID_DIGITS], 1)
-    return replace(found, run=run, command=command)
+def move_to_run(symptom: Symptom, run: str) -> Symptom:
+    """Return a copy that belongs to `run`, such as the session in which a command ran."""
+    command = symptom.command.replace(symptom.run[:_ID_DIGITS], run[:_ID_DIGITS], 1)
+    return replace(symptom, run=run, command=command)
 
 
-def closer(verb: str, run: str, spans: Sequence[str] = ()) -> str:
-    """The command that looks closer at a run, or at the first of these spans."""
-    return f"afterlog {verb} {run[:_ID_DIGITS]}" + "".join(f" --span {span}" for span in spans[:1])
+def inspect_command(command: str, run: str, spans: Sequence[str] = ()) -> str:
+    """Return the command line that opens a run, or the first of these spans in it."""
+    line = f"afterlog {command} {run[:_ID_DIGITS]}"
+    return f"{line} --span {spans[0]}" if spans else line
 
 
-def title(span: Span) -> str:
-    """A span's name and what it was asked to do, quoted."""
+def quote_span(span: Span) -> str:
+    """Return a span's name and main argument, in backticks."""
     argument = None if span.kind in ("model", "agent") else caption(span)
     if not argument:
-        return quoted(span.name)
-    return quoted(argument if argument.startswith(span.name) else f"{span.name} {argument}")
+        return quote(span.name)
+    return quote(argument if argument.startswith(span.name) else f"{span.name} {argument}")
 
 
-def quoted(text: str) -> str:
+def quote(text: str) -> str:
+    """Return the start of the text, on one line and in backticks."""
     return f"`{one_line(text, 60)}`"
 
 
-def reason(span: Span) -> str:
-    """A span's error, fit to end a sentence."""
+def error_text(span: Span) -> str:
+    """Return a span's error on one line, with no full stop, so that it can end a sentence."""
     return one_line(span.error or "no reason was recorded", 160).rstrip(".")
 
 
-def listed(names: Iterable[str]) -> str:
-    """`a, b and c`, or the first few and how many more."""
+def join_names(names: Iterable[str]) -> str:
+    """Join distinct names as "a, b and c", or as "a, b, c and 2 more". Needs at least one."""
     unique = list(dict.fromkeys(names))
-    if len(unique) > _NAMED:
-        unique[_NAMED:] = [f"{len(unique) - _NAMED:,} more"]
-    return " and ".join(filter(None, (", ".join(unique[:-1]), unique[-1])))
+    if len(unique) > _MAX_NAMES:
+        unique[_MAX_NAMES:] = [f"{len(unique) - _MAX_NAMES:,} more"]
+    *others, last = unique
+    return f"{', '.join(others)} and {last}" if others else last

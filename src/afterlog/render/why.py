@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
+from afterlog.analysis.symptoms import SEVERE_SYMPTOMS
 from afterlog.model.rows import Run
 from afterlog.model.surveys import Survey
 from afterlog.model.values import one_line
@@ -14,7 +15,6 @@ from afterlog.render.text import Block, Line, Styled, suggestion
 SHOWN = 3
 _SPANS_SHOWN = 3
 _SENTENCE_LINES = 20
-_GRAVE = ("crashed", "failed")
 
 
 def survey_view(
@@ -31,7 +31,7 @@ def survey_view(
     for name, found in groupby(survey.first(limit), lambda pair: pair[1].symptom):
         share = f"  in {survey.runs_with[name]:,} {of_all}" if many else ""
         yield Line()
-        yield Line([Styled(name, "bold red" if name in _GRAVE else "bold yellow"), share])
+        yield Line([Styled(name, "bold red" if name in SEVERE_SYMPTOMS else "bold yellow"), share])
         for run, one in islice(found, shown):
             if many:
                 yield run_heading(run, indent=2)

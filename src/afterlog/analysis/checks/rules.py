@@ -1,4 +1,4 @@
-"""The `[[check]]` rules. Each says one thing about a run, or sets its budgets."""
+"""The `[[check]]` rules. Each states one requirement of a run, or sets its budgets."""
 
 import re
 from collections.abc import Mapping
@@ -8,16 +8,17 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
+from afterlog.analysis.symptoms import SYMPTOM_NAMES, validate_symptom_names
 from afterlog.config.files import explain
 from afterlog.config.settings import Settings
-from afterlog.config.symptoms import SYMPTOMS, Length, length_ms, require_symptoms
+from afterlog.config.symptoms import Length, length_ms
 from afterlog.model.errors import UsageError
 from afterlog.model.records import Kind, Status
 
 _Text = Annotated[str, Meta(pattern=r"\S")]
 _Count = Annotated[int, Meta(ge=0)]
-_SHARE = re.compile(r"\s*(100|\d?\d(?:\.\d+)?)\s*%\s*")
-_KINDS_OF_RULE = (
+_PERCENTAGE = re.compile(r"\s*(100|\d?\d(?:\.\d+)?)\s*%\s*")
+_KEYS_BY_RULE_KIND = (
     ("after", "must_follow"),
     ("before", "must_precede"),
     ("never",),
@@ -28,7 +29,7 @@ _KINDS_OF_RULE = (
 
 
 class Match(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """The spans, or with `event` the events, that fit every key. Names are globs."""
+    """Selects the spans, or with `event` the events, that match every key. Names are globs."""
 
     name: _Text | None = None
     kind: Kind | None = None
@@ -49,10 +50,12 @@ class Match(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
 
 
 Selector = _Text | Match
-"""Plain text is a glob that fits a span's name or an event's type."""
+"""Plain text is a glob that matches a span's name or an event's type."""
 
 
 class Rule(Struct, frozen=True, forbid_unknown_fields=True):
+    """One `[[check]]` table. It raises ValueError if its keys don't make exactly one rule."""
+
     name: str | None = None
     scope: _Text | None = None
     after: Selector | None = None
@@ -70,7 +73,7 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         given = {key for key, value in asdict(self).items() if value is not None}
-        kinds = [keys for keys in _KINDS_OF_RULE if given.intersection(keys)]
+        kinds = [keys for keys in _KEYS_BY_RULE_KIND if given.intersection(keys)]
         if not kinds:
             raise ValueError(
                 "the rule checks nothing; add `must_follow`, `must_precede`, `never`, `count`, "
@@ -79,7 +82,7 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
         first, *others = (next(key for key in keys if key in given) for keys in kinds)
         if others:
             raise ValueError(f"`{first}` and `{others[0]}` each need a [[check]] of their own")
-        if kinds[0] in _KINDS_OF_RULE[:2] and (missing := set(kinds[0]) - given):
+        if kinds[0] in _KEYS_BY_RULE_KIND[:2] and (missing := set(kinds[0]) - given):
             raise ValueError(f"`{first}` also needs `{missing.pop()}`")
         if "count" in kinds[0] and ("count" not in given or given.isdisjoint(("min", "max"))):
             raise ValueError("a count needs `count`, and `min`, `max` or both")
@@ -89,30 +92,34 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("`min = 0` checks nothing; raise it, or add `max`")
         if self.max_time is not None:
             length_ms(self.max_time, "max_time")
-        self.wait_budget_ms(0)
+        self.wait_budget_ms(0)  # raises if `max_wait` is not valid
         if self.no_symptoms is not None and not self.symptoms:
             raise ValueError("`no_symptoms` checks nothing; name some, or set it to true")
-        require_symptoms(self.symptoms, "no_symptoms")
+        validate_symptom_names(self.symptoms, "no_symptoms")
 
     @property
     def symptoms(self) -> tuple[str, ...]:
-        names = self.no_symptoms
-        return SYMPTOMS if names is True else (names,) if isinstance(names, str) else names or ()
+        """The symptoms that `no_symptoms` names. `true` names them all."""
+        if self.no_symptoms is True:
+            return SYMPTOM_NAMES
+        if isinstance(self.no_symptoms, str):
+            return (self.no_symptoms,)
+        return self.no_symptoms or ()
 
     def wait_budget_ms(self, wall_ms: float) -> float | None:
-        """`max_wait` is a length of time, or a share of the run such as `30%`."""
-        if share := _SHARE.fullmatch(str(self.max_wait)):
-            return wall_ms * float(share[1]) / 100
+        """Return `max_wait` in milliseconds, or None. A percentage is one of `wall_ms`."""
+        if percentage := _PERCENTAGE.fullmatch(str(self.max_wait)):
+            return wall_ms * float(percentage[1]) / 100
         return None if self.max_wait is None else length_ms(self.max_wait, "max_wait")
 
 
 def read_rules(settings: Settings) -> list[Rule]:
-    """The user's rules and the project's. Raises ConfigError."""
+    """Return the user's rules and the project's. Raise ConfigError if one is not valid."""
     return [rule for section in settings.sections("check", list[Rule]) for rule in section]
 
 
 def parse_rule(keys: Mapping[str, Any]) -> Rule:
-    """A rule from Python, with the keys of a `[[check]]` table."""
+    """Build a rule from the keys of a `[[check]]` table. Raise UsageError if it is not valid."""
     try:
         return msgspec.convert(keys, Rule)
     except msgspec.ValidationError as error:

@@ -1,24 +1,54 @@
-"""What is wrong with a run. A symptom is something that the trace shows, never a cause."""
+"""Finds what is wrong with a run. A symptom is something that the trace shows, never a cause.
 
-from collections.abc import Set
+Each module of this package defines one kind of symptom, as `SYMPTOM`, and is registered by being
+here. Modules whose names start with an underscore are helpers.
+"""
 
-from msgspec import Struct
+import pkgutil
+from collections.abc import Collection, Iterable
+from importlib import import_module
+from typing import cast
+
+from msgspec import Struct, defstruct
 from msgspec.structs import replace
 
-from afterlog.analysis.attempts import Attempt, attempts_in
-from afterlog.analysis.evidence import moved
+from afterlog.analysis.attempts import Attempt
+from afterlog.analysis.evidence import move_to_run
 from afterlog.analysis.roles import Roles
-from afterlog.analysis.symptoms import not_converging
-from afterlog.analysis.symptoms.edits import unverified_edits
-from afterlog.analysis.symptoms.endings import crashed, failed, stalled
-from afterlog.analysis.symptoms.repeats import repeats
-from afterlog.config.symptoms import SYMPTOMS, SymptomSettings, length_ms
-from afterlog.config.symptoms import symptom_settings as symptom_settings
+from afterlog.analysis.symptoms._base import Context, SymptomType
+from afterlog.analysis.symptoms.not_converging import SYMPTOM as NOT_CONVERGING
+from afterlog.analysis.symptoms.not_converging import commands_to_compare
+from afterlog.config.settings import Settings
+from afterlog.config.symptoms import Length, SymptomSettings, length_ms, read_symptom_settings
 from afterlog.model.trace import Trace
 from afterlog.model.verdicts import Symptom
 
-SYMPTOM_NAMES = SYMPTOMS
-SEVERE_SYMPTOMS = ("crashed", "failed")
+__all__ = [
+    "SEVERE_SYMPTOMS",
+    "SYMPTOM_NAMES",
+    "SYMPTOM_TYPES",
+    "Context",
+    "Examined",
+    "examine",
+    "find_symptoms",
+    "symptom_settings",
+    "validate_symptom_names",
+]
+
+
+def _load_symptom_types() -> list[SymptomType]:
+    names = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
+    types = [import_module(f"{__name__}.{name}").SYMPTOM for name in names]
+    return sorted(types, key=lambda kind: kind.rank)
+
+
+SYMPTOM_TYPES = _load_symptom_types()
+"""Every kind of symptom, worst first."""
+
+SYMPTOM_NAMES = tuple(kind.name for kind in SYMPTOM_TYPES)
+SEVERE_SYMPTOMS = tuple(kind.name for kind in SYMPTOM_TYPES if kind.severe)
+_ON_BY_DEFAULT = tuple(kind.name for kind in SYMPTOM_TYPES if kind.on_by_default)
+_THRESHOLDS = {threshold for kind in SYMPTOM_TYPES for threshold in kind.thresholds}
 
 
 class Examined(Struct, array_like=True, gc=False):
@@ -32,26 +62,64 @@ class Examined(Struct, array_like=True, gc=False):
 
 
 def examine(trace: Trace, settings: SymptomSettings, roles: Roles, silent_ms: float) -> Examined:
-    """`silent_ms` is how long a run that has not ended has recorded nothing."""
-    wanted = set(SYMPTOMS).difference(settings.ignore)
-    tried = attempts_in(trace).values() if "not-converging" in wanted else ()
-    commands = [a for a in tried if not a.series and (a.findings is not None or a.status != "ok")]
-    found, run = symptoms(trace, wanted, settings, roles, silent_ms), trace.run.id
-    return Examined([moved(one, run) for one in found], [replace(a, run=run) for a in commands])
+    """Find the symptoms of one run.
+
+    Args:
+        trace: The run, with the commands that ran inside it.
+        settings: Which symptoms to look for, and their thresholds.
+        roles: Tells which spans edit code and which verify it.
+        silent_ms: For a run that has not ended, the time since its last record.
+
+    Returns:
+        The symptoms, worst first, and the commands to compare with those of other runs.
+    """
+    run, enabled = trace.run.id, settings.enabled
+    symptoms = find_symptoms(Context(trace, settings, roles, silent_ms), enabled)
+    commands = commands_to_compare(trace) if NOT_CONVERGING.name in enabled else []
+    return Examined(
+        [move_to_run(symptom, run) for symptom in symptoms],
+        [replace(command, run=run) for command in commands],
+    )
 
 
-def symptoms(
-    trace: Trace, wanted: Set[str], settings: SymptomSettings, roles: Roles, silent_ms: float = 0
-) -> list[Symptom]:
-    """Each finder is a generator, so one that is not wanted costs nothing."""
-    finders = {
-        ("crashed",): crashed(trace),
-        ("failed",): failed(trace),
-        ("stalled",): stalled(trace, silent_ms, length_ms(settings.stalled_after)),
-        ("unverified-edits",): unverified_edits(trace, roles),
-        ("loop", "polling", "error-streak"): repeats(trace, settings, roles),
-        ("not-converging",): not_converging.not_converging(trace),
-        ("mostly-waiting",): not_converging.mostly_waiting(trace),
-    }
-    needed = (finder for names, finder in finders.items() if not wanted.isdisjoint(names))
-    return [found for finder in needed for found in finder if found.symptom in wanted]
+def find_symptoms(context: Context, names: Collection[str]) -> list[Symptom]:
+    """Run the finders of the named symptoms, and return what they find, worst first."""
+    types = (kind for kind in SYMPTOM_TYPES if kind.name in names)
+    return [symptom for kind in types for symptom in kind.find(context)]
+
+
+def symptom_settings(settings: Settings) -> SymptomSettings:
+    """Read `[symptoms]` from the settings files. Raise ConfigError if it has a mistake."""
+    return read_symptom_settings(settings, _Section)
+
+
+def validate_symptom_names(names: Iterable[str], key: str) -> None:
+    """Raise ValueError if a name is not that of a symptom. `key` is the setting that gave it."""
+    for name in names:
+        if name not in SYMPTOM_NAMES:
+            known = ", ".join(SYMPTOM_NAMES)
+            raise ValueError(f"`{key}` has {name!r}, but the symptoms are {known}")
+
+
+def _validate_section(section: SymptomSettings) -> None:
+    for threshold in _THRESHOLDS:
+        if threshold.type is Length:
+            length_ms(getattr(section, threshold.key), threshold.key)
+    validate_symptom_names(section.enable, "enable")
+    validate_symptom_names(section.ignore, "ignore")
+
+
+# The whole `[symptoms]` section: the fixed keys, and one for each threshold of a symptom.
+_Section = cast(
+    type[SymptomSettings],
+    defstruct(
+        "_Section",
+        [
+            ("enable", tuple[str, ...], _ON_BY_DEFAULT),
+            *sorted(_THRESHOLDS, key=lambda threshold: threshold.key),
+        ],
+        bases=(SymptomSettings,),
+        module=__name__,
+        namespace={"__post_init__": _validate_section},
+    ),
+)

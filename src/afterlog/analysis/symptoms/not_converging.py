@@ -1,84 +1,60 @@
-"""Runs that spend their time without getting anywhere: not converging, and mostly waiting."""
+"""Repeated attempts are not reducing their findings, in one run or across runs."""
 
 import shlex
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from afterlog.analysis.attempts import Attempt, Series, attempt_series, series_of, shorten
-from afterlog.analysis.evidence import closer, listed, quoted, symptom
-from afterlog.analysis.timing import Timing, between_turns, is_retry
+from afterlog.analysis.attempts import Attempt, Series, attempts_in, series_of, shorten
+from afterlog.analysis.evidence import inspect_command, join_names, quote
+from afterlog.analysis.symptoms._base import Context, SymptomType
 from afterlog.model.trace import Trace
-from afterlog.model.units import duration
 from afterlog.model.verdicts import Symptom
 
-_LEAST_WAIT_US = 1_000_000
-_OFTEN_ASKED = 3
 _MOST_SPANS = 1000
 
 
-def not_converging(trace: Trace) -> Iterator[Symptom]:
-    for series in attempt_series(trace):
+def _find(context: Context) -> Iterator[Symptom]:
+    trace = context.trace
+    for series in series_of(attempts_in(trace).values()):
         if series.not_converging:
-            yield _stuck(series, closer("report", trace.run.id))
+            yield _report(series, inspect_command("report", trace.run.id))
+
+
+def commands_to_compare(trace: Trace) -> list[Attempt]:
+    """Return the run's commands that were checked or failed, for `not_converging_across_runs`."""
+    commands = (attempt for attempt in attempts_in(trace).values() if not attempt.series)
+    return [
+        command for command in commands if command.findings is not None or command.status != "ok"
+    ]
 
 
 def not_converging_across_runs(commands: Iterable[Attempt]) -> Iterator[Symptom]:
-    """`commands` come oldest first. Of a very long series, only the latest are named."""
+    """Yield a symptom for each series of commands that spans several runs and is not converging.
+
+    `commands` come oldest first. For a very long series, only the latest spans are listed.
+    """
     kept: list[Attempt] = []
-    coming = iter(commands)
-    while more := list(islice(coming, _MOST_SPANS)):
-        kept, _ = shorten(kept + more, _MOST_SPANS)
+    remaining = iter(commands)
+    while batch := list(islice(remaining, _MOST_SPANS)):
+        kept, _ = shorten(kept + batch, _MOST_SPANS)
     for series in series_of(kept):
         if series.not_converging and len({attempt.run for attempt in series.attempts}) > 1:
-            yield _stuck(series, f"afterlog report --scope {shlex.quote(series.scope)}")
+            yield _report(series, f"afterlog report --scope {shlex.quote(series.scope)}")
 
 
-def _stuck(series: Series, command: str) -> Symptom:
-    """The latest attempt comes first, and its run is the symptom's."""
+def _report(series: Series, command: str) -> Symptom:
+    """Return the symptom. It lists the latest attempt first, and belongs to that attempt's run."""
     attempts = series.attempts[::-1]
     rules = next((attempt.rules for attempt in attempts if attempt.findings), [])
-    left = f"{listed(map(quoted, rules))} still {'fires' if len(rules) == 1 else 'fire'}"
-    message = f"{quoted(series.name)} is not converging: {series.not_converging}, and {left}."
+    firing = f"{join_names(map(quote, rules))} still {'fires' if len(rules) == 1 else 'fire'}"
+    message = f"{quote(series.name)} is not converging: {series.not_converging}, and {firing}."
     spans = [attempt.span for attempt in attempts[:_MOST_SPANS]]
-    return Symptom("not-converging", message, spans, attempts[0].run, command)
+    return Symptom(SYMPTOM.name, message, spans, attempts[0].run, command)
 
 
-def mostly_waiting(trace: Trace) -> Iterator[Symptom]:
-    working = float(trace.run.end_us - trace.run.start_us)
-    idle = _idle(trace)
-    pauses = [span for span in trace.spans if span.kind == "wait"]
-    retried = (s for s in trace.spans if s.kind == "attempt" and is_retry(s, trace.parent(s)))
-    # The exact split is the dearest part of a diagnosis, and most runs are nowhere near half.
-    if not any(retried) and sum(span.end_us - span.start_us for span in pauses) * 2 <= working:
-        return
-    waits = []
-    for span, waited in zip(trace.spans, Timing(trace).waited, strict=True):
-        if span.id in idle:
-            working -= waited
-        elif waited:
-            waits.append((span, waited))
-    total = sum(waited for _, waited in waits)
-    if total < _LEAST_WAIT_US or total * 2 <= working:
-        return
-    causes: Counter[str] = Counter()
-    for span, waited in waits:
-        cause = quoted(span.name) if span.kind == "wait" else f"retries of {quoted(span.name)}"
-        causes[cause] += round(waited)
-    cause, most = causes.most_common(1)[0]
-    part = "all" if len(causes) == 1 else duration(most / 1000)
-    yield symptom(
-        "mostly-waiting",
-        f"The run spent {total / working:.0%} of its time waiting "
-        f"({duration(total / 1000)} of {duration(working / 1000)}), {part} of it on {cause}.",
-        [span for span, _ in sorted(waits, key=lambda wait: -wait[1])],
-        "report",
-    )
-
-
-def _idle(trace: Trace) -> set[str]:
-    """The waits that are no part of the work: between turns, and for an answer now and then."""
-    between = between_turns(trace)
-    waits = (span for span in trace.spans if span.kind == "wait")
-    asked = {span.id for span in waits if span.data.get("on") == "person"} - between
-    return between | asked if len(asked) < _OFTEN_ASKED else between
+SYMPTOM = SymptomType(
+    name="not-converging",
+    rank=80,
+    description="Later attempts fix nothing, or fixed rules come back.",
+    find=_find,
+)
