@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -14,6 +13,7 @@ from urllib.request import Request, urlopen
 
 from clickhouse import answers
 from clickhouse.test_contract import call, fill
+from clickhouse.version_1 import without_replication
 from support import span, write
 
 import afterlog
@@ -95,9 +95,7 @@ def cluster(store, jar):
         for statement in schema.statements("replicated", "team"):
             engine.query(statement.replace(" ON CLUSTER 'team'", ""))
         for statement in schema.statements("afterlog", "team"):
-            engine.query(
-                re.sub(r" ON CLUSTER 'team'|Replicated|'/click.*?'{replica}',?", "", statement)
-            )
+            engine.query(without_replication(statement))
         store.push("chdb://engine", patience=0)
         with afterlog.Store("chdb://engine") as team:
             assert answers.totals(team) == answers.totals(store)

@@ -212,8 +212,8 @@ def test_an_engine_that_another_process_holds(engine_folder, cli):
 
 def test_tables_of_another_program_are_left_alone(store, team, url, pushed):
     with team.index.engine.client() as client:
-        client.command("ALTER TABLE run_rows MODIFY COMMENT 'afterlog 99'")
-    with pytest.raises(AfterlogError, match="not made by this release"):
+        client.command("ALTER TABLE run_rows MODIFY COMMENT 'billing'")
+    with pytest.raises(AfterlogError, match=r"run_rows in .* was not made by afterlog"):
         store.push(url)
 
 

@@ -1,1 +1,1 @@
-"""A team's runs in ClickHouse: sending a store there, and reading it as an index."""
+"""The ClickHouse backend: pushing stores to a shared database, and reading from it."""

@@ -1,4 +1,4 @@
-"""A store's new lines, as the rows that the engine takes."""
+"""Read a store's new lines in batches, and convert them to ClickHouse rows."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -24,7 +24,14 @@ BATCH_BYTES = 16 * 1024 * 1024
 
 
 class Batch:
-    """`progress` says how far into each file it reaches, and `writers` are those of this host."""
+    """The rows for about `BATCH_BYTES` of a store's files.
+
+    Attributes:
+        progress: For each file, the offset at which this batch ends.
+        writers: The processes on this host that wrote its records.
+        summaries: Each run's rows, computed from this batch's records alone.
+        fingerprints: For each run, what tells whether the database has other records of it.
+    """
 
     def __init__(self, pruned: Mapping[str, int]) -> None:
         self.size = self.records = self.skipped = 0
@@ -39,51 +46,55 @@ class Batch:
         self._runs: dict[str, RunRecords] = {}
 
     def add(self, path: str, offset: int, block: bytes) -> None:
+        """Add a block of whole lines that starts at `offset` in a file."""
         self.size += len(block)
         self.progress[path] = offset + len(block)
         if path.endswith(paths.CONTENT_SUFFIX):
             self.content += block.split(b"\n")
             return
-        found, skipped = lines.parse(block)
-        found = visible(found, self._pruned)
-        self.records += len(found)
+        parsed, skipped = lines.parse(block)
+        parsed = visible(parsed, self._pruned)
+        self.records += len(parsed)
         self.skipped += skipped
         scope, host = paths.folder_scope(path.partition("/")[0]), self._host
         current = None
-        for line in found:
+        for line in parsed:
             if run := line[1].run:
                 if run != current:
-                    current, held = run, self._runs.setdefault(run, RunRecords(run, scope, [host]))
-                    held.scope = min(held.scope, scope)
-                held.lines.append(line)
-        self.writers.update([r.writer for _, r in found if r.writer and is_local(r.writer)])
-        searched = content.folded([text for text, _ in found])
+                    current = run
+                    run_records = self._runs.setdefault(run, RunRecords(run, scope, [host]))
+                    run_records.scope = min(run_records.scope, scope)
+                run_records.lines.append(line)
+        self.writers.update([r.writer for _, r in parsed if r.writer and is_local(r.writer)])
+        texts = content.folded([text for text, _ in parsed])
         # fmt: off
         self.record_rows.append(encode_rows([
             (
                 r.run or "", from_datetime(r.ts),
                 lines.record_id((text, r)) if is_event(r) else "", r.type, r.span or "",
-                r.source or "", self._call(r.call, r.run) if r.call and r.run else 0,
+                r.source or "", self._add_call(r.call, r.run) if r.call and r.run else 0,
                 scope, host, path, place, Raw(text), folded,
             )
-            for place, (text, r), folded in zip(count(offset), found, searched, strict=False)
+            for place, (text, r), folded in zip(count(offset), parsed, texts, strict=False)
         ]))
         # fmt: on
 
     def finish(self) -> None:
+        """Compute each run's summary and fingerprint, and release its records."""
         while self._runs:
-            run, held = self._runs.popitem()
-            self.summaries[run] = summarise(held)
-            self.fingerprints[run] = held.fingerprint()
+            run, run_records = self._runs.popitem()
+            self.summaries[run] = summarise(run_records)
+            self.fingerprints[run] = run_records.fingerprint()
 
-    def _call(self, call: str, run: str) -> int:
+    def _add_call(self, call: str, run: str) -> int:
+        """Note that a run made a model call, and return the call id's 64-bit hash."""
         number = int.from_bytes(hashlib.sha256(call.encode()).digest()[:8])
         self.calls.add((number, run))
         return number
 
 
 def batches(store: Path, sent: Mapping[str, int], sizes: Mapping[str, int]) -> Iterator[Batch]:
-    """What lies between how far each file was sent and its size."""
+    """Yield batches of the lines between each file's offset in `sent` and its size in `sizes`."""
     pruned = state.pruned_runs(store)
     blocks = (
         (path, *block)
@@ -105,7 +116,10 @@ def batches(store: Path, sent: Mapping[str, int], sizes: Mapping[str, int]) -> I
 
 
 def _blocks(store: Path, path: str, done: int, size: int) -> Iterator[tuple[int, bytes]]:
-    """Whole lines, up to about `size`: a busy writer must not keep a push here for ever."""
+    """Yield blocks of whole lines, each with its offset.
+
+    It stops at about `size`, so that a busy writer cannot keep a push going for ever.
+    """
     with suppress(FileNotFoundError), open(store / paths.TRACES / path, "rb") as file:
         file.seek(done)
         if path.endswith(paths.EVENTS_SUFFIX):
@@ -114,8 +128,8 @@ def _blocks(store: Path, path: str, done: int, size: int) -> Iterator[tuple[int,
                 if offset + len(block) >= size:
                     return
             return
-        while done < size and (found := file.readlines(lines.BLOCK_BYTES)):
-            if not is_whole(found[-1]):
-                found, size = found[:-1], 0
-            yield done, (block := b"".join(found))
+        while done < size and (chunk := file.readlines(lines.BLOCK_BYTES)):
+            if not is_whole(chunk[-1]):
+                chunk, size = chunk[:-1], 0
+            yield done, (block := b"".join(chunk))
             done += len(block)

@@ -1,4 +1,4 @@
-"""Removing and replacing a run's records in the engine. Rows are deleted, not just hidden."""
+"""Delete and replace records in ClickHouse. Rows are physically deleted, not just hidden."""
 
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -16,13 +16,13 @@ from afterlog.model.errors import UsageError
 from afterlog.storage import lines, paths
 from afterlog.storage.content_file import ContentFile, cited_by
 
-_AT_ONCE = 1000
-_ROW = "cityHash64(line, scope)"
+_KEYS_PER_QUERY = 1000
+_ROW_HASH = "cityHash64(line, scope)"
 _PREFIX = r"""extract(line, '^[^,]*,"sha256":"[0-9a-f]*","prefix":"([0-9a-f]*)"')"""
 
 
 def check(url: str) -> None:
-    """Raise unless the URL names a database that can be reached, and was pushed to."""
+    """Raise AfterlogError unless the URL names a reachable database that has been pushed to."""
     if Address(url).scheme not in SCHEMES:
         raise UsageError(
             "afterlog can remove a copy only from ClickHouse: clickhouse://, clickhouses:// or "
@@ -36,7 +36,7 @@ def check(url: str) -> None:
 
 
 class Remover:
-    """The steps are ordered so that one which is stopped is finished by running it again."""
+    """Deletes from one database. An interrupted deletion is completed by running it again."""
 
     def __init__(self, url: str) -> None:
         self.engine = Engine(url)
@@ -46,10 +46,11 @@ class Remover:
         self.engine.close()
 
     def delete(self, run: str, dry_run: bool) -> int:
-        """Returns how many records the run had."""
+        """Delete a run and the content that only it uses. Return how many records it had."""
         loaded = run_records.load(self.engine, [run])
         if not dry_run:
-            cited = {key for one in loaded for _, record in one.lines for key in cited_by(record)}
+            records = [record for source in loaded for _, record in source.lines]
+            cited = {key for record in records for key in cited_by(record)}
             self.drop_content(cited, without_run=run)
             others = summaries.neighbours(self.engine, [run]) - {run}
             self._delete_in("call_rows", "run", [run])
@@ -58,7 +59,7 @@ class Remover:
             self._delete_in("span_rows", "run", [run])
             self._delete_in("run_rows", "id", [run])
             self.purge()
-        return sum(one.count() for one in loaded)
+        return sum(source.count() for source in loaded)
 
     def purge(self) -> None:
         """Have the embedded engine delete the files of the parts that were rewritten.
@@ -75,20 +76,28 @@ class Remover:
                 client.command(f"ALTER TABLE {table} RESET SETTING old_parts_lifetime")
 
     def runs(self) -> Iterator[list[RunRecords]]:
-        """Every run, some at a time. Records outside any run are in one with an empty id."""
+        """Yield every run's records, in groups. Records outside any run have the run id ""."""
         sizes = self.engine.rows("SELECT run, count() FROM record_rows GROUP BY run")
         for group in run_records.groups((run, size) for run, size in sizes):
             yield run_records.load(self.engine, group)
 
     def replace(self, run: str, new: Mapping[bytes, bytes], scopes: Mapping[str, str]) -> list[int]:
-        """Add a new row for each row of a run with one of these lines or scopes.
+        """Insert a corrected copy of each of a run's rows whose line or scope must change.
 
-        Returns the hashes of the old rows, for `drop_records`.
+        Args:
+            run: The run's id.
+            new: The replacement for each line that must change.
+            scopes: The replacement for each scope that must change.
+
+        Returns:
+            The hashes of the old rows, to pass to `drop_records`.
         """
         bind, rows, hashes = Bound(), [], []
-        query = f"""SELECT ts_us, type, span, source, call, scope, host, file, place, line, {_ROW}
-                    FROM record_rows WHERE run = {bind(run)}"""
-        for at, _, _, _, call, scope, host, file, place, line, row in self.engine.rows(query, bind):
+        query = f"""SELECT ts_us, type, span, source, call, scope, host, file, place, line,
+                    {_ROW_HASH} FROM record_rows WHERE run = {bind(run)}"""
+        for ts_us, _, _, _, call, scope, host, file, place, line, row in self.engine.rows(
+            query, bind
+        ):
             if line not in new and scope not in scopes:
                 continue
             text, record = lines.parse(new.get(line, line))[0][0]
@@ -96,30 +105,34 @@ class Remover:
                 scope = scopes[scope]
                 file = f"{paths.scope_folder(scope)}/{file.partition('/')[2]}"
             own_id = lines.record_id((text, record)) if is_event(record) else ""
-            about = own_id, record.type, record.span or "", record.source or "", call
-            where = scope, host, file, place
-            rows.append((run, at, *about, *where, Raw(text), content.folded([text])[0]))
+            identity = own_id, record.type, record.span or "", record.source or "", call
+            origin = scope, host, file, place
+            rows.append((run, ts_us, *identity, *origin, Raw(text), content.folded([text])[0]))
             hashes.append(row)
         self.engine.insert("record_rows", encode_rows(rows))
         return hashes
 
     def drop_records(self, hashes: Collection[int]) -> None:
-        self._delete_in("record_rows", _ROW, hashes, "UInt64")
+        """Delete the record rows with these hashes, which `replace` returned."""
+        self._delete_in("record_rows", _ROW_HASH, hashes, "UInt64")
 
     def drop_summaries(self, runs: Collection[str]) -> None:
+        """Delete the run and span rows of these runs."""
         self._delete_in("span_rows", "run", runs)
         self._delete_in("run_rows", "id", runs)
 
     def drop_progress(self, folders: Collection[str]) -> None:
+        """Forget how far the files in these scope folders have been pushed."""
         self._delete_in("progress_rows", "splitByChar('/', path)[1]", folders)
 
     def unsummarised(self) -> list[str]:
+        """Return the runs that have records but no row in `run_rows`."""
         query = """SELECT DISTINCT run FROM record_rows
                    WHERE run != '' AND run GLOBAL NOT IN (SELECT id FROM run_rows)"""
         return self.engine.column(query)
 
     def summarise(self, runs: Collection[str]) -> None:
-        """Work these runs' rows out again, from the records that are there now."""
+        """Recompute these runs' rows from the records that the database has now."""
         if not runs:
             return
         bind = Bound()
@@ -130,45 +143,49 @@ class Remover:
         }
         for group in run_records.load_all(self.engine, sizes):
             fresh = {
-                one.run: summaries.summarise(one, (), versions.get(one.run, -1)) for one in group
+                source.run: summaries.summarise(source, (), versions.get(source.run, -1))
+                for source in group
             }
             summaries.save(self.engine, fresh)
 
     def drop_content(self, cited: Collection[str], without_run: str | None = None) -> None:
-        """Delete what these keys lead to, but for what other records need."""
+        """Delete this content and what it refers to, except for what a record still needs.
+
+        The records of `without_run` do not count.
+        """
         if not cited:
             return
-        with self._lists() as lists:
-            needed = lists.needed(self._cited(without_run))
+        with self._json_content() as lists:
+            needed = lists.needed(self._referenced_keys(without_run))
             reached = lists.needed(cited)
             reached |= lists.needed(lists.prefixes(reached))
-            doomed = reached - needed
-            # A list that builds on one that goes is stored afresh, and its old rows go too.
+            unwanted = reached - needed
+            # A list whose prefix is deleted is stored again in full, and loses its old rows.
             query = f"SELECT key, family, {_PREFIX} AS prefix FROM content_rows WHERE prefix != ''"
             rows: list[Row] = []
             for key, family, prefix in self.engine.rows(query):
-                if f"json:{prefix}" in doomed and key not in doomed:
+                if f"json:{prefix}" in unwanted and key not in unwanted:
                     fresh: list[bytes] = []
                     lists.copy({key}, fresh.append)
                     line = b"".join(fresh).strip()
                     rows.append((key, family, 0, line.decode(), content.folded([line])[0]))
             self.engine.insert("content_rows", encode_rows(rows))
-        self._delete_in("content_rows", f"concat('json:', {_PREFIX})", doomed)
-        self._delete_in("content_rows", "key", doomed)
+        self._delete_in("content_rows", f"concat('json:', {_PREFIX})", unwanted)
+        self._delete_in("content_rows", "key", unwanted)
 
     def uncited(self) -> Iterator[tuple[str, bytes]]:
-        """The key and line of content that no record needs."""
-        with self._lists() as lists:
-            needed = lists.needed(self._cited(None))
+        """Yield the key and line of each piece of content that no record needs."""
+        with self._json_content() as lists:
+            needed = lists.needed(self._referenced_keys(None))
         keys = sorted(set(self.engine.column("SELECT DISTINCT key FROM content_rows")) - needed)
-        for at in range(0, len(keys), _AT_ONCE):
+        for start in range(0, len(keys), _KEYS_PER_QUERY):
             bind = Bound()
-            some = bind.array(keys[at : at + _AT_ONCE])
-            query = f"SELECT key, line FROM content_rows WHERE key IN {some}"
+            chunk = bind.array(keys[start : start + _KEYS_PER_QUERY])
+            query = f"SELECT key, line FROM content_rows WHERE key IN {chunk}"
             for block in self.engine.blocks(query, bind):
                 yield from map(tuple, block)
 
-    def _cited(self, without_run: str | None) -> Iterator[str]:
+    def _referenced_keys(self, without_run: str | None) -> Iterator[str]:
         bind = Bound()
         other = "1" if without_run is None else f"run != {bind(without_run)}"
         query = f"SELECT line FROM record_rows WHERE {other} AND position(line, 'sha256') > 0"
@@ -177,8 +194,8 @@ class Remover:
                 yield from cited_by(record)
 
     @contextmanager
-    def _lists(self) -> Iterator[ContentFile]:
-        """All the content that can cite other content, in a temporary file with no name."""
+    def _json_content(self) -> Iterator[ContentFile]:
+        """Download all the content that can refer to other content, to an unnamed file."""
         query = "SELECT line FROM content_rows WHERE startsWith(key, 'json:') ORDER BY depth"
         with tempfile.TemporaryFile() as file:
             for block in self.engine.blocks(query, {}):
@@ -186,11 +203,13 @@ class Remover:
             yield ContentFile(file)
 
     def _delete_in(
-        self, table: str, what: str, values: Iterable[object], of: str = "String"
+        self, table: str, expression: str, values: Iterable[object], sql_type: str = "String"
     ) -> None:
         listed = list(values)
-        for at in range(0, len(listed), _AT_ONCE):
+        for start in range(0, len(listed), _KEYS_PER_QUERY):
             bind = Bound()
             self.engine.delete(
-                table, f"{what} IN {bind.array(listed[at : at + _AT_ONCE], of)}", bind
+                table,
+                f"{expression} IN {bind.array(listed[start : start + _KEYS_PER_QUERY], sql_type)}",
+                bind,
             )

@@ -1,4 +1,4 @@
-"""All the records of a run, from which its spans and totals are worked out."""
+"""Load all the records of a run from ClickHouse, to compute its spans and totals."""
 
 import zlib
 from collections import defaultdict
@@ -18,8 +18,8 @@ from afterlog.model.tree import build_tree
 from afterlog.storage import lines
 from afterlog.storage.lines import Line
 
-_RECORDS_AT_ONCE = 30_000
-_RUNS_AT_ONCE = 2000
+_GROUP_RECORDS = 30_000
+_GROUP_RUNS = 2000
 
 
 class LaggingError(UnavailableError):
@@ -30,21 +30,26 @@ class LaggingError(UnavailableError):
 
 
 class Totals(NamedTuple):
-    """What both the engine and a push can work out about a run's records, to compare them."""
+    """A count and a checksum of a run's records, which both SQL and Python can compute."""
 
     records: int
     checksum: int
 
 
 class Fingerprint(NamedTuple):
-    """`keys` are those of `Held.keys`."""
+    """A run's totals, and the result of `RunRecords.keys`."""
 
     totals: Totals
     keys: set[int]
 
 
 class RunRecords:
-    """`scope` is the first of the folders that its records were in, and `hosts` pushed them."""
+    """The lines of one run.
+
+    Attributes:
+        scope: The first in sort order of the scopes that its records were stored in.
+        hosts: The hosts that pushed its records.
+    """
 
     __slots__ = ("hosts", "lines", "run", "scope")
 
@@ -53,11 +58,11 @@ class RunRecords:
         self.lines: list[Line] = []
 
     def count(self) -> int:
-        """How many records it has, each counted once, as the engine counts them."""
+        """Return the number of distinct records, counted as the database counts them."""
         return len(self.keys())
 
     def keys(self) -> set[int]:
-        """A hash of each distinct record, valid in this process."""
+        """Return a hash of each distinct record. The hashes are valid only in this process."""
         return {
             hash((record.ts, record.id) if record.id and is_event(record) else text.strip())
             for text, record in self.lines
@@ -82,13 +87,14 @@ class RunRecords:
         return build_tree(self.run, part.spans, signs, replayed), signs
 
     def events(self) -> list[Event]:
+        """Return the run's distinct events, oldest first."""
         events = (as_event(line) for line in self.lines if is_event(line[1]))
-        once = {(event.ts_us, event.id): event for event in events}
-        return sorted(once.values(), key=attrgetter("ts_us"))
+        distinct = {(event.ts_us, event.id): event for event in events}
+        return sorted(distinct.values(), key=attrgetter("ts_us"))
 
 
 def totals(engine: Engine, runs: Iterable[str]) -> dict[str, Totals]:
-    """The totals of what the engine has of each run. One of which it has nothing is left out."""
+    """Return the totals of each run that has records in the database."""
     bind = Bound()
     query = f"""SELECT run, uniqExact(ts_us, key), sumDistinct(CRC32(toString(ts_us) || type))
                 FROM record_rows WHERE run IN {bind.array(runs)} GROUP BY run"""
@@ -96,12 +102,12 @@ def totals(engine: Engine, runs: Iterable[str]) -> dict[str, Totals]:
 
 
 def groups(sizes: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
-    """The runs, as many at a time as are worth holding in memory."""
+    """Split (run, record count) pairs into groups of runs that fit in memory together."""
     group, total = [], 0
     for run, size in sizes:
         group.append(run)
         total += size
-        if total >= _RECORDS_AT_ONCE or len(group) >= _RUNS_AT_ONCE:
+        if total >= _GROUP_RECORDS or len(group) >= _GROUP_RUNS:
             yield group
             group, total = [], 0
     if group:
@@ -109,25 +115,26 @@ def groups(sizes: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
 
 
 def load(engine: Engine, runs: Iterable[str]) -> list[RunRecords]:
+    """Return the records of these runs. A run with no records is left out."""
     bind = Bound()
     query = f"""SELECT run, file, place, scope, host, line FROM record_rows
                 WHERE run IN {bind.array(runs)}"""
     by_run = defaultdict(list)
     for row in engine.rows(query, bind):
         by_run[row[0]].append(row)
-    found = []
+    loaded = []
     for run, rows in by_run.items():
         rows.sort(key=itemgetter(1, 2))
-        held = RunRecords(run, min([row[3] for row in rows]), {row[4] for row in rows})
-        held.lines = lines.parse(b"\n".join(dict.fromkeys([row[5] for row in rows])))[0]
-        found.append(held)
-    return found
+        records = RunRecords(run, min([row[3] for row in rows]), {row[4] for row in rows})
+        records.lines = lines.parse(b"\n".join(dict.fromkeys([row[5] for row in rows])))[0]
+        loaded.append(records)
+    return loaded
 
 
 def load_all(engine: Engine, sizes: Mapping[str, int]) -> Iterator[list[RunRecords]]:
-    """Load runs that have at least so many records. Raises LaggingError if one has fewer."""
+    """Load runs in groups. Raise LaggingError if one has fewer records than `sizes` says."""
     for group in groups(sizes.items()):
         loaded = load(engine, group)
-        if len(loaded) < len(group) or any(len(one.lines) < sizes[one.run] for one in loaded):
+        if len(loaded) < len(group) or any(len(run.lines) < sizes[run.run] for run in loaded):
             raise LaggingError(engine)
         yield loaded

@@ -1,7 +1,9 @@
-"""The tables. Each replaces rows that have the same key, so sending a row twice changes nothing.
+"""The ClickHouse tables as of schema version 1. Later changes are in `migrations.py`.
 
-`record_rows` and `content_rows` hold the stores' own lines. `run_rows` and `span_rows` are worked
-out from them by whoever pushed last, and a higher `version` was worked out from more.
+Every table replaces rows that have the same key, so sending a row twice changes nothing.
+
+`record_rows` and `content_rows` hold the lines of the stores' files. `run_rows` and `span_rows` are
+computed from them by the latest push. A row with a higher `version` covers more records.
 """
 
 from collections.abc import Iterator
@@ -9,11 +11,11 @@ from typing import NamedTuple
 
 from afterlog.model.records import TOKEN_FIELDS
 
-MARK = "afterlog 1"
-"""Each table's comment. Raise the number when the tables change."""
+COMMENT = "afterlog {version}"
+"""Each table's comment, which holds its schema version."""
 
 REVISION_BITS = 24
-"""A version is a count of records, and in these low bits, of the rows worked out from the same."""
+"""A row's `version` is its run's record count. These low bits count rewrites at the same count."""
 
 SPEND_KEY = ("model", "provider", "tier", "at_us", "context", "state")
 SPEND_SUMS = ("calls", "partial_calls", *TOKEN_FIELDS)
@@ -26,6 +28,8 @@ _NOW = "toUnixTimestamp64Micro(now64(6))"
 
 
 class Table(NamedTuple):
+    """A table's SQL: its columns, sort key, sharding key, version column and index granularity."""
+
     columns: str
     key: str
     shard_by: str
@@ -94,20 +98,28 @@ TABLES = {
 }
 
 
+def on_cluster(cluster: str | None) -> str:
+    """Return the clause that runs a statement on every server of a cluster, if there is one."""
+    return f" ON CLUSTER '{cluster}'" if cluster else ""
+
+
 def statements(database: str, cluster: str | None) -> Iterator[str]:
-    """What creates whatever is missing. Both names are plain words."""
-    everywhere = f" ON CLUSTER '{cluster}'" if cluster else ""
+    """Yield the statements that create the database and any missing table, at version 1.
+
+    The caller must have checked that both names are safe to put in SQL.
+    """
+    everywhere, comment = on_cluster(cluster), f"COMMENT '{COMMENT.format(version=1)}'"
     yield f"CREATE DATABASE IF NOT EXISTS `{database}`{everywhere}"
     for name, table in TABLES.items():
         local = f"{name}_local" if cluster else name
         create = f"CREATE TABLE IF NOT EXISTS `{database}`.{local}{everywhere} ({table.columns})"
         order = f"ORDER BY ({table.key}) SETTINGS index_granularity = {table.granule}"
         if not cluster:
-            yield f"{create} ENGINE ReplacingMergeTree({table.version}) {order} COMMENT '{MARK}'"
+            yield f"{create} ENGINE ReplacingMergeTree({table.version}) {order} {comment}"
             continue
         keeper = f"'/clickhouse/tables/{{shard}}/{database}/{name}', '{{replica}}'"
         arguments = ", ".join(filter(None, (keeper, table.version)))
         yield f"{create} ENGINE ReplicatedReplacingMergeTree({arguments}) {order}"
-        spread = f"'{cluster}', '{database}', '{local}', cityHash64({table.shard_by})"
+        sharding = f"'{cluster}', '{database}', '{local}', cityHash64({table.shard_by})"
         yield f"""CREATE TABLE IF NOT EXISTS `{database}`.{name}{everywhere} AS `{database}`.{local}
-                  ENGINE Distributed({spread}) COMMENT '{MARK}'"""
+                  ENGINE Distributed({sharding}) {comment}"""

@@ -1,11 +1,12 @@
-"""Sending a store's new lines to the engine.
+"""Push a store's new lines to ClickHouse.
 
-How far each file was sent is kept in the engine, and is written last. A push that is stopped at any
-point sends some lines again, and a database that was dropped is filled again.
+The database records how far each file has been sent, and that is written last. So an interrupted
+push only sends some lines again, and a dropped database is filled again.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -15,34 +16,36 @@ from afterlog.index.clickhouse import content, run_records, summaries
 from afterlog.index.clickhouse.batches import Batch, batches
 from afterlog.index.clickhouse.conditions import Bound, writer_key
 from afterlog.index.clickhouse.engine import Engine, encode_rows
-from afterlog.index.clickhouse.store_name import store_name
+from afterlog.model.ids import hash_text
 from afterlog.model.records import Process, Status
 from afterlog.model.sending import Pushed
-from afterlog.storage import paths
-from afterlog.storage.liveness import liveness
+from afterlog.storage import paths, state
+from afterlog.storage.liveness import liveness, this_process
 
 
 class ClickHouseSender:
-    """See `Sender`."""
+    """A `Sender` that pushes one store to a ClickHouse URL."""
 
     def __init__(self, store: Path, url: str) -> None:
         self._store, self._engine = store, Engine(url, create=True)
         self.location = self._engine.location
         self._name = store_name(store)
-        self._settled: object = None
+        self._sizes_when_idle: object = None
 
     def send(self) -> Iterator[Pushed]:
-        if (sizes := self._sizes()) == self._settled:
+        """Send what is new. Yield a count each time that progress has been saved."""
+        if (sizes := self._file_sizes()) == self._sizes_when_idle:
             return
         try:
+            self._engine.check_schema()  # with --follow, the connection may be days old
             yield from self._send_files(sizes)
-            # Only this host can ask whether a writer is alive. One that has just gone may have
+            # Only this host can ask whether a writer is alive. One that has just exited may have
             # ended its spans after the files were read, so they are read again.
-            if verdicts := self._verdicts():
-                yield from self._send_files(sizes := self._sizes())
-                rows = [(self._name, writer, status) for writer, status in verdicts.items()]
+            if statuses := self._writer_statuses():
+                yield from self._send_files(sizes := self._file_sizes())
+                rows = [(self._name, writer, status) for writer, status in statuses.items()]
                 self._engine.insert("writer_rows", encode_rows(rows))
-            self._settled = None if "running" in verdicts.values() else sizes
+            self._sizes_when_idle = None if "running" in statuses.values() else sizes
         finally:
             if self._engine.embedded:  # only one process at a time can open it
                 self.close()
@@ -50,13 +53,17 @@ class ClickHouseSender:
     def close(self) -> None:
         self._engine.close()
 
-    def _sizes(self) -> dict[str, int]:
-        """Content comes first, and is measured last, since it is written before what cites it."""
+    def _file_sizes(self) -> dict[str, int]:
+        """Return each file's size, with content files first so that they are sent first.
+
+        They are measured last, since content is written before the records that refer to it.
+        """
         events = sorted(paths.pair_files(self._store))
         files = sorted(paths.pair_files(self._store, paths.CONTENT_SUFFIX)) + events
         return {storable(self._store, path): stat.st_size for path, stat in files}
 
-    def _verdicts(self) -> dict[str, Status]:
+    def _writer_statuses(self) -> dict[str, Status]:
+        """Return the current status of this store's writers that still have open spans."""
         bind = Bound()
         query = f"""SELECT writer FROM writer_rows FINAL
                     WHERE store = {bind(self._name)} AND status != 'crashed'
@@ -65,41 +72,46 @@ class ClickHouseSender:
         return {key: liveness(msgspec.json.decode(key, type=Process)) for key in keys}
 
     def _send_files(self, sizes: Mapping[str, int]) -> Iterator[Pushed]:
+        """Send each file from its saved offset, or from the start if it has been rewritten."""
         store, bind = self._store, Bound()
-        delivery = _Delivery(self._engine, store, self._name, sizes)
+        upload = _Upload(self._engine, store, self._name, sizes)
         query = (
             f"SELECT path, done, ending FROM progress_rows FINAL WHERE store = {bind(self._name)}"
         )
         sent = {
             path: done
-            for path, done, ended in self._engine.rows(query, bind)
-            if done <= sizes.get(path, 0) and ending(store, path, done) == ended
+            for path, done, checksum in self._engine.rows(query, bind)
+            if done <= sizes.get(path, 0) and ending(store, path, done) == checksum
         }
-        with ThreadPoolExecutor(1) as thread:  # the engine takes one batch while the next is read
-            taking = None
+        with ThreadPoolExecutor(1) as thread:  # send one batch while reading the next
+            pending = None
             for batch in batches(store, sent, sizes):
-                if taking:
-                    yield from taking.result()
-                taking = thread.submit(delivery.take, batch)
-            if taking:
-                yield from taking.result()
-                yield delivery.finish()
+                if pending:
+                    yield from pending.result()
+                pending = thread.submit(upload.send_batch, batch)
+            if pending:
+                yield from pending.result()
+                yield upload.finish()
 
 
-class _Delivery:
-    """A run that is whole in one batch comes summed up. Any other is read back from the engine."""
+class _Upload:
+    """Sends batches, and keeps each run's summary rows up to date.
+
+    If a batch holds all of a run's records, the batch's own summary is saved. Any other run is read
+    back from the database and summarised again.
+    """
 
     def __init__(self, engine: Engine, store: Path, name: str, files: Iterable[str]) -> None:
         self._engine, self._store, self._name = engine, store, name
         self._inodes = {path: _inode(store, path) for path in files}
         self._progress: dict[str, int] = {}
-        self._split: dict[str, int] = {}
-        self._sent: dict[str, set[int]] = {}
-        self._counted: set[str] = set()
+        self._partial_runs: dict[str, int] = {}
+        self._sent_keys: dict[str, set[int]] = {}
+        self._counted_runs: set[str] = set()
         self._pushed = Pushed(to=engine.location)
 
-    def take(self, batch: Batch) -> list[Pushed]:
-        """Returns what has become safe."""
+    def send_batch(self, batch: Batch) -> list[Pushed]:
+        """Insert a batch. Return what was pushed if progress was saved, or else an empty list."""
         engine, pushed, runs = self._engine, self._pushed, batch.summaries
         pushed.content += content.send(engine, batch.content)
         engine.insert("record_rows", b"".join(batch.record_rows))
@@ -107,38 +119,64 @@ class _Delivery:
         writers = [(self._name, writer_key(writer), "unfinished") for writer in batch.writers]
         engine.insert("writer_rows", encode_rows(writers))
         if runs:
-            stored, whole = run_records.totals(engine, runs), {}
+            stored, complete = run_records.totals(engine, runs), {}
             for run, (totals, keys) in batch.fingerprints.items():
                 if stored.get(run) == totals:
-                    whole[run] = runs[run]
+                    complete[run] = runs[run]
                 else:
-                    self._split[run] = stored.get(run, totals).records
-                    self._sent.setdefault(run, set()).update(keys)
-            summaries.save(engine, whole)
+                    self._partial_runs[run] = stored.get(run, totals).records
+                    self._sent_keys.setdefault(run, set()).update(keys)
+            summaries.save(engine, complete)
         pushed.records += batch.records
         pushed.skipped += batch.skipped
-        pushed.runs += len(runs.keys() - self._counted)
-        self._counted.update(runs)
+        pushed.runs += len(runs.keys() - self._counted_runs)
+        self._counted_runs.update(runs)
         self._progress |= batch.progress
-        # Reading back waits until as much is new, or a very long run would be read once a batch.
-        return [self.finish()] if sum(self._split.values()) <= pushed.records else []
+        # Put off reading partial runs back until as many records have been sent as they hold.
+        # Otherwise a very long run would be read again for every batch.
+        return [self.finish()] if sum(self._partial_runs.values()) <= pushed.records else []
 
     def finish(self) -> Pushed:
+        """Summarise the partial runs, save progress, and return the counts since the last save."""
         engine, pushed = self._engine, self._pushed
-        for loaded in run_records.load_all(engine, self._split):
-            if not all(self._sent[one.run] <= one.keys() for one in loaded):
+        for loaded in run_records.load_all(engine, self._partial_runs):
+            if not all(self._sent_keys[run.run] <= run.keys() for run in loaded):
                 raise run_records.LaggingError(engine)
-            summaries.save(engine, {one.run: summaries.summarise(one) for one in loaded})
+            summaries.save(engine, {run.run: summaries.summarise(run) for run in loaded})
         rows = [
             (self._name, path, done, ending(self._store, path, done))
             for path, done in self._progress.items()
         ]
-        # A pair that was renamed meanwhile may have left its name to a new one.
+        # Skip a file that was replaced meanwhile: the offset belongs to the old one.
         rows = [row for row in rows if _inode(self._store, row[1]) == self._inodes[row[1]]]
         engine.insert("progress_rows", encode_rows(rows))
-        self._progress, self._split, self._sent = {}, {}, {}
+        self._progress, self._partial_runs, self._sent_keys = {}, {}, {}
         self._pushed = Pushed(to=engine.location)
         return pushed
+
+
+class StoreName(msgspec.Struct, tag="store_name"):
+    """The name under which a database keeps a store's push progress.
+
+    `place` is a hash of the machine and the path, so that a copy of the store gets its own name.
+    """
+
+    place: str
+    name: str
+
+
+def store_name(store: Path) -> str:
+    """Return the store's name. The first push saves it, since the host name in it can change."""
+    process, path = this_process(), str(store.resolve())
+    place = hash_text(process.machine or "", path)[:32]
+    for entry in state.read(store, StoreName):
+        if entry.place == place:
+            return entry.name
+    name = hash_text(process.host, path)[:32]
+    with suppress(OSError):  # a read-only store can be pushed too
+        if (store / paths.TRACES).is_dir():
+            state.append(store, [StoreName(place, name)])
+    return name
 
 
 def _inode(store: Path, path: str) -> int | None:
@@ -149,7 +187,7 @@ def _inode(store: Path, path: str) -> int | None:
 
 
 def _send_calls(engine: Engine, calls: set[tuple[int, str]]) -> None:
-    """Reads them back, since a call that cannot be seen yet would count in two runs."""
+    """Insert call ids and read them back, since one that is not yet visible would count twice."""
     if not calls:
         return
     engine.insert("call_rows", encode_rows(calls))

@@ -15,12 +15,12 @@ from afterlog.model.times import QUARTER_HOUR
 from afterlog.model.totals import PRICE_STEPS
 from afterlog.model.tree import SYNTHETIC_ROOT_ID
 
-_STAND_INS = "SELECT id, {} FROM run_rows FINAL WHERE stand_in"
+_SYNTHETIC_ROOTS = "SELECT id, {} FROM run_rows FINAL WHERE stand_in"
 _SOURCES = {
     "runs": "run_rows AS r FINAL",
-    # A stand-in root's row is left behind when the real root arrives.
+    # A synthetic root's row is left behind when the real root arrives.
     "spans": f"""span_rows AS r FINAL WHERE r.id != '{SYNTHETIC_ROOT_ID}'
-        OR (r.run, r.version) GLOBAL IN ({_STAND_INS.format("version")})""",
+        OR (r.run, r.version) GLOBAL IN ({_SYNTHETIC_ROOTS.format("version")})""",
     "events": """(SELECT run, ts_us, id, type, span, source, scope, line FROM record_rows FINAL
             PREWHERE id != '') AS r
         GLOBAL LEFT JOIN (SELECT id, scope FROM run_rows FINAL) AS whole ON whole.id = r.run
@@ -31,35 +31,36 @@ _SOURCES = {
 
 
 class _Prices:
-    """The reader's own rates, as arrays: each holds for one kind of call from an instant on.
+    """The reader's own prices as SQL arrays: each entry is a rate key's rates from some time on.
 
-    A rate that is not known is -1. The arithmetic is that of `analysis.cost_rates.charge`.
+    An unknown rate is -1. The arithmetic matches `analysis.cost_rates.charge`.
     """
 
-    def __init__(self, engine: Engine, settled: QueryContext | None, bind: Bound) -> None:
-        found = list(self._changes(engine, settled)) if settled else []
-        self._kinds = bind.array([kind for kind, _, _ in found], "UInt64")
-        self._starts = bind.array([start for _, start, _ in found], "Int64")
-        self._rates = bind.array([rates for _, _, rates in found], "Array(Float64)")
+    def __init__(self, engine: Engine, context: QueryContext | None, bind: Bound) -> None:
+        changes = list(self._rate_changes(engine, context)) if context else []
+        self._keys = bind.array([key for key, _, _ in changes], "UInt64")
+        self._starts = bind.array([start for _, start, _ in changes], "Int64")
+        self._rates = bind.array([rates for _, _, rates in changes], "Array(Float64)")
 
-    def _changes(
-        self, engine: Engine, settled: QueryContext
+    def _rate_changes(
+        self, engine: Engine, context: QueryContext
     ) -> Iterator[tuple[int, int, list[float]]]:
-        query = f"""SELECT DISTINCT {_kind("one", "one.context")} AS kind, one.model, one.provider,
-                    one.tier, one.at_us, one.context FROM run_rows ARRAY JOIN spend AS one
+        """Yield (rate key, time, rates) each time that the rates of the stored calls change."""
+        query = f"""SELECT DISTINCT {_rate_key("one", "one.context")} AS kind,
+                    one.model, one.provider, one.tier, one.at_us, one.context
+                    FROM run_rows ARRAY JOIN spend AS one
                     WHERE one.state = 'counted' ORDER BY kind, one.at_us"""
         last = None
         for kind, *key in chain.from_iterable(engine.blocks(query, {})):
-            model, provider, tier, at_us, context = key
-            rates = settled.rates(
-                UsageRow("", "", model, provider, tier, at_us, context, "counted")
-            )
-            if last != (last := (kind, rates)):
+            model, provider, tier, at_us, size = key
+            rates = context.rates(UsageRow("", "", model, provider, tier, at_us, size, "counted"))
+            if (kind, rates) != last:
+                last = kind, rates
                 yield kind, at_us, [-1.0 if rate is None else rate for rate in astuple(rates)]
 
     def charge(self, kind: str, at_us: str, tokens: Sequence[str], calls: str) -> tuple[str, str]:
-        """The dollars, or NULL if nothing has a price; and how many tokens have none."""
-        applies = f"(k, t) -> k = {kind} AND t <= {at_us}, {self._kinds}, {self._starts}"
+        """Return SQL for the cost in dollars (NULL if unpriced), and for the unpriced tokens."""
+        applies = f"(k, t) -> k = {kind} AND t <= {at_us}, {self._keys}, {self._starts}"
         rates = f"arrayResize({self._rates}[arrayLastIndex({applies})], 6, -1.)"
         *usual, written, for_an_hour = tokens
         hour = f"least({for_an_hour}, {written})"
@@ -73,11 +74,11 @@ class _Prices:
 
 
 def definitions(
-    engine: Engine, settled: QueryContext, scopes: Sequence[str], priced: bool, bind: Bound
+    engine: Engine, context: QueryContext, scopes: Sequence[str], priced: bool, bind: Bound
 ) -> str:
-    """A `WITH` clause. Unless `priced`, the query has no use for costs."""
-    prices = _Prices(engine, settled if priced else None, bind)
-    labels = f"{bind.array(scopes)}, {bind.array(map(settled.label, scopes))}"
+    """Return the WITH clause that defines the views. Costs are computed only if `priced`."""
+    prices = _Prices(engine, context if priced else None, bind)
+    labels = f"{bind.array(scopes)}, {bind.array(map(context.label, scopes))}"
 
     def label(key: str) -> dict[str, str]:
         return {"scope": f"transform(toString({key}), {labels}, toString({key}))"}
@@ -95,8 +96,9 @@ def definitions(
 
 
 def _runs(prices: _Prices) -> dict[str, str]:
+    """Return SQL for each column of `runs` that is not simply a column of `run_rows`."""
     tokens = [f"one.{field}" for field in TOKEN_FIELDS]
-    usd, unpriced = prices.charge(_kind("one", "one.context"), "one.at_us", tokens, "one.calls")
+    usd, unpriced = prices.charge(_rate_key("one", "one.context"), "one.at_us", tokens, "one.calls")
     counted = "arrayFilter(one -> one.state = 'counted', r.spend)"
     end = f"if(status = 'running', greatest(r.end_us, {SERVER_NOW}), r.end_us)"
     totals = ("spans", "tool_calls", "tool_errors", "tool_cancelled", "model_calls")
@@ -119,19 +121,20 @@ def _runs(prices: _Prices) -> dict[str, str]:
 
 
 def _spans(prices: _Prices) -> dict[str, str]:
+    """Return SQL for each column of `spans` that is not simply a column of `span_rows`."""
     tokens = [f"r.tokens[{number}]" for number, _ in enumerate(TOKEN_FIELDS, 1)]
     size = f"{tokens[0]} + {tokens[2]} + {tokens[3]}"
     context = f"arrayLast(step -> step < {size}, {list(PRICE_STEPS)})"
     quarter = f"r.start_us - positiveModulo(r.start_us, {QUARTER_HOUR})"
-    usd, _ = prices.charge(_kind("r", context), quarter, tokens, "1")
-    tests = [
+    usd, _ = prices.charge(_rate_key("r", context), quarter, tokens, "1")
+    status_cases = [
         f"r.status = 'unfinished' AND (has({writers}, r.writer) "
         f"OR r.id = '{SYNTHETIC_ROOT_ID}' AND "
-        f"(r.run, '{name}') GLOBAL IN ({_STAND_INS.format(STATUS)})), '{name}'"
+        f"(r.run, '{name}') GLOBAL IN ({_SYNTHETIC_ROOTS.format(STATUS)})), '{name}'"
         for name, writers in (("running", RUNNING), ("crashed", CRASHED))
     ]
     return {
-        "status": f"multiIf({', '.join(tests)}, r.status)",
+        "status": f"multiIf({', '.join(status_cases)}, r.status)",
         "day": _day("start"),
         "start": _time("r.start_us"),
         **{
@@ -143,6 +146,7 @@ def _spans(prices: _Prices) -> dict[str, str]:
 
 
 def _events() -> dict[str, str]:
+    """Return SQL for each column of `events` that is not simply a column of `record_rows`."""
     return {
         "ts": _time("r.ts_us"),
         "day": _day("ts"),
@@ -155,7 +159,8 @@ def _events() -> dict[str, str]:
     }
 
 
-def _kind(row: str, context: str) -> str:
+def _rate_key(row: str, context: str) -> str:
+    """Return SQL for a hash of what sets a call's rates: model, provider, tier and context size."""
     return f"cityHash64(toString(({row}.model, {row}.provider, {row}.tier, {context})))"
 
 

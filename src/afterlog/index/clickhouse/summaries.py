@@ -1,10 +1,11 @@
-"""Writing `run_rows` and `span_rows`, with no lock, while other hosts do the same.
+"""Write `run_rows` and `span_rows` without a lock, while other hosts do the same.
 
-Records only ever add up, and a push sends its own before it reads the others'. So the last push of
-a run sees all of it, and a row's version is how many records it was worked out from.
+Records are only ever added, and a push sends its own before it reads the others'. So the last push
+of a run sees all its records, and a row's version is the number of records that it covers.
 
-A row also depends on which earlier runs have the same calls. That can change in either direction,
-so whoever writes a row afterwards checks it and its neighbours, and writes again any that is wrong.
+A row also depends on which earlier runs made the same model calls. That can change in either
+direction, so after writing a row, a push checks it and the runs that share its calls, and rewrites
+any that are wrong.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -23,11 +24,15 @@ from afterlog.model.totals import total
 from afterlog.model.trace import Trace
 from afterlog.model.tree import SYNTHETIC_ROOT_ID
 
-_MOST_ROUNDS = 8
+_MAX_ROUNDS = 8
 
 
-class _Standing(NamedTuple):
-    """`order` says which of two runs owns a call. Of two that tie, the longer is the fork."""
+class _RunCalls(NamedTuple):
+    """The model calls of a run, and which of them it replays from an earlier run.
+
+    `order` is (start, end, id). The first run in that order owns a shared call, so of two that
+    start together, the longer counts as the fork.
+    """
 
     order: tuple[int, int, str]
     version: int
@@ -36,15 +41,21 @@ class _Standing(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """A run's rows, encoded."""
+    """A run's encoded `run_rows` and `span_rows` rows."""
 
-    standing: _Standing
+    run_calls: _RunCalls
     run_row: bytes
     span_rows: bytes
 
 
 def summarise(source: RunRecords, replayed: Collection[str] = (), after: int = -1) -> Summary:
-    """`after` is the version of the row that this one is to replace."""
+    """Compute a run's rows from its records.
+
+    Args:
+        source: All the run's records.
+        replayed: The ids of calls that an earlier run owns.
+        after: The version of the row that this one must replace.
+    """
     spans, edges = source.arranged(replayed)
     run, spend = total(spans, edges, source.scope)
     count = source.count()
@@ -57,51 +68,56 @@ def summarise(source: RunRecords, replayed: Collection[str] = (), after: int = -
         *(run.id, version, run.scope, run.status, run.start_us, run.end_us, run.session or ""),
         *(run.agents, sorted(hosts), [writer_key(writer) for writer in run.writers]),
         *(spans[0].id == SYNTHETIC_ROOT_ID, calls, sorted(replayed), run),
-        [astuple(one)[2:] for one in spend],
+        [astuple(usage)[2:] for usage in spend],
     )
     if "attempt" in [span.kind for span in spans]:
-        Trace(run, spans, [])  # which numbers them
+        Trace(run, spans, [])  # building a trace numbers its attempts
     return Summary(
-        _Standing((run.start_us, run.end_us, run.id), version, calls, replayed),
+        _RunCalls((run.start_us, run.end_us, run.id), version, calls, replayed),
         encode_rows([row]),
         encode_rows([_span_row(span, version, run.scope) for span in spans]),
     )
 
 
 def save(engine: Engine, fresh: Mapping[str, Summary]) -> None:
-    """Write the rows of runs whose records, and `call_rows`, are all in the engine.
+    """Write the rows of runs whose records and `call_rows` are all in the database.
 
-    They were summed up as if nothing in them was replayed. If something was, that is done again.
+    The summaries in `fresh` assume that no call is replayed. Any run for which that is wrong is
+    summarised again.
     """
-    calling = {run for run, summary in fresh.items() if summary.standing.calls}
-    for _ in range(_MOST_ROUNDS):
-        near = neighbours(engine, calling)
-        stored = _standings(engine, neighbours(engine, near))
-        known = stored | {run: fresh[run].standing for run in near if run in fresh}
-        replays = _replays(known)
-        wrong = {
+    calling = {run for run, summary in fresh.items() if summary.run_calls.calls}
+    for _ in range(_MAX_ROUNDS):
+        related = neighbours(engine, calling)
+        stored = _stored_calls(engine, neighbours(engine, related))
+        known = stored | {run: fresh[run].run_calls for run in related if run in fresh}
+        replays = _replayed_calls(known)
+        outdated = {
             run: known[run].version >> REVISION_BITS
-            for run in near.intersection(known)
+            for run in related.intersection(known)
             if replays[run] != set(known[run].replayed)
         }
-        right = [summary for run, summary in fresh.items() if run not in wrong]
-        engine.insert("span_rows", b"".join([summary.span_rows for summary in right]))
-        run_rows = [summary.run_row for summary in right]
-        for group in run_records.load_all(engine, wrong):
-            again = [
-                summarise(one, replays[one.run], stored.get(one.run, known[one.run]).version)
-                for one in group
+        correct = [summary for run, summary in fresh.items() if run not in outdated]
+        engine.insert("span_rows", b"".join([summary.span_rows for summary in correct]))
+        run_rows = [summary.run_row for summary in correct]
+        for group in run_records.load_all(engine, outdated):
+            redone = [
+                summarise(
+                    records,
+                    replays[records.run],
+                    stored.get(records.run, known[records.run]).version,
+                )
+                for records in group
             ]
-            engine.insert("span_rows", b"".join([summary.span_rows for summary in again]))
-            run_rows += [summary.run_row for summary in again]
+            engine.insert("span_rows", b"".join([summary.span_rows for summary in redone]))
+            run_rows += [summary.run_row for summary in redone]
         engine.insert("run_rows", b"".join(run_rows))  # at once, so that no call counts twice
         if not run_rows:
             return
-        fresh, calling = {}, calling | wrong.keys()
+        fresh, calling = {}, calling | outdated.keys()
 
 
 def neighbours(engine: Engine, runs: Collection[str]) -> set[str]:
-    """The runs that may have a call in common with one of these, and those that they share with."""
+    """Return every run that has a call which both one of `runs` and some other run have."""
     if not runs:
         return set()
     bind = Bound()
@@ -113,27 +129,27 @@ def neighbours(engine: Engine, runs: Collection[str]) -> set[str]:
     return set(engine.column(query, bind))
 
 
-def _standings(engine: Engine, runs: Iterable[str]) -> dict[str, _Standing]:
+def _stored_calls(engine: Engine, runs: Iterable[str]) -> dict[str, _RunCalls]:
     if not runs:
         return {}
     bind = Bound()
     query = f"""SELECT start_us, end_us, id, version, calls, replayed FROM run_rows FINAL
                 WHERE id IN {bind.array(runs)}"""
-    return {row[2]: _Standing(tuple(row[:3]), *row[3:]) for row in engine.rows(query, bind)}
+    return {row[2]: _RunCalls(tuple(row[:3]), *row[3:]) for row in engine.rows(query, bind)}
 
 
-def _replays(standings: Mapping[str, _Standing]) -> dict[str, set[str]]:
-    """Each run's calls that an earlier run has too."""
+def _replayed_calls(runs: Mapping[str, _RunCalls]) -> dict[str, set[str]]:
+    """Return, for each run, the ids of its calls that an earlier run also has."""
     seen: set[str] = set()
     replays = {}
-    for standing in sorted(standings.values()):
-        replays[standing.order[2]] = seen.intersection(standing.calls)
-        seen.update(standing.calls)
+    for run_calls in sorted(runs.values()):
+        replays[run_calls.order[2]] = seen.intersection(run_calls.calls)
+        seen.update(run_calls.calls)
     return replays
 
 
 def _span_row(span: Span, version: int, scope: str) -> Row:
-    used = None if span.duplicate else span.usage
+    usage = None if span.duplicate else span.usage
     model = span.model if "model" in span.data else None
     writer = writer_key(span.writer) if span.status == "unfinished" and span.writer else ""
     # fmt: off
@@ -141,8 +157,8 @@ def _span_row(span: Span, version: int, scope: str) -> Row:
         span.run, span.id, version, span.parent, scope, span.kind, span.name, span.status, writer,
         span.start_us, span.duration_ms, span.error, span.depth, span.agent, span.stage,
         span.source, span.attempt, model,
-        used and span.label("provider"), used and span.tier, span.duplicate,
-        [getattr(used, field) or 0 for field in TOKEN_FIELDS] if used else (),
+        usage and span.label("provider"), usage and span.tier, span.duplicate,
+        [getattr(usage, field) or 0 for field in TOKEN_FIELDS] if usage else (),
         span.findings, span.as_json()["artifacts"] if span.artifacts else (), span.data,
     )
     # fmt: on
