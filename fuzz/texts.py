@@ -64,7 +64,7 @@ def output(data):
     tail = whole.tail(str)
     assert tail == pieces.tail(str) and len(tail) <= TAIL and "\x1b" not in tail
     list(whole.images())
-    failures.shape(reason([tail]) or "")
+    failures.message_template(reason([tail]) or "")
 
 
 def phrase(data):

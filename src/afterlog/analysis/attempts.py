@@ -1,4 +1,4 @@
-"""Series of attempts: what each one fixed, what still fires, and what came back."""
+"""Compares a series of attempts: what each one fixed, what still fires, and what came back."""
 
 from collections.abc import Iterable
 from itertools import pairwise, takewhile
@@ -16,7 +16,14 @@ from afterlog.model.trace import Trace
 
 
 class Skipped(Struct, array_like=True, frozen=True, gc=False):
-    """Attempts that `shorten` took out. The `tries` had findings or failed."""
+    """Counts of the attempts that `shorten` removed from a series.
+
+    Attributes:
+        count: All of them.
+        tries: Those that had findings, or that failed before they were checked.
+        fixed_nothing: The tries that fixed no rule.
+        relapses: Those in which a fixed rule fired again.
+    """
 
     count: int = 0
     tries: int = 0
@@ -27,16 +34,23 @@ class Skipped(Struct, array_like=True, frozen=True, gc=False):
         return Skipped(*map(add, astuple(self), astuple(other)))
 
 
-_NONE = Skipped()
+_NONE_SKIPPED = Skipped()
 
 
 class Attempt(Struct, omit_defaults=True, gc=False):
     """An attempt, a command, or another span that has findings.
 
-    `findings` is None if its checks never ran. `fixed`, `still` and `returned` compare it with
-    the last attempt whose checks did, once it is `compared`. With no `series`, it belongs with the
-    commands of its name in its scope. `useful_us` is its time that neither failed nor repeated a
-    call. `run_start_us` is that of the run it is shown in. The `skipped` came just before it.
+    Attributes:
+        series: Its series within a run. If None, it belongs with the commands of the same name in
+            its scope.
+        findings: What its checks found, or None if they never ran.
+        useful_us: Its time, less what went to failed or repeated calls.
+        run_start_us: The start of the run that it is shown in.
+        skipped: The attempts just before it that `shorten` removed.
+        compared: Whether `fixed` and `still` have been set.
+        fixed: The rules that fired in the previous checked attempt, and not in this one.
+        still: The rules that fired in both.
+        returned: The rules that had been fixed, and fire again.
     """
 
     run: str
@@ -50,7 +64,7 @@ class Attempt(Struct, omit_defaults=True, gc=False):
     findings: list[Finding] | None = None
     useful_us: int = 0
     run_start_us: int = 0
-    skipped: Skipped = _NONE
+    skipped: Skipped = _NONE_SKIPPED
     compared: bool = False
     fixed: tuple[str, ...] = ()
     still: tuple[str, ...] = ()
@@ -58,6 +72,7 @@ class Attempt(Struct, omit_defaults=True, gc=False):
 
     @property
     def rules(self) -> list[str]:
+        """The distinct rules that fired, in order."""
         return list({finding.rule: None for finding in self.findings or ()})
 
     def as_json(self) -> dict[str, object]:
@@ -70,8 +85,10 @@ class Attempt(Struct, omit_defaults=True, gc=False):
 class Series(Struct, gc=False):
     """Attempts at one thing, oldest first.
 
-    `not_converging` is a sentence that says how, or None. `attempts` may hold only the latest of
-    the `count` that there were. `checked` says whether the checks of any of them ran.
+    Attributes:
+        count: How many attempts there were. `attempts` may hold only the latest of them.
+        checked: Whether the checks of any attempt ran.
+        not_converging: Why the series is not converging, or None if it is.
     """
 
     name: str
@@ -88,12 +105,12 @@ class Series(Struct, gc=False):
             "scope": self.scope,
             "count": self.count,
             "not_converging": self.not_converging,
-            "attempts": [{"attempt": n} | attempt.as_json() for n, attempt in numbered],
+            "attempts": [{"attempt": index} | attempt.as_json() for index, attempt in numbered],
         }
 
 
 class Rule(Struct, gc=False):
-    """In how many attempts a rule fired, and what became of it in the next that was checked."""
+    """How many attempts a rule fired in, and what became of it in the next checked attempt."""
 
     rule: str
     fired: int = 0
@@ -105,129 +122,148 @@ class Rule(Struct, gc=False):
 
 
 def attempts_in(trace: Trace) -> dict[str, Attempt]:
-    """By span id. One with no findings of its own takes those of the checks that ran inside it."""
-    found: dict[str, Attempt] = {}
-    takers: dict[str | None, Attempt] = {}
+    """Return a run's attempts by span id.
+
+    An attempt with no findings of its own inherits those of the checks that ran inside it.
+    """
+    attempts: dict[str, Attempt] = {}
+    heirs: dict[str | None, Attempt] = {}  # by span id, the attempt that inherits its findings
     for span in trace.spans:
-        taker = takers.get(span.parent)
-        if taker and span.kind != "attempt" and (taker.series or span.kind != "command"):
-            takers[span.id] = taker
+        heir = heirs.get(span.parent)
+        if heir and span.kind != "attempt" and (heir.series or span.kind != "command"):
+            heirs[span.id] = heir
             if span.findings is not None:
-                taker.findings = taker.findings or []
-                taker.findings += span.findings
+                heir.findings = heir.findings or []
+                heir.findings += span.findings
         elif span.kind in ("attempt", "command") or span.findings is not None:
-            found[span.id] = attempt = _attempt(span, trace)
+            attempts[span.id] = attempt = _to_attempt(span, trace)
             if span.findings is None:
-                takers[span.id] = attempt
-    for attempt in takers.values():
+                heirs[span.id] = attempt
+    for attempt in heirs.values():
         # It stopped part-way, so the checks that it did not reach may still fire.
         if attempt.status != "ok" and attempt.findings == []:
             attempt.findings = None
-    return found
+    return attempts
 
 
-def _attempt(span: Span, trace: Trace) -> Attempt:
+def _to_attempt(span: Span, trace: Trace) -> Attempt:
     parent = trace.parent(span)
-    whole_run = parent is None or parent.run != span.run
-    across_runs = span.kind == "command" or (whole_run and is_command(span))
+    is_run_root = parent is None or parent.run != span.run
+    across_runs = span.kind == "command" or (is_run_root and is_command(span))
     name = verb(parent) if parent and is_retry(span, parent) else span.name
     series = None if across_runs else f"{trace.run.id}/{span.series or span.name}"
-    when = (span.start_us, span.duration_ms)
-    attempt = Attempt(span.run, span.id, trace.run.scope, name, span.status, *when, series)
+    timing = (span.start_us, span.duration_ms)
+    attempt = Attempt(span.run, span.id, trace.run.scope, name, span.status, *timing, series)
     attempt.findings = span.findings
     attempt.run_start_us = trace.run.start_us
     return attempt
 
 
 def series_of(attempts: Iterable[Attempt]) -> list[Series]:
-    """Those that have findings, or that took several attempts, in the order that they began."""
-    found = []
-    for group in _compared(attempts):
-        first, checked = group[0], any(one.findings is not None for one in group)
+    """Group attempts into series, in order of start, and compare the attempts of each.
+
+    A series is left out unless it was checked, or has several attempts within a run.
+    """
+    series = []
+    for group in _group_and_compare(attempts):
+        first, checked = group[0], any(attempt.findings is not None for attempt in group)
         if checked or (first.series and len(group) > 1):
-            count = len(group) + sum(one.skipped.count for one in group)
-            found.append(Series(first.name, first.scope, count, group, checked, _verdict(group)))
-    return found
+            count = len(group) + sum(attempt.skipped.count for attempt in group)
+            verdict = _why_not_converging(group)
+            series.append(Series(first.name, first.scope, count, group, checked, verdict))
+    return series
 
 
 def shorten(attempts: Iterable[Attempt], latest: int) -> tuple[list[Attempt], list[Attempt]]:
-    """A few that stand for all of these in `series_of`, and the others, compared for good.
+    """Reduce attempts to a few for which `series_of` gives the same counts and verdicts.
 
-    Earlier and later attempts may join the few, but none from in between. They include the
-    `latest` of each series, which is at least one.
+    Earlier and later attempts may be added to the few afterwards, but none from in between.
+
+    Args:
+        attempts: Attempts of any number of series. They are changed in place.
+        latest: How many of the last attempts of each series to keep in any case. At least 1.
+
+    Returns:
+        The attempts to keep, and the others, whose comparisons are now final.
     """
     kept, dropped = [], []
-    for group in _compared(attempts):
-        needed, skipped = _landmarks(group), _NONE
-        for n, one in enumerate(group):
-            if n in needed or n >= len(group) - latest:
-                one.skipped, skipped = skipped + one.skipped, _NONE
-                kept.append(one)
+    for group in _group_and_compare(attempts):
+        needed, skipped = _essential_indexes(group), _NONE_SKIPPED
+        for index, attempt in enumerate(group):
+            if index in needed or index >= len(group) - latest:
+                attempt.skipped, skipped = skipped + attempt.skipped, _NONE_SKIPPED
+                kept.append(attempt)
             else:
-                skipped += _with_skipped(one)
-                dropped.append(one)
+                skipped += _counts_with_skipped(attempt)
+                dropped.append(attempt)
     return kept, dropped
 
 
-def _compared(attempts: Iterable[Attempt]) -> Iterable[list[Attempt]]:
+def _group_and_compare(attempts: Iterable[Attempt]) -> Iterable[list[Attempt]]:
+    """Group attempts by series, oldest first, and compare the checked attempts of each."""
     groups: dict[str | tuple[str, str], list[Attempt]] = {}
     for attempt in sorted(attempts, key=attrgetter("start_us", "run")):
         groups.setdefault(attempt.series or (attempt.scope, attempt.name), []).append(attempt)
     for group in groups.values():
-        _compare([one for one in group if one.findings is not None])
+        _compare_neighbours([attempt for attempt in group if attempt.findings is not None])
     return groups.values()
 
 
-def _compare(checked: list[Attempt]) -> None:
+def _compare_neighbours(checked: list[Attempt]) -> None:
+    """Set `fixed`, `still` and `returned` on each attempt but the first."""
     seen: set[str] = set()
-    for (firing, rules), attempt in zip(
-        pairwise(one.rules for one in checked), checked[1:], strict=True
-    ):
-        seen.update(firing)
+    rule_pairs = pairwise(attempt.rules for attempt in checked)
+    for (previous_rules, rules), attempt in zip(rule_pairs, checked[1:], strict=True):
+        seen.update(previous_rules)
         if not attempt.compared:
-            before, after = set(firing), set(rules)
-            attempt.fixed = tuple(rule for rule in firing if rule not in after)
+            before, after = set(previous_rules), set(rules)
+            attempt.fixed = tuple(rule for rule in previous_rules if rule not in after)
             attempt.still = tuple(rule for rule in rules if rule in before)
             attempt.compared = True
         still = set(attempt.still)
         attempt.returned = tuple(rule for rule in rules if rule in seen and rule not in still)
 
 
-def _landmarks(attempts: list[Attempt]) -> set[int]:
-    """The places of those whose comparison or verdict may depend on what comes before or after."""
-    checked = [n for n, one in enumerate(attempts) if one.findings is not None]
-    first_fired = {rule: n for n in reversed(checked) for rule in attempts[n].rules}
-    clean = [n for n in checked if not attempts[n].findings][-1:]
-    since = checked[checked.index(clean[0]) + 1 :] if clean else checked
-    counts = [len(attempts[n].findings or ()) for n in since]
+def _essential_indexes(attempts: list[Attempt]) -> set[int]:
+    """Return the indexes of the attempts that a longer series would need for its verdict.
+
+    They are the first and last checked attempts, the first in which each rule fired, the last clean
+    one, and those after it in which the number of findings keeps falling.
+    """
+    checked = [index for index, attempt in enumerate(attempts) if attempt.findings is not None]
+    first_fired = {rule: index for index in reversed(checked) for rule in attempts[index].rules}
+    last_clean = [index for index in checked if not attempts[index].findings][-1:]
+    since_clean = checked[checked.index(last_clean[0]) + 1 :] if last_clean else checked
+    counts = [len(attempts[index].findings or ()) for index in since_clean]
     falling = takewhile(lambda pair: pair[0] > pair[1], pairwise(counts))
-    # Two more than the falls, so that the first step which was none is there to see.
-    decline = since[: sum(1 for _ in falling) + 2]
-    return {*checked[:1], *checked[-1:], *first_fired.values(), *clean, *decline}
+    # Two more than the number of falls, to include the first attempt that did not improve.
+    decline = since_clean[: sum(1 for _ in falling) + 2]
+    return {*checked[:1], *checked[-1:], *first_fired.values(), *last_clean, *decline}
 
 
-def _with_skipped(attempt: Attempt) -> Skipped:
+def _counts_with_skipped(attempt: Attempt) -> Skipped:
+    """Return the counts for this attempt, plus those of the attempts removed just before it."""
     tried = bool(attempt.findings) or (attempt.findings is None and attempt.status in FAILED)
     own = (tried, tried and not attempt.fixed, bool(attempt.returned))
     return attempt.skipped + Skipped(1, *map(int, own))
 
 
-def _verdict(attempts: list[Attempt]) -> str | None:
-    """Judge the attempts since the last clean one: a series that ends clean has converged."""
-    stretch: list[Attempt] = []
+def _why_not_converging(attempts: list[Attempt]) -> str | None:
+    """Judge the attempts since the last clean one. Return None if they are converging."""
+    since_clean: list[Attempt] = []
     for attempt in attempts:
         if attempt.findings == []:
-            stretch = []
-        elif attempt.findings or stretch:
-            stretch.append(attempt)
-    later = sum(map(_with_skipped, stretch[1:]), _NONE)
+            since_clean = []
+        elif attempt.findings or since_clean:
+            since_clean.append(attempt)
+    later = sum(map(_counts_with_skipped, since_clean[1:]), _NONE_SKIPPED)
     if later.tries < 2:
         return None
-    counts = [len(attempt.findings) for attempt in stretch if attempt.findings]
+    counts = [len(attempt.findings) for attempt in since_clean if attempt.findings]
     falling = len(counts) > 1 and all(a > b for a, b in pairwise(counts))
     if later.fixed_nothing * 2 > later.tries and not falling:
         return f"{later.fixed_nothing} of {later.tries} later attempts fixed nothing"
     if later.relapses >= 2 and counts[-1] >= counts[0]:
-        some = f"{later.relapses} of {later.tries}"
-        return f"{some} later attempts brought back a rule that was fixed"
+        share = f"{later.relapses} of {later.tries}"
+        return f"{share} later attempts brought back a rule that was fixed"
     return None

@@ -1,4 +1,4 @@
-"""What the model calls cost, in groups, with an account of all that was left out."""
+"""Adds up the cost of model calls in groups, and accounts for the calls that were left out."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -20,8 +20,17 @@ _Batch = tuple[UsageRow, float | None, int]
 class CostRow(Struct, gc=False):
     """The calls of one day, model, scope or run.
 
-    `calls` were counted, and `tokens` are theirs. Of those, `partial_calls` never reported their
-    final count, and `unpriced_tokens` have no known price. The rest were left out.
+    Attributes:
+        key: The day, model, scope or run id.
+        tokens: The tokens of the counted calls.
+        cost_usd: Their cost, or None if none of them has a price.
+        unpriced_tokens: Those of `tokens` that have no known price.
+        calls: How many calls were counted.
+        partial_calls: Those of `calls` that never reported their final usage.
+        calls_without_usage: Calls that were left out because they reported no usage.
+        duplicate_calls: Calls that were left out because they are counted elsewhere.
+        duplicate_tokens: The tokens of the duplicate calls.
+        name: The run's name, if the key is a run.
     """
 
     key: str | None
@@ -42,6 +51,8 @@ class CostRow(Struct, gc=False):
 
 
 class Unpriced(Struct, frozen=True):
+    """The tokens of one model that have no known price."""
+
     model: str | None
     provider: str | None
     tier: str | None
@@ -49,9 +60,14 @@ class Unpriced(Struct, frozen=True):
 
 
 class Cost(Struct, kw_only=True):
-    """`total` covers every group, also the `omitted` ones that a limit kept out of `rows`.
+    """The cost of model calls, in groups.
 
-    `prices` names the price list, and `own_prices` the models for which the user set a rate.
+    Attributes:
+        total: The sum of every group, including those that were omitted.
+        omitted: How many groups a limit kept out of `rows`.
+        tz: The time zone in which days are counted.
+        prices: The name of the price list.
+        own_prices: The models for which the user set a rate.
     """
 
     by: By
@@ -64,7 +80,7 @@ class Cost(Struct, kw_only=True):
     own_prices: list[str] = []
 
     def json_rows(self) -> list[dict[str, Any]]:
-        """The rows, each with its key under `day`, `model`, `scope` or `run`."""
+        """Return the rows as JSON, each with its key under `day`, `model`, `scope` or `run`."""
         return list(map(self.json_row, self.rows))
 
     def json_row(self, row: CostRow) -> dict[str, Any]:
@@ -83,18 +99,30 @@ class Cost(Struct, kw_only=True):
 
 def cost_by(
     by: By,
-    spend: Iterable[UsageRow],
+    usage: Iterable[UsageRow],
     key: Callable[[UsageRow], str | None],
     rates: Callable[[UsageRow], Rates],
     limit: int | None = None,
 ) -> Cost:
-    """Days come in order, and a limit keeps the latest. Other groups come dearest first."""
+    """Group and price model calls.
+
+    Args:
+        by: What the groups are.
+        usage: The calls.
+        key: Returns the group of a row of usage.
+        rates: Returns the rates that apply to a row of usage.
+        limit: The most groups to list.
+
+    Returns:
+        The latest days in order of date, or other groups with the most expensive first.
+    """
     groups: defaultdict[str | None, list[_Batch]] = defaultdict(list)
     unpriced: Counter[tuple[str | None, str | None, str | None]] = Counter()
-    for (group, rate, *_), row in _batches(spend, key, rates).items():
-        groups[group].append(batch := _charged(row, rate))
-        if tokens := batch[2]:
-            unpriced[row.model, row.provider, row.tier] += tokens
+    for (group, rate, *_), row in _sum_batches(usage, key, rates).items():
+        groups[group].append(batch := _price(row, rate))
+        _, _, unpriced_tokens = batch
+        if unpriced_tokens:
+            unpriced[row.model, row.provider, row.tier] += unpriced_tokens
     rows = [_cost_row(group, batches) for group, batches in groups.items()]
     if by == "day":
         rows = sorted(rows, key=lambda row: row.key or "", reverse=True)[:limit][::-1]
@@ -106,58 +134,60 @@ def cost_by(
         total=_cost_row(None, chain.from_iterable(groups.values())),
         unpriced=sorted(
             (Unpriced(*name, tokens) for name, tokens in unpriced.items()),
-            key=lambda one: (-one.tokens, str(one)),
+            key=lambda entry: (-entry.tokens, str(entry)),
         ),
         omitted=len(groups) - len(rows),
     )
 
 
-def cost_of(key: str, spend: Iterable[UsageRow], rates: Callable[[UsageRow], Rates]) -> CostRow:
-    """One group's row."""
-    return _cost_row(key, [_charged(row, rates(row)) for row in spend])
+def cost_of(key: str, usage: Iterable[UsageRow], rates: Callable[[UsageRow], Rates]) -> CostRow:
+    """Return the cost of all these calls as one group, named `key`."""
+    return _cost_row(key, [_price(row, rates(row)) for row in usage])
 
 
 def dearest_first(row: CostRow) -> tuple[float, int, str]:
+    """Return a sort key that puts the most expensive row first."""
     return -(row.cost_usd or 0.0), -row.unpriced_tokens, row.key or ""
 
 
 def condensed(
-    spend: Iterable[UsageRow],
+    usage: Iterable[UsageRow],
     key: Callable[[UsageRow], str | None],
     rates: Callable[[UsageRow], Rates],
 ) -> list[UsageRow]:
-    """Fewer rows that have the same cost in each group."""
-    return list(_batches(spend, key, rates).values())
+    """Merge rows of usage into fewer, without changing the cost of any group."""
+    return list(_sum_batches(usage, key, rates).values())
 
 
-def _batches(
-    spend: Iterable[UsageRow],
+def _sum_batches(
+    usage: Iterable[UsageRow],
     key: Callable[[UsageRow], str | None],
     rates: Callable[[UsageRow], Rates],
 ) -> dict[tuple[Any, ...], UsageRow]:
-    """Rows are added up before they are priced: there are far fewer sums than rows."""
-    sums: dict[tuple[Any, ...], UsageRow] = {}
-    for row in spend:
-        alike = (key(row), rates(row), row.state, row.model, row.provider, row.tier)
-        if (batch := sums.get(alike)) is None:
-            sums[alike] = structs.replace(row)
+    """Add up the rows that share a group, rates and model, so there are far fewer to price."""
+    batches: dict[tuple[Any, ...], UsageRow] = {}
+    for row in usage:
+        batch_key = (key(row), rates(row), row.state, row.model, row.provider, row.tier)
+        if (batch := batches.get(batch_key)) is None:
+            batches[batch_key] = structs.replace(row)
         else:
-            _add(batch, row)
-    return sums
+            _add_usage(batch, row)
+    return batches
 
 
-def _charged(row: UsageRow, rates: Rates) -> _Batch:
-    return row, *(charge(rates, row, row.calls) if row.state == "counted" else (None, 0))
+def _price(row: UsageRow, rates: Rates) -> _Batch:
+    usd, unpriced = charge(rates, row, row.calls) if row.state == "counted" else (None, 0)
+    return row, usd, unpriced
 
 
-def _add(to: UsageRow, row: UsageRow) -> None:
-    to.calls += row.calls
-    to.partial_calls += row.partial_calls
-    to.input += row.input
-    to.output += row.output
-    to.cache_read += row.cache_read
-    to.cache_write += row.cache_write
-    to.cache_write_1h += row.cache_write_1h
+def _add_usage(total: UsageRow, row: UsageRow) -> None:
+    total.calls += row.calls
+    total.partial_calls += row.partial_calls
+    total.input += row.input
+    total.output += row.output
+    total.cache_read += row.cache_read
+    total.cache_write += row.cache_write
+    total.cache_write_1h += row.cache_write_1h
 
 
 def _cost_row(key: str | None, batches: Iterable[_Batch]) -> CostRow:
@@ -172,7 +202,7 @@ def _cost_row(key: str | None, batches: Iterable[_Batch]) -> CostRow:
         elif counted is None:
             counted = structs.replace(row)
         else:
-            _add(counted, row)
+            _add_usage(counted, row)
         result.unpriced_tokens += unpriced
         if usd is not None:
             result.cost_usd = (result.cost_usd or 0.0) + usd

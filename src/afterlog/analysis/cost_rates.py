@@ -1,4 +1,4 @@
-"""A model's prices over time and input size, and what some tokens come to at them."""
+"""A model's prices, which vary with time and input size, and the cost of tokens at them."""
 
 from msgspec import Struct, structs, to_builtins
 
@@ -11,43 +11,46 @@ _DAY = 86_400 * SECOND
 
 
 class Period(Struct, frozen=True, omit_defaults=True, gc=False):
-    """Rates that hold from an instant on, or between two times of each UTC day.
+    """Rates that apply from an instant on, or between two times of each UTC day.
 
-    Each step is (size, rates), largest first: a call with more input than the size pays those
-    rates on all its tokens. The last step is for every other call.
+    Attributes:
+        steps: (size, rates) pairs, largest first. A call with more input tokens than the size pays
+            those rates on all its tokens. The last step is for every other call.
+        since_us: When the rates came into force.
+        daily_us: The start and end of the daily window, if there is one. It may span midnight.
     """
 
     steps: tuple[tuple[int, Rates], ...]
     since_us: int = 0
     daily_us: tuple[int, int] | None = None
 
-    def holds(self, at_us: int) -> bool:
+    def applies_at(self, at_us: int) -> bool:
         if self.daily_us is None:
             return at_us >= self.since_us
-        (start, end), clock = self.daily_us, at_us % _DAY
-        return start <= clock < end if start <= end else not end <= clock < start
+        (start, end), time_of_day = self.daily_us, at_us % _DAY
+        return start <= time_of_day < end if start <= end else not end <= time_of_day < start
 
 
 Tariff = tuple[Period, ...]
-"""The last period that holds applies, else the first."""
+"""A model's price history. The last period that applies is used, or else the first."""
 
 UNKNOWN: Tariff = (Period(((0, Rates()),)),)
 
 
 def rates_at(tariff: Tariff, at_us: int, size: int) -> Rates:
-    """The rates for a call at this instant, with this many tokens of input in all."""
+    """Return the rates for a call at this instant that has `size` input tokens in all."""
     for period in reversed(tariff):
-        if period.holds(at_us):
+        if period.applies_at(at_us):
             break
-    for above, rates in period.steps:
-        if size > above:
+    for min_size, rates in period.steps:
+        if size > min_size:
             return rates
     return period.steps[-1][1]
 
 
-def overridden(tariff: Tariff, own: Rates) -> Tariff:
-    """The tariff with each rate that the user gave in place of the listed one."""
-    given = to_builtins(own)
+def overridden(tariff: Tariff, overrides: Rates) -> Tariff:
+    """Return the tariff with each rate that is set in `overrides` in place of the listed one."""
+    given = to_builtins(overrides)
     return tuple(
         structs.replace(
             period,
@@ -57,16 +60,20 @@ def overridden(tariff: Tariff, own: Rates) -> Tariff:
     )
 
 
-def charge(rates: Rates, used: UsageRow | Usage, calls: int = 1) -> tuple[float | None, int]:
-    """The dollars, or None if nothing has a price; and how many tokens have none."""
-    written = used.cache_write or 0
-    for_an_hour = min(used.cache_write_1h or 0, written)
+def charge(rates: Rates, usage: UsageRow | Usage, calls: int = 1) -> tuple[float | None, int]:
+    """Price the usage of some calls.
+
+    Returns:
+        The dollars, or None if nothing has a price, and the number of tokens that have no price.
+    """
+    written = usage.cache_write or 0
+    for_an_hour = min(usage.cache_write_1h or 0, written)
     usd = calls * rates.call if rates.call else None
     unpriced = 0
     for tokens, rate in (
-        (used.input, rates.input),
-        (used.output, rates.output),
-        (used.cache_read, rates.cache_read),
+        (usage.input, rates.input),
+        (usage.output, rates.output),
+        (usage.cache_read, rates.cache_read),
         (written - for_an_hour, rates.cache_write),
         (for_an_hour, rates.cache_write_1h),
     ):
@@ -82,5 +89,5 @@ def charge(rates: Rates, used: UsageRow | Usage, calls: int = 1) -> tuple[float 
 
 
 def tidy(usd: float | None) -> float | None:
-    """Without the noise of floating point, which would depend on the order of adding."""
+    """Round away floating-point noise, which would depend on the order of addition."""
     return usd and round(usd, 10)

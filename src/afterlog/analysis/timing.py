@@ -1,4 +1,4 @@
-"""Where a run's time went: the exact split, and each span's own time."""
+"""Divides a run's time among its spans, and among models, tools and waiting."""
 
 from operator import add
 
@@ -9,7 +9,7 @@ from afterlog.model.trace import Trace
 from afterlog.model.tree import TURN
 
 MODEL, TOOL, WAIT, OTHER = range(4)
-_USES = {"model": MODEL, "tool": TOOL, "command": TOOL, "wait": WAIT}
+_CATEGORY_BY_KIND = {"model": MODEL, "tool": TOOL, "command": TOOL, "wait": WAIT}
 
 _Times = tuple[list[int], list[float], list[float]]
 """The `own`, `share` and `waited` of a `Timing`."""
@@ -35,33 +35,43 @@ class Split(Struct, frozen=True, array_like=True, gc=False):
         return sum(self.parts)
 
     def as_json(self) -> dict[str, object]:
-        uses = zip(("model", "tool", "wait", "other"), self.parts, strict=True)
-        return {"wall_ms": self.wall_us / 1000, "time_ms": {use: us / 1000 for use, us in uses}}
+        categories = zip(("model", "tool", "wait", "other"), self.parts, strict=True)
+        return {
+            "wall_ms": self.wall_us / 1000,
+            "time_ms": {category: us / 1000 for category, us in categories},
+        }
 
 
 class Timing:
-    """Every instant of a run goes to the spans that are open with nothing open below them.
+    """Assigns each instant of a run to the spans that are open and have no open descendant.
 
-    The lists follow `trace.spans`, in microseconds. `own` is how long a span was such a span, and
-    `share` is the same with each instant divided among the parallel ones. `waited` is the part of
-    `share` that was waiting.
+    Each list has an item for each of `trace.spans`. Times are in microseconds.
+
+    Attributes:
+        parents: The index of each span's parent.
+        own: The time that was assigned to each span.
+        share: As `own`, but with each instant divided equally among parallel spans.
+        waited: The part of `share` that was spent waiting.
     """
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         spans = trace.spans
-        place = {span.id: n for n, span in enumerate(spans)}
-        self.parents = [0, *(place[span.parent or ""] for span in spans[1:])]
-        self._uses, self._pauses = _uses(spans, self.parents), _pauses(spans, self.parents)
-        self.own, self.share, self.waited = self._in_turn() or self._sweep()
+        index_of = {span.id: index for index, span in enumerate(spans)}
+        self.parents = [0, *(index_of[span.parent or ""] for span in spans[1:])]
+        self._categories, self._backoffs = (
+            _categories(spans, self.parents),
+            _backoffs(spans, self.parents),
+        )
+        self.own, self.share, self.waited = self._sequential_times() or self._parallel_times()
 
     def split(self, agent: str | None = None) -> Split:
-        """The run's wall time, or the part of it that went to one agent's spans."""
+        """Split the run's wall time by category, or only the time of one agent's spans."""
         sums = [0.0] * 4
-        rows = zip(self.trace.spans, self._uses, self.share, self.waited, strict=True)
-        for span, use, share, waited in rows:
+        rows = zip(self.trace.spans, self._categories, self.share, self.waited, strict=True)
+        for span, category, share, waited in rows:
             if agent is None or span.agent == agent:
-                sums[use] += share - waited
+                sums[category] += share - waited
                 sums[WAIT] += waited
         run = self.trace.run
         wall = round(sum(sums)) if agent else run.end_us - run.start_us
@@ -71,143 +81,177 @@ class Timing:
         return Split(*parts)
 
     def waited_within(self) -> list[float]:
-        """As `waited`, with that of all the spans below each."""
+        """Return `waited` for each span, with that of all its descendants added."""
         waited = self.waited.copy()
-        for n in range(len(waited) - 1, 0, -1):
-            waited[self.parents[n]] += waited[n]
+        for index in range(len(waited) - 1, 0, -1):
+            waited[self.parents[index]] += waited[index]
         return waited
 
-    def _in_turn(self) -> _Times | None:
-        """If each span lies inside its parent and after its siblings, subtraction is enough."""
-        spans, pauses = self.trace.spans, self._pauses
-        free = [span.start_us for span in spans]  # since when nothing is open below each
+    def _sequential_times(self) -> _Times | None:
+        """Compute the times by subtraction, or return None if any spans overlap.
+
+        This is the fast path, for when each span lies inside its parent and after its siblings.
+        """
+        spans, backoffs = self.trace.spans, self._backoffs
+        idle_since = [span.start_us for span in spans]  # when each span's last child ended
         own = [span.end_us - span.start_us for span in spans]
         waited = [0.0] * len(spans)
-        for span, up in zip(spans[1:], self.parents[1:], strict=True):
+        for span, parent in zip(spans[1:], self.parents[1:], strict=True):
             start, end = span.start_us, span.end_us
-            if not free[up] <= start <= end <= spans[up].end_us:
+            if not idle_since[parent] <= start <= end <= spans[parent].end_us:
                 return None
-            if up in pauses and free[up] in pauses[up]:
-                waited[up] += start - free[up]
-            own[up] -= end - start
-            free[up] = end
+            if parent in backoffs and idle_since[parent] in backoffs[parent]:
+                waited[parent] += start - idle_since[parent]
+            own[parent] -= end - start
+            idle_since[parent] = end
         share = list(map(float, own))
-        uses = zip(self._uses, share, waited, strict=True)
-        return own, share, [whole if use == WAIT else part for use, whole, part in uses]
+        categories = zip(self._categories, share, waited, strict=True)
+        return (
+            own,
+            share,
+            [whole if category == WAIT else part for category, whole, part in categories],
+        )
 
-    def _sweep(self) -> _Times:
-        """In tree order, an open span has one open below it only if the next open one is."""
-        spans, size = self.trace.spans, len(self.parents)
+    def _parallel_times(self) -> _Times:
+        """Compute the times in one sweep over the starts and ends of all the spans.
+
+        In tree order, an open span has an open descendant only if the next open span is one.
+        """
+        size = len(self.parents)
         own, share, waited = [0] * size, [0.0] * size, [0.0] * size
-        last = list(range(size))  # the last span of each subtree
-        for n in range(size - 1, 0, -1):
-            if last[n] > last[self.parents[n]]:
-                last[self.parents[n]] = last[n]
-        timed = [n for n, span in enumerate(spans) if span.end_us > span.start_us]
-        # An instant and a span in one number, which sorts several times as fast as a pair.
-        zero = self.trace.run.start_us
-        edges = [(spans[n].start_us - zero) * size + n for n in timed]
-        edges += [(spans[n].end_us - zero) * size + n for n in timed]
-        edges.sort()
-        opened = _OrderedSet(size)
-        deepest: dict[int, tuple[int, float]] = {}
-        clock, before = 0.0, 0  # the clock runs at the rate at which one deepest span earns time
-        for edge in edges:
-            instant, n = edge // size + zero, edge % size
-            if deepest:
-                clock += (instant - before) / len(deepest)
-            before = instant
-            neighbour, following = opened.toggle(n)
-            if not opened.marks[n]:
-                leaving = n
-                if neighbour >= 0 and following > last[neighbour]:
-                    deepest.setdefault(neighbour, (instant, clock))
+        subtree_end = list(range(size))  # the index of the last span of each subtree
+        for index in range(size - 1, 0, -1):
+            if subtree_end[index] > subtree_end[self.parents[index]]:
+                subtree_end[self.parents[index]] = subtree_end[index]
+        open_spans = _OrderedSet(size)
+        # The open spans with no open descendant, and the instant and clock since which they are.
+        leaves: dict[int, tuple[int, float]] = {}
+        clock, last_instant = 0.0, 0  # the clock runs at the rate at which one leaf earns time
+        run_start = self.trace.run.start_us
+        for edge in self._edges():
+            instant, index = edge // size + run_start, edge % size
+            if leaves:
+                clock += (instant - last_instant) / len(leaves)
+            last_instant = instant
+            previous, following = open_spans.toggle(index)
+            if open_spans.is_member[index]:  # it started
+                former_leaf = previous if index <= subtree_end[previous] else -1
+                if following > subtree_end[index]:
+                    leaves[index] = instant, clock
             else:
-                leaving = neighbour if n <= last[neighbour] else -1
-                if following > last[n]:
-                    deepest[n] = instant, clock
-            if since := deepest.pop(leaving, None):
-                own[leaving] += instant - since[0]
-                share[leaving] += clock - since[1]
-                if self._uses[leaving] == WAIT or since[0] in self._pauses.get(leaving, ()):
-                    waited[leaving] += clock - since[1]
+                former_leaf = index
+                if previous >= 0 and following > subtree_end[previous]:
+                    leaves.setdefault(previous, (instant, clock))
+            if since := leaves.pop(former_leaf, None):
+                since_instant, since_clock = since
+                own[former_leaf] += instant - since_instant
+                share[former_leaf] += clock - since_clock
+                is_backoff = since_instant in self._backoffs.get(former_leaf, ())
+                if is_backoff or self._categories[former_leaf] == WAIT:
+                    waited[former_leaf] += clock - since_clock
         return own, share, waited
+
+    def _edges(self) -> list[int]:
+        """Return the spans' starts and ends in order, as `offset in the run * size + index`.
+
+        One number sorts several times as fast as a pair.
+        """
+        spans, size, run_start = self.trace.spans, len(self.parents), self.trace.run.start_us
+        timed = [index for index, span in enumerate(spans) if span.end_us > span.start_us]
+        edges = [(spans[index].start_us - run_start) * size + index for index in timed]
+        edges += [(spans[index].end_us - run_start) * size + index for index in timed]
+        edges.sort()
+        return edges
 
 
 class _OrderedSet:
-    """Numbers below `size`, as a linked list. Marks, also by the block, find where one goes."""
+    """A set of numbers below `size` that finds the neighbours of a member quickly.
+
+    It is a linked list. A flag for each number and for each block of numbers finds where a new
+    member goes.
+    """
 
     _BLOCK = 2048
 
     def __init__(self, size: int) -> None:
-        self.marks = bytearray(size)
-        self._blocks = bytearray(size // self._BLOCK + 1)
+        self.is_member = bytearray(size)
+        self._block_has_member = bytearray(size // self._BLOCK + 1)
         self._before, self._after = [-1] * (size + 1), [size] * (size + 1)
 
-    def toggle(self, n: int) -> tuple[int, int]:
-        """Add or remove `n`. Returns the members on either side of it, or else -1 and `size`."""
-        marks, width = self.marks, self._BLOCK
-        block = n // width
-        if marks[n]:
-            before, after = self._before[n], self._after[n]
+    def toggle(self, number: int) -> tuple[int, int]:
+        """Add or remove a number. Return the members on either side of it, or -1 and `size`."""
+        is_member, width = self.is_member, self._BLOCK
+        block = number // width
+        if is_member[number]:
+            before, after = self._before[number], self._after[number]
             self._after[before], self._before[after] = after, before
-            marks[n] = 0
-            self._blocks[block] = before // width == block or (
-                after // width == block and after < len(marks)
+            is_member[number] = 0
+            self._block_has_member[block] = before // width == block or (
+                after // width == block and after < len(is_member)
             )
         else:
-            before = marks.rfind(1, block * width, n)
+            before = is_member.rfind(1, block * width, number)
             if before < 0:
-                before = marks.rfind(1, 0, (self._blocks.rfind(1, 0, block) + 1) * width)
+                before = is_member.rfind(
+                    1, 0, (self._block_has_member.rfind(1, 0, block) + 1) * width
+                )
             after = self._after[before]
-            self._before[n], self._after[n] = before, after
-            self._after[before] = self._before[after] = n
-            marks[n] = self._blocks[block] = 1
+            self._before[number], self._after[number] = before, after
+            self._after[before] = self._before[after] = number
+            is_member[number] = self._block_has_member[block] = 1
         return before, after
 
 
 def time_split(trace: Trace) -> Split:
+    """Split a run's wall time into model, tool, waiting and other time."""
     return Timing(trace).split()
 
 
 def between_turns(trace: Trace) -> set[str]:
-    """The ids of the waits in which a session was idle. They are no part of its work."""
+    """Return the ids of the waits in which a session was idle. They are not part of its work."""
     sessions = {span.parent for span in trace.spans if span.origin and span.name == TURN}
     waits = [span for span in trace.spans if span.kind == "wait"]
     return {span.id for span in waits if span.parent in sessions or span.name == "next prompt"}
 
 
 def is_retry(span: Span, parent: Span | None) -> bool:
-    """Whether the span is one try at the model or tool call above it."""
+    """Return whether the span is one try at the model or tool call that is its parent."""
     if span.kind != "attempt" or parent is None:
         return False
     return parent.kind in ("model", "tool") and parent.run == span.run
 
 
 def is_command(span: Span) -> bool:
-    """A wrapped command can also be recorded as an attempt."""
+    """Return whether the span is a command, or a wrapped command recorded as an attempt."""
     return span.kind == "command" or (span.kind == "attempt" and "command" in span.data)
 
 
-def _uses(spans: list[Span], parents: list[int]) -> list[int]:
-    """A step inside a model call, such as its HTTP request, is a part of that call."""
-    uses = [OTHER] * len(spans)
-    for n, (span, up) in enumerate(zip(spans, parents, strict=True)):
-        if span.kind == "attempt" and is_retry(span, spans[up]):
-            uses[n] = uses[up]
+def _categories(spans: list[Span], parents: list[int]) -> list[int]:
+    """Return MODEL, TOOL, WAIT or OTHER for each span.
+
+    A step inside a model call, such as its HTTP request, is part of that call.
+    """
+    categories = [OTHER] * len(spans)
+    for index, (span, parent) in enumerate(zip(spans, parents, strict=True)):
+        if span.kind == "attempt" and is_retry(span, spans[parent]):
+            categories[index] = categories[parent]
         elif is_command(span):
-            uses[n] = TOOL
+            categories[index] = TOOL
         elif span.kind in ("step", "attempt"):
-            uses[n] = MODEL if uses[up] == MODEL else OTHER
+            categories[index] = MODEL if categories[parent] == MODEL else OTHER
         else:
-            uses[n] = _USES.get(span.kind, OTHER)
-    return uses
+            categories[index] = _CATEGORY_BY_KIND.get(span.kind, OTHER)
+    return categories
 
 
-def _pauses(spans: list[Span], parents: list[int]) -> dict[int, range]:
-    """A call's own time between its first and its last attempt is back-off."""
-    pauses: dict[int, range] = {}
-    for span, up in zip(spans, parents, strict=True):
-        if span.kind == "attempt" and is_retry(span, spans[up]):
-            pauses[up] = range(pauses[up].start if up in pauses else span.end_us, span.start_us)
-    return pauses
+def _backoffs(spans: list[Span], parents: list[int]) -> dict[int, range]:
+    """Return, by the index of each retried call, the time between its first and last attempts.
+
+    The call's own time in that range is back-off.
+    """
+    backoffs: dict[int, range] = {}
+    for span, parent in zip(spans, parents, strict=True):
+        if span.kind == "attempt" and is_retry(span, spans[parent]):
+            first_end = backoffs[parent].start if parent in backoffs else span.end_us
+            backoffs[parent] = range(first_end, span.start_us)
+    return backoffs

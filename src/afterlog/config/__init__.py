@@ -1,1 +1,1 @@
-"""The environment and `afterlog.toml`, as one typed value."""
+"""Reads and validates the environment variables and `afterlog.toml`."""

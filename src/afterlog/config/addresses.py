@@ -1,16 +1,20 @@
-"""URLs that may hold credentials. Nothing here repeats a part of one that could be a secret."""
+"""Parses URLs that may hold credentials. No error repeats a part that could be a secret."""
 
 import re
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from afterlog.model.errors import UsageError
 
-_SHORTEST_SECRET = 4
+_MIN_SECRET_LENGTH = 4
 _HOST_AND_PATH = re.compile(r"\[|[^:]*(:\d+)?[/?]")
 
 
 class Address:
-    """`str()` gives the URL without its user, password or query."""
+    """A parsed URL. `str()` gives it without its user, password or query.
+
+    Raises:
+        UsageError: The text is not a URL, or it is not clear where its password ends.
+    """
 
     def __init__(self, url: str) -> None:
         scheme, separator, rest = url.strip().partition("://")
@@ -38,7 +42,7 @@ class Address:
         return f"{self.scheme}://{self.place}"
 
     def server(self) -> tuple[str, int | None, str]:
-        """The host, the port and the path."""
+        """Return the host, the port and the path. Raise UsageError if they are not valid."""
         try:
             parts = urlsplit(f"//{self.place}")
             if parts.hostname and self.place.isprintable() and " " not in self.place:
@@ -51,8 +55,8 @@ class Address:
 
 
 def without(secrets: list[str], text: str) -> str:
-    """Another program's words, which may quote what it was sent."""
+    """Mask these secrets in another program's message, which may quote what it was sent."""
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
+        if len(secret) >= _MIN_SECRET_LENGTH:
             text = text.replace(secret, "[masked]")
     return text

@@ -7,25 +7,29 @@ from afterlog.config.settings import Settings
 
 
 def user_causes(settings: Settings) -> dict[str, list[str]]:
-    """Each cause's regular expressions, in the order to try them: the project's file first."""
+    """Return each cause's regular expressions in the order to try them, the project's first.
+
+    Raises:
+        ConfigError: A pattern is not valid, or matches empty text.
+    """
     causes: dict[str, list[str]] = {}
     for path in reversed(settings.files):
         section = read_section(path, "causes", dict[str, str | list[str]]) or {}
-        for name, given in section.items():
-            patterns = [given] if isinstance(given, str) else given
+        for name, value in section.items():
+            patterns = [value] if isinstance(value, str) else value
             for pattern in patterns:
-                if problem := _problem(pattern):
+                if problem := _pattern_problem(pattern):
                     raise ConfigError(f"{path}: `causes.{name}`: {pattern!r} {problem}")
             causes.setdefault(name, patterns)
     return causes
 
 
 def declared_rules(settings: Settings) -> dict[str, str]:
-    """What each rule that the project's checks can fire is about, by its id."""
+    """Return the description of each rule that the project's checks can fire, by its id."""
     return settings.table("rules", str)
 
 
-def _problem(pattern: str) -> str | None:
+def _pattern_problem(pattern: str) -> str | None:
     try:
         matches_all = re.search(pattern, "")
     except (re.error, RecursionError, OverflowError) as error:

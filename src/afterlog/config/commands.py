@@ -14,7 +14,7 @@ TIMEOUT = 50.0
 
 
 class Command(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """`run` is a line for `sh`, `intent` says what it is for, and `timeout` is in seconds."""
+    """A saved command: a line for `sh` to `run`, its `intent`, and a `timeout` in seconds."""
 
     run: Line
     intent: str
@@ -22,5 +22,5 @@ class Command(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
 
 
 def commands(settings: Settings) -> dict[str, Command]:
-    """The user's and the project's. Raises ConfigError."""
+    """Return the user's and the project's saved commands by name. Raises ConfigError."""
     return settings.table("commands", Command)

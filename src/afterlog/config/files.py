@@ -1,4 +1,4 @@
-"""Finding and reading `afterlog.toml`."""
+"""Finds and reads `afterlog.toml`, and explains mistakes in it."""
 
 import difflib
 import os
@@ -24,13 +24,16 @@ class ConfigError(UsageError):
 
 
 def nearest(name: str, start: Path) -> Path | None:
-    """The closest file or folder with this name, in `start` or above it."""
+    """Return the closest file or folder with this name in `start` or above it, or None."""
     paths = (folder / name for folder in (start, *start.parents))
-    return next(filter(_is_ours, paths), None)
+    return next(filter(_is_trusted, paths), None)
 
 
-def _is_ours(path: Path) -> bool:
-    """In a folder that is open to all, such as /tmp, a stranger could plant a store to read."""
+def _is_trusted(path: Path) -> bool:
+    """Return whether the path exists, and is not another user's in a shared folder.
+
+    In a folder that is open to all, such as /tmp, a stranger could plant a store to read.
+    """
     try:
         owner, folder = path.lstat().st_uid, path.parent.stat()
         planted = folder.st_mode & stat.S_ISVTX and owner not in (os.geteuid(), folder.st_uid)
@@ -39,15 +42,19 @@ def _is_ours(path: Path) -> bool:
         return False
 
 
-def read_section(path: Path, name: str, shape: type[T]) -> T | None:
-    """One top-level key of the file as a typed value, or None if the file lacks it."""
+def read_section(path: Path, name: str, schema: type[T]) -> T | None:
+    """Return one top-level key of the file as a `schema`, or None if the file lacks it.
+
+    Raises:
+        ConfigError: The file cannot be read, or the section does not fit the schema.
+    """
     table = _read(path)
     if name not in table:
         return None
     try:
-        return msgspec.convert(table[name], shape)
+        return msgspec.convert(table[name], schema)
     except msgspec.ValidationError as error:
-        raise ConfigError(f"{path}: {explain(error, name, shape)}") from None
+        raise ConfigError(f"{path}: {explain_error(error, name, schema)}") from None
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -63,34 +70,38 @@ def _read(path: Path) -> dict[str, Any]:
     return table
 
 
-def explain(error: msgspec.ValidationError, section: str, shape: type) -> str:
+def explain_error(error: msgspec.ValidationError, section: str, schema: type) -> str:
+    """Reword a validation error in TOML's terms, with the key's path and a suggested fix."""
     problem, _, where = str(error).partition(" - at `$")
     key = section + where.rstrip("`").replace("[...]", ".*")
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
-        known = _words(msgspec.json.schema(shape), "properties")
+        known = _allowed_names(msgspec.json.schema(schema), "properties")
         return f"unknown key `{key}.{unknown[1]}`. {_suggest(unknown[1], known)}"
-    if wrong := re.fullmatch(r"Invalid enum value '(.*)'", problem):
-        known = _words(msgspec.json.schema(shape), "enum", re.findall(r"\w+", key))
-        return f"`{key}` cannot be `{wrong[1]}`. {_suggest(wrong[1], known)}"
+    if invalid_value := re.fullmatch(r"Invalid enum value '(.*)'", problem):
+        known = _allowed_names(msgspec.json.schema(schema), "enum", re.findall(r"\w+", key))
+        return f"`{key}` cannot be `{invalid_value[1]}`. {_suggest(invalid_value[1], known)}"
     if key == section and problem == "Expected `array`, got `object`":
         return f"`[{key}]` is a list of tables. Write `[[{key}]]`, with two brackets."
     problem = problem.replace(" | null", "").replace("`object`", "`table`")
     return f"`{key}`: {problem}. Change it there."
 
 
-def _words(schema: object, keyword: str, under: Collection[str] | None = None) -> set[str]:
-    """All the keys or values that a JSON Schema allows, anywhere or under some property names."""
+def _allowed_names(schema: object, keyword: str, under: Collection[str] | None = None) -> set[str]:
+    """Collect the keys or values that a JSON Schema lists under `keyword`.
+
+    If `under` is given, look only inside the properties with those names.
+    """
     parts = schema.items() if isinstance(schema, dict) else ()
     inner = [("", item) for item in schema] if isinstance(schema, list) else parts
-    found: set[str] = set()
+    names: set[str] = set()
     for name, part in inner:
         if name == keyword and under is None:
-            found.update(map(str, part))
-        found |= _words(part, keyword, None if under and name in under else under)
-    return found
+            names.update(map(str, part))
+        names |= _allowed_names(part, keyword, None if under and name in under else under)
+    return names
 
 
 def _suggest(key: str, known: Collection[str]) -> str:
-    if close := difflib.get_close_matches(key.lower(), known, n=1):
-        return f"Did you mean `{close[0]}`?"
+    if matches := difflib.get_close_matches(key.lower(), known, n=1):
+        return f"Did you mean `{matches[0]}`?"
     return f"Remove it, or use one of: {', '.join(sorted(known))}."

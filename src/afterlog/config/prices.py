@@ -1,4 +1,4 @@
-"""Rates, and the user's own under `[prices]`."""
+"""Rates for tokens, and the user's own rates under `[prices]`."""
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -10,7 +10,7 @@ Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 
 
 class Rates(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, cache_hash=True):
-    """US dollars for a million tokens of each kind, and for each call. None is not known."""
+    """US dollars for a million tokens of each kind, and for each call. None means unknown."""
 
     input: Dollars | None = None
     output: Dollars | None = None
@@ -21,7 +21,10 @@ class Rates(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True,
 
 
 def own_rates(table: Mapping[str, Rates], model: str, provider: str | None) -> Rates | None:
-    """The entry for `provider/model`, else for `model`, else the longest glob that fits either."""
+    """Look up the user's rates for a model, ignoring case. Return None if there are none.
+
+    `provider/model` is tried first, then `model`, then the longest glob that matches either.
+    """
     entries = {key.strip().lower(): rates for key, rates in table.items()}
     names = [name.lower() for name in ([f"{provider}/{model}"] if provider else []) + [model]]
     exact = [name for name in names if name in entries]

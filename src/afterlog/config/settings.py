@@ -1,4 +1,4 @@
-"""Everything that the environment and `afterlog.toml` say."""
+"""The settings, from the environment and `afterlog.toml`."""
 
 import os
 import re
@@ -15,21 +15,24 @@ from afterlog.model.ids import derive_run_id, is_run_id, parse_traceparent
 from afterlog.model.scopes import project_key
 
 STORE_NAME = ".afterlog"
-_URL = r"(?i)\s*(?:[a-z][a-z0-9+.-]+://|(?:clickhouses?|chdb):)"
-_NO = ("0", "false", "no", "off")
+_URL_START = r"(?i)\s*(?:[a-z][a-z0-9+.-]+://|(?:clickhouses?|chdb):)"
+_FALSE_WORDS = ("0", "false", "no", "off")
 
 T = TypeVar("T")
 
 
 class NoHomeError(ConfigError, OSError):
-    """To a cache, this is one more reason why a file cannot be opened."""
+    """There is no home folder. It is an OSError so that caches treat it as a missing file."""
 
 
 class Privacy(Struct, frozen=True):
     """What may be stored.
 
-    `patterns`, as (name, pattern), and `keys` are the user's own masks. `keep` are the names that
-    the built-in rules are to leave alone. Without `content`, only the shape of a run is stored.
+    Attributes:
+        patterns: The user's own masks, as (name, regular expression).
+        keys: The user's own names of fields to mask.
+        content: If false, only the structure of a run is stored.
+        keep: Names that the built-in masks are to leave alone.
     """
 
     patterns: tuple[tuple[str, str], ...] = ()
@@ -53,9 +56,16 @@ class _MaskSection(Struct, forbid_unknown_fields=True):
 
 
 class Settings(Struct, frozen=True, kw_only=True):
-    """Where records go, and who is writing them. `scope` is a scope key.
+    """Where records go, and who is writing them.
 
-    `remote` is a database to read in place of `store`. Recording stays local.
+    Attributes:
+        store: The store's folder.
+        scope: The key of the scope to record into.
+        remote: The URL of a database to read in place of `store`. Recording stays local.
+        run: The id of a run to join, from `AFTERLOG_RUN` or `TRACEPARENT`.
+        parent: The id of the span in that run to record under.
+        files: The `afterlog.toml` files that exist: the user's, and then the project's.
+        user_file: The user's, if it exists.
     """
 
     store: Path
@@ -83,21 +93,28 @@ class Settings(Struct, frozen=True, kw_only=True):
         cwd: Path | None = None,
         environ: Mapping[str, str] = os.environ,
     ) -> Self:
-        """The arguments win over the environment, which wins over the defaults."""
+        """Read the settings. Arguments override the environment, which overrides the defaults.
+
+        Args:
+            store: A store's folder, or the URL of a database.
+            scope: The scope to record into.
+            cwd: The folder from which to look for the project. Defaults to the current one.
+            environ: The environment variables.
+        """
 
         def variable(name: str) -> str | None:
             return environ.get(f"AFTERLOG{name}") or None
 
-        def switch(name: str, default: str) -> bool:
-            return (variable(name) or default).strip().lower() not in _NO
+        def flag(name: str, default: str) -> bool:
+            return (variable(name) or default).strip().lower() not in _FALSE_WORDS
 
         cwd = cwd or _working_folder()
         run, parent = parse_traceparent(environ.get("TRACEPARENT", "")) or (None, None)
         if run_name := variable("_RUN"):
-            named = run_name if is_run_id(run_name) else derive_run_id("named", run_name)
-            run, parent = named, parent if named == run else None
-        given = store or variable("_DIR")
-        remote = str(given) if is_url(given) else None
+            run_id = run_name if is_run_id(run_name) else derive_run_id("named", run_name)
+            run, parent = run_id, parent if run_id == run else None
+        location = store or variable("_DIR")
+        remote = str(location) if is_url(location) else None
         user_file = None
         with suppress(NoHomeError):
             user_file = user_folder("config") / FILE_NAME
@@ -105,14 +122,16 @@ class Settings(Struct, frozen=True, kw_only=True):
             path for path in (user_file, nearest(FILE_NAME, cwd)) if path and os.path.isfile(path)
         ]
         return cls(
-            store=cwd / os.path.expanduser(given) if given and not remote else default_store(cwd),
+            store=cwd / os.path.expanduser(location)
+            if location and not remote
+            else default_store(cwd),
             remote=remote,
             scope=(scope or "").replace("\0", " ") or variable("_SCOPE") or project_scope(cwd),
             cwd=cwd,
             layout="run" if (variable("_LAYOUT") or "").strip().lower() == "run" else "month",
-            enabled=switch("", "1"),
-            debug=switch("_DEBUG", "0"),
-            content=switch("_CONTENT", "1"),
+            enabled=flag("", "1"),
+            debug=flag("_DEBUG", "0"),
+            content=flag("_CONTENT", "1"),
             agent=variable("_AGENT"),
             stage=variable("_STAGE"),
             run=run,
@@ -122,59 +141,70 @@ class Settings(Struct, frozen=True, kw_only=True):
             user_file=user_file if user_file in files else None,
         )
 
-    def sections(self, name: str, shape: type[T]) -> list[T]:
-        """One section from each file that has it, the user's first. Raises ConfigError."""
-        found = (read_section(path, name, shape) for path in self.files)
-        return [section for section in found if section is not None]
+    def sections(self, name: str, schema: type[T]) -> list[T]:
+        """Return a section from each file that has it, the user's first. Raises ConfigError."""
+        sections = (read_section(path, name, schema) for path in self.files)
+        return [section for section in sections if section is not None]
 
-    def table(self, name: str, shape: type[T]) -> dict[str, T]:
-        """A section of named entries, in which the project's entry replaces the user's."""
-        tables = self.sections(name, dict[str, shape])  # type: ignore[valid-type]
+    def table(self, name: str, schema: type[T]) -> dict[str, T]:
+        """Merge a section of named entries. The project's entry replaces the user's."""
+        tables = self.sections(name, dict[str, schema])  # type: ignore[valid-type]
         return {key: entry for table in tables for key, entry in table.items()}
 
     def privacy(self) -> Privacy:
-        """Add up the masks of the files. Raises ConfigError.
+        """Combine the `[mask]` sections of all the files. Raises ConfigError.
 
         Only the user's own file can name what to keep: a project's comes with whatever was cloned.
         """
         masks = self.sections("mask", _MaskSection)
-        own = masks and self.user_file and read_section(self.user_file, "mask", _MaskSection)
+        user_mask = masks and self.user_file and read_section(self.user_file, "mask", _MaskSection)
         return Privacy(
             tuple(pattern for mask in masks for pattern in mask.patterns.items()),
             tuple(key for mask in masks for key in mask.keys),
             self.content and all(mask.content for mask in masks),
-            tuple(own.keep) if own else (),
+            tuple(user_mask.keep) if user_mask else (),
         )
 
     def ignored_keep_files(self) -> list[Path]:
-        """The project's file, if it names what to keep unmasked. Raises ConfigError."""
-        others = [path for path in self.files if path != self.user_file]
-        return [p for p in others if (mask := read_section(p, "mask", _MaskSection)) and mask.keep]
+        """Return the project's file if it sets `mask.keep`, which is ignored there."""
+        return [
+            path
+            for path in self.files
+            if path != self.user_file
+            and (mask := read_section(path, "mask", _MaskSection))
+            and mask.keep
+        ]
 
 
 def is_url(store: object) -> bool:
-    """Even after `Path` has eaten a slash: a URL may hold a password, so must name no folder."""
+    """Return whether a store's location is a URL, even if `Path` has removed one of its slashes.
+
+    A URL may hold a password, so it must never be used as the name of a folder.
+    """
     text = str(store or "")  # most have no colon, and so need no pattern compiled
-    return ":" in text and bool(re.match(_URL, text))
+    return ":" in text and bool(re.match(_URL_START, text))
 
 
 def default_store(cwd: Path) -> Path:
+    """Return the nearest `.afterlog` folder at or above `cwd`, or else the user's store."""
     return nearest(STORE_NAME, cwd) or user_folder("data")
 
 
 def project_root(folder: Path) -> Path:
-    """The git root above the folder, or else the folder."""
+    """Return the root of the git repository that holds the folder, or else the folder."""
     marker = nearest(".git", folder)
     return marker.parent if marker else folder
 
 
 def project_scope(folder: Path) -> str:
+    """Return the scope key of the project that holds the folder."""
     return project_key(str(project_root(folder)))
 
 
-def user_folder(use: Literal["data", "config", "cache", "state"]) -> Path:
+def user_folder(purpose: Literal["data", "config", "cache", "state"]) -> Path:
+    """Return one of afterlog's per-user folders. Raise NoHomeError if there is no home."""
     try:
-        path: Path = getattr(platformdirs, f"user_{use}_path")("afterlog")
+        path: Path = getattr(platformdirs, f"user_{purpose}_path")("afterlog")
     except RuntimeError:
         raise NoHomeError("There is no home folder. Set HOME, or AFTERLOG_DIR.") from None
     return path

@@ -12,14 +12,21 @@ FieldType = Literal["text", "word", "integer", "number", "boolean", "list", "obj
 """A `word` is a short label, not content: it is stored even when content is switched off."""
 
 NOTES = frozenset({"annotation", "agent.decision"})
-"""These are about a run and not a part of it: one that is added later makes it no longer."""
+"""Event types that comment on a run. Adding one later does not extend the run's duration."""
 
 _FIELD = re.compile(r"\{([\w.-]+)\}")
-_PIECE = re.compile(r"\[([^\[\]]*)\]|\{[\w.-]+\}")
+_OPTIONAL_PART_OR_FIELD = re.compile(r"\[([^\[\]]*)\]|\{[\w.-]+\}")
 
 
 class EventType(Struct, frozen=True, forbid_unknown_fields=True):
-    """In `display`, `{field}` is a value, and a part in `[ ]` shows only if its fields are set."""
+    """An entry of the catalog.
+
+    Attributes:
+        display: A template. `{field}` is a value, and a part in `[ ]` shows only if all its fields
+            are set.
+        about: What the event means.
+        fields: The type of each field.
+    """
 
     display: str
     about: str = ""
@@ -123,19 +130,19 @@ CATALOG: Mapping[str, EventType] = {
 
 
 def describe(type: str, data: Mapping[str, Any], catalog: Mapping[str, EventType] = CATALOG) -> str:
-    """An event's fields on one line: the catalog's display, then any others as key=value."""
-    rest = {key: value for key, value in data.items() if value is not None}
+    """Format an event's data on one line: the catalog's display, then the rest as key=value."""
+    values = {key: value for key, value in data.items() if value is not None}
     shown: set[str] = set()
 
-    def fill(piece: re.Match[str]) -> str:
-        template = piece[0] if piece[1] is None else piece[1]
+    def fill(match: re.Match[str]) -> str:
+        template = match[0] if match[1] is None else match[1]
         keys = _FIELD.findall(template)
-        if not all(key in rest for key in keys):
+        if not all(key in values for key in keys):
             return ""
         shown.update(keys)
-        return _FIELD.sub(lambda field: one_line(rest[field[1]]), template)
+        return _FIELD.sub(lambda field: one_line(values[field[1]]), template)
 
     entry = catalog.get(type)
-    head = _PIECE.sub(fill, entry.display).strip(" ,:") if entry else ""
-    others = (f"{key}={one_line(value, 80)}" for key, value in rest.items() if key not in shown)
+    head = _OPTIONAL_PART_OR_FIELD.sub(fill, entry.display).strip(" ,:") if entry else ""
+    others = (f"{key}={one_line(value, 80)}" for key, value in values.items() if key not in shown)
     return " ".join(filter(None, (head, *others)))

@@ -1,4 +1,4 @@
-"""What `why` and `check` say about more runs than memory should hold."""
+"""The results of `why` and `check` as streams, for more runs than memory should hold."""
 
 import sys
 from collections import Counter
@@ -12,9 +12,14 @@ from afterlog.model.verdicts import Checked, Symptom, Verdict
 
 
 class Survey(Struct, frozen=True, kw_only=True):
-    """How many runs were examined, how many are `ill`, and how many have each kind of symptom.
+    """The symptoms of many runs.
 
-    `found` gives each symptom with its run, worst first, and can be read more than once.
+    Attributes:
+        examined: How many runs were examined.
+        ill: How many of them have a symptom.
+        runs_with: How many have each kind of symptom.
+        newest: The newest run that was examined.
+        found: Each symptom with its run, worst first. It can be iterated more than once.
     """
 
     examined: int
@@ -24,18 +29,22 @@ class Survey(Struct, frozen=True, kw_only=True):
     found: Iterable[tuple[Run, Symptom]]
 
     def first(self, limit: int | None) -> Iterator[tuple[Run, Symptom]]:
+        """Iterate over the first `limit` symptoms, or over all of them if it is None."""
         return islice(self.found, None if limit is None else min(limit, sys.maxsize))
 
 
 class Checking:
-    """Gives each run's verdicts once, newest run first, and counts those that it has given."""
+    """Yields each run's verdicts, newest run first. It can be iterated only once.
+
+    `runs`, `results`, `first_failure` and `passed` cover the runs that it has yielded so far.
+    """
 
     def __init__(self, parts: Iterable[Checked]) -> None:
         self._parts = parts
         self.runs = 0
         self.results: Counter[str] = Counter()
         self.first_failure: Verdict | None = None
-        self._held = False
+        self._any_passed = False
 
     def __iter__(self) -> Iterator[Checked]:
         for part in self._parts:
@@ -43,9 +52,9 @@ class Checking:
             self.results.update(verdict.result for verdict in part.verdicts)
             failures = (verdict for verdict in part.verdicts if verdict.failed)
             self.first_failure = self.first_failure or next(failures, None)
-            self._held |= part.passed
+            self._any_passed |= part.passed
             yield part
 
     @property
     def passed(self) -> bool:
-        return self._held and not self.first_failure
+        return self._any_passed and not self.first_failure

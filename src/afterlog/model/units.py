@@ -1,7 +1,8 @@
-"""Amounts as people read them, in a sentence or in a table."""
+"""Formats durations, counts and money for people to read."""
 
 
 def duration(ms: float | None) -> str:
+    """Format milliseconds as `12ms`, `1.5s`, `3m07s`, `2h05m` or `3d01h`, and None as `?`."""
     if ms is None:
         return "?"
     if 0 < ms < 0.1:
@@ -18,20 +19,22 @@ def duration(ms: float | None) -> str:
 
 
 def count(number: int | None) -> str:
-    """`1.2k`, `3.4M`. Nothing for a number that is not known."""
+    """Format a number as `950`, `1.2k` or `3.4M`, and None as ""."""
     if number is None:
         return ""
-    for least, scale, suffix in ((999.95e6, 1e9, "B"), (999.95e3, 1e6, "M"), (1000, 1e3, "k")):
-        if number >= least:
+    for minimum, scale, suffix in ((999.95e6, 1e9, "B"), (999.95e3, 1e6, "M"), (1000, 1e3, "k")):
+        if number >= minimum:
             return f"{number / scale:.1f}{suffix}"
     return str(number)
 
 
 def plural(number: int, noun: str, many: str | None = None) -> str:
+    """Format a number with its noun. `many` is the plural, if that isn't the noun plus `s`."""
     return f"{number:,} {noun if number == 1 else many or noun + 's'}"
 
 
 def money(usd: float | None) -> str:
+    """Format US dollars, with four decimals below a cent, and None as ""."""
     if usd is None:
         return ""
     if 0 < usd < 0.01:

@@ -1,4 +1,4 @@
-"""What `why` and `check` say about runs."""
+"""The results of `why` and `check`."""
 
 from typing import Literal
 
@@ -8,7 +8,15 @@ from afterlog.model.rows import Run
 
 
 class Symptom(Struct, frozen=True, gc=False):
-    """One sentence about a run, the ids of the spans that show it, and a command to look closer."""
+    """Something that is wrong with a run.
+
+    Attributes:
+        symptom: The name of its kind, such as `loop`.
+        message: One sentence that says what happened.
+        spans: The ids of the spans that show it.
+        run: The run's id.
+        command: An afterlog command for a closer look.
+    """
 
     symptom: str
     message: str
@@ -25,10 +33,10 @@ class Diagnosis(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True, gc=False):
-    """One rule, held against one run.
+    """The result of checking one rule against one run.
 
-    A rule is `unknown` if the trace lacks what it takes to tell, and `skipped` if the run has
-    nothing for it to check.
+    It is `unknown` if the trace lacks what it takes to tell, and `skipped` if the run has nothing
+    for the rule to check.
     """
 
     rule: str
@@ -51,10 +59,10 @@ class Checked(Struct, frozen=True):
 
     @property
     def passed(self) -> bool:
-        """Something was checked, and nothing failed."""
+        """Whether at least one rule passed, and none failed."""
         checked = any(verdict.result == "passed" for verdict in self.verdicts)
         return checked and not any(verdict.failed for verdict in self.verdicts)
 
     def __bool__(self) -> bool:
-        """So that `assert store.check()` cannot pass by mistake."""
+        """Return `passed`, so that `assert store.check()` cannot pass by mistake."""
         return self.passed

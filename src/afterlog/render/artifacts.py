@@ -1,4 +1,4 @@
-"""The list of a run's artifacts, and the content of one."""
+"""Renders the list of a run's artifacts, and the content of one."""
 
 from collections.abc import Sequence
 
@@ -15,13 +15,19 @@ _COLUMNS = (
 
 
 def artifacts_table(artifacts: Sequence[StoredArtifact]) -> Table:
-    return Table(_COLUMNS, [_row(one) for one in artifacts])
+    """Return a table with a row for each artifact."""
+    return Table(_COLUMNS, [_row(artifact) for artifact in artifacts])
 
 
 def indented(value: object) -> str:
+    """Format a value as indented JSON."""
     return msgspec.json.format(msgspec.json.encode(value)).decode()
 
 
-def _row(one: StoredArtifact) -> list[Cell]:
-    place: list[Cell] = [Styled(one.span[:8], "dim"), one.span_name, str(one.attempt or "")]
-    return [*place, one.name, one.format, units.size(one.size)]
+def _row(artifact: StoredArtifact) -> list[Cell]:
+    span_cells: list[Cell] = [
+        Styled(artifact.span[:8], "dim"),
+        artifact.span_name,
+        str(artifact.attempt or ""),
+    ]
+    return [*span_cells, artifact.name, artifact.format, units.size(artifact.size)]

@@ -1,4 +1,4 @@
-"""The verdicts of `check`: every rule for one run, and only what failed for many."""
+"""Renders the verdicts of `check`: every rule for one run, and only the failures for many."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -14,19 +14,23 @@ _INDENT = 11
 
 
 def check(checked: Checked) -> Iterator[Block]:
-    """The verdicts on one run."""
+    """Render the verdicts on one run."""
     return checking_view(Checking([checked]))
 
 
 def checking_view(checking: Checking, *, most: int | None = None) -> Iterator[Block]:
-    """`most` is how many runs to list. The last line counts them all."""
+    """Render the verdicts on at most `most` runs, and a last line that counts all the runs."""
     parts = iter(checking)
     first = list(islice(parts, 2))
-    many = len(first) > 1
+    has_many_runs = len(first) > 1
     listed = (
         (part.runs[0], verdicts)
         for part in chain(first, parts)
-        if (verdicts := [one for one in part.verdicts if one.failed or not many])
+        if (
+            verdicts := [
+                verdict for verdict in part.verdicts if verdict.failed or not has_many_runs
+            ]
+        )
     )
     for run, verdicts in islice(listed, most):
         yield run_heading(run)
@@ -36,12 +40,12 @@ def checking_view(checking: Checking, *, most: int | None = None) -> Iterator[Bl
     if more := sum(1 for _ in listed):
         yield Line(Styled(f"and {units.plural(more, 'more run')} that failed", "dim"))
     results = checking.results
-    tally = ", ".join(f"{results[result]:,} {result}" for result in _STYLES if results[result])
-    tally += f" in {units.plural(checking.runs, 'run')}" if many else ""
+    summary = ", ".join(f"{results[result]:,} {result}" for result in _STYLES if results[result])
+    summary += f" in {units.plural(checking.runs, 'run')}" if has_many_runs else ""
     if checking.passed:
-        yield Line([Styled("Passed", "bold green"), f": {tally}."])
+        yield Line([Styled("Passed", "bold green"), f": {summary}."])
     elif checking.first_failure:
-        yield Line([Styled("Failed", "bold red"), f": {tally}."])
+        yield Line([Styled("Failed", "bold red"), f": {summary}."])
     else:
         yield Line([Styled("Failed", "bold red"), ": no rule applied, so nothing was checked."])
 

@@ -1,4 +1,4 @@
-"""The cost table, and the account under it."""
+"""Renders the cost table, and the notes under it on what was counted and left out."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,7 @@ _UNPRICED_SHOWN = 5
 
 
 def cost_view(cost: Cost) -> Iterator[Block]:
+    """Render a row for each group, the total, and the notes."""
     title = f"day ({cost.tz})" if cost.by == "day" else cost.by
     columns = [
         Column(title, least=12 if cost.by in ("model", "scope") else None),
@@ -28,7 +29,7 @@ def cost_view(cost: Cost) -> Iterator[Block]:
     rows.append([Styled("total", "bold"), "", *_figures(cost.total, "bold")])
     yield Table(columns, rows)
     yield Line()
-    for label, text in _account(cost):
+    for label, text in _notes(cost):
         yield Line([Styled(label.ljust(13), "dim"), text], lines=3)
 
 
@@ -43,20 +44,23 @@ def _figures(row: CostRow, style: str = "") -> list[Cell]:
     counts = (tokens.input, tokens.output, tokens.cache_read, tokens.cache_write)
     if row.cost_usd is not None:
         money = units.money(row.cost_usd) + ("+" if row.lower_bound else " ")
+    elif row.calls:
+        money = "no price "
     else:
-        money = "no price " if row.calls else "no usage " if row.lower_bound else "duplicate "
+        money = "no usage " if row.lower_bound else "duplicate "
     return [Styled(text, style) for text in (f"{row.calls:,}", *map(units.count, counts), money)]
 
 
-def _account(cost: Cost) -> Iterator[tuple[str, str]]:
+def _notes(cost: Cost) -> Iterator[tuple[str, str]]:
+    """Yield (label, text) for each note under the table."""
     total = cost.total
     unpriced = units.plural(total.unpriced_tokens, "unpriced token")
     if total.cost_usd is None:
         yield "Total", f"not known: {unpriced}" if total.calls else "not known"
     else:
         plus = f" plus {unpriced}" if total.unpriced_tokens else ""
-        least = "at least " if total.lower_bound and not plus else ""
-        yield "Total", f"{least}{units.money(total.cost_usd)}{plus}"
+        at_least = "at least " if total.lower_bound and not plus else ""
+        yield "Total", f"{at_least}{units.money(total.cost_usd)}{plus}"
     if total.calls:
         yield "Counted", f"{_calls(total.calls)}, {units.plural(total.tokens.total or 0, 'token')}"
     if total.duplicate_calls:
@@ -66,13 +70,13 @@ def _account(cost: Cost) -> Iterator[tuple[str, str]]:
         yield "No usage", f"{_calls(total.calls_without_usage)} without usage, left out"
     if total.partial_calls:
         yield "Lower bound", f"{_calls(total.partial_calls)} whose final count never came"
-    for at, one in enumerate(cost.unpriced[:_UNPRICED_SHOWN]):
-        detail = ", ".join(filter(None, (one.provider, one.tier)))
-        name = (one.model or "a model with no name") + (f" ({detail})" if detail else "")
-        yield "" if at else "No price", f"{name}: {units.plural(one.tokens, 'token')}"
+    for index, entry in enumerate(cost.unpriced[:_UNPRICED_SHOWN]):
+        detail = ", ".join(filter(None, (entry.provider, entry.tier)))
+        name = (entry.model or "a model with no name") + (f" ({detail})" if detail else "")
+        yield "" if index else "No price", f"{name}: {units.plural(entry.tokens, 'token')}"
     if len(cost.unpriced) > _UNPRICED_SHOWN:
         yield "", f"and {units.plural(len(cost.unpriced) - _UNPRICED_SHOWN, 'more model')}"
-    if any(one.model for one in cost.unpriced):
+    if any(entry.model for entry in cost.unpriced):
         yield "", 'Add rates to afterlog.toml, under [prices."MODEL"].'
     own = f"; your own for {', '.join(cost.own_prices)}" if cost.own_prices else ""
     yield "Prices", f"list prices from {cost.prices}{own}"

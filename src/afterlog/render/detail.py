@@ -1,4 +1,4 @@
-"""One span in full."""
+"""Renders one span in full."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,11 +10,11 @@ from afterlog.model.trace import Trace
 from afterlog.model.values import is_ref, one_line, text_of
 from afterlog.render import units
 from afterlog.render.outline import outline
-from afterlog.render.steps import title, trouble
+from afterlog.render.steps import status_mark, title
 from afterlog.render.text import Block, Column, Line, Paragraph, Styled, Table
 from afterlog.render.tree import tree
 
-_SHORT = 72
+_MAX_INLINE_LENGTH = 72
 _FACT_LINES = 8
 
 
@@ -26,35 +26,49 @@ def detail(
     catalog: Mapping[str, EventType] = CATALOG,
     inside: bool = True,
 ) -> Iterator[Block]:
-    """`span` has its values whole. `inside` adds the tree under it."""
-    yield Line([*trouble(span), *title(span, trace.root)])
+    """Render a span's facts, error, findings, data and artifacts.
+
+    Args:
+        trace: The run that it is in.
+        span: The span, with its stored content loaded.
+        width: The screen's width in cells.
+        catalog: How to display each type of event.
+        inside: Whether to add the tree under the span.
+    """
+    yield Line([*status_mark(span), *title(span, trace.root)])
     yield from _facts(trace, span)
     if span.error:
         yield from _section("error")
         yield Paragraph(span.error, 2, units.STATUS_STYLES[span.status])
     if span.findings is not None:
         yield from _section("findings")
-        said = (f"{f.rule}: {f.message}" if f.message else f.rule for f in span.findings)
-        yield Paragraph("\n".join(said) or "none", 2)
+        lines = (
+            f"{finding.rule}: {finding.message}" if finding.message else finding.rule
+            for finding in span.findings
+        )
+        yield Paragraph("\n".join(lines) or "none", 2)
     if span.data:
         yield from _section("data")
         yield from value_blocks(span.data, 2)
     if span.artifacts:
         yield from _section("artifacts")
-        rows = [[one.name, one.format, units.size(one.size)] for one in span.artifacts]
+        rows = [
+            [artifact.name, artifact.format, units.size(artifact.size)]
+            for artifact in span.artifacts
+        ]
         yield Table([Column(), Column(), Column(right=True)], rows, indent=2)
-    if inside and (trace.children(span) or any(one.span == span.id for one in trace.events)):
+    if inside and (trace.children(span) or any(event.span == span.id for event in trace.events)):
         yield from _section("inside")
         yield from tree(trace, outline(trace, span), catalog, width)
 
 
 def value_blocks(value: Any, indent: int = 0) -> Iterator[Block]:
-    """A value laid out like YAML, with text as it was written and not as JSON escapes it."""
+    """Lay out a value like YAML, with text as it was written and not as JSON escapes it."""
     if _is_compound(value):
-        for key, item in value.items() if type(value) is dict else _numbered(value):
+        for key, item in value.items() if type(value) is dict else _labelled_items(value):
             label = Styled(f"{' ' * indent}{key}:", "dim")
             text = None if _is_compound(item) else text_of(item)
-            if text is not None and len(text) <= _SHORT and "\n" not in text:
+            if text is not None and len(text) <= _MAX_INLINE_LENGTH and "\n" not in text:
                 yield Line([label, " ", text], whole=True)
             else:
                 yield Line(label, whole=True)
@@ -66,12 +80,12 @@ def value_blocks(value: Any, indent: int = 0) -> Iterator[Block]:
 def _is_compound(value: Any) -> bool:
     if type(value) is list:
         nested = any(isinstance(item, dict | list | bytes) for item in value)
-        return nested or len(text_of(value)) > _SHORT
+        return nested or len(text_of(value)) > _MAX_INLINE_LENGTH
     return type(value) is dict and bool(value) and not is_ref(value)
 
 
-def _numbered(items: list[Any]) -> Iterator[tuple[str, Any]]:
-    """A chat message goes under its role, and a block of text stands for itself."""
+def _labelled_items(items: list[Any]) -> Iterator[tuple[str, Any]]:
+    """Yield (label, value) for a list's items. The label is a role, a type or a number."""
     for number, item in enumerate(items, 1):
         match item:
             case {"role": str(role), "content": content, **rest} if not rest:
@@ -85,7 +99,7 @@ def _numbered(items: list[Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _facts(trace: Trace, span: Span) -> Iterator[Line]:
-    path = [one_line(above.name, 40) for above in trace.ancestors(span)][:8]
+    path = [one_line(ancestor.name, 40) for ancestor in trace.ancestors(span)][:8]
     counts = ((name, getattr(span.usage, name, None)) for name in TOKEN_FIELDS)
     tokens = ", ".join(
         f"{count:,} {name}"
@@ -104,8 +118,8 @@ def _facts(trace: Trace, span: Span) -> Iterator[Line]:
         "tokens": tokens + lower_bound,
         "cost": "counted elsewhere" if span.duplicate and tokens else units.money(span.cost_usd),
     }
-    known = ((f"  {name:10}", value) for name, value in facts.items() if value)
-    return (Line([Styled(label, "dim"), value], lines=_FACT_LINES) for label, value in known)
+    rows = ((f"  {name:10}", value) for name, value in facts.items() if value)
+    return (Line([Styled(label, "dim"), value], lines=_FACT_LINES) for label, value in rows)
 
 
 def _section(name: str) -> list[Block]:

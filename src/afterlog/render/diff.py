@@ -1,4 +1,4 @@
-"""Two runs as one tree."""
+"""Renders the diff of two runs as one tree."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -11,7 +11,7 @@ from afterlog.render.runs import NAME_LENGTH, run_cost, run_duration
 from afterlog.render.text import Block, Cell, Column, Line, Styled, Table, suggestion
 
 ROWS_SHOWN = 80
-_DEEPEST = 12
+_MAX_DEPTH = 12
 _RUN_COLUMNS = (
     *(Column(), Column("run"), Column("name", least=12), Column("status")),
     *(Column(title, right=True) for title in ("duration", "spans", "tokens", "cost")),
@@ -23,12 +23,15 @@ _STEP_COLUMNS = (
 
 
 def diff_view(diff: RunDiff, *, fold: bool = True, limit: int = ROWS_SHOWN) -> Iterator[Block]:
-    """Folded, it has about `limit` rows at most, and always the first divergence."""
+    """Render both runs' totals, their first divergence, and the aligned steps.
+
+    With `fold`, it shows about `limit` steps at most, always including the first divergence.
+    """
     yield Table(_RUN_COLUMNS, [_run_row("a", diff.a), _run_row("b", diff.b)])
     yield Line()
     yield from _divergence(diff)
     yield Line()
-    shown = _worth_showing(diff, limit) if fold else range(len(diff.steps))
+    shown = _steps_to_show(diff, limit) if fold else range(len(diff.steps))
     yield Table(_STEP_COLUMNS, list(_rows(diff, set(shown))))
     yield Line()
     same = len(diff.steps) - diff.added - diff.missing - diff.changed
@@ -39,9 +42,9 @@ def diff_view(diff: RunDiff, *, fold: bool = True, limit: int = ROWS_SHOWN) -> I
     )
 
 
-def shared_start(a: str, b: str) -> int:
-    """How many characters two texts begin with in common."""
-    differing = (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
+def common_prefix_length(a: str, b: str) -> int:
+    """Return how many characters two texts have in common at their start."""
+    differing = (index for index, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
     return next(differing, min(len(a), len(b)))
 
 
@@ -62,7 +65,7 @@ def _divergence(diff: RunDiff) -> Iterator[Block]:
     else:
         how = "is missing from b" if step.a else "is added in b"
     yield Line([Styled("First divergence: ", "bold"), f"{one_line(step.name, 60)} {how}"], True)
-    arguments = _from_difference(step)
+    arguments = _trim_common_prefix(step)
     for label, side, argument in zip("ab", (step.a, step.b), arguments, strict=True):
         if side:
             facts = [
@@ -71,18 +74,18 @@ def _divergence(diff: RunDiff) -> Iterator[Block]:
                 _findings(side) if "findings" in step.changes else None,
                 side.error and one_line(side.error),
             ]
-            where: list[str | Styled] = [f"  {label}  ", Styled(side.span, "cyan"), "  "]
-            said = "  ".join(filter(None, facts))
-            yield Line([*where, units.status(side.status), said and "  ", said], lines=3)
+            location: list[str | Styled] = [f"  {label}  ", Styled(side.span, "cyan"), "  "]
+            details = "  ".join(filter(None, facts))
+            yield Line([*location, units.status(side.status), details and "  ", details], lines=3)
     run, side = (diff.b, step.b) if step.b else (diff.a, step.a)
     if side:
         yield suggestion("  $ ", f"afterlog show {run.id[:8]} --span {side.span}")
 
 
-def _from_difference(step: Step) -> tuple[str, str]:
-    """Both arguments, less a long start that they share."""
+def _trim_common_prefix(step: Step) -> tuple[str, str]:
+    """Return the step's argument in each run, without most of a long prefix that they share."""
     a, b = ((side.argument or "") if side else "" for side in (step.a, step.b))
-    shared = 0 if a == b else shared_start(a, b)
+    shared = 0 if a == b else common_prefix_length(a, b)
     return (f"…{a[shared - 15 :]}", f"…{b[shared - 15 :]}") if shared > 30 else (a, b)
 
 
@@ -90,32 +93,35 @@ def _findings(side: Side) -> str:
     return "not checked" if side.findings is None else ", ".join(side.findings) or "no findings"
 
 
-def _worth_showing(diff: RunDiff, limit: int) -> set[int]:
-    """The changes that matter most, with the steps around them and those that hold them."""
+def _steps_to_show(diff: RunDiff, limit: int) -> set[int]:
+    """Return the indexes of the most important changes, their neighbours and their ancestors."""
     steps = diff.steps
     parents: list[int] = []
     latest = {-1: 0}
-    for at, step in enumerate(steps):
+    for index, step in enumerate(steps):
         parents.append(latest[step.depth - 1])
-        latest[step.depth] = at
+        latest[step.depth] = index
     # One row stands for all that is under an added or a missing step.
     changed = [
-        at for at, step in enumerate(steps) if step.changes and _is_paired(steps[parents[at]])
+        index
+        for index, step in enumerate(steps)
+        if step.changes and _is_paired(steps[parents[index]])
     ]
-    changed.sort(key=lambda at: (at != diff.first_divergence, _importance(steps[at])))
+    changed.sort(key=lambda index: (index != diff.first_divergence, _importance(steps[index])))
     nearby = [
-        near
-        for at in changed[:limit]
-        for near in (at - 1, at + 1)
-        if 0 <= near < len(steps) and parents[near] == parents[at]
+        neighbour
+        for index in changed[:limit]
+        for neighbour in (index - 1, index + 1)
+        if 0 <= neighbour < len(steps) and parents[neighbour] == parents[index]
     ]
     shown = {0}
-    for at in changed + nearby + (list(range(len(steps))) if len(steps) <= _DEEPEST else []):
+    others = range(len(steps)) if len(steps) <= _MAX_DEPTH else ()  # a small tree is shown whole
+    for index in [*changed, *nearby, *others]:
         if len(shown) >= max(limit, 2):
             break
-        for _ in range(_DEEPEST):
-            shown.add(at)
-            at = parents[at]
+        for _ in range(_MAX_DEPTH):
+            shown.add(index)
+            index = parents[index]
     return shown
 
 
@@ -124,7 +130,7 @@ def _is_paired(step: Step) -> bool:
 
 
 def _importance(step: Step) -> tuple[int, float]:
-    """Outcomes first, then steps in their order, then the largest changes in time."""
+    """Return a sort key: changed outcomes, then other divergences, then the largest in time."""
     if "status" in step.changes or "findings" in step.changes:
         return 0, 0
     if step.a and step.b and step.changes[0] in ("time", "tokens"):
@@ -133,17 +139,18 @@ def _importance(step: Step) -> tuple[int, float]:
 
 
 def _rows(diff: RunDiff, shown: set[int]) -> Iterator[list[Cell]]:
+    """Yield a row for each shown step, and one for each range of hidden steps."""
     steps = diff.steps
     covered = 0
     for visible, group in groupby(range(len(steps)), shown.__contains__):
         if visible:
-            for at in group:
-                side = steps[at].a or steps[at].b
-                whole = side and not _is_paired(steps[at]) and at + 1 not in shown
+            for index in group:
+                side = steps[index].a or steps[index].b
+                whole = side and not _is_paired(steps[index]) and index + 1 not in shown
                 inside = side.inside if side and whole else 0
-                covered = at + inside
-                yield _row(steps[at], at == diff.first_divergence, inside)
-        elif hidden := [steps[at] for at in group if at > covered]:
+                covered = index + inside
+                yield _row(steps[index], index == diff.first_divergence, inside)
+        elif hidden := [steps[index] for index in group if index > covered]:
             differ = sum(bool(step.changes) for step in hidden)
             text = units.plural(len(hidden), "step" if differ else "unchanged step")
             text += f", {differ:,} with changes" if differ else ""
@@ -152,28 +159,31 @@ def _rows(diff: RunDiff, shown: set[int]) -> Iterator[list[Cell]]:
 
 
 def _indent(depth: int) -> str:
-    return "  " * min(depth, _DEEPEST)
+    return "  " * min(depth, _MAX_DEPTH)
 
 
 def _row(step: Step, first: bool, inside: int) -> list[Cell]:
     a, b = step.a, step.b
     sides = [side for side in (a, b) if side]
-    mark, style = ("~", "yellow") if a and b else ("-", "red") if a else ("+", "green")
     if not step.changes:
         mark, style = " ", "dim"
+    elif a and b:
+        mark, style = "~", "yellow"
+    else:
+        mark, style = ("-", "red") if a else ("+", "green")
     name: list[str | Styled] = [_indent(step.depth), Styled(step.name, style)]
     if inside:
         name.append(Styled(f" and {inside:,} inside", style))
     if "model" in step.changes:
-        name.append(f" {_arrow([side.model or '?' for side in sides])}")
+        name.append(f" {_join_with_arrow([side.model or '?' for side in sides])}")
     if "findings" in step.changes:
-        name.append(f" findings: {_arrow([_findings(side) for side in sides])}")
+        name.append(f" findings: {_join_with_arrow([_findings(side) for side in sides])}")
     if "input" in step.changes:
         name.append(Styled(" (other input)", style))
     if step.kind != "model" and sides[-1].argument not in (None, step.name):
         name.append(Styled(f" {sides[-1].argument}", "dim"))
-    status = _arrow([side.status for side in sides])
-    times = _arrow([units.duration(side.duration_ms) for side in sides])
+    status = _join_with_arrow([side.status for side in sides])
+    times = _join_with_arrow([units.duration(side.duration_ms) for side in sides])
     return [
         Styled((">" if first else " ") + mark, f"bold {style}" if first else style),
         name,
@@ -187,9 +197,11 @@ def _tokens(counts: list[int | None]) -> str:
     if set(counts) == {None}:
         return ""
     short = [units.count(count) or "?" for count in counts]
-    # Two counts that round alike are spelled out, or the row would show no change.
-    return _arrow(short if len(set(short)) == len(set(counts)) else [f"{n:,}" for n in counts])
+    # Two counts that round alike are written in full, or the row would show no change.
+    return _join_with_arrow(
+        short if len(set(short)) == len(set(counts)) else [f"{count:,}" for count in counts]
+    )
 
 
-def _arrow(values: list[str]) -> str:
+def _join_with_arrow(values: list[str]) -> str:
     return " → ".join(dict.fromkeys(values))

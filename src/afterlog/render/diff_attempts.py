@@ -1,11 +1,11 @@
-"""Two attempts: their findings, and a text diff of each brief, artifact and answer."""
+"""Renders the diff of two attempts: their findings, and each brief, artifact and answer."""
 
 from collections.abc import Iterator
 from itertools import groupby
 
 from afterlog.analysis.diff_attempts import Attempt, AttemptDiff, DiffLine, TextDiff
 from afterlog.render import units
-from afterlog.render.diff import shared_start
+from afterlog.render.diff import common_prefix_length
 from afterlog.render.text import Block, Cell, Column, Line, Styled, Table
 
 _CONTEXT_LINES = 2
@@ -15,6 +15,7 @@ _STATES = {"same": "is the same", "added": "is only in b", "missing": "is only i
 
 
 def attempts_view(diff: AttemptDiff, *, fold: bool = True) -> Iterator[Block]:
+    """Render two attempts side by side. With `fold`, most unchanged text is left out."""
     columns = [Column(), Column(least=16), Column(), Column(), Column(right=True), Column(least=10)]
     yield Table(columns, [_attempt_row("a", diff.a), _attempt_row("b", diff.b)])
     yield Line()
@@ -23,7 +24,7 @@ def attempts_view(diff: AttemptDiff, *, fold: bool = True) -> Iterator[Block]:
         yield Line()
         yield Line([Styled(text.name, "bold"), f" {_summary(text)}"], whole=True)
         if text.state != "same" or not fold:
-            yield from _lines(text.lines, fold)
+            yield from _diff_lines(text.lines, fold)
     if not diff.texts:
         yield Line()
         yield Line("Neither attempt recorded a brief, an answer or an artifact.", whole=True)
@@ -42,14 +43,16 @@ def _attempt_row(label: str, attempt: Attempt) -> list[Cell]:
 
 def _findings(diff: AttemptDiff) -> Iterator[Block]:
     sides = {"a": diff.a.findings, "b": diff.b.findings}
-    messages = {one.rule: one.message for found in sides.values() for one in found or ()}
+    messages = {
+        finding.rule: finding.message for findings in sides.values() for finding in findings or ()
+    }
     groups = [
         ("fixed", "green", diff.fixed),
         ("still", "yellow", diff.still),
         ("new", "red", diff.new),
     ]
     summary = "" if messages else " none in either"
-    if unchecked := [label for label, found in sides.items() if found is None]:
+    if unchecked := [label for label, findings in sides.items() if findings is None]:
         groups = [("in b" if "a" in unchecked else "in a", "", list(messages))]
         summary = f" cannot be compared: no check ran in {' or '.join(unchecked)}"
     yield Line([Styled("findings", "bold"), summary], whole=True)
@@ -66,28 +69,28 @@ def _summary(text: TextDiff) -> str:
     return f"+{added:,} -{removed:,}" if added or removed else "differs only in its line endings"
 
 
-def _lines(lines: list[DiffLine], fold: bool) -> Iterator[Block]:
+def _diff_lines(lines: list[DiffLine], fold: bool) -> Iterator[Block]:
     groups = [list(group) for _, group in groupby(lines, lambda line: line.op == " ")]
-    for at, group in enumerate(groups):
+    for index, group in enumerate(groups):
         if group[0].op != " ":
-            yield from _changed(group, fold)
+            yield from _changed_lines(group, fold)
             continue
-        head = _CONTEXT_LINES if at else 0
-        tail = len(group) - (_CONTEXT_LINES if at < len(groups) - 1 else 0)
+        head = _CONTEXT_LINES if index else 0
+        tail = len(group) - (_CONTEXT_LINES if index < len(groups) - 1 else 0)
         texts = [f"  {line.text}" for line in group]
         if fold and tail - head > 1:
             texts[head:tail] = [f"  … {units.plural(tail - head, 'unchanged line')}"]
         yield from (Line(Styled(text, "dim"), whole=not fold) for text in texts)
 
 
-def _changed(lines: list[DiffLine], fold: bool) -> Iterator[Block]:
-    """Where each line was replaced by one other, the part that differs stands out."""
+def _changed_lines(lines: list[DiffLine], fold: bool) -> Iterator[Block]:
+    """Render removed and added lines. If they pair up, highlight the part that differs."""
     old, new = ([line.text for line in lines if line.op == op] for op in "-+")
     others = new + old if len(old) == len(new) else [""] * len(lines)
     for line, other in zip(lines, others, strict=True):
         text, style = line.text, _STYLES[line.op]
-        start = shared_start(text, other)
-        end = len(text) - shared_start(text[start:][::-1], other[start:][::-1])
+        start = common_prefix_length(text, other)
+        end = len(text) - common_prefix_length(text[start:][::-1], other[start:][::-1])
         before, middle, after = text[:start], text[start:end], text[end:]
         if fold and len(before) > 2 * _CONTEXT_CHARACTERS:
             before = "…" + before[-_CONTEXT_CHARACTERS:]

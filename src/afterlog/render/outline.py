@@ -1,4 +1,4 @@
-"""Which of a run's spans and events to show, and which to fold away."""
+"""Chooses which of a run's spans and events to show, and which to fold."""
 
 from collections.abc import Iterator, Sequence
 from heapq import nlargest
@@ -20,48 +20,52 @@ _NEAREST_ANCESTORS = 8
 _QUICK_SHARE = 0.01
 
 
-class Row(Struct):
-    """One span or event or, if `folded`, several in a row with everything under them."""
+class OutlineRow(Struct):
+    """One span or event or, if `folded`, several consecutive ones with all their descendants."""
 
     level: int
     items: list[Item]
     folded: bool = False
 
 
-def outline(trace: Trace, top: Span, fits: int | None = FITS) -> list[Row]:
-    """The tree under `top`. Past `fits` rows, only what stands out is left unfolded."""
+def outline(trace: Trace, top: Span, fits: int | None = FITS) -> list[OutlineRow]:
+    """Return the rows of the tree under `top`.
+
+    If it has more than `fits` items, only the notable ones are left unfolded. None folds nothing.
+    """
     items = list(in_order(trace, top))
     if fits is not None and len(items) > fits:
-        shown = _standing_out(trace, top, items, max(1, fits // 20))
-    elif fits is not None and len(items) > fits // 3 and (noise := _plumbing(trace, top)):
-        shown = {id(item) for _, item in items} - noise
+        shown = _notable_items(trace, top, items, max(1, fits // 20))
+    elif fits is not None and len(items) > fits // 3 and (trivial := _trivial_steps(trace, top)):
+        shown = {id(item) for _, item in items} - trivial
     else:
-        return [Row(depth - top.depth, [item]) for depth, item in items]
-    rows: list[Row] = []
-    above: list[int] = []  # the depths of the shown spans that the walk is inside
+        return [OutlineRow(depth - top.depth, [item]) for depth, item in items]
+    rows: list[OutlineRow] = []
+    open_depths: list[int] = []  # the depths of the shown spans that the walk is inside
     fold_depth = 0
     for depth, item in items:
-        while above and above[-1] >= depth:
-            above.pop()
+        while open_depths and open_depths[-1] >= depth:
+            open_depths.pop()
         if id(item) in shown:
-            rows.append(Row(len(above), [item]))
-            above.append(depth)
+            rows.append(OutlineRow(len(open_depths), [item]))
+            open_depths.append(depth)
         elif rows[-1].folded and depth >= fold_depth:
             rows[-1].items.append(item)
         else:
-            rows.append(Row(len(above), [item], folded=True))
+            rows.append(OutlineRow(len(open_depths), [item], folded=True))
             fold_depth = depth
     for row in rows:
         row.folded = len(row.items) > 1
     return rows
 
 
-def began(item: Item) -> int:
+def start_of(item: Item) -> int:
+    """Return when a span began or an event happened, in microseconds."""
     return item.start_us if isinstance(item, Span) else item.ts_us
 
 
 def events_by_span(trace: Trace) -> dict[str, list[Event]]:
-    """An event whose span is not in the run goes to the root."""
+    """Group a run's events by span id. One whose span is not in the run goes to the root."""
     events: dict[str, list[Event]] = {}
     for event in trace.events:
         events.setdefault(trace.by_id.get(event.span or "", trace.root).id, []).append(event)
@@ -69,7 +73,7 @@ def events_by_span(trace: Trace) -> dict[str, list[Event]]:
 
 
 def in_order(trace: Trace, top: Span) -> Iterator[tuple[int, Item]]:
-    """The tree under `top`, with depths. An event goes among its span's children, by its time."""
+    """Yield (depth, item) for the tree under `top`, with events among the children by time."""
     events = events_by_span(trace)
     stack: list[Iterator[Item]] = [iter([top])]
     while stack:
@@ -77,58 +81,65 @@ def in_order(trace: Trace, top: Span) -> Iterator[tuple[int, Item]]:
         for item in stack[-1]:
             yield depth, item
             if isinstance(item, Span):
-                inside: Sequence[Item] = trace.children(item)
-                if own := events.get(item.id):
-                    inside = sorted([*own, *inside], key=began) if inside else own
-                if inside:
-                    stack.append(iter(inside))
+                children: Sequence[Item] = trace.children(item)
+                if own_events := events.get(item.id):
+                    children = (
+                        sorted([*own_events, *children], key=start_of) if children else own_events
+                    )
+                if children:
+                    stack.append(iter(children))
                     break
         else:
             stack.pop()
 
 
-def _plumbing(trace: Trace, top: Span) -> set[int]:
-    """Another tracer's bare steps around an agent's calls, where they are quick and went well."""
+def _trivial_steps(trace: Trace, top: Span) -> set[int]:
+    """Return the `id()` of each quick, successful step that another tracer put around the calls."""
     spans = list(trace.subtree(top))
     if not any(span.kind in ("model", "tool") for span in spans):
         return set()
     quick_us = (top.end_us - top.start_us) * _QUICK_SHARE
-    telling = {event.span for event in trace.events}
+    needed = {event.span for event in trace.events}
     for span in reversed(spans):
-        bare = span.origin and span.kind == "step" and span.name != TURN and span.status == "ok"
-        noted = span.findings is not None or span.artifacts or span.id in telling
-        if noted or not bare or span.end_us - span.start_us >= quick_us:
-            telling |= {span.id, span.parent}
-    return {id(span) for span in spans if span.id not in telling}
+        is_plain_step = (
+            span.origin and span.kind == "step" and span.name != TURN and span.status == "ok"
+        )
+        has_details = span.findings is not None or span.artifacts or span.id in needed
+        if has_details or not is_plain_step or span.end_us - span.start_us >= quick_us:
+            needed |= {span.id, span.parent}
+    return {id(span) for span in spans if span.id not in needed}
 
 
-def _standing_out(trace: Trace, top: Span, items: list[tuple[int, Item]], few: int) -> set[int]:
-    """Some of each: what is open, what failed, what was slow, how it began and how it ended."""
+def _notable_items(trace: Trace, top: Span, items: list[tuple[int, Item]], count: int) -> set[int]:
+    """Return the `id()` of about `count` items of each notable sort, and of their ancestors.
+
+    The sorts are what is open, what failed, what was slow, and how the run began and ended.
+    """
     spans = [item for _, item in items if isinstance(item, Span)]
     stages = [span for span in trace.children(top) if span.kind != "wait"]
     pauses = between_turns(trace)
     leaves = [span for span in spans if not trace.children(span) and span.id not in pauses]
     rare_events = {item.type: item for _, item in items if isinstance(item, Event)}
-    stages = stages[:few] + stages[-few * 2 :]
+    stages = stages[:count] + stages[-count * 2 :]
     turns = (trace.children(span) for span in stages if span.name == TURN)
-    picks: list[Item] = [
+    notable: list[Item] = [
         *(steps[-1] for steps in turns if steps),  # the answer
-        *_ends([span for span in spans if span.is_open], few),
-        *_ends([span for span in spans if span.status == "error"], few),
-        *_ends([span for span in spans if span.status == "cancelled"], few // 3),
-        *_ends([span for span in spans if span.findings], few // 2),
+        *_first_and_last([span for span in spans if span.is_open], count),
+        *_first_and_last([span for span in spans if span.status == "error"], count),
+        *_first_and_last([span for span in spans if span.status == "cancelled"], count // 3),
+        *_first_and_last([span for span in spans if span.findings], count // 2),
         *stages,
-        *nlargest(few, leaves, key=lambda span: span.end_us - span.start_us),
-        *islice(rare_events.values(), few),
-        *(item for _, item in items[-few * 3 :]),
+        *nlargest(count, leaves, key=lambda span: span.end_us - span.start_us),
+        *islice(rare_events.values(), count),
+        *(item for _, item in items[-count * 3 :]),
     ]
     shown = {id(top)}
-    for pick in picks:
-        holder = pick if isinstance(pick, Span) else trace.by_id.get(pick.span or "", trace.root)
-        ancestors = islice(trace.ancestors(holder), _NEAREST_ANCESTORS)
-        shown.update(map(id, (pick, holder, *ancestors)))
+    for item in notable:
+        span = item if isinstance(item, Span) else trace.by_id.get(item.span or "", trace.root)
+        ancestors = islice(trace.ancestors(span), _NEAREST_ANCESTORS)
+        shown.update(map(id, (item, span, *ancestors)))
     return shown
 
 
-def _ends(spans: list[Span], each: int) -> list[Span]:
-    return spans[:each] + spans[len(spans) - each :]
+def _first_and_last(spans: list[Span], count: int) -> list[Span]:
+    return spans[:count] + spans[len(spans) - count :]

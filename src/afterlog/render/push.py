@@ -1,4 +1,4 @@
-"""What a push sent."""
+"""Renders the result of a push."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -9,10 +9,11 @@ from afterlog.render.units import plural
 if TYPE_CHECKING:
     from afterlog.model.sending import Pushed
 
-_NAMED = 5
+_MESSAGES_SHOWN = 5
 
 
 def push_summary(pushed: "Pushed", store: str) -> Iterator[Block]:
+    """Render what was sent from `store`, and what was left, skipped or rejected."""
     amounts = {"record": pushed.records, "large value": pushed.content, "span": pushed.spans}
     if sent := " and ".join(plural(number, noun) for noun, number in amounts.items() if number):
         runs = f" of {plural(pushed.runs, 'run')}" if pushed.runs else ""
@@ -28,6 +29,6 @@ def push_summary(pushed: "Pushed", store: str) -> Iterator[Block]:
         spans = plural(pushed.rejected, "span")
         yield Line(Styled(f"{pushed.to} turned down {spans}.", "red"), whole=True)
     messages = list(dict.fromkeys(pushed.messages))
-    yield from (Line(message, whole=True) for message in messages[:_NAMED])
-    if rest := messages[_NAMED:]:
+    yield from (Line(message, whole=True) for message in messages[:_MESSAGES_SHOWN])
+    if rest := messages[_MESSAGES_SHOWN:]:
         yield Line(f"{plural(len(rest), 'more message')}; --json gives them all.")

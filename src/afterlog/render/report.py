@@ -1,4 +1,4 @@
-"""The report of a run or a scope, and the table of scopes."""
+"""Renders the report of a run or a scope, and the table of scopes."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,14 +13,14 @@ from afterlog.render.text import Block, Cell, Column, Line, Styled, Table
 ROWS = 10
 """How many rows of each table suit a screen."""
 
-_USES = ("model", "tool", "wait", "other")
-_BAR = 30
-_WORTH_SHORTENING = 6
+_TIME_CATEGORIES = ("model", "tool", "wait", "other")
+_BAR_WIDTH = 30
+_MIN_STEPS_TO_ABBREVIATE = 6
 
 
 def report_view(report: Report, limit: int | None = ROWS) -> Iterator[Block]:
-    """`limit` is the most rows in a table."""
-    yield from _head(report)
+    """Render a report, with at most `limit` rows in each table."""
+    yield from _heading(report)
     yield from _time(report)
     if any(row.name for row in report.stages):
         yield from _groups("By stage", report.stages, "(no stage)", limit)
@@ -37,6 +37,7 @@ def report_view(report: Report, limit: int | None = ROWS) -> Iterator[Block]:
 
 
 def scopes_table(rows: Sequence[ScopeTotals]) -> Table:
+    """Return a table that compares scopes by time, failures and convergence."""
     figures = ("runs", "time", "model", "tool", "wait", "lost", "failures")
     columns = [Column("scope", least=10), *right(*figures), Column("cause", least=12, spare=True)]
     return Table(
@@ -52,12 +53,12 @@ def scopes_table(rows: Sequence[ScopeTotals]) -> Table:
                 Styled(_number(row.not_converging), "yellow"),
                 Styled(units.age(row.start_us).removesuffix(" ago"), "dim"),
             ]
-            for row, time in zip(rows, map(_working, rows), strict=True)
+            for row, time in zip(rows, map(_time_without_idle, rows), strict=True)
         ],
     )
 
 
-def _head(report: Report) -> Iterator[Block]:
+def _heading(report: Report) -> Iterator[Block]:
     yield Line(Styled(one_line(report.title, 500), "bold"), lines=2)
     facts: list[str | Styled] = [units.plural(report.runs, "run")]
     if report.run:
@@ -71,15 +72,15 @@ def _head(report: Report) -> Iterator[Block]:
 
 
 def _time(report: Report) -> Iterator[Block]:
-    time = _working(report)
+    time = _time_without_idle(report)
     rows: list[list[Cell]] = [
         [
-            use,
+            category,
             _duration(us),
             _percent(us, time),
-            Styled("█" * _cells(us, time), _style(use) or "dim"),
+            Styled("█" * _bar_length(us, time), _style(category) or "dim"),
         ]
-        for use, us in zip(_USES, time.parts, strict=True)
+        for category, us in zip(_TIME_CATEGORIES, time.parts, strict=True)
     ]
     if report.idle_us:
         note = Styled("waiting between turns, left out of the shares", "dim")
@@ -87,20 +88,22 @@ def _time(report: Report) -> Iterator[Block]:
     yield from section("Time", Table([Column(), *right("", ""), Column()], rows, 2))
     if lost := report.failed_us + report.repeated_us:
         parts = (("failed", report.failed_us), ("repeated", report.repeated_us))
-        said = " and ".join(f"{_duration(us)} in {word} work" for word, us in parts if us)
-        yield Line(["  Lost: ", Styled(_percent(lost, time), "bold"), f" of the time, {said}"])
+        breakdown = " and ".join(f"{_duration(us)} in {word} work" for word, us in parts if us)
+        yield Line(["  Lost: ", Styled(_percent(lost, time), "bold"), f" of the time, {breakdown}"])
 
 
-def _working(totals: Report | ScopeTotals) -> Split:
-    """A session that is left open for days would otherwise be nothing but waiting."""
+def _time_without_idle(totals: Report | ScopeTotals) -> Split:
+    """Leave out the waits between turns, or a session left open for days would be all waiting."""
     return totals.time + Split(wait_us=-totals.idle_us)
 
 
-def _groups(title: str, groups: Sequence[Group], nameless: str, limit: int | None) -> list[Block]:
+def _groups(
+    title: str, groups: Sequence[Group], unnamed_label: str, limit: int | None
+) -> list[Block]:
     figures = right("calls", "total", "median", "p95", "waiting", "failed", "cancelled")
     rows: list[list[Cell]] = [
         [
-            Styled(row.name or nameless, _style(row.kind) if isinstance(row, Verb) else ""),
+            Styled(row.name or unnamed_label, _style(row.kind) if isinstance(row, Verb) else ""),
             f"{row.calls:,}",
             *map(_duration, (row.total_us, row.median_us, row.p95_us, row.wait_us or None)),
             Styled(_number(row.failures), "red"),
@@ -144,7 +147,7 @@ def _critical_path(report: Report) -> list[Block]:
         return []
     listed = {(step.run, step.span) for step in report.slowest}
     new = [step for step in path if (step.run, step.span) not in listed]
-    if len(path) < _WORTH_SHORTENING or len(new) > len(path) // 3:
+    if len(path) < _MIN_STEPS_TO_ABBREVIATE or len(new) > len(path) // 3:
         return _steps(title, path, report)
     # With little running side by side, the table would only repeat the one above it.
     order = " → ".join(f"{step.name} {_duration(step.duration_us)}" for step in path)
@@ -155,17 +158,19 @@ def _failures(report: Report, limit: int | None) -> Iterator[Block]:
     if report.failures:
         yield from (Line(), Line(Styled("Failures", "bold")))
     shown = report.failures[:limit]
-    room = max((len(f"{cause.count:,}") for cause in shown), default=0) + 2
+    count_width = max((len(f"{cause.count:,}") for cause in shown), default=0) + 2
     for cause in shown:
         many = len(cause.verbs) > 1
-        verbs = ", ".join(f"{name} ×{n}" if many else name for name, n in cause.verbs.items())
-        indent = " " * (room + 2)
-        # One message that no named cause fits says more than its shape does.
-        alone = cause.count == 1 and any(mark in cause.cause for mark in "<…")
-        title = cause.example if alone else cause.cause
-        yield Line([f"{cause.count:>{room},}  ", Styled(title, "red")], lines=3)
-        place = Styled(ids_of(cause.run, cause.span, report), "cyan")
-        yield Line([indent, place, f"  in {verbs}"])
+        verbs = ", ".join(
+            f"{name} ×{count}" if many else name for name, count in cause.verbs.items()
+        )
+        indent = " " * (count_width + 2)
+        # One message that no named cause fits says more than its template does.
+        is_single_message = cause.count == 1 and any(mark in cause.cause for mark in "<…")
+        title = cause.example if is_single_message else cause.cause
+        yield Line([f"{cause.count:>{count_width},}  ", Styled(title, "red")], lines=3)
+        ids = Styled(ids_of(cause.run, cause.span, report), "cyan")
+        yield Line([indent, ids, f"  in {verbs}"])
         if cause.example != title:
             yield Line([indent, Styled(cause.example, "dim")], lines=3)
     yield from more(len(report.failures) - len(shown), "causes")
@@ -183,8 +188,8 @@ def _number(count: int) -> str:
     return f"{count:,}" if count else ""
 
 
-def _cells(us: int, time: Split) -> int:
-    return round(_BAR * us / time.wall_us) if us else 0
+def _bar_length(us: int, time: Split) -> int:
+    return round(_BAR_WIDTH * us / time.wall_us) if us else 0
 
 
 def _percent(us: int, time: Split) -> str:

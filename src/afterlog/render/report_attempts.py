@@ -1,4 +1,4 @@
-"""A report's series of attempts, and the table of rules."""
+"""Renders a report's series of attempts, and the table of rules."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +10,7 @@ from afterlog.render.text import Block, Cell, Column, Line, Styled, Table
 
 
 def attempts_view(report: Report, limit: int | None) -> Iterator[Block]:
+    """Render the report's series of attempts, and at most `limit` of its rules."""
     yield from _retries([series for series in report.series if not series.checked], report)
     for series in report.series:
         if series.checked:
@@ -21,14 +22,15 @@ def attempts_view(report: Report, limit: int | None) -> Iterator[Block]:
 
 
 def rules_view(rules: Sequence[Rule], limit: int | None = None) -> Iterator[Block]:
+    """Render at most `limit` rules that fired, and then the declared rules that never did."""
     fired = [row for row in rules if row.fired]
-    silent: list[list[Cell]] = [
+    never_fired: list[list[Cell]] = [
         [row.rule, Styled(row.about or "", "dim")] for row in rules if not row.fired
     ]
     yield _rules(fired[:limit])
     yield from more(len(fired) - len(fired[:limit]), "rules")
-    if silent:
-        table = Table([Column(least=20), Column(least=10)], silent, 2)
+    if never_fired:
+        table = Table([Column(least=20), Column(least=10)], never_fired, 2)
         yield from section("Declared, and never fired", table)[0 if fired else 1 :]
 
 
@@ -37,7 +39,7 @@ def _rules(rules: Sequence[Rule], *, indent: int = 0, scopes: bool = True) -> Ta
     rows: list[list[Cell]] = [
         [
             row.rule,
-            *(f"{n:,}" for n in (row.fired, row.fixed, row.still, row.returned)),
+            *(f"{count:,}" for count in (row.fired, row.fixed, row.still, row.returned)),
             str(row.scopes) if scopes else "",
             Styled(row.about or "", "dim"),
         ]
@@ -46,16 +48,16 @@ def _rules(rules: Sequence[Rule], *, indent: int = 0, scopes: bool = True) -> Ta
     return Table([Column("rule", least=20), *figures, Column("about", least=8)], rows, indent)
 
 
-def _retries(series: Sequence[Series], report: Report) -> list[Block]:
-    """With no findings to compare, a series is its length and how it ended."""
+def _retries(unchecked: Sequence[Series], report: Report) -> list[Block]:
+    """Render series that have no findings to compare, by their length and last status."""
     rows: list[list[Cell]] = [
         [
-            one.name,
-            units.plural(one.count, "attempt"),
-            Styled(ids_of(one.attempts[-1].run, one.attempts[-1].span, report), "cyan"),
-            ["last: ", units.status(one.attempts[-1].status)],
+            series.name,
+            units.plural(series.count, "attempt"),
+            Styled(ids_of(series.attempts[-1].run, series.attempts[-1].span, report), "cyan"),
+            ["last: ", units.status(series.attempts[-1].status)],
         ]
-        for one in series
+        for series in unchecked
     ]
     columns = [Column(least=12), Column(right=True), Column(), Column()]
     return section("Tried more than once", Table(columns, rows, 2))
@@ -65,10 +67,10 @@ def _series(series: Series, report: Report) -> Iterator[Block]:
     first = series.count - len(series.attempts) + 1
     rows: list[list[Cell]] = []
     for number, attempt in enumerate(series.attempts, first):
-        place = Styled(ids_of(attempt.run, attempt.span, report), "cyan")
+        ids = Styled(ids_of(attempt.run, attempt.span, report), "cyan")
         outcome = (units.status(attempt.status), units.duration(attempt.duration_ms))
         change, *others = _changes(attempt)
-        rows.append([str(number), place, *outcome, change])
+        rows.append([str(number), ids, *outcome, change])
         rows += [["", "", "", "", other] for other in others]
     columns = [Column(right=True), Column(), Column(), Column(right=True), Column(least=20)]
     latest = f", the latest {len(series.attempts)}" if first > 1 else ""
@@ -79,6 +81,7 @@ def _series(series: Series, report: Report) -> Iterator[Block]:
 
 
 def _changes(attempt: Attempt) -> list[Cell]:
+    """Return a line for each group of rules: came back, new, still firing and fixed."""
     if attempt.findings is None:
         return [Styled("not checked", "dim")]
     known = {*attempt.still, *attempt.returned}

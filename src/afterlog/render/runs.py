@@ -1,4 +1,4 @@
-"""The list of runs."""
+"""Renders the list of runs."""
 
 from collections.abc import Sequence
 
@@ -22,16 +22,17 @@ _COLUMNS = (
 
 
 def runs_table(runs: Sequence[Run]) -> Table:
+    """Return a table with a row for each run."""
     return Table(_COLUMNS, [_row(run) for run in runs])
 
 
 def run_duration(run: Run) -> str:
-    """A run that has not ended has lasted at least this long."""
+    """Format a run's duration, with a `+` if it has not ended."""
     return units.duration(run.wall_ms) + ("+" if run.duration_ms is None else "")
 
 
 def run_cost(run: Run) -> str:
-    """A `+` says that the true cost may be more."""
+    """Format a run's cost, with a `+` if the true cost may be more."""
     return units.money(run.cost_usd) + ("+" if run.cost_usd is not None and run.lower_bound else "")
 
 
@@ -45,6 +46,6 @@ def _row(run: Run) -> list[Cell]:
         units.status(run.status),
         run_duration(run),
         units.count(run.tokens.total),
-        cost + " " if cost[-1:].isdigit() else cost,  # digits stay above digits
+        cost + " " if cost[-1:].isdigit() else cost,  # align the digits with those before a +
         Styled(units.age(run.start_us).removesuffix(" ago"), "dim"),
     ]

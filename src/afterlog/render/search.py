@@ -1,4 +1,4 @@
-"""Search hits."""
+"""Renders search hits."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -19,26 +19,26 @@ _NUMBERS_SHOWN = 20
 
 
 def hits_view(hits: Sequence["Hit"], width: int = 120) -> Iterator[Block]:
-    """Two lines a hit, where it is and what it says, under the run that it is in."""
-    for number, (run, found) in enumerate(groupby(hits, key=lambda hit: hit.run)):
-        group = list(found)
+    """Render hits under their runs, in two lines each: where it is, and the text around it."""
+    for number, (run, run_hits) in enumerate(groupby(hits, key=lambda hit: hit.run)):
+        group = list(run_hits)
         if number:
             yield Line()
-        about = "  ".join(filter(None, (group[0].scope, units.age(group[0].at_us))))
+        context = "  ".join(filter(None, (group[0].scope, units.age(group[0].at_us))))
         title = Styled(run[:8] if run else "no run", "cyan"), one_line(group[0].run_name or "")
-        yield Table(_HEADING, [[*title, Styled(about, "dim")]])
+        yield Table(_HEADING, [[*title, Styled(context, "dim")]])
         for hit in group:
-            yield Line(["  ", *_place(hit, width)])
+            yield Line(["  ", *_location(hit, width)])
             yield Line(["    ", *_snippet(hit, width - 4)])
 
 
 def attempts_view(trace: Trace, hits: Sequence["Hit"]) -> Iterator[Block]:
-    """For each series of attempts, which of them the text is in. `hits` are all of the run's."""
-    holding = set()
+    """Render which attempts of each series contain the text. `hits` must be all of the run's."""
+    containing = set()
     for hit in hits:
         span = trace.by_id.get(hit.attempt_span or "")
-        while span and span.id not in holding:
-            holding.add(span.id)
+        while span and span.id not in containing:
+            containing.add(span.id)
             span = trace.parent(span)
     series: dict[str | None, list[Span]] = {}
     for span in trace.spans:
@@ -46,11 +46,15 @@ def attempts_view(trace: Trace, hits: Sequence["Hit"]) -> Iterator[Block]:
         # The retries of one call are not drafts: they all have their call's input.
         if span.attempt and not (parent and parent.kind == "model"):
             series.setdefault(span.series, []).append(span)
-    shown = sorted(series.values(), key=lambda spans: holding.isdisjoint(s.id for s in spans))
+    shown = sorted(
+        series.values(), key=lambda spans: containing.isdisjoint(span.id for span in spans)
+    )
     for attempts in shown[:_SERIES_SHOWN]:
-        inside = _numbers([span for span in attempts if span.id in holding])
-        outside = _numbers([span for span in attempts if span.id not in holding])
-        verdicts = [f"in {inside}"] * bool(inside) + [f"not in {outside}"] * bool(outside)
+        inside = _numbers([span for span in attempts if span.id in containing])
+        outside = _numbers([span for span in attempts if span.id not in containing])
+        verdicts = [f"in {inside}"] if inside else []
+        if outside:
+            verdicts.append(f"not in {outside}")
         first = Styled(f"{attempts[0].id[:8]}  ", "dim")
         name = Styled(one_line(attempts[0].name, 40), "bold")
         yield Line([first, name, f": {'; '.join(verdicts)}"], whole=True)
@@ -62,10 +66,10 @@ def _numbers(attempts: list[Span]) -> str:
     numbers = sorted(span.attempt or 0 for span in attempts)
     listed = ", ".join(map(str, numbers[:_NUMBERS_SHOWN]))
     rest = f" and {len(numbers) - _NUMBERS_SHOWN:,} more" if numbers[_NUMBERS_SHOWN:] else ""
-    return listed and f"attempt{'s' * (len(numbers) > 1)} {listed}{rest}"
+    return listed and f"{'attempts' if len(numbers) > 1 else 'attempt'} {listed}{rest}"
 
 
-def _place(hit: "Hit", width: int) -> list[str | Styled]:
+def _location(hit: "Hit", width: int) -> list[str | Styled]:
     name = one_line(hit.name, width // 3)
     step: list[str | Styled] = [
         Styled(hit.kind, units.KIND_STYLES.get(hit.kind, "dim")),
@@ -84,7 +88,7 @@ def _place(hit: "Hit", width: int) -> list[str | Styled]:
 
 
 def _snippet(hit: "Hit", width: int) -> list[str | Styled]:
-    """The match stays on the screen, however much comes before it."""
+    """Return the match in its context, with the start trimmed so that the match stays on screen."""
     room = max(8, (width - len(hit.match)) // 3, width - len(hit.match + hit.after))
     room = room if hit.before.isascii() else room // 2  # wide characters take two cells
     before = hit.before if len(hit.before) <= room else "…" + hit.before[1 - room :]

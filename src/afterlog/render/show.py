@@ -1,4 +1,4 @@
-"""The screen for one run: what it is, its tree, and where to look next."""
+"""Renders one run for `show`: its heading, its tree, and where to look next."""
 
 from collections.abc import Iterator, Mapping
 
@@ -9,12 +9,12 @@ from afterlog.model.values import one_line
 from afterlog.render import units
 from afterlog.render.outline import FITS, outline
 from afterlog.render.runs import run_cost, run_duration
-from afterlog.render.steps import Pieces, title, trouble
+from afterlog.render.steps import Pieces, status_mark, title
 from afterlog.render.text import Block, Line, Styled, suggestion
 from afterlog.render.tree import id_digits, tree
 
-_SCREEN = 30
-_RECAPPED = 5
+_SCREEN_ROWS = 30
+_RECAP_ROWS = 5
 
 
 def show(
@@ -24,12 +24,19 @@ def show(
     fits: int | None = FITS,
     catalog: Mapping[str, EventType] = CATALOG,
 ) -> Iterator[Block]:
-    """The whole screen: what the run is, its tree, and what scrolled away or was folded."""
+    """Render a run's heading and tree and, after a long tree, a recap of its failures.
+
+    Args:
+        trace: The run.
+        width: The screen's width in cells.
+        fits: The most rows to show without folding. None folds nothing.
+        catalog: How to display each type of event.
+    """
     yield from heading(trace.run)
     yield Line()
     rows = outline(trace, trace.root, fits)
     yield from tree(trace, rows, catalog, width)
-    if len(rows) > _SCREEN:
+    if len(rows) > _SCREEN_ROWS:
         yield from _recap(trace)
     if any(row.folded for row in rows):
         yield Line()
@@ -37,26 +44,29 @@ def show(
 
 
 def heading(run: Run) -> Iterator[Block]:
+    """Render a run's name, status and totals."""
     yield Line(Styled(one_line(run.name, 500), "bold"), lines=2)
-    yield Line(_dotted(_facts(run)))
+    yield Line(_join_with_dots(_facts(run)))
     if totals := _totals(run):
         yield Line(" · ".join(totals), lines=2)
 
 
 def closer_look(trace: Trace) -> Line:
-    """The command that opens the step most worth a look."""
-    troubled = _troubled(trace)
+    """Suggest the command that opens the last failed step, or else the slowest."""
+    problems = _problem_spans(trace)
     slowest = max(_leaves(trace), key=lambda span: span.end_us - span.start_us)
-    span = (troubled[-1] if troubled else slowest).id[: id_digits(trace)]
+    span = (problems[-1] if problems else slowest).id[: id_digits(trace)]
     return suggestion("One step in full: ", f"afterlog show {trace.run.id[:8]} --span {span}")
 
 
 def _leaves(trace: Trace) -> list[Span]:
-    return [s for s in trace.spans if s.kind != "wait" and not trace.children(s)] or trace.spans
+    return [
+        span for span in trace.spans if span.kind != "wait" and not trace.children(span)
+    ] or trace.spans
 
 
-def _troubled(trace: Trace) -> list[Span]:
-    """Where each failure began, and the innermost of what is open."""
+def _problem_spans(trace: Trace) -> list[Span]:
+    """Return the spans in which failures began, and the innermost open spans."""
     return [
         span
         for span in trace.spans
@@ -66,17 +76,17 @@ def _troubled(trace: Trace) -> list[Span]:
 
 
 def _recap(trace: Trace) -> Iterator[Block]:
-    """A long tree scrolls its trouble off the screen, so the end names it again."""
-    troubled = _troubled(trace)
-    earlier, digits = troubled[:-_RECAPPED], id_digits(trace)
-    if troubled:
+    """List the last failures again, since a long tree scrolls them off the screen."""
+    problems = _problem_spans(trace)
+    earlier, digits = problems[:-_RECAP_ROWS], id_digits(trace)
+    if problems:
         yield Line()
     if earlier:
         lead = f"{len(earlier):,} earlier steps failed or never ended. See: "
         yield suggestion(lead, f"afterlog report {trace.run.id[:8]}")
-    for span in troubled[-_RECAPPED:]:
-        place = Styled(f"{span.id[:digits]}  ", "dim")
-        yield Line([place, *trouble(span), *title(span, trace.root)])
+    for span in problems[-_RECAP_ROWS:]:
+        span_id = Styled(f"{span.id[:digits]}  ", "dim")
+        yield Line([span_id, *status_mark(span), *title(span, trace.root)])
 
 
 def _facts(run: Run) -> Pieces:
@@ -91,11 +101,13 @@ def _facts(run: Run) -> Pieces:
 
 
 def _totals(run: Run) -> list[str]:
-    endings = {"failed": run.tool_errors, "cancelled": run.tool_cancelled}
-    bad = ", ".join(f"{count:,} {what}" for what, count in endings.items() if count)
+    counts = {"failed": run.tool_errors, "cancelled": run.tool_cancelled}
+    unsuccessful = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items() if count)
     totals = [one_line(run.model)] if run.model else []
     if run.tool_calls:
-        totals.append(units.plural(run.tool_calls, "tool call") + (bad and f" ({bad})"))
+        totals.append(
+            units.plural(run.tool_calls, "tool call") + (unsuccessful and f" ({unsuccessful})")
+        )
     if run.model_calls:
         totals += [units.plural(run.model_calls, "model call")]
         totals += [f"{units.count(run.tokens.total)} tokens"]
@@ -106,5 +118,5 @@ def _totals(run: Run) -> list[str]:
     return totals
 
 
-def _dotted(parts: Pieces) -> Pieces:
+def _join_with_dots(parts: Pieces) -> Pieces:
     return [piece for part in parts for piece in (Styled(" · ", "dim"), part)][1:]

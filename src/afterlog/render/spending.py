@@ -1,4 +1,4 @@
-"""What the model calls in a part of a run cost."""
+"""Adds up the cost of the model calls under each span of a run."""
 
 from collections import defaultdict
 
@@ -11,13 +11,14 @@ from afterlog.render.text import Styled
 
 
 class Spent(Struct, gc=False):
-    """Some model calls, added up."""
+    """The total of some model calls. `priced` is false if any of them has no known cost."""
 
     usd: float = 0
     priced: bool = True
     tokens: int = 0
 
     def add(self, span: Span) -> None:
+        """Add a span's own usage, unless it is counted elsewhere."""
         if span.usage and not span.duplicate:
             self.usd += span.cost_usd or 0
             self.priced &= span.cost_usd is not None
@@ -29,13 +30,13 @@ class Spent(Struct, gc=False):
         self.tokens += other.tokens
 
     def cell(self) -> Styled:
-        """What the calls cost or, where that is not known, their tokens."""
+        """Format the cost or, if that is not known, the number of tokens."""
         text = units.money(self.usd) if self.priced else f"{units.count(self.tokens)} tok"
         return Styled(text if self.tokens else "", "dim")
 
 
 def spent_under(trace: Trace) -> dict[str | None, Spent]:
-    """By span, the calls in and under it."""
+    """Return, by span id, the total of the calls in each span's subtree."""
     spent: defaultdict[str | None, Spent] = defaultdict(Spent)
     for span in reversed(trace.spans):
         if span.usage or span.id in spent:

@@ -1,4 +1,4 @@
-"""The rows of a query, as a table, as objects or as CSV."""
+"""Formats the rows of a query as a table, as JSON objects or as CSV."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,19 +11,19 @@ if TYPE_CHECKING:
     from afterlog.index.base import Rows, RowStream
 
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
-_LONGEST_CELL = 2000
+_MAX_CELL_LENGTH = 2000
 
 
 def rows_table(result: "Rows", width: int | None = None) -> Table:
-    """Rows that could not fit in `width` are turned on their side, with a line for each column."""
+    """Return the rows as a table. If they can't fit in `width`, each column gets its own line."""
     cells = [[_cell(value) for value in row] for row in result.rows]
     columns, needed = [], -2
-    for n, name in enumerate(result.columns):
-        numbers = all(isinstance(row[n], int | float | None) for row in result.rows)
-        least = None if numbers else max(8, min(len(name), 20))
-        longest = max([len(name), *(len(row[n].text) for row in cells)])
+    for index, name in enumerate(result.columns):
+        is_numeric = all(isinstance(row[index], int | float | None) for row in result.rows)
+        least = None if is_numeric else max(8, min(len(name), 20))
+        longest = max([len(name), *(len(row[index].text) for row in cells)])
         needed += 2 + min(longest, least or longest)
-        columns.append(Column(name, numbers, least))
+        columns.append(Column(name, is_numeric, least))
     if width is None or needed <= width:
         return Table(columns, cells)
     names = [Styled(name, "dim") for name in result.columns]
@@ -34,18 +34,19 @@ def rows_table(result: "Rows", width: int | None = None) -> Table:
 
 
 def objects(result: "Rows | RowStream") -> Iterator[dict[str, Any]]:
-    """A name that is used twice, as in a join, gets a number: `id`, `id:2`."""
+    """Yield each row as a dict. A column name that repeats, as in a join, becomes `id:2`."""
     keys: dict[str, None] = {}
     for name in result.columns:
         key, uses = name, 1
         while key in keys:
-            key = f"{name}:{(uses := uses + 1)}"
+            uses += 1
+            key = f"{name}:{uses}"
         keys[key] = None
-    return (dict(zip(keys, map(_finite, row), strict=True)) for row in result.rows)
+    return (dict(zip(keys, map(_json_safe, row), strict=True)) for row in result.rows)
 
 
 def csv_lines(result: "Rows | RowStream") -> Iterator[str]:
-    """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
+    """Yield the header and rows as CSV. Text that looks like a formula gets a `'` in front."""
     return (",".join(map(_csv_cell, row)) + "\r\n" for row in chain([result.columns], result.rows))
 
 
@@ -57,15 +58,17 @@ def _cell(value: Any) -> Styled:
     if isinstance(value, bytes):
         return Styled(f"[{len(value):,} bytes]", "dim")
     text = str(value)
-    return Styled(text[:_LONGEST_CELL] + "…" * (len(text) > _LONGEST_CELL) or " ")
+    if len(text) > _MAX_CELL_LENGTH:
+        text = text[:_MAX_CELL_LENGTH] + "…"
+    return Styled(text or " ")  # a table would drop a column of empty cells
 
 
-def _finite(value: Any) -> Any:
+def _json_safe(value: Any) -> Any:
     return str(value) if isinstance(value, float) and math.isinf(value) else value
 
 
 def _csv_cell(value: Any) -> str:
-    """Text is always quoted, since some spreadsheets also split at semicolons and tabs.
+    """Format one value. Text is always quoted, since some spreadsheets also split at `;` and tabs.
 
     The csv module would then quote nulls too, which turns a column of numbers into text.
     """

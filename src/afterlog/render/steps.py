@@ -1,4 +1,4 @@
-"""How one span reads on a line: its title, and the remarks under it."""
+"""Formats one span for a tree: its title, its status mark, and the remarks under it."""
 
 from collections.abc import Iterator
 
@@ -11,14 +11,14 @@ from afterlog.render.text import Styled
 
 Pieces = list[str | Styled]
 
-_MARKS = {"error": "✗", "cancelled": "⊘", "running": "▸", "crashed": "✗", "unfinished": "?"}
+_STATUS_MARKS = {"error": "✗", "cancelled": "⊘", "running": "▸", "crashed": "✗", "unfinished": "?"}
 _FINDINGS_SHOWN = 5
-_LONGEST_PROSE = 120
-_LONGEST_ERROR = 1000
+_MAX_REPLY_LENGTH = 120
+_MAX_ERROR_LENGTH = 1000
 
 
 def title(span: Span, root: Span, *, known: bool = False) -> Pieces:
-    """A span's name, which attempt it is, and what it was asked or, for a model, what it said.
+    """Return a span's name, attempt number and stage, and its argument or its model's reply.
 
     `known` leaves out a model or an argument that the reader has just seen.
     """
@@ -36,27 +36,27 @@ def title(span: Span, root: Span, *, known: bool = False) -> Pieces:
     if span.kind == "model":
         if not known and span.model and span.model not in name:
             pieces.append(Styled(f" {one_line(span.model)}", style))
-        if said := _said(span):
-            pieces.append(Styled(f" {said}", "dim"))
-    elif not known and (asked := one_line(caption(span, root))) not in ("", name):
-        pieces.append(" " + asked.removeprefix(name + " "))
+        if reply := _reply_summary(span):
+            pieces.append(Styled(f" {reply}", "dim"))
+    elif not known and (request := one_line(caption(span, root))) not in ("", name):
+        pieces.append(" " + request.removeprefix(name + " "))
     return pieces
 
 
-def trouble(span: Span) -> Pieces:
-    """What goes before the title of a span that did not end well, or has not ended."""
+def status_mark(span: Span) -> Pieces:
+    """Return the mark before the title of a span that did not succeed, or has not ended."""
     if span.status == "ok":
         return []
-    mark = _MARKS[span.status] + (f" {span.status}" if span.is_open else "")
-    loud = "" if span.status == "cancelled" else " reverse"
-    return [Styled(mark, units.STATUS_STYLES[span.status] + loud), " "]
+    mark = _STATUS_MARKS[span.status] + (f" {span.status}" if span.is_open else "")
+    emphasis = "" if span.status == "cancelled" else " reverse"
+    return [Styled(mark, units.STATUS_STYLES[span.status] + emphasis), " "]
 
 
 def remarks(trace: Trace, span: Span) -> Iterator[Styled]:
-    """The lines under a span. An error that only passed up from below is said once, down there."""
+    """Yield the lines under a span. An error that a child also has is shown only on the child."""
     children = trace.children(span)
     if span.error and not any(child.error == span.error for child in children):
-        reason, code = one_line(span.error, _LONGEST_ERROR), span.data.get("exit_code")
+        reason, code = one_line(span.error, _MAX_ERROR_LENGTH), span.data.get("exit_code")
         if type(code) is int and code and not reason.lower().startswith("exit"):
             reason = f"exit code {code}: {reason}"
         yield Styled(reason, units.STATUS_STYLES[span.status])
@@ -73,13 +73,13 @@ def remarks(trace: Trace, span: Span) -> Iterator[Styled]:
     if type(images := span.data.get("images")) is list and images:
         yield Styled("images: " + ", ".join(map(one_line, images)), "dim")
     if span.artifacts:
-        yield Styled("artifacts: " + ", ".join(one.name for one in span.artifacts), "dim")
+        yield Styled("artifacts: " + ", ".join(artifact.name for artifact in span.artifacts), "dim")
 
 
-def _said(span: Span) -> str:
-    """A reply with no words, such as one that only calls a tool, is told by its length."""
-    if words := one_line(first_words(span.data.get("output")), _LONGEST_PROSE):
+def _reply_summary(span: Span) -> str:
+    """Return the start of a model's reply or, if it has no text, its length in tokens."""
+    if words := one_line(first_words(span.data.get("output")), _MAX_REPLY_LENGTH):
         return f"“{words}”"
-    return (
-        f"{units.count(span.usage.output)} tokens out" if span.usage and span.usage.output else ""
-    )
+    if span.usage and span.usage.output:
+        return f"{units.count(span.usage.output)} tokens out"
+    return ""

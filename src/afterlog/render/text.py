@@ -1,4 +1,4 @@
-"""The one renderer. Views build lines and tables of plain pieces; only this adds escape codes."""
+"""The renderer. Views build lines and tables of plain text, and only this adds escape codes."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-_CODES = {
+_SGR_CODES = {
     "bold": "1",
     "dim": "2",
     "reverse": "7",
@@ -20,15 +20,15 @@ _CODES = {
 }
 # Control codes, the marks that reorder text, and lone surrogates. Tabs and newlines are left.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_MAYBE_NOT_ONE_CELL = re.compile("[^ -\u02ff…→✗✓─-◼⋯]")
+_MAYBE_WIDE = re.compile("[^ -\u02ff…→✗✓─-◼⋯]")
 _NOT_A_GUIDE = re.compile("[^│├]")
-_LEAST_WRAPPED = 16
-_ALIGNED = 100
-"""With no width, a longer cell widens no other: it wraps, or pushes the rest of its row along."""
+_MIN_WRAP_WIDTH = 16
+_MAX_ALIGNED_WIDTH = 100
+"""With no screen width, the widest that a column gets. A longer cell wraps, or shifts its row."""
 
 
 class Styled(NamedTuple):
-    """`style` is any of the keys of `_CODES`, space-separated.
+    """A piece of text with a style: any of the keys of `_SGR_CODES`, separated by spaces.
 
     The style `command` marks an afterlog command for the reader to run.
     """
@@ -42,9 +42,12 @@ _GAP = Styled("  ")
 
 
 class Line(Struct):
-    """One line, cut to the width of the screen unless `whole`.
+    """One line of output.
 
-    Before that, its last piece may wrap over as many as `lines` lines.
+    Attributes:
+        cell: Its text.
+        whole: If true, it is never wrapped or truncated to the width of the screen.
+        lines: How many screen lines its last piece may wrap over before it is truncated.
     """
 
     cell: Cell = ""
@@ -53,7 +56,7 @@ class Line(Struct):
 
 
 class Paragraph(Struct):
-    """Text that keeps its own lines, and is never cut."""
+    """Text that keeps its own line breaks, and is never truncated."""
 
     text: str
     indent: int = 0
@@ -61,10 +64,14 @@ class Paragraph(Struct):
 
 
 class Column(Struct):
-    """A column with a `least` width gives up the rest of its own when the screen is narrow.
+    """A column of a table.
 
-    If that is not enough, those that are `spare` go, from the left. Where nothing may be cut, a
-    long cell that `wraps` goes on below its row.
+    Attributes:
+        title: Its heading.
+        right: Whether it is aligned to the right.
+        least: The width to which it may shrink on a narrow screen. If None, it never shrinks.
+        spare: Whether it is dropped if shrinking is not enough. The leftmost goes first.
+        wraps: Whether a long cell continues below its row, when there is no screen width.
     """
 
     title: str = ""
@@ -75,7 +82,7 @@ class Column(Struct):
 
 
 class Table(Struct):
-    """A column with nothing in it is left out. A `Line` among the rows runs across them all."""
+    """Rows of cells. An empty column is left out, and a `Line` among the rows spans them all."""
 
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell] | Line]
@@ -86,40 +93,48 @@ Block = Line | Paragraph | Table
 
 
 def render(blocks: Iterable[Block], width: int | None = None, color: bool = False) -> Iterator[str]:
-    """The lines to print. With no width, nothing is cut."""
+    """Yield the lines to print for some blocks.
+
+    Args:
+        blocks: The output of a view.
+        width: The screen's width in cells. If None, nothing is truncated.
+        color: Whether to add escape codes for the styles.
+    """
     for block in blocks:
         if isinstance(block, Table):
-            yield from (_paint(line, color) for line in _table(block, width))
+            yield from (_join(line, color) for line in _layout_table(block, width))
         elif isinstance(block, Paragraph):
             for line in block.text.replace("\r\n", "\n").rstrip("\n").split("\n"):
-                yield " " * block.indent + _paint([Styled(safe(line), block.style)], color)
+                yield " " * block.indent + _join([Styled(safe(line), block.style)], color)
         else:
-            yield from (_paint(line, color) for line in _lines(block, width))
+            yield from (_join(line, color) for line in _layout_line(block, width))
 
 
 def suggestion(lead: str, command: str) -> Line:
-    """A command to copy, which is never cut."""
+    """Return a line with a command for the reader to copy, which is never truncated."""
     return Line([Styled(lead, "dim"), Styled(command, "command")], whole=True)
 
 
-def with_commands(block: Block, reword: Callable[[str], str]) -> Block:
-    """The block with the command that it suggests, if any, reworded."""
+def with_commands(block: Block, rewrite: Callable[[str], str]) -> Block:
+    """Return the block with `rewrite` applied to the command that it suggests, if any."""
     match block:
         case Line([lead, Styled(command, "command")]):
-            return Line([lead, Styled(reword(command), "command")], whole=True)
+            return Line([lead, Styled(rewrite(command), "command")], whole=True)
     return block
 
 
 def plain_text(blocks: Iterable[Block], width: int | None = None) -> str:
+    """Render blocks as one string, with no escape codes."""
     return "\n".join(render(blocks, width))
 
 
 def safe(text: str) -> str:
-    """Text that a terminal will show and not obey."""
+    """Escape control characters, so that a terminal shows them and does not obey them."""
     return _UNSAFE.sub(lambda char: char[0].encode("unicode_escape").decode(), text)
 
 
-def _pieces(cell: Cell) -> list[Styled]:
+def _to_pieces(cell: Cell) -> list[Styled]:
+    """Normalize a cell to styled pieces that are safe to print on one line."""
     pieces = []
     for part in cell if isinstance(cell, list) else [cell]:
         text, style = (part, "") if isinstance(part, str) else part
@@ -130,84 +145,94 @@ def _pieces(cell: Cell) -> list[Styled]:
     return pieces
 
 
-def _width(text: str) -> int:
-    if text.isascii() or not _MAYBE_NOT_ONE_CELL.search(text):
+def _text_width(text: str) -> int:
+    """Return the number of terminal cells that the text takes."""
+    if text.isascii() or not _MAYBE_WIDE.search(text):
         return len(text)
-    from rich.cells import cell_len
+    from rich.cells import cell_len  # few outputs need it
 
     return cell_len(text)
 
 
-def _length(pieces: list[Styled]) -> int:
-    return _width("".join([piece.text for piece in pieces]))
+def _total_width(pieces: list[Styled]) -> int:
+    return _text_width("".join([piece.text for piece in pieces]))
 
 
-def _cut(pieces: list[Styled], width: int) -> list[Styled]:
-    if _length(pieces) <= width:
+def _truncate(pieces: list[Styled], width: int) -> list[Styled]:
+    """Shorten the pieces to `width` cells, with an ellipsis if anything was removed."""
+    if _total_width(pieces) <= width:
         return pieces
     kept: list[Styled] = []
     room = width - 1
     for text, style in pieces:
-        if _width(text) > room:
+        if _text_width(text) > room:
             text = text[: max(room, 0)]
-            while text and _width(text) > room:
+            while text and _text_width(text) > room:
                 text = text[:-1]
             return [*kept, Styled(text + "…", style)]
         kept.append(Styled(text, style))
-        room -= _width(text)
+        room -= _text_width(text)
     return kept
 
 
-def _lines(line: Line, width: int | None) -> list[list[Styled]]:
-    pieces = _pieces(line.cell)
+def _layout_line(line: Line, width: int | None) -> list[list[Styled]]:
+    pieces = _to_pieces(line.cell)
     if line.whole or not width:
         return [pieces]
-    *above, last = _wrapped(pieces, width, line.lines)
-    return [*above, _cut(last, width)]
+    *above, last = _wrap(pieces, width, line.lines)
+    return [*above, _truncate(last, width)]
 
 
-def _wrapped(pieces: list[Styled], width: int, most: int) -> Iterator[list[Styled]]:
-    """The last piece wraps, beside the guides of those before it. The last line may be too long."""
-    for _ in range(most - 1):
-        if _length(pieces) <= width or (room := width - _length(pieces[:-1])) < _LEAST_WRAPPED:
+def _wrap(pieces: list[Styled], width: int, max_lines: int) -> Iterator[list[Styled]]:
+    """Wrap the last piece, repeating any tree guides before it. The last line may be too long."""
+    for _ in range(max_lines - 1):
+        if (
+            _total_width(pieces) <= width
+            or (room := width - _total_width(pieces[:-1])) < _MIN_WRAP_WIDTH
+        ):
             break
         *margin, (text, style) = pieces
-        fitting = _cut([Styled(text)], room + 1)[0].text[:-1]
+        fitting = _truncate([Styled(text)], room + 1)[0].text[:-1]
         space = text.rfind(" ", len(fitting) // 2, len(fitting) + 1)
         head = text[:space] if space > 0 else fitting
         yield [*margin, Styled(head, style)]
-        blank = [Styled(_NOT_A_GUIDE.sub(" ", a).replace("├", "│"), b) for a, b in margin]
-        if not any("│" in one.text for one in blank):
-            blank = [Styled(" " * min(width - room, width // 3))]
-        pieces = [*blank, Styled(text[len(head) :].lstrip(), style)]
+        continuation = [
+            Styled(_NOT_A_GUIDE.sub(" ", guide).replace("├", "│"), guide_style)
+            for guide, guide_style in margin
+        ]
+        if not any("│" in piece.text for piece in continuation):
+            continuation = [Styled(" " * min(width - room, width // 3))]
+        pieces = [*continuation, Styled(text[len(head) :].lstrip(), style)]
     yield pieces
 
 
-def _table(table: Table, width: int | None) -> Iterator[list[Styled]]:
-    rows = [row if isinstance(row, Line) else [*map(_pieces, row)] for row in table.rows]
+def _layout_table(table: Table, width: int | None) -> Iterator[list[Styled]]:
+    rows = [row if isinstance(row, Line) else [*map(_to_pieces, row)] for row in table.rows]
     cells = [row for row in rows if not isinstance(row, Line)]
-    used = [n for n in range(len(table.columns)) if any(row[n] for row in cells)]
-    if any(table.columns[n].title for n in used):
-        cells.append([_pieces(Styled(column.title, "dim")) for column in table.columns])
+    used = [index for index in range(len(table.columns)) if any(row[index] for row in cells)]
+    if any(table.columns[index].title for index in used):
+        cells.append([_to_pieces(Styled(column.title, "dim")) for column in table.columns])
         rows.insert(0, cells[-1])
-    longest = {n: max(_length(row[n]) for row in cells) for n in used}
+    longest = {index: max(_total_width(row[index]) for row in cells) for index in used}
     if width:
-        widths = _narrowed(longest, table.columns, width - table.indent)
+        widths = _fit_columns(longest, table.columns, width - table.indent)
     else:
-        widths = {n: min(most, _ALIGNED) for n, most in longest.items()}
+        widths = {
+            index: min(longest_cell, _MAX_ALIGNED_WIDTH) for index, longest_cell in longest.items()
+        }
     for row in rows:
         if isinstance(row, Line):
-            yield from _lines(row, width)
+            yield from _layout_line(row, width)
             continue
         line, below = [Styled(" " * table.indent)], list[list[Styled]]()
-        for n, room in widths.items():
-            cell, column = row[n], table.columns[n]
-            if longest[n] > room and width:
-                cell = _cut(cell, room)
-            elif longest[n] > room and column.wraps:
-                cell, *rest = _wrapped(cell, room, _length(cell))
-                below += ([Styled(" " * _length(line)), *more] for more in rest)
-            padding = Styled(" " * (room - _length(cell)))
+        for index, room in widths.items():
+            cell, column = row[index], table.columns[index]
+            if longest[index] > room and width:
+                cell = _truncate(cell, room)
+            elif longest[index] > room and column.wraps:
+                cell, *rest = _wrap(cell, room, _total_width(cell))
+                below += ([Styled(" " * _total_width(line)), *line_below] for line_below in rest)
+            padding = Styled(" " * (room - _total_width(cell)))
             line += [padding, *cell, _GAP] if column.right else [*cell, padding, _GAP]
         while line and not line[-1].text.strip():
             line.pop()
@@ -215,24 +240,26 @@ def _table(table: Table, width: int | None) -> Iterator[list[Styled]]:
         yield from below
 
 
-def _narrowed(longest: dict[int, int], columns: Sequence[Column], room: int) -> dict[int, int]:
-    """The columns that stay, and their widths. The one furthest above its least width gives way."""
+def _fit_columns(longest: dict[int, int], columns: Sequence[Column], room: int) -> dict[int, int]:
+    """Return the width of each column that fits. The one most above its minimum shrinks first."""
     gap = len(_GAP.text)
-    least = {n: min(most, columns[n].least or most) for n, most in longest.items()}
-    for n in longest:
-        if columns[n].spare and sum(least.values()) + gap * (len(least) - 1) > room:
-            del least[n]
-    room -= gap * (len(least) - 1)
-    widths = {n: min(longest[n], max(room, least[n])) for n in least}
-    while sum(widths.values()) > room and (wide := [n for n in least if widths[n] > least[n]]):
-        widths[max(wide, key=lambda n: widths[n] / least[n])] -= 1
+    minimum = {index: min(width, columns[index].least or width) for index, width in longest.items()}
+    for index in longest:
+        if columns[index].spare and sum(minimum.values()) + gap * (len(minimum) - 1) > room:
+            del minimum[index]
+    room -= gap * (len(minimum) - 1)
+    widths = {index: min(longest[index], max(room, minimum[index])) for index in minimum}
+    while sum(widths.values()) > room and (
+        wide := [index for index in minimum if widths[index] > minimum[index]]
+    ):
+        widths[max(wide, key=lambda index: widths[index] / minimum[index])] -= 1
     return widths
 
 
-def _paint(pieces: list[Styled], color: bool) -> str:
-    return "".join([_coloured(*piece) if color else piece.text for piece in pieces])
+def _join(pieces: list[Styled], color: bool) -> str:
+    return "".join([_with_escape_codes(*piece) if color else piece.text for piece in pieces])
 
 
-def _coloured(text: str, style: str) -> str:
-    codes = ";".join(_CODES[name] for name in style.split())
+def _with_escape_codes(text: str, style: str) -> str:
+    codes = ";".join(_SGR_CODES[name] for name in style.split())
     return f"\x1b[{codes}m{text}\x1b[0m" if codes and text else text

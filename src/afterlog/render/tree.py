@@ -1,4 +1,4 @@
-"""A run as a tree, with a bar for each step."""
+"""Renders a run as a tree, with a timeline bar for each step."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -11,25 +11,25 @@ from afterlog.model.tree import SYNTHETIC_ROOT_ID, TURN
 from afterlog.model.values import main_argument, one_line
 from afterlog.render import units
 from afterlog.render.events import event_text
-from afterlog.render.outline import Row, began
+from afterlog.render.outline import OutlineRow, start_of
 from afterlog.render.spending import Spent, spent_under
-from afterlog.render.steps import Pieces, remarks, title, trouble
+from afterlog.render.steps import Pieces, remarks, status_mark, title
 from afterlog.render.text import Block, Cell, Column, Line, Styled, Table
 from afterlog.render.timeline import Timeline
 
-_DEEPEST = 12
+_MAX_DEPTH = 12
 _COLUMNS = (Column(), Column(least=30, wraps=True), *[Column(right=True)] * 2, Column())
 
 
 def tree(
-    trace: Trace, rows: list[Row], catalog: Mapping[str, EventType], width: int | None = None
+    trace: Trace, rows: list[OutlineRow], catalog: Mapping[str, EventType], width: int | None = None
 ) -> Iterator[Block]:
-    """The rows of an outline. With the `width` of a screen, each has a bar."""
+    """Render the rows of an outline. If the screen's `width` is given, each row has a bar."""
     top = cast(Span, rows[0].items[0])
     timeline = Timeline(trace, top, max(10, min(40, (width - 40) // 4))) if width else None
     digits, titles, spent = id_digits(trace), _titles(trace, rows), spent_under(trace)
     table: list[list[Cell] | Line] = []
-    said: set[Styled] = set()
+    seen_remarks: set[Styled] = set()
     for row, (branch, stem) in zip(rows, _guides(rows), strict=True):
         item = row.items[0]
         if row.folded:
@@ -38,38 +38,38 @@ def tree(
             step: Pieces = [Styled(branch, "dim"), Styled(item.type, "cyan")]
             cells = ["", [*step, " ", event_text(item, catalog)], "", ""]
         else:
-            place = Styled("" if item.id == SYNTHETIC_ROOT_ID else item.id[:digits], "dim")
-            step = [Styled(branch, "dim"), *trouble(item), *titles[item.id]]
-            cells = [place, step, spent[item.id].cell(), _lasted(item)]
+            id_cell = Styled("" if item.id == SYNTHETIC_ROOT_ID else item.id[:digits], "dim")
+            step = [Styled(branch, "dim"), *status_mark(item), *titles[item.id]]
+            cells = [id_cell, step, spent[item.id].cell(), _duration_cell(item)]
         table.append([*cells, _bar(row, timeline) if timeline else ""])
         if isinstance(item, Span) and not row.folded:
             margin = Styled(" " * (digits + 2) + stem, "dim")
             for remark in remarks(trace, item):
-                table.append(Line([margin, remark], lines=1 if remark in said else 3))
-                said.add(remark)
+                table.append(Line([margin, remark], lines=1 if remark in seen_remarks else 3))
+                seen_remarks.add(remark)
     yield Table(_COLUMNS, table)
     if timeline and timeline.shortened:
         yield Line(Styled("Long idle stretches are drawn short.", "dim"))
 
 
 def id_digits(trace: Trace) -> int:
-    """How much of a span's id is enough to tell it from the run's others."""
+    """Return the length of id prefix that tells all of a run's spans apart."""
     for digits in (4, 6, 8, 12):
         if len({span.id[:digits] for span in trace.spans}) == len(trace.spans):
             return digits
     return max(len(span.id) for span in trace.spans)
 
 
-def _titles(trace: Trace, rows: list[Row]) -> dict[str, Pieces]:
-    """A call names its model only where that changes, and a step an argument only if it is new."""
+def _titles(trace: Trace, rows: list[OutlineRow]) -> dict[str, Pieces]:
+    """Return each shown span's title, without a model or argument that the reader has just seen."""
     titles: dict[str, Pieces] = {}
-    latest: dict[str | None, str | None] = {}
+    last_model: dict[str | None, str | None] = {}
     for span in (row.items[0] for row in rows if not row.folded):
         if isinstance(span, Span):
             parent = trace.parent(span)
             if span.kind == "model":
-                known = span.model == latest.get(span.parent, trace.run.model)
-                latest[span.parent] = span.model
+                known = span.model == last_model.get(span.parent, trace.run.model)
+                last_model[span.parent] = span.model
             else:
                 above = parent.data if parent and parent.id in titles else {}
                 plain = span.kind == "step" and span.name != TURN
@@ -80,61 +80,65 @@ def _titles(trace: Trace, rows: list[Row]) -> dict[str, Pieces]:
     return titles
 
 
-def _lasted(span: Span) -> Styled:
-    lasted = units.duration((span.end_us - span.start_us) / 1000)
+def _duration_cell(span: Span) -> Styled:
+    text = units.duration((span.end_us - span.start_us) / 1000)
     if span.is_open:
-        lasted = f"{lasted}+" if span.end_us > span.start_us else "?"
+        text = f"{text}+" if span.end_us > span.start_us else "?"
     elif span.duration_ms is None:
-        lasted = "?"
-    return Styled(lasted, "" if span.status == "ok" else units.STATUS_STYLES[span.status])
+        text = "?"
+    return Styled(text, "" if span.status == "ok" else units.STATUS_STYLES[span.status])
 
 
-def _bar(row: Row, timeline: Timeline) -> Styled:
+def _bar(row: OutlineRow, timeline: Timeline) -> Styled:
     item = row.items[0]
     if row.folded:
-        return Styled(timeline.bar(*_extent(row), "─"), "dim")
+        return Styled(timeline.bar(*_time_range(row), "─"), "dim")
     if isinstance(item, Event):
         return Styled(timeline.point(item.ts_us), "cyan")
     fill = "┄" if item.kind == "wait" or item.is_open else "━"
-    usual = units.KIND_STYLES.get(item.kind, "dim")
-    style = usual if item.status == "ok" else units.STATUS_STYLES[item.status]
+    kind_style = units.KIND_STYLES.get(item.kind, "dim")
+    style = kind_style if item.status == "ok" else units.STATUS_STYLES[item.status]
     return Styled(timeline.bar(item.start_us, item.end_us, fill), style)
 
 
-def _extent(row: Row) -> tuple[int, int]:
-    start = min(map(began, row.items))
+def _time_range(row: OutlineRow) -> tuple[int, int]:
+    start = min(map(start_of, row.items))
     return start, max([start, *(item.end_us for item in row.items if isinstance(item, Span))])
 
 
-def _fold_cells(row: Row, branch: str) -> list[Cell]:
+def _fold_cells(row: OutlineRow, branch: str) -> list[Cell]:
+    """Return the cells of a row that stands for several folded items."""
     spans = [item for item in row.items if isinstance(item, Span)]
     names = Counter(item.name if isinstance(item, Span) else item.type for item in row.items)
     common = sorted(names.most_common(), key=lambda pair: pair[0] != TURN)[:3]
-    usual = ", ".join(f"{n:,} " * (len(names) > 1) + one_line(name, 30) for name, n in common)
+    summary = ", ".join(
+        f"{count:,} {one_line(name, 30)}" if len(names) > 1 else one_line(name, 30)
+        for name, count in common
+    )
     statuses = Counter(span.status for span in spans if span.status != "ok")
-    troubles = [
-        Styled(f" ({n:,} {'failed' if name == 'error' else name})", units.STATUS_STYLES[name])
-        for name, n in statuses.items()
+    status_counts = [
+        Styled(f" ({count:,} {'failed' if name == 'error' else name})", units.STATUS_STYLES[name])
+        for name, count in statuses.items()
     ]
     spent = Spent()
     for span in spans:
         spent.add(span)
-    start, end = _extent(row)
-    more = Styled(f": {usual}{', …' if len(names) > 3 else ''}", "dim")
+    start, end = _time_range(row)
+    more = Styled(f": {summary}{', …' if len(names) > 3 else ''}", "dim")
     return [
         "",
-        [Styled(f"{branch}⋯ {len(row.items):,} more", "dim"), *troubles, more],
+        [Styled(f"{branch}⋯ {len(row.items):,} more", "dim"), *status_counts, more],
         spent.cell(),
         Styled(units.duration((end - start) / 1000) if spans else "", "dim"),
     ]
 
 
-def _guides(rows: list[Row]) -> list[tuple[str, str]]:
-    """For each row, the lines that lead to it, and those that pass by its remarks."""
+def _guides(rows: list[OutlineRow]) -> list[tuple[str, str]]:
+    """Return each row's tree lines: those that lead to it, and those beside its remarks."""
     guides = []
     continues: list[bool] = []  # by level, whether a later row is a sibling at that level
     for row in reversed(rows):
-        level = min(row.level, _DEEPEST)
+        level = min(row.level, _MAX_DEPTH)
         has_children = len(continues) > level + 1
         continues = (continues + [False] * (level + 1))[: level + 1]
         trunk = "".join("│ " if more else "  " for more in continues[1:])

@@ -1,4 +1,4 @@
-"""Numbers, times and statuses, as people read them."""
+"""Formats numbers, times and statuses for people to read."""
 
 from afterlog.model.times import SECOND, now, to_datetime
 from afterlog.model.units import count, duration, money, plural
@@ -19,10 +19,12 @@ KIND_STYLES = {"model": "green", "tool": "blue", "command": "blue", "wait": "yel
 
 
 def status(name: str) -> Styled:
+    """Return a status in its colour."""
     return Styled(name, STATUS_STYLES.get(name, ""))
 
 
 def size(number: int | None) -> str:
+    """Format a number of bytes as `950 B` or `1.2 MB`, and None as `?`."""
     if number is None:
         return "?"
     for scale, unit in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
@@ -32,6 +34,7 @@ def size(number: int | None) -> str:
 
 
 def age(instant_us: int) -> str:
+    """Format how long ago an instant was, as `5m ago` or `3d ago`."""
     seconds = max(0, now() - instant_us) // SECOND
     for scale, unit in ((365 * 86_400, "y"), (86_400, "d"), (3600, "h"), (60, "m")):
         if seconds >= scale * (2 if unit == "y" else 1):
@@ -40,4 +43,5 @@ def age(instant_us: int) -> str:
 
 
 def local_time(instant_us: int, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
+    """Format an instant in the system's time zone."""
     return to_datetime(instant_us).astimezone().strftime(pattern)

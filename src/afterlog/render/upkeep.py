@@ -1,4 +1,4 @@
-"""What `doctor`, `prune`, `clear`, `delete`, `redact` and `verify` found or did."""
+"""Renders the results of `doctor`, `prune`, `clear`, `delete`, `redact` and `verify`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,21 +10,22 @@ from afterlog.operations.verify import Verification
 from afterlog.render import units
 from afterlog.render.text import Block, Cell, Column, Line, Paragraph, Styled, Table
 
-_LISTED = 20
-_SPELLED_OUT = 3
+_MAX_LINES = 20
+_MAX_DETAILED_SCOPES = 3
 _FIGURES = ("runs", "crashed", "open", "skipped", "dropped", "size", "last activity")
 _SCOPE_COLUMNS = (Column("scope", least=12), *(Column(title, right=True) for title in _FIGURES))
 
 
 def health_view(health: Health, limit: int | None = None) -> Iterator[Block]:
-    closed = Styled("" if health.writable else " (you cannot write there)", "yellow")
-    yield Line([Styled("store     ", "dim"), health.store, closed], whole=True)
+    """Render the store, any problems in the settings, and the health of at most `limit` scopes."""
+    read_only_note = Styled("" if health.writable else " (you cannot write there)", "yellow")
+    yield Line([Styled("store     ", "dim"), health.store, read_only_note], whole=True)
     for path in health.settings_files:
         yield Line([Styled("settings  ", "dim"), path], whole=True)
     for problem in health.problems:
         yield Paragraph(problem, style="red")
     scopes = health.scopes[:limit]
-    if len(scopes) > _SPELLED_OUT:
+    if len(scopes) > _MAX_DETAILED_SCOPES:
         yield Line()
         yield Table(_SCOPE_COLUMNS, [row for scope in scopes for row in _brief_rows(scope)])
         return
@@ -35,6 +36,7 @@ def health_view(health: Health, limit: int | None = None) -> Iterator[Block]:
 
 
 def removal_view(removal: Removal) -> Iterator[Block]:
+    """Render what was deleted, or what would be in a dry run."""
     verb = "Would delete" if removal.dry_run else "Deleted"
     count = len(removal.files) + len(removal.rewritten)
     what = units.plural(removal.runs, "run")
@@ -44,27 +46,31 @@ def removal_view(removal: Removal) -> Iterator[Block]:
         yield Line(
             f"{verb} {what} in {units.plural(count, 'file pair')}, {units.size(removal.bytes)}."
         )
-    yield from _some([f"  {name}" for name in removal.files] + _rewritten(removal))
-    yield from _aftermath(removal, verb)
+    yield from _first_lines([f"  {name}" for name in removal.files] + _rewritten(removal))
+    yield from _side_effects(removal, verb)
 
 
 def redaction_view(redaction: Redaction) -> Iterator[Block]:
+    """Render what was masked, or what would be in a dry run."""
     verb = "Would mask" if redaction.dry_run else "Masked"
     if redaction.records:
-        yield Line(f"{verb} secrets in {_records_of(redaction.records, redaction.runs)}:")
+        yield Line(f"{verb} secrets in {_count_records(redaction.records, redaction.runs)}:")
     elif not (redaction.database or redaction.renamed or redaction.kept):
         yield Line("No record holds anything to mask.")
     digits = len(f"{max(redaction.rules.values(), default=0):,}")
-    yield from _some([f"  {count:>{digits},} {rule}" for rule, count in redaction.rules.items()])
+    yield from _first_lines(
+        [f"  {count:>{digits},} {rule}" for rule, count in redaction.rules.items()]
+    )
     if redaction.rewritten:
         pairs = units.plural(len(redaction.rewritten), "file pair")
         yield Line(f"{'Would rewrite' if redaction.dry_run else 'Rewrote'} {pairs}.")
     for folder in redaction.renamed:
         yield Line(f"{verb} the name of a scope's folder: {folder}", whole=True)
-    yield from _aftermath(redaction, f"{verb} secrets in")
+    yield from _side_effects(redaction, f"{verb} secrets in")
 
 
 def verification_view(result: Verification) -> Iterator[Block]:
+    """Render whether each file pair is intact, broken or unsealed, and the digest to keep."""
     for pair in result.pairs:
         name = "/".join(Path(pair.file).parts[-2:])
         if pair.problem:
@@ -91,11 +97,12 @@ def _rewritten(removal: Removal) -> list[str]:
     return [f"  {name} (its other records stay)" for name in removal.rewritten]
 
 
-def _records_of(records: int, runs: int) -> str:
+def _count_records(records: int, runs: int) -> str:
     return units.plural(records, "record") + (f" of {units.plural(runs, 'run')}" if runs else "")
 
 
-def _aftermath(result: Removal | Redaction, verb: str) -> Iterator[Block]:
+def _side_effects(result: Removal | Redaction, verb: str) -> Iterator[Block]:
+    """Render what else a removal or a redaction changed, and which copies it did not reach."""
     if result.leftovers:
         lines = units.plural(result.leftovers, "torn or unused line")
         yield Line(f"{'Would also remove' if result.dry_run else 'Also removed'} {lines}.")
@@ -103,18 +110,19 @@ def _aftermath(result: Removal | Redaction, verb: str) -> Iterator[Block]:
         pairs = units.plural(result.resealed, "file pair")
         yield Paragraph(f"Sealed {pairs} again. For a new digest to keep: afterlog verify --seal")
     if change := result.database:
-        records = _records_of(change.records, change.runs)
+        records = _count_records(change.records, change.runs)
         yield Line(f"{verb} {records} in {change.location}.", whole=True)
     if result.kept:
         yield Line(f"Kept {units.plural(len(result.kept), 'file pair')}:")
-        yield from _some([f"  {kept.file} {kept.reason}" for kept in result.kept])
-    for place in result.pushed:
-        if not place.startswith(("clickhouse", "chdb")):
-            text = f"A copy was already pushed to {place}. Remove it there."
+        yield from _first_lines([f"  {kept.file} {kept.reason}" for kept in result.kept])
+    for destination in result.pushed:
+        if not destination.startswith(("clickhouse", "chdb")):
+            text = f"A copy was already pushed to {destination}. Remove it there."
         elif isinstance(result, Removal) and not result.run:
-            text = f"The store was pushed to {place}, which keeps its copy."
+            text = f"The store was pushed to {destination}, which keeps its copy."
         else:
-            text = f"The store was pushed to {place}. For the copy there, repeat with --from URL."
+            text = (f"The store was pushed to {destination}. "
+ "For the copy there, repeat with --from URL.")
         yield Line(Styled(text, "yellow"), whole=True)
 
 
@@ -153,7 +161,7 @@ def _scope_rows(scope: ScopeHealth) -> Iterator[list[Cell]]:
         yield row("" if number else "events", f"{count:>{digits},} {kind}")
 
 
-def _some(lines: list[str]) -> Iterator[Block]:
-    yield from (Line(line, whole=True) for line in lines[:_LISTED])
-    if len(lines) > _LISTED:
-        yield Line(Styled(f"  and {len(lines) - _LISTED:,} more; --json lists them all", "dim"))
+def _first_lines(lines: list[str]) -> Iterator[Block]:
+    yield from (Line(line, whole=True) for line in lines[:_MAX_LINES])
+    if len(lines) > _MAX_LINES:
+        yield Line(Styled(f"  and {len(lines) - _MAX_LINES:,} more; --json lists them all", "dim"))

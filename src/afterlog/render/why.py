@@ -1,4 +1,4 @@
-"""Symptoms: those of one run, or the pattern across many."""
+"""Renders the symptoms of one run, or of many runs grouped by kind."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
@@ -20,27 +20,34 @@ _SENTENCE_LINES = 20
 def survey_view(
     survey: Survey, *, shown: int | None = SHOWN, limit: int | None = None
 ) -> Iterator[Block]:
-    """`shown` is the most symptoms of one kind to spell out, and `limit` the most in all."""
-    many, of_all = survey.examined > 1, f"of {survey.examined:,} runs"
-    if many:
+    """Render the output of `why`.
+
+    Args:
+        survey: The symptoms.
+        shown: The most symptoms of one kind to list, or None for all.
+        limit: The most to list in total.
+    """
+    has_many_runs, of_all = survey.examined > 1, f"of {survey.examined:,} runs"
+    if has_many_runs:
         yield Line(Styled(f"{survey.ill:,} {of_all} with symptoms", "bold"))
     elif survey.newest:
         yield run_heading(survey.newest)
         if not survey.ill:
             yield Line(Styled("No symptoms.", "green"))
-    for name, found in groupby(survey.first(limit), lambda pair: pair[1].symptom):
-        share = f"  in {survey.runs_with[name]:,} {of_all}" if many else ""
+    for name, pairs in groupby(survey.first(limit), lambda pair: pair[1].symptom):
+        share = f"  in {survey.runs_with[name]:,} {of_all}" if has_many_runs else ""
         yield Line()
         yield Line([Styled(name, "bold red" if name in SEVERE_SYMPTOMS else "bold yellow"), share])
-        for run, one in islice(found, shown):
-            if many:
+        for run, symptom in islice(pairs, shown):
+            if has_many_runs:
                 yield run_heading(run, indent=2)
-            yield from _symptom(one, 4 if many else 2)
-        if more := sum(1 for _ in found):
+            yield from _symptom_lines(symptom, 4 if has_many_runs else 2)
+        if more := sum(1 for _ in pairs):
             yield Line(Styled(f"  and {more:,} more; --all lists them", "dim"))
 
 
 def run_heading(run: Run, indent: int = 0) -> Line:
+    """Return a line with a run's id, status, duration and name."""
     facts: list[str | Styled] = [units.status(run.status), f"  {run_duration(run)}  "]
     return Line(
         [" " * indent, Styled(run.id[:8], "cyan"), "  ", *facts, one_line(run.name, NAME_LENGTH)]
@@ -48,10 +55,12 @@ def run_heading(run: Run, indent: int = 0) -> Line:
 
 
 def sentence(text: str, indent: int) -> Line:
+    """Return an indented line that wraps on a narrow screen."""
     return Line([" " * indent, text], lines=_SENTENCE_LINES)
 
 
 def evidence(spans: Sequence[str], command: str, indent: int) -> Iterator[Block]:
+    """Render the first few span ids of a symptom or verdict, and its suggested command."""
     margin = " " * indent
     more = f" and {len(spans) - _SPANS_SHOWN:,} more" if len(spans) > _SPANS_SHOWN else ""
     ids = " ".join(spans[:_SPANS_SHOWN])
@@ -60,6 +69,6 @@ def evidence(spans: Sequence[str], command: str, indent: int) -> Iterator[Block]
     yield suggestion(f"{margin}$ ", command)
 
 
-def _symptom(one: Symptom, indent: int) -> Iterator[Block]:
-    yield sentence(one.message, indent)
-    yield from evidence(one.spans, one.command, indent)
+def _symptom_lines(symptom: Symptom, indent: int) -> Iterator[Block]:
+    yield sentence(symptom.message, indent)
+    yield from evidence(symptom.spans, symptom.command, indent)

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from afterlog.analysis.symptoms import SYMPTOM_NAMES, validate_symptom_names
-from afterlog.config.files import explain
+from afterlog.config.files import explain_error
 from afterlog.config.settings import Settings
 from afterlog.config.symptoms import Length, length_ms
 from afterlog.model.errors import UsageError
@@ -123,4 +123,4 @@ def parse_rule(keys: Mapping[str, Any]) -> Rule:
     try:
         return msgspec.convert(keys, Rule)
     except msgspec.ValidationError as error:
-        raise UsageError(explain(error, "check", Rule)) from None
+        raise UsageError(explain_error(error, "check", Rule)) from None
