@@ -1,8 +1,6 @@
 """Targets, as in targets.py, for what reads a line that someone typed or a program printed."""
 
-import sqlite3
-from collections import Counter
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import parse_qsl
 
@@ -16,10 +14,7 @@ from afterlog.analysis.checks.matching import glob
 from afterlog.config.addresses import Address
 from afterlog.config.commands import Command
 from afterlog.config.settings import Privacy
-from afterlog.index import encoded, signature
-from afterlog.index.anchors import Anchors
-from afterlog.index.sql_times import quicker
-from afterlog.index.sql_views import time_of
+from afterlog.index import encoded
 from afterlog.model.errors import AfterlogError, UsageError
 from afterlog.model.ids import is_run_id, parse_traceparent
 from afterlog.model.phrase import Phrase, fold
@@ -31,12 +26,6 @@ from afterlog.storage import paths, state
 from afterlog.storage.masking.masker import Masker
 from afterlog.web import parameters, payloads
 from afterlog.web.guard import Guard
-
-_SPANS = f"""
-    CREATE TABLE spans (name, start_us INTEGER, start AS ({time_of("start_us")}), day);
-    INSERT INTO spans (name, start_us) VALUES
-        ('a', 1796083200000000), ('b', 1796169599999999), ('a', 1796212800000000);
-    UPDATE spans SET day = substr(start, 1, 10)"""
 
 
 def _text(data):
@@ -75,30 +64,13 @@ def phrase(data):
         assert fold(match).split() == fold(text).split()
 
 
-def sieve(data):
-    """No step of a search loses a line that holds the phrase."""
+def folding(data):
+    """A stored line that holds a phrase still holds it once it is folded."""
     before, _, text = data.decode(errors="ignore").partition("|")
     with suppress(UsageError):
-        wanted, line = Phrase(text), msgspec.json.encode(f"{before} {text} after")
-        block = b'"0000000"\n' * 1000 + line
-        bare = encoded.folded(line)
-        grams = signature.grams_in(b" ".join(encoded.spelled(wanted)))
-        assert signature.has_all(signature.of(bare, 100_000), grams)
-        assert Anchors(wanted).skim(block, encoded.oddities(block)).endswith(line)
-        assert encoded.pattern(wanted).search(bare)
-
-
-def sql(data):
-    """A query that is spelled another way has the same rows."""
-    query = data.decode(errors="ignore")
-    if (respelled := quicker(query)) != query and "random" not in query.lower():
-        with closing(sqlite3.connect(":memory:")) as db:
-            db.executescript(_SPANS)
-            try:
-                rows = db.execute(query).fetchall()
-            except (sqlite3.Error, ValueError):
-                return
-            assert Counter(db.execute(respelled)) == Counter(rows)
+        line = msgspec.json.encode(f"{before} {text} after")
+        folded = encoded.folded_if_different(line) or line.lower()
+        assert encoded.pattern(Phrase(text)).search(folded)
 
 
 def host(data):
@@ -162,14 +134,7 @@ TARGETS = {
     "arguments": (arguments, [b"npm\0run\0dev\0--token\0h7Tq9zLp\0-c\0mysql -pa1b2 A_KEY='b c'"]),
     "output": (output, [b"9%\r\x1b[31mError\x1b[0m: no a.png\r\n  at f (a.js:1)\n\x1b]0;t\x07"]),
     "phrase": (phrase, ["Straße  café\n한글 ﬁ".encode()]),
-    "sieve": (sieve, ["ǅ\\u00e9|of the  Straße\nsrc/a.py 한글".encode()]),
-    "sql": (
-        sql,
-        [
-            b"SELECT date(start), max(start) FROM spans WHERE start > '2026-12-02' GROUP BY 1",
-            b"select * from spans where start between '2026' and date('now') order by start desc",
-        ],
-    ),
+    "folding": (folding, ["ǅ\\u00e9|of the  Straße\nsrc/a.py 한글".encode()]),
     "host": (host, [b"localhost:4318\nhttp://localhost:4318", b"[::1]\nhttps://[::1]"]),
     "words": (words, [b"00-%s-%s-01" % (b"a" * 32, b"b" * 16), b"data:image/png;base64,iVBORw0K"]),
     "address": (address, [b"clickhouse://me:p%40ss@[::1]:8123/db?secure=1"]),

@@ -9,7 +9,8 @@ from afterlog.storage import posix
 
 
 def main() -> None:
-    gc.freeze()  # all that exists so far is modules, which stay
+    """Run the command that `sys.argv` names."""
+    gc.freeze()  # only modules exist so far, and they are never garbage
     if not posix.SUPPORTED:
         sys.exit(posix.UNSUPPORTED)
     # An agent waits for a hook twice in each tool call, so a hook skips the command line's imports.
@@ -22,7 +23,9 @@ def main() -> None:
     else:
         gc.set_threshold(100_000)  # modules and rows leave no garbage, and there are very many
         from afterlog.cli.main import cli
+        from afterlog.storage import workers
 
+        workers.allow_forking()
         # Python's last search for cycles, through every module, would be a seventh of a command.
         atexit.register(gc.freeze)
         cli(prog_name="afterlog")

@@ -12,6 +12,7 @@ from afterlog.index.sql_views import VIEWS
 from afterlog.model.errors import NotFoundError, UsageError
 from afterlog.model.records import UPDATE, Artifact, Finding, Process, Usage
 from afterlog.model.times import to_datetime
+from afterlog.operations import many_runs
 
 ODD = "it's \\ {p0:String} %s \t\"; DROP TABLE run_rows --"
 LONG = "The Café was\nclosed. " + "filler " * 400 + "needle-at-the-end"
@@ -188,8 +189,8 @@ def test_the_answers_are_equal(both, question):
 def test_the_answers_are_equal_with_sessions_and_commands_on_many_pages(
     store, team, url, monkeypatch
 ):
-    monkeypatch.setattr(remote, "_PAGE_RECORDS", 300)
-    monkeypatch.setattr(remote, "_PAGE_RUNS", 7)
+    monkeypatch.setattr(many_runs, "_BATCH_SIZE", 5)
+    monkeypatch.setattr(remote, "_RUNS_PER_PAGE", 7)
     for n in range(0x10, 0x20):
         inside = {"kind": "command", "data": {"session_run": run_id(n)}, "status": "error"}
         session = span(1, "session", n * 10, n * 10 + 25, run=n), call(2, n * 10, n, run=n)

@@ -17,13 +17,14 @@ import pytest
 from support import record, run_id, span, write
 
 import afterlog
+from afterlog.analysis.report import sums
 from afterlog.analysis.symptoms import not_converging
 from afterlog.cli import options
 from afterlog.index.base import RecordFilter
 from afterlog.index.clickhouse import engine, prefetch, records, remote, schema
 from afterlog.mcp import explaining, finding
 from afterlog.model.records import UPDATE, Artifact, Finding, Process, Usage
-from afterlog.operations import summing
+from afterlog.operations import many_runs
 from afterlog.operations.reading import cost, search
 from afterlog.web import payloads
 
@@ -31,7 +32,7 @@ WARM_UP, FEW, MANY, PAGE = 4, 64, 256, 16
 BYTES_A_RUN = 350
 """Pages are not all equally full, which makes up to 260. Holding a run takes over 800."""
 APART = 4**12 / 1e6
-"""In seconds, and a step of the pages' grid."""
+"""In seconds."""
 FIRST = 0x1000
 RUN, OTHER = run_id(FIRST), run_id(FIRST + 1)
 EVERY = "--since 2026-01-01"
@@ -66,17 +67,17 @@ def growth(teams, engine_folder, tmp_path, monkeypatch):
     """How many more bytes a job takes at its peak, for each further run in the table."""
     for owner, name, small in (
         (engine.Engine, "block_rows", PAGE),
-        (prefetch, "_RECENT", PAGE),
-        (remote, "_PAGE_RUNS", PAGE // 2),
-        (remote, "_PAGE_RECORDS", PAGE * 40),
-        (remote, "_MEMO_BYTES", 0),
+        (prefetch, "_RECENT_VALUES", PAGE),
+        (remote, "_RUNS_PER_PAGE", PAGE // 2),
+        (many_runs, "_BATCH_SIZE", PAGE),
+        (remote, "_MAX_SUMMARY_BYTES", 0),
         (remote, "_FIRST_MENTIONS", PAGE),
         (cost, "_NAMED_AT_ONCE", PAGE),
         (explaining, "_MOST_LISTED", PAGE),
         (not_converging, "_MOST_SPANS", PAGE),
         (search, "_CACHED_TRACES", 2),
         (remote, "_MENTIONS_AHEAD", PAGE),
-        (summing, "_PAGES_HELD", 1),
+        (sums, "_BATCH_SIZE", PAGE),
         (shutil, "COPY_BUFSIZE", 4096),
     ):
         monkeypatch.setattr(owner, name, small)
@@ -101,7 +102,7 @@ def growth(teams, engine_folder, tmp_path, monkeypatch):
 
     def peak(job, size):
         monkeypatch.setattr(options, "open_store", lambda: teams[size])
-        teams[size].index._memos.clear()
+        teams[size].index._summaries.clear()
         if size != WARM_UP:
             gc.freeze()  # which makes each collection quick
             gc.collect()

@@ -9,7 +9,6 @@ from support import T0, record, run_id, span, write
 
 import afterlog
 from afterlog.index.base import RecordFilter
-from afterlog.model.rows import RunFilter
 from afterlog.model.times import SECOND
 from afterlog.storage import state
 
@@ -22,9 +21,9 @@ def in_index(store_path):
 def test_text_that_is_gone_does_not_linger(store, store_path, how):
     sample(store_path, run=2, scope="kept")
     events = sample(store_path)
-    write(store_path, span(4, "zqxjk", 0, 10, data={"x": "zqxjk"}), record("zqxjk", 1))
+    write(store_path, span(4, "zqxjk", 0, 10, data={"x": "zqxjk é"}), record("zqxjk", 1))
     answers(store)
-    store.index.memo("key", RunFilter(), lambda: b"zqxjk")
+    store.report_scope()
     assert b"zqxjk" in in_index(store_path)
     if how == "prune":
         state.append(store_path, [state.Pruned(run_id(1), T0 + 10 * SECOND)])

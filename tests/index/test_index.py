@@ -13,9 +13,9 @@ from index.samples import answers, append, fresh_answers, overwrite, sample
 from support import AFTERLOG, python, record, run_id, span, stored_bytes, write
 
 import afterlog
-from afterlog.index import batch, parts
-from afterlog.model.records import END, START, UPDATE, Usage
+from afterlog.model.records import END, START, UPDATE, Process, Usage
 from afterlog.storage import lines
+from afterlog.storage.liveness import this_process
 
 
 def muddle(rng):
@@ -48,9 +48,6 @@ def test_any_order_and_batching_gives_the_answers_of_a_new_index(
     placed += rng.sample(placed, 5)
     with monkeypatch.context() as small:
         small.setattr(lines, "BLOCK_BYTES", rng.choice((1, 700, 5000)))
-        small.setattr(batch, "_BATCH_BYTES", rng.choice((1, 2000, 10**6)))
-        small.setattr(parts, "_SHORT_RUN", rng.choice((0, 128)))
-        small.setattr(batch, "_BATCHES_HELD", rng.choice((1, 3, 64)))
         for path, line in placed:
             cut = rng.randint(0, len(line))
             append(path, line[:cut])
@@ -131,10 +128,10 @@ def execute(path, statement):
         lambda path: os.truncate(path, path.stat().st_size // 2),
         lambda path: path.with_name("index.db-wal").write_bytes(b"\xff" * 9000),
         lambda path: execute(path, "PRAGMA user_version = 999"),
-        lambda path: execute(path, "DROP TABLE run_rows"),
-        lambda path: execute(path, "UPDATE run_rows SET body = '{'"),
-        lambda path: execute(path, "UPDATE span_parts SET body = substr(body, 1, 40)"),
-        lambda path: execute(path, "UPDATE run_blocks SET events = substr(events, 1, 40)"),
+        lambda path: execute(path, "DROP TABLE runs"),
+        lambda path: execute(path, "UPDATE runs SET body = '{'"),
+        lambda path: execute(path, "UPDATE segments SET length = 40"),
+        lambda path: execute(path, "UPDATE content SET offset = offset + 100"),
         lambda path: (path.unlink(), path.mkdir()),
     ],
 )
@@ -231,6 +228,15 @@ def test_a_tail_of_none_and_a_filter_by_type(store, store_path, cli):
     assert cli("events", "--tail", "0", "--json").stdout == ""
     assert [event["id"] for event in store.events(types=["note"])] == ["e1"]
     assert len(list(store.events(tail=10**30))) == 7
+
+
+def test_a_host_has_the_runs_that_it_wrote_to_and_this_one_those_that_name_none(store, store_path):
+    write(store_path, span(1, "shared", 0, 9, writer=Process("laptop", 1)))
+    write(store_path, span(2, "step", 1, 2, parent=1, writer=Process("ci", 1)))
+    write(store_path, span(1, "imported", 0, 1, run=2), record("deploy", 1, run=None))
+    for host, name in {"laptop": "shared", "ci": "shared", this_process().host: "imported"}.items():
+        assert [run.name for run in store.runs(host=host)] == [name]
+        assert len(list(store.events(host=host, types=["deploy"]))) == (name == "imported")
 
 
 def test_a_source_is_inherited(store, store_path):

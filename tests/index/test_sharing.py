@@ -7,7 +7,6 @@ from index.samples import answers, fresh_answers, sample
 from support import python, run_id
 
 import afterlog
-from afterlog.index import text
 from afterlog.model.rows import RunFilter
 
 
@@ -31,7 +30,7 @@ def test_sixteen_writers_and_four_readers_start_on_an_empty_store(store, store_p
                         store.trace(run.id, content=True)
                     store.search("text", limit=3)
                     store.sql("SELECT count(*) FROM events")
-                    assert not store.index._connection._in_memory
+                    assert not store.index._database.in_memory
 
         for job in [read, write, write, write, write] * 4:
             if os.fork() == 0:
@@ -81,19 +80,13 @@ def test_threads_share_a_store(store, store_path):
     assert found == [(1, 3)] * 16
 
 
-def test_other_commands_go_on_while_the_text_index_is_built(store, store_path, cli, monkeypatch):
+def test_other_commands_go_on_during_a_search(store, store_path, cli):
     sample(store_path)
-    seen, cited = [], text._cited
-
-    def in_the_middle(*arguments):
-        if not seen:
-            sample(store_path, run=2)
-            seen.append(len(cli.json("show", run_id(2), timeout=60)))
-            seen.append(len(store.runs()))  # from another thread, on the Store that is searching
-        return cited(*arguments)
-
-    monkeypatch.setattr(text, "_cited", in_the_middle)
-    assert (len(store.search("end 1")), seen, len(store.search("end 2"))) == (1, [3, 2], 1)
+    hits = store.iter_search("text")
+    next(hits)
+    sample(store_path, run=2)
+    assert (len(cli.json("show", run_id(2), timeout=60)), len(store.runs())) == (3, 2)
+    assert [hit.run for hit in hits] == [run_id(1)]
 
 
 def test_a_reader_that_is_killed_while_it_catches_up(store, store_path):
@@ -101,9 +94,10 @@ def test_a_reader_that_is_killed_while_it_catches_up(store, store_path):
     store.runs()
     sample(store_path, run=2)
     code = """
-        import os, afterlog.index.intake as intake
-        take_in = intake.take_in
-        intake.take_in = lambda *all: (take_in(*all), os.kill(os.getpid(), 9))
+        import os
+        from afterlog.index.sqlite import runs
+        update = runs.update
+        runs.update = lambda *all: (update(*all), os.kill(os.getpid(), 9))
         afterlog.Store().runs()
     """
     assert subprocess.run(python(code)).returncode == -9

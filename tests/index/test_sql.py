@@ -1,8 +1,6 @@
 import csv
 import io
 import json
-import random
-import re
 import subprocess
 from collections import Counter
 
@@ -10,7 +8,6 @@ import pytest
 from support import ROOT, python, record, run_id, span, stored_bytes, write
 
 import afterlog
-from afterlog.index.sql_times import quicker
 from afterlog.index.sql_views import VIEWS
 from afterlog.model.errors import AfterlogError, UsageError
 from afterlog.model.records import END, Artifact, Finding, Usage
@@ -132,7 +129,7 @@ def test_what_changes_with_no_new_record_in_a_run(store, store_path, tmp_path):
 @pytest.mark.parametrize(
     "columns", ["name", "kind", "status", "model", "agent", "stage", "scope", "day", "run"]
 )
-def test_the_usual_groupings_need_no_sort(store, store_path, columns):
+def test_the_usual_groupings_count_every_span(store, store_path, columns):
     for run in (1, 2, 3):
         said = {"model": f"m{run % 2}", "agent": f"a{run % 2}", "stage": f"s{run // 2}"}
         below = span(2, "ls", 1, 2, run=run, parent=1, kind="tool", status="error", data=said)
@@ -140,7 +137,6 @@ def test_the_usual_groupings_need_no_sort(store, store_path, columns):
     query = f"SELECT {columns}, count(*) FROM spans GROUP BY 1"
     each = Counter(value for (value,) in store.sql(f"SELECT {columns} FROM spans").rows)
     assert (dict(store.sql(query).rows), each.total()) == (each, 6)
-    assert "TEMP B-TREE" not in str(store.sql(f"EXPLAIN QUERY PLAN {query}").rows)
 
 
 @pytest.fixture
@@ -151,96 +147,13 @@ def four_days(store_path):
         write(store_path, span(1, f"job {9 - n}", at, at + 60_000, run=n), below)
 
 
-BOUNDS = [
-    *("''", "'2026-12'", "'2026-12-03'", "'2026-12-03 12:00'", "'2026-12-03T12'", "'soon'"),
-    *("'2026-12-03T00:00:00.000000Z'", "date('2026-12-04', '-1 day')", "date('never')"),
-]
-
-
-@pytest.mark.parametrize(
-    "query",
-    [
-        *(f"SELECT start FROM spans WHERE start {sign} @ ORDER BY 1" for sign in ("<", "<=", ">")),
-        "SELECT count(*) FROM spans WHERE NOT (start >= @ AND kind = 'tool') OR name = 'it''s'",
-        "select count(*) from spans where start between @ and '2026-12-05' and name <> 'start';",
-        "SELECT * FROM spans ORDER BY start DESC LIMIT 3",
-        "SELECT start, name AS day, -start_us us FROM spans ORDER BY start",
-        "SELECT name FROM spans WHERE kind = 'step' ORDER BY start DESC, id LIMIT 3",
-        "SELECT DATE(start), count(*), 1 AS day FROM spans GROUP BY date(start)",
-        "SELECT kind,min(start) AS first, max( start ) FROM spans GROUP BY 1 ORDER BY min(start)",
-        "SELECT name, max(start), ifnull(date(start), 2) FROM spans WHERE date(start) < @",
-    ],
-)
-@pytest.mark.usefixtures("four_days")
-def test_a_query_on_start_is_respelled_and_gives_the_same(store, query):
-    for one in {query.replace("@", bound) for bound in BOUNDS}:
-        as_typed = f"/* */ {one}"
-        assert (quicker(one) != one, quicker(as_typed)) == (True, as_typed)
-        assert store.sql(one) == store.sql(as_typed), one
-
-
-GRAMMAR = {
-    "query": ["SELECT <row> FROM spans <where> <order>", "SELECT <sum> FROM spans <where> <group>"],
-    "row": ["id, run", "<value>, <row>", "<value> <alias>, <row>", "<test> <alias>, <row>"],
-    "sum": ["<total>", "<total> <alias>", "<total>, <sum>"],
-    "alias": ["AS start", "start", "AS day", "start_us", "AS spans", "x"],
-    "value": ["start", "date(start)", "substr(start, 1, 10)", "<value> || 'x'", "lower(<value>)"],
-    "total": ["count(*)", "min(start)", "max(start)", "max(start) FILTER (WHERE <test>)"],
-    "where": ["", "WHERE <test>", "WHERE <test> AND <test>", "WHERE <test> OR <test>"],
-    "test": [
-        *("start <sign> <bound>", "start BETWEEN <bound> AND <bound>", "<value> <sign> <bound>"),
-        *("NOT <test>", "(<test>)", "(<test>) IS NULL", "<test> = 0", "nullif(<test>, 0)"),
-        *("CASE WHEN <test> AND <test> THEN 1 END", "name BETWEEN 'a' AND <test>", "kind = 'tool'"),
-    ],
-    "sign": ["<", "<=", ">", ">=", "<>"],
-    "bound": [*BOUNDS, "2027", "2000 + 27", "depth", "start_us", "name"],
-    "order": ["ORDER BY <key>, id, run", "ORDER BY <key>, id, run LIMIT 5"],
-    "key": ["start", "start DESC", "start_us ASC", "<value> DESC", "start NULLS LAST"],
-    "group": ["", "GROUP BY <value> <having> ORDER BY <total>, min(start_us)"],
-    "having": ["", "HAVING <total> <sign> <bound>"],
-}
-
-
-@pytest.mark.usefixtures("four_days")
-def test_no_respelling_changes_an_answer(store):
-    chance, respelled = random.Random(1), 0
-
-    def grow(text):
-        return re.sub(r"<(\w+)>", lambda part: grow(chance.choice(GRAMMAR[part[1]])), text)
-
-    for _ in range(400):
-        if quicker(query := grow("<query>")) != query:
-            respelled += 1
-            assert store.sql(query) == store.sql(f"/* */ {query}"), query
-    assert respelled > 100
-
-
-@pytest.mark.parametrize(
-    "query",
-    [
-        *(f"SELECT name {alias} FROM spans ORDER BY start" for alias in ("start", "AS 'START'")),
-        'SELECT name AS "start" FROM spans ORDER BY start',
-        "SELECT date(start) FROM spans orders",
-        "SELECT lower(name)start, id FROM spans ORDER BY start",
-        "SELECT * FROM (SELECT name AS start FROM spans) WHERE start > 'a'",
-        "SELECT id FROM spans WHERE start > '2026' || '-12'",
-        "SELECT id FROM spans WHERE start > '2026-12-03t' COLLATE NOCASE",
-        "SELECT id FROM spans WHERE name = ' and start > ' OR name = 'date(start)'",
-        "SELECT s.id FROM spans s JOIN runs r ON r.id = run ORDER BY r.start",
-    ],
-)
-def test_where_start_may_mean_something_else_the_query_is_left_alone(query):
-    assert quicker(query) == query
-
-
 @pytest.mark.usefixtures("four_days")
 def test_times_and_joins_read_only_the_rows_that_they_need(store):
     below = "p.run = c.run AND p.id = c.parent"
     for query, index in {
-        "SELECT name FROM spans ORDER BY start DESC LIMIT 3": "day_by_day",
-        "SELECT id FROM spans WHERE start BETWEEN '2026-12-02' AND '2026-12-03'": "day_by_day",
-        f"SELECT count(*) FROM spans c JOIN spans p ON {below}": "span_by_id (in_day=? AND id=?)",
-        "SELECT stage FROM events": "span_by_id (in_day=? AND id=?)",
+        "SELECT name FROM spans ORDER BY start DESC LIMIT 3": "spans_by_start",
+        "SELECT id FROM spans WHERE start BETWEEN '2026-12-02' AND '2026-12-03'": "spans_by_start",
+        f"SELECT count(*) FROM spans c JOIN spans p ON {below}": "spans_by_run (run=? AND id=?)",
     }.items():
         assert index in str(store.sql(f"EXPLAIN QUERY PLAN {query}").rows), query
 

@@ -1,9 +1,10 @@
-"""What the use cases need from an index."""
+"""The interface that operations read a store through. SQLite and ClickHouse implement it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from afterlog.model.records import Process, Status
 from afterlog.model.rows import Event, Run, RunFilter, Span, UsageRow
@@ -13,11 +14,11 @@ if TYPE_CHECKING:
     from afterlog.config.prices import Rates
     from afterlog.model.phrase import Phrase
 
-Condense = Callable[[Iterable[UsageRow]], list[UsageRow]]
+UsageGroup = Literal["run", "scope", "all"]
 
 
 class RecordFilter(Struct, frozen=True, kw_only=True):
-    """Which records to list. `types` and `source` are globs; no types means all."""
+    """Which records to list. `types` and `source` are globs. Empty `types` means all types."""
 
     where: RunFilter = RunFilter()
     types: tuple[str, ...] = ()
@@ -25,7 +26,7 @@ class RecordFilter(Struct, frozen=True, kw_only=True):
 
 
 class Rows(Struct, frozen=True):
-    """The answer to a query. `more` says that the limit left some rows out."""
+    """The result of a SQL query. `more` is true if the limit left some rows out."""
 
     columns: list[str]
     rows: list[tuple[Any, ...]]
@@ -33,122 +34,128 @@ class Rows(Struct, frozen=True):
 
 
 class RowStream(Struct, frozen=True):
-    """The answer to a query, to be read once."""
+    """The result of a SQL query, whose rows can be read only once."""
 
     columns: list[str]
     rows: Iterable[tuple[Any, ...]]
 
 
-class Extent(Struct, frozen=True):
-    """The first and the last home of some runs, and whether they are few enough to read at once."""
+class Summary(NamedTuple):
+    """A cached result for one run. `key` is a hash of everything that `body` was computed from."""
 
-    first_us: int
-    last_us: int
-    is_small: bool
+    key: str
+    body: bytes
 
 
 class QueryContext(Protocol):
-    """What no index can hold, since it depends on live processes, prices and other scopes."""
+    """The values in the SQL views that depend on live processes, prices or other scopes."""
 
-    def label(self, scope: str) -> str: ...
+    def label(self, scope: str) -> str:
+        """Return the display name of a scope key."""
 
-    def rates(self, row: UsageRow) -> "Rates": ...
+    def rates(self, row: UsageRow) -> "Rates":
+        """Return the prices that apply to these model calls."""
 
-    def run_field(self, run: str, field: str) -> Any: ...
+    def run_field(self, run: str, field: str) -> Any:
+        """Return a field of a run, with its status resolved and its cost filled in."""
 
     def prices(self) -> str:
-        """Differs whenever a rate may."""
+        """Return a string that changes whenever any price may have changed."""
 
     def price(self, spans: Iterable[Span]) -> None:
-        """Fill in `cost_usd`."""
+        """Fill in `cost_usd` on each span."""
 
     def whole(self, value: Any) -> Any:
-        """JSON text, with content in place of each reference."""
+        """Return JSON text with each content reference replaced by its content."""
 
 
 class Index(Protocol):
-    """Rows name scopes by key, and hold references in place of large values."""
+    """Fetches rows. They name scopes by key, and hold references in place of large values."""
 
     def refresh(self) -> None:
-        """Take in what was written since the last call. Every use case starts with this."""
+        """Pick up what was written since the last call. Every operation starts with this."""
 
     def liveness(self, writer: Process) -> Status:
-        """What had become of a writer's open spans at the last refresh."""
+        """Return the status of a process's open spans, as of the last refresh."""
 
     def scopes(self) -> list[str]:
-        """The key of every scope."""
+        """Return every scope's key, sorted."""
 
     def run_ids(self, prefix: str, limit: int) -> list[str]:
-        """Some ids that start with `prefix`."""
+        """Return up to `limit` run ids that start with `prefix`."""
 
     def runs(
         self, where: RunFilter, status: Status | None = None, limit: int | None = None
     ) -> list[Run]:
-        """Runs, newest first, not yet settled.
+        """Return the matching runs, newest first, with their status as the records give it.
 
-        A run with open writers may be alive, so it passes any `status` and `since_us`.
+        A run with open spans may still be running, so it may be returned whatever `status` and
+        `since_us` are. The caller resolves its status and filters again.
         """
 
     def pages(self, where: RunFilter, status: Status | None = None) -> Iterator[list[Run]]:
-        """As `runs`, in pages, so that a reader need not hold a team's runs at once."""
-
-    def extent(self, where: RunFilter) -> Extent | None:
-        """None if no run passes."""
+        """Yield the same runs as `runs`, in batches, so that memory stays flat."""
 
     def open_runs(self) -> int:
-        """How many runs have open writers."""
+        """Return an upper bound on how many runs `runs` may return despite the filter."""
 
     def spans(self, run: str) -> list[Span]:
-        """A run's spans as `model.tree.arrange` returns them."""
+        """Return a run's spans in tree order, root first."""
 
     def events(self, run: str) -> list[Event]:
-        """A run's events in time order, each once."""
+        """Return a run's events in time order, without duplicates."""
 
     def records(self, select: RecordFilter, tail: int | None = None) -> Iterator[Line]:
-        """Records as stored, in time order, each once; with `tail`, only the last so many."""
+        """Yield stored records in time order, without duplicates: all, or the last `tail`."""
 
     def follow(self, select: RecordFilter, tail: int | None) -> Iterator[Sequence[Line]]:
-        """As `records`, and then, at each step and without waiting, what has arrived since."""
+        """Yield the same records as `records`, then at each step the new ones. Never waits."""
 
-    def spend(self, where: RunFilter) -> Iterable[UsageRow]:
-        """Model calls, added up, a run's rows together.
+    def spend(self, where: RunFilter, per: UsageGroup = "run") -> Iterable[UsageRow]:
+        """Return the token usage of model calls, summed for each run, each scope, or all runs.
 
-        The time range applies to the calls, not to their runs.
-        """
-
-    def condensed(
-        self, key: str, where: RunFilter, by_scope: bool, condense: Condense
-    ) -> list[UsageRow]:
-        """`condense` of the `spend`. `key` names what `condense` does, so it can be remembered.
-
-        Rows may come added up across runs and, unless `by_scope`, across scopes.
+        The filter's time range applies to the calls, not to their runs. With `per="run"`, the rows
+        of a run are adjacent. `run` and `scope` are empty in rows that were summed across them.
         """
 
     def content(self, key: str) -> bytes | None:
-        """The content line for `<format>:<sha256>`."""
+        """Return the content line for `<format>:<sha256>`, or None if it is missing."""
 
-    def memo(self, key: str, where: RunFilter, make: Callable[[], bytes]) -> bytes:
-        """What `make` returns, kept until the runs that pass `where`, or their labels, change.
+    def versions(self, runs: Sequence[str]) -> dict[str, str]:
+        """Return a string for each run that changes whenever its spans or events do."""
 
-        Nothing is remembered while one of those runs is running.
-        """
+    def summaries(self, kind: str, runs: Sequence[str]) -> dict[str, Summary]:
+        """Return the cached summaries of this kind, by run id. The caller checks their keys."""
 
-    def stamp(self, where: RunFilter) -> str:
-        """Differs whenever the runs that pass, their writers' fates or their labels do."""
+    def save_summaries(
+        self, kind: str, summaries: Mapping[str, Summary], versions: Mapping[str, str]
+    ) -> None:
+        """Cache summaries by run id. `versions` are those of the runs that they were made from."""
 
     def skipped(self, where: RunFilter) -> dict[str, int]:
-        """How many lines were skipped in each file that these runs are, or might be, read from."""
+        """Return the number of unreadable lines in each file that may hold matching runs."""
 
     def mentions(self, phrase: "Phrase", where: RunFilter) -> Iterator[Line]:
-        """Newest first, every record that holds the phrase or cites content that does.
+        """Yield, newest first, every record that contains the phrase or cites content that does.
 
-        Others may come too: the caller decides what is a match.
+        There may be false positives: the caller decides what is a match.
         """
 
-    def sql(self, query: str, settled: QueryContext, seconds: float, limit: int | None) -> Rows:
-        """Run a user's query on the views `runs`, `spans` and `events`. It can change nothing."""
+    def sql(self, query: str, context: QueryContext, seconds: float, limit: int | None) -> Rows:
+        """Run a user's read-only query on the views `runs`, `spans` and `events`."""
 
-    def iter_sql(self, query: str, settled: QueryContext, seconds: float) -> RowStream:
-        """As `sql` with no limit, without holding every row."""
+    def iter_sql(self, query: str, context: QueryContext, seconds: float) -> RowStream:
+        """Run a query like `sql`, with no row limit, streaming the rows if the engine can."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the connection."""
+
+
+def without_times(where: RunFilter) -> RunFilter:
+    """Return the filter without its time range."""
+    return replace(where, since_us=None, until_us=None)
+
+
+def allows_events_without_run(where: RunFilter) -> bool:
+    """Return whether an event outside any run can match. It has only a time, scope and host."""
+    return replace(without_times(where), scopes=None, host=None) == RunFilter()

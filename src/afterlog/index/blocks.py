@@ -1,47 +1,59 @@
-"""Blocks: the stretches of the events files that the index has read, and where they are."""
+"""Reading parts of the trace files. Both the local index and `push` use these."""
 
 import os
-import sqlite3
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from afterlog.index.tables import EACH, column, packed
 from afterlog.model.errors import AfterlogError
 from afterlog.model.records import SPAN_TYPES, StoredRecord
-from afterlog.model.rows import Event, RunFilter
+from afterlog.model.rows import Event
 from afterlog.model.times import from_datetime
 from afterlog.storage import lines, paths
+from afterlog.storage.content_file import is_json
 from afterlog.storage.lines import Line
 
-ENDING_BYTES = 256
+_ENDING_BYTES = 256
 
 
-def visible(found: list[Line], pruned: Mapping[str, int]) -> list[Line]:
-    """Less what is left of pruned runs."""
+def is_pruned(record: StoredRecord, pruned: Mapping[str, int]) -> bool:
+    """Return whether a record is a leftover of a run that was pruned at or after its time."""
+    return record.run in pruned and from_datetime(record.ts) <= pruned[record.run or ""]
+
+
+def visible(records: list[Line], pruned: Mapping[str, int]) -> list[Line]:
+    """Return the records without the leftovers of pruned runs."""
     if not pruned:
-        return found
-    return [
-        (text, record)
-        for text, record in found
-        if record.run not in pruned or from_datetime(record.ts) > pruned[record.run or ""]
-    ]
+        return records
+    return [line for line in records if not is_pruned(line[1], pruned)]
 
 
 def is_event(record: StoredRecord) -> bool:
+    """Return whether a record is an event, rather than a span's start, update or end."""
     return not (record.type in SPAN_TYPES and record.run and record.span)
 
 
 def as_event(line: Line) -> Event:
     record = line[1]
-    when, data = from_datetime(record.ts), record.data or {}
-    place = record.run, record.span
     return Event(
-        lines.record_id(line), when, record.type, *place, data, record.summary, record.source
+        id=lines.record_id(line),
+        ts_us=from_datetime(record.ts),
+        type=record.type,
+        run=record.run,
+        span=record.span,
+        data=record.data or {},
+        summary=record.summary,
+        source=record.source,
     )
 
 
+def is_whole(line: bytes) -> bool:
+    """Return whether a line is completely written: it has its newline, or is valid JSON."""
+    return line.endswith(b"\n") or is_json(line)
+
+
 def read_block(store: Path, path: str, offset: int, length: int) -> bytes:
+    """Read a byte range of a trace file. The result is short if the file shrank or is gone."""
     try:
         fd = os.open(f"{store}/{paths.TRACES}/{path}", os.O_RDONLY)
     except FileNotFoundError:  # pruned a moment ago
@@ -52,36 +64,19 @@ def read_block(store: Path, path: str, offset: int, length: int) -> bytes:
         os.close(fd)
 
 
-def ending(store: Path, path: str, done: int) -> int:
-    """A checksum of the last bytes read, to see later that a file is still the same one."""
-    length = min(done, ENDING_BYTES)
-    return done and zlib.crc32(read_block(store, path, done - length, length))
+def ending(store: Path, path: str, offset: int) -> int:
+    """Return a checksum of the bytes just before `offset`, to recognise the file later."""
+    if not offset:
+        return 0
+    length = min(offset, _ENDING_BYTES)
+    return zlib.crc32(read_block(store, path, offset - length, length))
 
 
 def storable(store: Path, path: str) -> str:
+    """Return the path unchanged. Raise AfterlogError if it is not UTF-8, as databases need."""
     try:
         path.encode()
     except UnicodeEncodeError:
-        place = store / paths.TRACES / path
-        raise AfterlogError(f"The name {str(place)!r} is not UTF-8. Rename it.") from None
+        full_path = store / paths.TRACES / path
+        raise AfterlogError(f"The name {str(full_path)!r} is not UTF-8. Rename it.") from None
     return path
-
-
-def skipped(db: sqlite3.Connection, where: RunFilter) -> dict[str, int]:
-    """A skipped line names no run, agent or time, so only its file says whom it may concern."""
-    found = dict(db.execute("SELECT path, skipped FROM files WHERE skipped"))
-    if found and where.scopes is not None:
-        folders = set(map(paths.scope_folder, where.scopes))
-        found = {path: lost for path, lost in found.items() if path.partition("/")[0] in folders}
-    runs = None if where.runs is None else packed(where.runs)
-    tests = {
-        f"blocks.id IN (SELECT block FROM run_blocks WHERE run IN {EACH})": runs,
-        "ifnull(last_us >= ?, 1)": where.since_us,
-        "ifnull(first_us < ?, 1)": where.until_us,
-    }
-    for test, value in tests.items():
-        if found and value is not None:
-            query = f"""SELECT path FROM files WHERE skipped
-                        AND id IN (SELECT file FROM blocks WHERE {test})"""
-            found = {path: found[path] for path in column(db, query, value) if path in found}
-    return found

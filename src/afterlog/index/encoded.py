@@ -1,4 +1,7 @@
-"""Looking into stored lines without decoding their JSON, which is many times quicker."""
+"""Searching stored JSON lines without decoding them, which is many times quicker.
+
+To fold a text is to remove the differences that a search ignores: see `model.phrase.fold`.
+"""
 
 import binascii
 import json
@@ -11,151 +14,146 @@ from msgspec.structs import astuple
 from afterlog.model import colours
 from afterlog.model.phrase import Phrase, fold
 
-_NOT_ASCII = re.compile(rb"[\x80-\xff][\x80-\xff]*")
-_ASCII = bytes(range(128))
-_FEW = 6
-_MAY_ESCAPE = re.compile(rb"\\[u/]")
-_ESCAPES = re.compile(rb"\\(?:\\|/|u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*)")
+WHITE_SPACE = rb"(?: |\\[nrtf])+"
+"""Matches any white space inside a folded JSON string."""
+
 COLOUR_OR_BACKSLASH = rf"(\\\\)|{colours.IN_JSON}"
-"""Replacing this with its group takes the colour codes out of JSON."""
+"""Replacing this pattern with its first group takes the colour codes out of JSON."""
+
 _COLOURS = re.compile(COLOUR_OR_BACKSLASH.encode())
-_BINARY = re.compile(rb'\{"\$afterlog":"bytes","sha256":"[0-9a-f]{64}","value":"([\w+/=]*)"')
-_REFERENCE = re.compile(
-    rb'"\$afterlog": ?"(\w+)", ?"sha256": ?"([0-9a-f]{64})"(?!,"value")(?:,"prefix":"(\w{64})")?'
+_ASCII = bytes(range(128))
+_NON_ASCII_RUN = re.compile(rb"[\x80-\xff][\x80-\xff]*")  # `re` finds this faster than with a +
+_ANY_SPACE = re.compile(r"\s")
+_OPTIONAL_ESCAPE = re.compile(rb"\\[u/]")
+_ESCAPES = re.compile(rb"\\(?:\\|/|u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*)")
+
+_BYTES_START = b'{"$afterlog":"bytes"'
+_BYTES_VALUE = re.compile(
+    re.escape(_BYTES_START) + rb',"sha256":"[0-9a-f]{64}","value":"([\w+/=]*)"'
 )
-_HASHES = re.compile(
-    rb'"\$afterlog":"\w+","sha256":"\w{64}"(?:,"prefix":"\w{64}"|,"size":\d+,"preview")?'
-)
-_OTHER_SPACE = re.compile(r"\s")
-_NOTHING = msgspec.Raw(b'""')
+_FORMAT_AND_HASH = rb'"\$afterlog": ?"(\w+)", ?"sha256": ?"([0-9a-f]{64})"'
+_NOT_A_DEFINITION = rb'(?!,"value")'
+_LIST_PREFIX = rb',"prefix":"(\w{64})"'
+_SIZE_AND_PREVIEW = rb',"size":\d+,"preview"'
+_REFERENCE = re.compile(b"%s%s(?:%s)?" % (_FORMAT_AND_HASH, _NOT_A_DEFINITION, _LIST_PREFIX))
+_HASHES = re.compile(b"%s(?:%s|%s)?" % (_FORMAT_AND_HASH, _LIST_PREFIX, _SIZE_AND_PREVIEW))
+
+_FEW = 6
+"""Up to this many strings are quicker to look for one by one than with a regular expression."""
+
+_EMPTY = msgspec.Raw(b'""')
 
 
-class _Searched(msgspec.Struct, gc=False):
+class _SearchedFields(msgspec.Struct, gc=False):
     type: msgspec.Raw
-    name: msgspec.Raw = _NOTHING
-    error: msgspec.Raw = _NOTHING
-    summary: msgspec.Raw = _NOTHING
-    data: msgspec.Raw = _NOTHING
-    findings: msgspec.Raw = _NOTHING
-    artifacts: msgspec.Raw = _NOTHING
+    name: msgspec.Raw = _EMPTY
+    error: msgspec.Raw = _EMPTY
+    summary: msgspec.Raw = _EMPTY
+    data: msgspec.Raw = _EMPTY
+    findings: msgspec.Raw = _EMPTY
+    artifacts: msgspec.Raw = _EMPTY
 
 
-_decode_searched = msgspec.json.Decoder(_Searched).decode
-_encode_lines = msgspec.json.Encoder().encode_lines
+_decode_searched_fields = msgspec.json.Decoder(_SearchedFields).decode
 
 
-def oddities(text: bytes) -> str:
-    """What folding changes here, beside the case of ASCII letters. Finding it is half the work.
+def folded(text: bytes) -> bytes:
+    """Return the same JSON lines with every string folded, and with no optional escapes.
 
-    It lists the characters, with a backslash for escapes and a dollar sign for bytes.
+    Base64 that holds UTF-8 text is replaced by that text. A line that has colour codes is
+    repeated on the same line: with them, and then without.
     """
-    text, binary = _BINARY.subn(_binary, text)
-    unusual = "" if text.isascii() else text.translate(None, _ASCII).decode(errors="ignore")
-    escapes = b"\\" in text and _MAY_ESCAPE.search(text)
-    changing = "".join(char for char in set(unusual) if _changes(char, None))
-    return changing + "\\" * bool(escapes) + "$" * bool(binary)
+    return _folded_except_ascii_case(text).lower()
 
 
-def folded(text: bytes, odd: str | None = None, wanted: str | None = None) -> bytes:
-    """The same lines, with every string in them folded, and spelled in one way.
-
-    `odd` is their `oddities`. Given the `wanted` characters, one that folds to none of them may
-    be left as it is. A line with colour codes is there twice: with them, and then without.
-    """
-    odd = oddities(text) if odd is None else odd
-    if "$" in odd:
-        text = _BINARY.sub(_binary, text)
-    if "\\" in odd and b"\\u001" in text:
-        text = b"\n".join(map(_also_without_colours, text.split(b"\n")))
-    changing = [char.encode() for char in odd if _changes(char, wanted)]
-    if len(changing) > _FEW:
-        text = _NOT_ASCII.sub(lambda run: _folded_run(run[0]), text)
-    else:
-        for char in changing:
-            # Several times as fast as `replace`, on so short a needle.
-            text = _folded_run(char).join(re.split(re.escape(char), text))
-    if "\\" in odd:
-        text = _ESCAPES.sub(lambda run: _folded_escapes(run[0]), text)
-    return text.lower()
+def folded_if_different(line: bytes) -> bytes:
+    """Return a line folded, or nothing if that would only put its ASCII letters in lower case."""
+    if line.isascii() and not _OPTIONAL_ESCAPE.search(line) and _BYTES_START not in line:
+        return b""
+    result = _folded_except_ascii_case(line)
+    return b"" if result == line else result.lower()
 
 
-def spelled(phrase: Phrase) -> list[bytes]:
-    """The phrase's words as they would be in folded lines."""
-    return [spelled_text(word) for word in phrase.words]
-
-
-def spelled_text(text: str) -> bytes:
-    return msgspec.json.encode(_OTHER_SPACE.sub(" ", text))[1:-1]
-
-
-@lru_cache(maxsize=4096)
-def disguised(odd: str, wanted: str) -> frozenset[str]:
-    """The `wanted` characters that only folding may bring out, in lines with these `oddities`."""
-    plain = list(map(_plain, odd))
-    if "$" in odd or "\\" in odd or not all(plain):  # what folds to nothing can be anywhere
-        return frozenset(wanted)
-    return frozenset(wanted).intersection("".join(plain))
+def encoded_words(phrase: Phrase) -> list[bytes]:
+    """Return the phrase's words as they would appear in folded lines."""
+    return [_json_encoded(word) for word in phrase.words]
 
 
 def pattern(phrase: Phrase) -> re.Pattern[bytes]:
-    return re.compile(rb"(?: |\\[nrtf])+".join(map(re.escape, spelled(phrase))))
+    """Return a regular expression that finds the phrase in folded lines."""
+    return re.compile(WHITE_SPACE.join(map(re.escape, encoded_words(phrase))))
 
 
-def searched(block: bytes) -> bytes:
-    """The same lines, each with only the fields that a search looks in, unless one is damaged."""
+def searched_fields(record: bytes) -> bytes:
+    """Return the values of the fields that a search looks in, or a damaged line as it is."""
     try:
-        return _encode_lines(map(astuple, map(_decode_searched, block.splitlines())))
+        return b",".join(astuple(_decode_searched_fields(record)))
     except (ValueError, RecursionError):
-        return block
+        return record
 
 
 def without_hashes(text: bytes) -> bytes:
-    """They are never searched, and hold every short run of hex digits."""
+    """Remove the hashes of content references, in which any few hex digits would match."""
     return _HASHES.sub(b"", text)
 
 
 def cited(text: bytes) -> list[str]:
-    """The keys of the content that these lines refer to, or continue."""
-    found = _REFERENCE.findall(text)
-    return [(b"%s:%s" % (form, prefix or sha)).decode() for form, sha, prefix in found]
+    """Return the keys of the content that these lines refer to, or continue as a list."""
+    references = _REFERENCE.findall(text)
+    return [(b"%s:%s" % (form, prefix or sha)).decode() for form, sha, prefix in references]
 
 
 def cites_any(text: bytes, keys: set[str]) -> bool:
-    """Whether these lines may. Looking for a few hashes is much quicker than listing them all."""
+    """Return whether these lines may cite content with one of the keys."""
     if len(keys) > _FEW:
         return not keys.isdisjoint(cited(text))
     return any(key[-64:].encode() in text for key in keys)
 
 
-@lru_cache(maxsize=65_536)
-def _plain(char: str) -> str:
-    return _OTHER_SPACE.sub(" ", fold(char))
+def _folded_except_ascii_case(text: bytes) -> bytes:
+    text = _BYTES_VALUE.sub(_decoded_base64, text)
+    has_escapes = _OPTIONAL_ESCAPE.search(text)
+    if has_escapes and b"\\u001" in text:
+        text = b"\n".join(map(_with_and_without_colours, text.split(b"\n")))
+    if not text.isascii():
+        text = _folded_non_ascii(text)
+    if has_escapes:
+        text = _ESCAPES.sub(lambda match: _folded_escapes(match[0]), text)
+    return text
 
 
-@lru_cache(maxsize=65_536)
-def _changes(char: str, wanted: str | None) -> bool:
-    plain = _plain(char)
-    return plain != char and (wanted is None or not plain or any(c in wanted for c in plain))
+def _folded_non_ascii(text: bytes) -> bytes:
+    characters = set(text.translate(None, _ASCII).decode(errors="ignore"))
+    changing = [char for char in map(str.encode, characters) if _folded_utf8(char) != char]
+    if len(changing) > _FEW:
+        return _NON_ASCII_RUN.sub(lambda match: _folded_utf8(match[0]), text)
+    for char in changing:
+        text = text.replace(char, _folded_utf8(char))
+    return text
+
+
+@lru_cache(maxsize=16_384)
+def _folded_utf8(text: bytes) -> bytes:
+    return _json_encoded(fold(text.decode(errors="replace")))
 
 
 @lru_cache(maxsize=4096)
-def _folded_run(run: bytes) -> bytes:
-    return spelled_text(fold(run.decode(errors="replace")))
+def _folded_escapes(escapes: bytes) -> bytes:
+    return _folded_utf8(json.loads(b'"%s"' % escapes).encode(errors="replace"))
 
 
-@lru_cache(maxsize=4096)
-def _folded_escapes(run: bytes) -> bytes:
-    return _folded_run(json.loads(b'"%s"' % run).encode(errors="replace"))
+def _json_encoded(text: str) -> bytes:
+    """Return text as the inside of a JSON string, with each white space character as a space."""
+    return msgspec.json.encode(_ANY_SPACE.sub(" ", text))[1:-1]
 
 
-def _also_without_colours(line: bytes) -> bytes:
-    bare = _COLOURS.sub(rb"\1", line) if b"\\u001" in line else line
-    return line if bare == line else line.rstrip(b"\r") + bare
+def _with_and_without_colours(line: bytes) -> bytes:
+    plain = _COLOURS.sub(rb"\1", line) if b"\\u001" in line else line
+    return line if plain == line else line.rstrip(b"\r") + plain
 
 
-def _binary(match: re.Match[bytes]) -> bytes:
-    """Bytes are searched if they are UTF-8 text."""
+def _decoded_base64(match: re.Match[bytes]) -> bytes:
     try:
         return msgspec.json.encode(binascii.a2b_base64(match[1]).decode())
-    except ValueError:
+    except ValueError:  # not UTF-8, so it is not searched
         return b""

@@ -6,9 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from afterlog.config.settings import Settings
-from afterlog.index import sqlite_version
 from afterlog.index.base import Index
-from afterlog.index.local import LocalIndex
+from afterlog.index.sqlite.local import LocalIndex
 from afterlog.model.catalog import CATALOG, EventType
 from afterlog.model.errors import UsageError
 from afterlog.operations.prices import Prices
@@ -54,7 +53,6 @@ def _open_index(settings: Settings) -> Index:
                 f"{settings.store} is a file, and a store is a folder. "
                 "To read a file into your store, give it to the import command."
             )
-        sqlite_version.check()
         return LocalIndex(settings.store)
     from afterlog.index.clickhouse.remote import RemoteIndex
 

@@ -49,11 +49,14 @@ def load_runs(
     return runs
 
 
-def stream_runs(context: StoreContext, where: RunFilter, status: Status | None) -> Iterator[Run]:
+def stream_runs(
+    context: StoreContext, where: RunFilter, status: Status | None, priced: bool = True
+) -> Iterator[Run]:
     """Yield what `load_runs` returns, holding one page of runs at a time."""
     for page in context.index.pages(where, status):
         runs = _with_live_status(context, page, where, status)
-        context.prices.price_runs(runs, context.index)
+        if priced:
+            context.prices.price_runs(runs, context.index)
         yield from runs
 
 

@@ -342,7 +342,7 @@ class Store:
         Args:
             limit: As in `report`. Defaults to 100 series of 100 attempts.
         """
-        from afterlog.operations.many_runs import report_of_many
+        from afterlog.operations.report_totals import report_of_many
 
         return report_of_many(self._context, _with_scope(scope, filters), limit)
 
@@ -363,7 +363,7 @@ class Store:
         Args:
             tz: The time zone of the days. Defaults to the local one.
         """
-        from afterlog.operations.many_runs import totals_by_day
+        from afterlog.operations.report_totals import totals_by_day
 
         return totals_by_day(self._context, _with_scope(scope, filters), tz)
 

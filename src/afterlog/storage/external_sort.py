@@ -14,15 +14,17 @@ _Key = tuple[str | float, ...]
 
 
 class ExternalSort(Generic[T]):
-    """Rows that come back in the order of their keys. Those that tie stay as they were added.
+    """Collects rows, and yields them sorted by `key`. The sort is stable.
 
     Past a few megabytes, SQLite moves them to a temporary file that is private and has no name.
+    Raises AfterlogError if that file cannot be written.
     """
 
-    def __init__(self, shape: type[T], key: Callable[[T], _Key]) -> None:
-        self._key, self._decode = key, msgpack.Decoder(shape).decode
+    def __init__(self, row_type: type[T], key: Callable[[T], _Key]) -> None:
+        self._key, self._decode = key, msgpack.Decoder(row_type).decode
         self._db = sqlite3.connect("", check_same_thread=False)
-        self._order, self._count = "", 0
+        self._columns = ""
+        self._count = 0
 
     def __del__(self) -> None:
         self._db.close()
@@ -34,22 +36,22 @@ class ExternalSort(Generic[T]):
         values = (*self._key(row), msgpack.encode(row))
         try:
             if not self._count:
-                self._order = ", ".join(f"key{number}" for number in range(len(values) - 1))
-                self._db.execute(f"CREATE TABLE rows ({self._order}, body)")
+                self._columns = ", ".join(f"key{number}" for number in range(len(values) - 1))
+                self._db.execute(f"CREATE TABLE rows ({self._columns}, body)")
             self._db.execute(f"INSERT INTO rows VALUES ({', '.join('?' * len(values))})", values)
         except sqlite3.OperationalError as error:
-            raise _no_room(error) from None
+            raise _temporary_file_error(error) from None
         self._count += 1
 
     def __iter__(self) -> Iterator[T]:
         if not self._count:
             return
-        query = f"SELECT body FROM rows ORDER BY {self._order}, rowid"
+        query = f"SELECT body FROM rows ORDER BY {self._columns}, rowid"
         try:
             yield from (self._decode(body) for (body,) in self._db.execute(query))
         except sqlite3.OperationalError as error:
-            raise _no_room(error) from None
+            raise _temporary_file_error(error) from None
 
 
-def _no_room(error: Exception) -> AfterlogError:
+def _temporary_file_error(error: Exception) -> AfterlogError:
     return AfterlogError(f"Cannot sort in a temporary file: {error}. Set TMPDIR to another folder.")

@@ -1,4 +1,4 @@
-"""What a report says. Times are microseconds here, and milliseconds in JSON."""
+"""The types of a report. Times are microseconds here, and milliseconds in JSON."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from afterlog.analysis.timing import Split
 from afterlog.model.times import format_timestamp
 
 
-class _Row(Struct, gc=False):
+class _ReportRow(Struct, gc=False):
     def as_json(self) -> dict[str, Any]:
         row: dict[str, Any] = {}
         for key, value in structs.asdict(self).items():
@@ -26,7 +26,7 @@ class _Row(Struct, gc=False):
         return row
 
 
-class Group(_Row):
+class Group(_ReportRow):
     """The calls of one verb, stage or agent. `name` is None for those with no stage or no tag.
 
     A verb's `total_us` adds up its calls, with what ran inside them. That of a stage or an agent
@@ -51,7 +51,7 @@ class Verb(Group):
     tagged: bool
 
 
-class Step(_Row):
+class Step(_ReportRow):
     """`duration_us` is the span's time in the list that it is in; `total_us`, its whole length."""
 
     run: str
@@ -66,13 +66,13 @@ class Step(_Row):
 
 
 class Path(Struct):
-    """A critical path of so many `steps`, with the `longest` of them in order."""
+    """A critical path: how many `steps` it has, and the `longest` of them in order."""
 
     steps: int = 0
     longest: list[Step] = []
 
 
-class Cause(_Row):
+class Cause(_ReportRow):
     """Failures with one cause. The latest is the example, and `run` and `span` say where it is."""
 
     cause: str
@@ -84,7 +84,7 @@ class Cause(_Row):
     start_us: int
 
 
-class Report(_Row):
+class Report(_ReportRow):
     """One run, or the runs of a scope. `title` is the run's name or the scope.
 
     `runs` counts the `nested_runs` too, which are shown inside the session that ran them. In a
@@ -118,7 +118,7 @@ class Report(_Row):
         return super().as_json() | {"lost_share": lost / working if working else 0.0}
 
 
-class Totals(_Row):
+class Totals(_ReportRow):
     """Some runs, added up. `untagged_calls` are among `calls`; `causes` counts the `failures`."""
 
     runs: int

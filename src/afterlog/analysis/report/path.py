@@ -10,15 +10,16 @@ _CLOCK_SLACK_US = 1000
 
 
 def critical_path(trace: Trace) -> list[tuple[Span, int]]:
-    """The chain of spans that the run's end waited for, in tree order, with the time in each.
+    """Return the spans that the run's end waited for, in tree order, with the time in each.
 
     From the end backwards, it follows whatever finished last. The times add up to the wall time.
     """
-    reach = {span.id: (span.start_us, span.end_us) for span in trace.spans}
+    # When each span, or anything below it, first started and last ended.
+    extents = {span.id: (span.start_us, span.end_us) for span in trace.spans}
     for span in reversed(trace.spans[1:]):
-        (start, end), (first, last) = reach[span.id], reach[span.parent or ""]
+        (start, end), (first, last) = extents[span.id], extents[span.parent or ""]
         if start < first or end > last:
-            reach[span.parent or ""] = min(start, first), max(end, last)
+            extents[span.parent or ""] = min(start, first), max(end, last)
     path = []
     stack = [(trace.root, trace.run.start_us, trace.run.end_us)]
     while stack:
@@ -26,12 +27,12 @@ def critical_path(trace: Trace) -> list[tuple[Span, int]]:
         spent = end - start
         children = trace.children(span)
         if len(children) == 1:  # what `_chain` would find, without its sorting
-            first, last = reach[children[0].id]
+            first, last = extents[children[0].id]
             if (since := max(first, start)) < (until := min(last, end)):
                 spent -= until - since
                 stack.append((children[0], since, until))
         elif children:
-            links = list(_chain([(child, *reach[child.id]) for child in children], start, end))
+            links = list(_chain([(child, *extents[child.id]) for child in children], start, end))
             spent -= sum(until - since for _, since, until in links)
             stack += links
         if spent:
@@ -42,7 +43,7 @@ def critical_path(trace: Trace) -> list[tuple[Span, int]]:
 def _chain(
     children: list[tuple[Span, int, int]], start: int, end: int
 ) -> Iterator[tuple[Span, int, int]]:
-    """Backwards from `end`: children that ran one after another, and the stretch of each."""
+    """Yield the children that ran one after another, latest first, with each one's time range."""
     children.sort(key=lambda child: (-child[2], child[1]))
     for child, first, last in children:
         if last <= end + _CLOCK_SLACK_US and (since := max(first, start)) < min(last, end):

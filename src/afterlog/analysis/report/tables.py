@@ -1,7 +1,6 @@
 """A report's tables while they are added up. They grow with names and causes, not with calls."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from heapq import nlargest
 from typing import TypeVar
 
@@ -10,7 +9,7 @@ from msgspec import Struct
 from afterlog.analysis.captions import caption
 from afterlog.analysis.failures import CALL_KINDS, verb
 from afterlog.analysis.report import Cause, Step
-from afterlog.analysis.report.tally import Tally
+from afterlog.analysis.report.tally import Tally, add_counts
 from afterlog.analysis.timing import Timing, is_command, is_retry
 from afterlog.model.rows import Span
 from afterlog.model.tree import TURN
@@ -18,58 +17,65 @@ from afterlog.model.values import one_line
 
 K = TypeVar("K")
 
-_Verb = tuple[str, str, bool]
+_VerbKey = tuple[str, str, bool]
 """A name, a kind, and whether the calls have an agent tag."""
 
-_Place = tuple[str | None, str | None]
-"""A stage and an agent."""
+_StageAndAgent = tuple[str | None, str | None]
 
-_SLOWEST = 10
+_SLOWEST_STEPS = 10
 
 
 class Tables(Struct, array_like=True):
-    verbs: dict[_Verb, Tally] = {}
-    places: dict[_Place, Tally] = {}
+    """Calls by verb and by stage and agent, the slowest steps, and failures by cause.
+
+    Methods pick spans by their positions in `timing.trace.spans`.
+    """
+
+    verbs: dict[_VerbKey, Tally] = {}
+    by_stage_and_agent: dict[_StageAndAgent, Tally] = {}
     slowest: list[Step] = []
     causes: dict[str, Cause] = {}
 
-    def add_calls(self, timing: Timing, chosen: list[int]) -> tuple[int, int]:
-        """Returns how many of the chosen spans are calls, and how many calls have no agent tag."""
+    def add_calls(self, timing: Timing, positions: list[int]) -> tuple[int, int]:
+        """Tally these spans. Return how many are calls, and how many calls have no agent tag."""
         spans, parents = timing.trace.spans, timing.parents
-        places: defaultdict[_Place, list[int]] = defaultdict(list)
-        verbs: defaultdict[_Verb, list[int]] = defaultdict(list)
+        by_tags: defaultdict[_StageAndAgent, list[int]] = defaultdict(list)
+        by_verb: defaultdict[_VerbKey, list[int]] = defaultdict(list)
         is_call = [False] * len(spans)
-        for n in chosen:
-            span = spans[n]
-            places[span.stage, span.agent].append(n)
+        for i in positions:
+            span = spans[i]
+            by_tags[span.stage, span.agent].append(i)
             if span.duplicate and (span.call or span.kind == "model"):
                 continue
-            is_call[n] = span.kind in CALL_KINDS or is_command(span)
-            if is_call[n] or not _only_holds_others(span, spans[parents[n]], len(spans)):
-                verbs[verb(span), span.kind, span.agent is not None].append(n)
-        waited = timing.waited_within()
-        for key, some in verbs.items():
-            calls = [spans[n] for n in some]
-            total = sum([span.end_us - span.start_us for span in calls])
-            _tally(self.verbs, key).add(calls, total, sum([waited[n] for n in some]))
-        untagged = 0
-        for (stage, agent), some in places.items():
-            calls = [spans[n] for n in some if is_call[n]]
-            times = sum([timing.share[n] for n in some]), sum([timing.waited[n] for n in some])
-            _tally(self.places, (stage, agent)).add(calls, *times)
-            untagged += len(calls) if agent is None else 0
-        return sum(is_call), untagged
+            is_call[i] = span.kind in CALL_KINDS or is_command(span)
+            if is_call[i] or not _is_only_container(span, spans[parents[i]], len(spans)):
+                by_verb[verb(span), span.kind, span.agent is not None].append(i)
+        waited_within = timing.waited_within()
+        for key, group in by_verb.items():
+            calls = [spans[i] for i in group]
+            total_us = sum([span.end_us - span.start_us for span in calls])
+            _tally(self.verbs, key).add(calls, total_us, sum([waited_within[i] for i in group]))
+        untagged_calls = 0
+        for (stage, agent), group in by_tags.items():
+            calls = [spans[i] for i in group if is_call[i]]
+            share_us = sum([timing.share[i] for i in group])
+            wait_us = sum([timing.waited[i] for i in group])
+            _tally(self.by_stage_and_agent, (stage, agent)).add(calls, share_us, wait_us)
+            if agent is None:
+                untagged_calls += len(calls)
+        return sum(is_call), untagged_calls
 
-    def add_steps(self, timing: Timing, chosen: list[int]) -> None:
-        spans, own = timing.trace.spans, timing.own
-        least = self.slowest[-1].duration_us if len(self.slowest) == _SLOWEST else 1
-        slow = [n for n in chosen if own[n] >= least and "stand_in" not in spans[n].data]
+    def add_steps(self, timing: Timing, positions: list[int]) -> None:
+        """Keep those of these spans that have the most time of their own."""
+        spans, own_us = timing.trace.spans, timing.own
+        candidates = [i for i in positions if own_us[i] >= 1 and "stand_in" not in spans[i].data]
         if _is_session(spans[0]):  # its own time is only what lies between its turns
-            slow = [n for n in slow if n]
-        if slowest := nlargest(_SLOWEST, slow, own.__getitem__):
-            self._rank([step(spans[n], own[n], spans[0]) for n in slowest])
+            candidates = [i for i in candidates if i != 0]
+        slowest = nlargest(_SLOWEST_STEPS, candidates, key=own_us.__getitem__)
+        self._keep_slowest([to_step(spans[i], own_us[i], spans[0]) for i in slowest])
 
     def add_cause(self, new: Cause) -> None:
+        """Count failures of one cause, keeping the latest as the example."""
         old = self.causes.setdefault(new.cause, new)
         if old is not new:
             old.count += new.count
@@ -79,42 +85,50 @@ class Tables(Struct, array_like=True):
                 old.run, old.span = new.run, new.span
 
     def merge(self, other: "Tables") -> None:
-        """Take in other tables, which are used up."""
+        """Add other tables to these. `other` must not be used afterwards."""
         for key, tally in other.verbs.items():
             _tally(self.verbs, key).merge(tally)
-        for place, tally in other.places.items():
-            _tally(self.places, place).merge(tally)
-        self._rank(other.slowest)
+        for tags, tally in other.by_stage_and_agent.items():
+            _tally(self.by_stage_and_agent, tags).merge(tally)
+        self._keep_slowest(other.slowest)
         for cause in other.causes.values():
             self.add_cause(cause)
 
     def shorten(self) -> None:
-        for tally in (*self.verbs.values(), *self.places.values()):
+        """Replace long lists of durations with histograms."""
+        for tally in (*self.verbs.values(), *self.by_stage_and_agent.values()):
             tally.shorten()
 
     def stages_and_agents(self) -> tuple[dict[str | None, Tally], dict[str | None, Tally]]:
+        """Return a tally for each stage, and one for each agent."""
         stages: dict[str | None, Tally] = {}
         agents: dict[str | None, Tally] = {}
-        for (stage, agent), tally in self.places.items():
+        for (stage, agent), tally in self.by_stage_and_agent.items():
             _tally(stages, stage).merge(tally)
             _tally(agents, agent).merge(tally)
         return stages, agents
 
-    def _rank(self, steps: list[Step]) -> None:
-        ranked = sorted(self.slowest + steps, key=lambda step: (-step.duration_us, step.run))
-        self.slowest = ranked[:_SLOWEST]
+    def _keep_slowest(self, steps: list[Step]) -> None:
+        least_us = self.slowest[-1].duration_us if len(self.slowest) == _SLOWEST_STEPS else 0
+        if slow := [step for step in steps if step.duration_us >= least_us]:
+            ranked = sorted(self.slowest + slow, key=lambda step: (-step.duration_us, step.run))
+            self.slowest = ranked[:_SLOWEST_STEPS]
 
 
-def step(span: Span, us: int, root: Span) -> Step:
-    argument = None if span.kind == "model" else caption(span, root) or None
-    what = (verb(span), span.kind, span.status, argument and one_line(argument, 120))
-    tokens = span.usage.output if span.usage else None
-    return Step(span.run, span.id, *what, tokens, us, span.end_us - span.start_us)
-
-
-def add_counts(ours: dict[str, int], theirs: Mapping[str, int]) -> None:
-    for name, count in theirs.items():
-        ours[name] = ours.get(name, 0) + count
+def to_step(span: Span, duration_us: int, root: Span) -> Step:
+    """Return a span as a row of the slowest steps or of the critical path."""
+    argument = None if span.kind == "model" else caption(span, root)
+    return Step(
+        run=span.run,
+        span=span.id,
+        name=verb(span),
+        kind=span.kind,
+        status=span.status,
+        argument=one_line(argument, 120) if argument else None,
+        output_tokens=span.usage.output if span.usage else None,
+        duration_us=duration_us,
+        total_us=span.end_us - span.start_us,
+    )
 
 
 def _tally(tallies: dict[K, Tally], key: K) -> Tally:
@@ -125,9 +139,9 @@ def _is_session(span: Span) -> bool:
     return span.kind == "agent" and span.origin is not None
 
 
-def _only_holds_others(span: Span, parent: Span, spans: int) -> bool:
-    """Whether a row for the span would only repeat the run's total, or its call's."""
-    if span is parent:
-        return spans > 1
-    turn = span.name == TURN and _is_session(parent)
-    return turn or is_retry(span, parent) or "stand_in" in span.data
+def _is_only_container(span: Span, parent: Span, span_count: int) -> bool:
+    """Return whether a row for the span would only repeat the total of its run or its call."""
+    if span is parent:  # the root
+        return span_count > 1
+    is_turn = span.name == TURN and _is_session(parent)
+    return is_turn or is_retry(span, parent) or "stand_in" in span.data

@@ -1,28 +1,35 @@
-"""Counts of calls that add up to the same, in any order, and take little room however many."""
+"""Counts and durations of calls. They add up to the same in any order, in bounded memory."""
 
 from bisect import bisect
 from collections import Counter
+from collections.abc import Mapping
 from functools import partial
 from itertools import accumulate, pairwise
-from struct import pack, unpack
+from typing import TypeVar
 
 from msgspec import Struct
 
 from afterlog.analysis.failures import FAILED
 from afterlog.model.rows import Span
 
-EXACT_CALLS = 200
-"""Up to so many durations are kept as they are."""
+K = TypeVar("K")
 
-_DIGITS = (*range(250, 500, 5), *range(500, 1000, 10), *range(1000, 2500, 20))
-_MARKS = (*range(250), *(digits * 10**power for power in range(16) for digits in _DIGITS))
+EXACT_CALLS = 200
+"""`Tally.shorten` leaves up to this many durations as they are."""
+
+_LEADING_DIGITS = (*range(250, 500, 5), *range(500, 1000, 10), *range(1000, 2500, 20))
+_BUCKETS = (*range(250), *(digits * 10**power for power in range(16) for digits in _LEADING_DIGITS))
 """Round numbers of microseconds. Every duration is within 1% of one of them."""
 
-_nearest_mark = partial(bisect, [(low + high + 1) // 2 for low, high in pairwise(_MARKS)])
+_nearest_bucket = partial(bisect, [(low + high + 1) // 2 for low, high in pairwise(_BUCKETS)])
 
 
 class Tally(Struct, array_like=True, gc=False):
-    """A call that ended is in `durations_us`, or else counted at its mark in one of `rounded`."""
+    """The totals of some calls.
+
+    The duration of each call that ended is in `durations_us`, or else is counted in `histogram`
+    under the index of its nearest bucket.
+    """
 
     calls: int = 0
     total_us: int = 0
@@ -30,7 +37,7 @@ class Tally(Struct, array_like=True, gc=False):
     failures: int = 0
     cancelled: int = 0
     durations_us: list[int] = []
-    rounded: list[bytes] = []
+    histogram: dict[int, int] = {}
 
     def add(self, calls: list[Span], total_us: float, wait_us: float) -> None:
         self.calls += len(calls)
@@ -50,34 +57,36 @@ class Tally(Struct, array_like=True, gc=False):
         self.failures += other.failures
         self.cancelled += other.cancelled
         self.durations_us += other.durations_us
-        self.rounded += other.rounded
+        if other.histogram:
+            add_counts(self.histogram, other.histogram)
 
     def shorten(self) -> None:
-        """Past `EXACT_CALLS`, keep only how many calls there were at each mark."""
-        if not self.rounded and len(self.durations_us) <= EXACT_CALLS:
-            return
-        found = Counter(map(_nearest_mark, sorted(self.durations_us)))
-        counts = [0] * (max(found, default=0) + 1)
-        for mark, count in found.items():
-            counts[mark] = count
-        # Read as long numbers, the rows of counts are added in one step and not mark by mark.
-        rows = [*self.rounded, pack(f"<{len(counts)}I", *counts)]
-        total = sum(int.from_bytes(row, "little") for row in rows)
-        self.durations_us, self.rounded = [], [total.to_bytes(max(map(len, rows)), "little")]
+        """Move the durations into the histogram, unless there are few enough to keep."""
+        if self.histogram or len(self.durations_us) > EXACT_CALLS:
+            add_counts(self.histogram, Counter(map(_nearest_bucket, self.durations_us)))
+            self.durations_us = []
 
     def median_and_p95(self) -> tuple[int, int] | tuple[None, None]:
-        """The p95 is by nearest rank."""
-        if self.rounded:
+        """Return the median duration, and the 95th percentile by nearest rank."""
+        if self.histogram:
             self.shorten()
-            (row,) = self.rounded
-            up_to = list(accumulate(unpack(f"<{len(row) // 4}I", row)))
-            low, high, p95 = (_MARKS[bisect(up_to, rank)] for rank in _ranks(up_to[-1]))
-        elif times := sorted(self.durations_us):
-            low, high, p95 = (times[rank] for rank in _ranks(len(times)))
+            buckets = sorted(self.histogram)
+            running_counts = list(accumulate(self.histogram[bucket] for bucket in buckets))
+            ranks = _ranks(running_counts[-1])
+            low, high, p95 = (_BUCKETS[buckets[bisect(running_counts, rank)]] for rank in ranks)
+        elif durations := sorted(self.durations_us):
+            low, high, p95 = (durations[rank] for rank in _ranks(len(durations)))
         else:
             return None, None
         return (low + high) // 2, p95
 
 
+def add_counts(total: dict[K, int], counts: Mapping[K, int]) -> None:
+    """Add `counts` to `total`, in place."""
+    for key, count in counts.items():
+        total[key] = total.get(key, 0) + count
+
+
 def _ranks(size: int) -> tuple[int, int, int]:
+    """Return the positions of the two middle values and of the 95th percentile."""
     return (size - 1) // 2, size // 2, (size * 95 - 1) // 100

@@ -1,6 +1,7 @@
-"""From sums to the finished answers."""
+"""Turning `Sums` into finished reports."""
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -8,10 +9,10 @@ from msgspec.structs import replace
 from afterlog.analysis.attempts import Rule
 from afterlog.analysis.failures import Causes
 from afterlog.analysis.report import DayTotals, Group, Path, Report, ScopeTotals, Verb
-from afterlog.analysis.report.digest import Digest, Figures
 from afterlog.analysis.report.path import critical_path
-from afterlog.analysis.report.sums import Question, Sums
-from afterlog.analysis.report.tables import step
+from afterlog.analysis.report.summary import Figures, decode_attempts, summarize
+from afterlog.analysis.report.sums import Sums
+from afterlog.analysis.report.tables import to_step
 from afterlog.analysis.report.tally import Tally
 from afterlog.analysis.timing import between_turns
 from afterlog.model.trace import Trace
@@ -20,17 +21,20 @@ from afterlog.model.trace import Trace
 def run_report(
     trace: Trace, causes: Mapping[str, Sequence[str]], agent: str | None, limit: int | None
 ) -> Report:
-    """Nothing is shortened, so every figure is exact. `causes` are the user's own."""
-    run, digest, sums = trace.run, Digest(), Sums()
-    digest.add(trace, Causes(causes), agent)
-    question = Question("report", limit, followed=tuple({one.name for one in digest.attempts}))
-    sums.add(digest, question)
-    sums.close(question)
-    found = report(sums, path_of(trace, agent, limit), run.name, agent)
-    return replace(found, run=run.id, status=run.status)
+    """Return the report of one run, in which every figure is exact.
+
+    `causes` are the user's own patterns for causes of failure.
+    """
+    run, summary = trace.run, summarize(trace, Causes(causes), agent)
+    sums = Sums(with_tables=True, limit=limit, exact=True)
+    sums.add(summary)
+    sums.add_commands(sorted(decode_attempts(summary.commands), key=attrgetter("start_us", "run")))
+    result = report(sums, path_of(trace, agent, limit), run.name, agent)
+    return replace(result, run=run.id, status=run.status)
 
 
 def report(sums: Sums, path: Path, title: str, agent: str | None) -> Report:
+    """Return the full report of sums that were added up with their tables."""
     figures, tables = sums.rows.get("") or Figures(0), sums.tables
     verbs = [Verb(key[0], *_columns(tally), *key[1:]) for key, tally in tables.verbs.items()]
     stages, agents = map(_groups, tables.stages_and_agents())
@@ -60,25 +64,25 @@ def report(sums: Sums, path: Path, title: str, agent: str | None) -> Report:
 
 
 def path_of(trace: Trace, agent: str | None, limit: int | None) -> Path:
-    """The critical path, or one agent's steps on it. A session's idle time is not a step."""
+    """Return the critical path, or one agent's steps on it. Idle time is not a step."""
     idle = between_turns(trace)
     path = [
-        (span, us)
-        for span, us in critical_path(trace)
+        (span, duration_us)
+        for span, duration_us in critical_path(trace)
         if (agent is None or span.agent == agent) and span.id not in idle
     ]
-    longest = sorted(range(len(path)), key=lambda n: -path[n][1])[:limit]
-    return Path(len(path), [step(*path[n], trace.root) for n in sorted(longest)])
+    longest = sorted(range(len(path)), key=lambda i: -path[i][1])[:limit]
+    return Path(len(path), [to_step(*path[i], trace.root) for i in sorted(longest)])
 
 
 def by_rule(sums: Sums) -> list[Rule]:
-    """The rules that fired, the most frequent first."""
-    rows = (replace(rule, scopes=len(sums.fired_in[name])) for name, rule in sums.rules.items())
+    """Return the rules that fired, the most frequent first."""
+    rows = (replace(rule, scopes=len(sums.rule_scopes[name])) for name, rule in sums.rules.items())
     return sorted(rows, key=lambda row: (-row.fired, row.rule))
 
 
 def by_scope(sums: Sums) -> list[ScopeTotals]:
-    """The scope with the latest run comes first."""
+    """Return a row for each scope, the one with the latest run first."""
     rows = (
         ScopeTotals(
             **_totals(figures),
@@ -93,13 +97,13 @@ def by_scope(sums: Sums) -> list[ScopeTotals]:
 
 
 def by_day(sums: Sums) -> list[DayTotals]:
-    """Oldest first."""
+    """Return a row for each day, oldest first."""
     return [DayTotals(**_totals(sums.rows[day]), day=day) for day in sorted(sums.rows)]
 
 
 def _totals(figures: Figures) -> dict[str, Any]:
-    same = ("runs", "failed_runs", "time", "idle_us", "calls", "untagged_calls")
-    return {name: getattr(figures, name) for name in same} | {
+    copied = ("runs", "failed_runs", "time", "idle_us", "calls", "untagged_calls")
+    return {name: getattr(figures, name) for name in copied} | {
         "lost_us": figures.failed_us + figures.repeated_us,
         "failures": sum(figures.causes.values()),
         "causes": _most_first(figures.causes),

@@ -8,13 +8,12 @@ from pathlib import Path
 
 from msgspec import Raw
 
-from afterlog.index.blocks import is_event, visible
-from afterlog.index.catchup import no_collection
+from afterlog.index.blocks import is_event, is_whole, visible
 from afterlog.index.clickhouse import content
 from afterlog.index.clickhouse.engine import encode_rows
 from afterlog.index.clickhouse.run_records import Fingerprint, RunRecords
 from afterlog.index.clickhouse.summaries import Summary, summarise
-from afterlog.index.content import is_whole
+from afterlog.index.merging import gc_paused
 from afterlog.model.records import Process
 from afterlog.model.times import from_datetime
 from afterlog.storage import lines, paths, state
@@ -104,7 +103,7 @@ def batches(store: Path, sent: Mapping[str, int], sizes: Mapping[str, int]) -> I
     )
     while True:
         batch = Batch(pruned)
-        with no_collection():
+        with gc_paused():
             for block in blocks:
                 batch.add(*block)
                 if batch.size >= BATCH_BYTES:

@@ -3,18 +3,16 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import NamedTuple
 
-from afterlog.index import parts
-from afterlog.index.blocks import as_event, is_event
+from afterlog.index.blocks import is_event
 from afterlog.index.clickhouse.conditions import Bound
 from afterlog.index.clickhouse.engine import Engine
-from afterlog.model.records import SPAN_TYPES, StoredRecord
+from afterlog.index.merging import merge_run
 from afterlog.model.rows import Event, Span
 from afterlog.model.sending import UnavailableError
 from afterlog.model.times import from_datetime
-from afterlog.model.tree import build_tree
 from afterlog.storage import lines
 from afterlog.storage.lines import Line
 
@@ -74,23 +72,8 @@ class RunRecords:
         return Fingerprint(Totals(len(keys), sum(sums)), keys)
 
     def arranged(self, replayed: Collection[str]) -> tuple[list[Span], list[Event]]:
-        """Its spans in tree order, and its first and last events."""
-        spans: defaultdict[str, list[StoredRecord]] = defaultdict(list)
-        events = []
-        for _, record in self.lines:
-            if record.span and record.type in SPAN_TYPES:
-                spans[record.span].append(record)
-            else:
-                events.append(record)
-        part = parts.merged(self.run, spans, events)
-        signs = parts.signs_of_life(part.spans, part.edges)
-        return build_tree(self.run, part.spans, signs, replayed), signs
-
-    def events(self) -> list[Event]:
-        """Return the run's distinct events, oldest first."""
-        events = (as_event(line) for line in self.lines if is_event(line[1]))
-        distinct = {(event.ts_us, event.id): event for event in events}
-        return sorted(distinct.values(), key=attrgetter("ts_us"))
+        """Return its spans in tree order, and its first and last events."""
+        return merge_run(self.run, self.lines, replayed)
 
 
 def totals(engine: Engine, runs: Iterable[str]) -> dict[str, Totals]:

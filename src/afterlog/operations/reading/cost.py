@@ -16,7 +16,6 @@ from afterlog.model.errors import UsageError
 from afterlog.model.rows import RunFilter, UsageRow
 from afterlog.model.times import QUARTER_HOUR, parse_when, to_datetime
 from afterlog.model.totals import usage_rows
-from afterlog.operations import many_runs
 from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Help, Limit, Request, RunOrAll, TimeZone, operation
 from afterlog.operations.filters import Filters, When, to_run_filter
@@ -67,7 +66,8 @@ def iter_cost(context: StoreContext, request: CostRequest) -> tuple[Cost, Iterat
         totals.omitted = len(ranking) - listed
         rows = _with_run_names(context, islice(ranking, listed))
     else:
-        usage = many_runs.condensed_usage(context, where, by, zone_name, condense) + edge_usage
+        summed = context.index.spend(where, per="scope" if by == "scope" else "all")
+        usage = condense(summed) + edge_usage
         totals = cost_by(by, usage, key, prices.rates, limit)
         rows = iter(totals.rows)
     prices.save()

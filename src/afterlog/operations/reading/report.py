@@ -9,7 +9,7 @@ from afterlog.analysis.report import DayTotals, Report, ScopeTotals
 from afterlog.config.causes import declared_rules
 from afterlog.config.zones import time_zone
 from afterlog.model.errors import NotFoundError, UsageError
-from afterlog.operations import many_runs
+from afterlog.operations import report_totals
 from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Help, Limit, Request, RunOrLatest, TimeZone, operation
 from afterlog.operations.filters import Filters, selects_many_runs
@@ -67,7 +67,7 @@ def report(context: StoreContext, request: ReportRequest) -> Report:
     With scope, since or until in place of run, it covers many runs.
     """
     if selects_many_runs(request.run, request.filters | {"agent": None}):
-        return many_runs.report_of_many(context, request.filters, request.limit)
+        return report_totals.report_of_many(context, request.filters, request.limit)
     agent = request.filters.get("agent")
     (tree,) = run_trees(context, [find_run(context, request.run)])
     tags = sorted({tag for run in tree for tag in run.agents})
@@ -76,7 +76,7 @@ def report(context: StoreContext, request: ReportRequest) -> Report:
             f"Run {tree[0].id[:8]} in {context.location} has no spans of agent {agent!r}. "
             f"Its agents: {', '.join(tags) or 'none'}."
         )
-    return many_runs.report_of_tree(context, tree, agent, request.limit)
+    return report_totals.report_of_tree(context, tree, agent, request.limit)
 
 
 @operation
@@ -87,21 +87,21 @@ def report_scopes(context: StoreContext, request: ScopesRequest) -> ScopeList:
         raise UsageError("This lists every scope. For one scope, use its report.")
     if filters.get("until") is None:
         filters.setdefault("since", "30d")
-    return ScopeList(many_runs.totals_by_scope(context, filters)[: request.limit])
+    return ScopeList(report_totals.totals_by_scope(context, filters)[: request.limit])
 
 
 @operation
 def report_days(context: StoreContext, request: DaysRequest) -> DayList:
     """Give the time split and the causes of failure for each day."""
     _, zone = time_zone(request.tz)
-    return DayList(many_runs.totals_by_day(context, request.filters, zone))
+    return DayList(report_totals.totals_by_day(context, request.filters, zone))
 
 
 @operation
 def report_rules(context: StoreContext, request: RulesRequest) -> RuleList:
     """Count how often each rule fired, was fixed and came back. Those that never fired are last."""
     descriptions = declared_rules(context.settings)
-    fired = many_runs.fired_rules(context, request.filters)
+    fired = report_totals.fired_rules(context, request.filters)
     for rule in fired:
         rule.about = descriptions.pop(rule.rule, None)
     never_fired = [Rule(name, about=about) for name, about in descriptions.items()]

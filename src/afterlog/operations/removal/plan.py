@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from afterlog.index import database
+from afterlog.index.sqlite import database
 from afterlog.model.errors import AfterlogError
 from afterlog.model.records import StoredRecord
 from afterlog.model.times import format_timestamp, from_datetime, now

@@ -1,4 +1,4 @@
-"""Many runs are added up page by page. No answer may depend on how the pages fall."""
+"""Many runs are added up in batches. No answer may depend on how the batches fall."""
 
 import random
 from statistics import median
@@ -8,20 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 from report.crowds import at, crowd, peak_bytes, reports
-from support import T0, run_id, span, write
+from support import run_id, span, write
 
 from afterlog.analysis.attempts import Attempt, series_of, shorten
+from afterlog.analysis.report import sums
 from afterlog.analysis.report.tally import EXACT_CALLS, Tally
-from afterlog.index import tables
+from afterlog.index.sqlite import local
 from afterlog.model.records import Finding
-from afterlog.model.rows import RunFilter
-from afterlog.model.times import SECOND
-from afterlog.operations.pages import pages
-
-
-@pytest.fixture
-def small_pages(monkeypatch):
-    monkeypatch.setattr(tables, "_PAGE_SPANS", 100)
+from afterlog.operations import many_runs
 
 
 @pytest.fixture
@@ -31,54 +25,39 @@ def runs_read(store, monkeypatch):
     return read
 
 
-def test_pages_hold_each_run_once_and_a_session_with_its_commands(store, store_path, small_pages):
-    crowd(store_path, range(100, 200))
-    store.runs()
-    crowd(store_path, range(100))  # sessions that arrive after the commands that name them
-    write(store_path, span(1, "long ago", -T0 / SECOND - 5, 0))
-    everything = store.runs()
-    walk = list(pages(store.index, RunFilter()))
-    held = [(run, page) for page in walk for run in store.index.runs(page.where)]
-    places = {run.id: page for run, page in held}
-    assert len(held) == len(places) == len(everything)
-    assert len(walk) > 10
-    assert all(places.get(run.session, page) == page for run, page in held)
-    assert walk == sorted(walk, key=lambda page: page.time.start)
-    assert list(pages(store.index, RunFilter(), newest_first=True)) == walk[::-1]
-
-
-def test_runs_that_all_began_at_one_instant_are_one_page(store, store_path, small_pages):
-    write(store_path, *(span(1, "job", 0, 1, run=run) for run in range(256, 300)))
-    assert store.report_scope().runs == 44
+def use_batches_of(monkeypatch, size):
+    monkeypatch.setattr(local, "_RUNS_PER_PAGE", size)
+    monkeypatch.setattr(many_runs, "_BATCH_SIZE", size)
+    monkeypatch.setattr(sums, "_BATCH_SIZE", size)
 
 
 @pytest.mark.parametrize("where", [{}, {"since": at(777), "until": at(3333)}])
-def test_answers_are_those_of_a_single_page(store, store_path, monkeypatch, where):
-    monkeypatch.setattr(tables, "_PAGE_SPANS", 100)
+def test_answers_are_those_of_a_single_batch(store, store_path, monkeypatch, where):
+    def answers():
+        return [*reports(store, **where), store.why(**{"since": at(0)} | where)]
+
+    use_batches_of(monkeypatch, 7)
     for numbers in (range(50, 300), range(300, 400), range(50)):
         crowd(store_path, numbers)
-        paged = reports(store, **where)
-    monkeypatch.setattr(tables, "_PAGE_SPANS", 10**9)
+        batched = answers()
+    use_batches_of(monkeypatch, 10**9)
     store.index.rebuild()
-    assert paged == reports(store, **where)
-    assert paged[0].nested_runs
-    assert max(series.count for series in paged[1].series) > 200
+    assert batched == answers()
+    assert batched[0].nested_runs
+    assert max(series.count for series in batched[1].series) > 200
 
 
-def test_a_new_run_and_a_later_since_cost_only_their_pages(
-    store, store_path, small_pages, runs_read
-):
+def test_after_a_new_run_only_that_run_is_read(store, store_path, runs_read):
     crowd(store_path, range(400))
-    reports(store, since=at(400))
+    store.report_scope(since=at(400))
     runs_read.clear()
-    crowd(store_path, [401])
-    assert reports(store, since=at(420))[0].runs == len(store.runs(since=at(420)))
-    assert run_id(0x10000 + 401) in runs_read
-    assert len(set(runs_read)) < 40
+    crowd(store_path, [410])
+    assert store.report_scope(since=at(400)).runs == len(store.runs(since=at(400)))
+    assert set(runs_read) == {run_id(0x10000 + 410)}
 
 
 def test_four_times_the_runs_take_little_more_memory(store, store_path, monkeypatch):
-    monkeypatch.setattr(tables, "_PAGE_SPANS", 400)
+    use_batches_of(monkeypatch, 100)
     peaks = []
     for numbers in (range(200), range(200, 400), range(400, 1600)):
         crowd(store_path, numbers)

@@ -1,4 +1,4 @@
-"""Remembered answers last exactly as long as they are right."""
+"""Cached summaries last exactly as long as they are right."""
 
 import os
 import shutil
@@ -10,39 +10,39 @@ from index.samples import LONG, append, sample
 from support import python, record, run_id, span, write
 
 import afterlog
-from afterlog.model.records import END, Usage
-from afterlog.model.rows import RunFilter
+from afterlog.model.records import END, UPDATE, Usage
 from afterlog.model.times import SECOND
+from afterlog.operations.many_runs import cached_trace
 
 
-def test_what_is_remembered_lasts_until_its_runs_or_their_labels_change(store, store_path):
-    def is_made():
-        store.index.refresh()
-        made = []
-        assert (
-            store.index.memo("key", RunFilter(scopes=("test",)), lambda: made.append(1) or b"x")
-            == b"x"
-        )
-        return bool(made)
+def test_a_summary_lasts_until_its_run_or_its_label_changes(store, store_path, monkeypatch):
+    read, spans = [], store.index.spans
+    monkeypatch.setattr(store.index, "spans", lambda run: read.append(run) or spans(run))
+
+    def is_computed():
+        read.clear()
+        store.report_scope("test")
+        return bool(read)
 
     sample(store_path)
-    assert (is_made(), is_made()) == (True, False)
+    assert (is_computed(), is_computed()) == (True, False)
     sample(store_path, 2, "other")
-    assert not is_made()
-    write(store_path, record("note", 5))
-    assert (is_made(), is_made()) == (True, False)
+    assert not is_computed()
+    write(store_path, record(UPDATE, 5, span=2, data={"stage": "plan"}))
+    assert (is_computed(), is_computed()) == (True, False)
     write(store_path, span(1, "namesake", 0, 1, run=3, scope="test", project="0" * 8))
-    assert (is_made(), is_made()) == (True, False)
+    assert (is_computed(), run_id(1) in read, is_computed()) == (True, True, False)
     with afterlog.Recorder(store_path, scope="test").span("live"):
-        assert is_made() and is_made()
+        assert is_computed() and is_computed()
 
 
 @pytest.mark.parametrize("by", ["another process", "another thread"])
-def test_no_answer_is_kept_from_a_run_that_changed_after_it_was_read(
-    store, store_path, monkeypatch, by
+@pytest.mark.parametrize("just_before", ["versions", "spans", "save_summaries"])
+def test_no_summary_is_used_from_a_run_that_changed_while_it_was_read(
+    store, store_path, monkeypatch, by, just_before
 ):
     write(store_path, span(1, "task", 0, None), span(2, "step", 1, 2, parent=1))
-    memo = store.index.memo
+    method = getattr(store.index, just_before)
 
     def overtaken(*arguments):
         write(store_path, record(END, 9, span=1, status="ok"))
@@ -50,21 +50,31 @@ def test_no_answer_is_kept_from_a_run_that_changed_after_it_was_read(
             thread = threading.Thread(target=(store if by == "another thread" else other).runs)
             thread.start()
             thread.join()
-        return memo(*arguments)
+        return method(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(store.index, "memo", overtaken)
-        assert store.report().status == "unfinished"
-    assert (store.report().status, store.report().time.wall_us) == ("ok", 9 * SECOND)
+        patch.setattr(store.index, just_before, overtaken)
+        store.report_scope()
+    assert store.report_scope().time.wall_us == 9 * SECOND
 
 
-def test_sets_of_runs_that_are_alike_in_count_and_sum_have_their_own_answers(store, store_path):
-    for run in range(1, 6):
-        sample(store_path, run)
-        store.runs()
-    for some in ((1, 4, 5), (2, 3, 5)):
-        where = RunFilter(runs=tuple(map(run_id, some)))
-        assert store.index.memo("key", where, bytes(some).strip) == bytes(some)
+def test_a_run_that_is_deleted_while_it_is_summarized_leaves_no_text(
+    store, store_path, monkeypatch
+):
+    write(store_path, span(1, "zqxjk", 0, 1, kind="tool"))
+    sample(store_path, run=2)
+    save = store.index.save_summaries
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(store.index, "save_summaries", save)
+        with afterlog.Store(store_path) as other:
+            other.delete(run_id(1))
+        store.index.refresh()
+        save(*arguments)
+
+    monkeypatch.setattr(store.index, "save_summaries", overtaken)
+    store.report_scope()
+    assert not any(b"zqxjk" in path.read_bytes() for path in store_path.glob("index.db*"))
 
 
 def test_a_check_sees_content_that_arrives_after_its_events(store, store_path):
@@ -95,26 +105,25 @@ def test_a_store_that_stays_open_takes_up_new_prices(store_path, tmp_path, monke
 
 @pytest.mark.parametrize(
     ("module", "printed"),
-    [("views/runs", ""), ("analysis/cost", "made"), ("model/merge", "read made")],
+    [("index/sqlite/runs", ""), ("analysis/cost", "summarized"), ("model/merge", "summarized")],
 )
-def test_an_upgrade_drops_what_the_changed_code_decides(store_path, tmp_path, module, printed):
+def test_changed_rules_make_new_summaries_but_no_new_index(store_path, tmp_path, module, printed):
     sample(store_path)
     shutil.copytree(afterlog.__path__[0], copy := tmp_path / "new" / "afterlog")
     code = """
-        from afterlog.model.rows import RunFilter
-        from afterlog.storage import lines
-        parse = lines.parse
-        lines.parse = lambda block: print("read") or parse(block)
-        index = afterlog.Store().index
-        index.refresh()
-        index.memo("key", Filter(), lambda: print("made") or b"")
+        from afterlog.index.sqlite import runs
+        from afterlog.operations import report_totals
+        update, summarize = runs.update, report_totals.summarize
+        runs.update = lambda *all: print("indexed") or update(*all)
+        report_totals.summarize = lambda *all: print("summarized") or summarize(*all)
+        afterlog.Store().report_scope()
     """
 
     def work_done():
         environment = os.environ | {"PYTHONPATH": str(copy.parent)}
         return subprocess.check_output(python(code), env=environment, text=True).split()
 
-    assert work_done() == ["read", "made"]
+    assert work_done() == ["indexed", "summarized"]
     append(copy / f"{module}.py", b"# changed\n")
     assert work_done() == printed.split()
 
@@ -125,19 +134,15 @@ def test_a_large_run_is_held_while_it_runs_and_not_past_a_new_index(store, store
         for _ in range(1000):
             with recorder.span("step"):
                 pass
-        first, second = (store.held_trace("latest") for _ in range(2))
+        first, second = (store.call(cached_trace, "latest") for _ in range(2))
         assert first.spans[1] is second.spans[1]
         assert first.root.end_us < second.root.end_us == second.run.end_us
-    store.index.rebuild()  # which gives the run the revision that it had
-    assert store.held_trace("latest").root.status == "ok"
-    write(store_path, span(1, "other", 0, 1), scope="z")
-    stamp = store.index.stamp(RunFilter(scopes=("test",)))
     store.index.rebuild()
-    assert store.index.stamp(RunFilter(scopes=("test",))) != stamp
+    assert store.call(cached_trace, "latest").root.status == "ok"
 
 
 def test_two_large_runs_are_held_side_by_side(store, store_path):
     for run in (1, 2, 3):
         write(store_path, *(span(number, "step", 0, 1, run=run) for number in range(1, 1001)))
-    one, two, again, _, later, evicted = map(store.held_trace, "121312")
+    one, two, again, _, later, evicted = (store.call(cached_trace, run) for run in "121312")
     assert one is again is later and two is not evicted

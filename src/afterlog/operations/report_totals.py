@@ -1,0 +1,156 @@
+"""Building reports: loading the runs, and adding up the cached summary of each."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import tzinfo
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from afterlog.analysis.attempts import Attempt, Rule
+from afterlog.analysis.failures import Causes
+from afterlog.analysis.report import DayTotals, Path, Report, ScopeTotals, totals
+from afterlog.analysis.report.summary import RunSummary, decode_attempts, summarize
+from afterlog.analysis.report.sums import Sums
+from afterlog.config.causes import user_causes
+from afterlog.model.rows import Run, RunFilter
+from afterlog.model.sessions import nest_runs
+from afterlog.model.times import to_datetime
+from afterlog.model.trace import Trace
+from afterlog.operations.context import StoreContext
+from afterlog.operations.filters import Filters, to_run_filter
+from afterlog.operations.many_runs import in_batches, sessions_of
+from afterlog.operations.run_lookup import load_runs, stream_runs
+from afterlog.operations.summaries import cached_summaries
+from afterlog.operations.traces import load_spans
+from afterlog.storage.external_sort import ExternalSort
+
+_DEFAULT_SERIES = 100
+"""How many series, and attempts in each, a report of many runs lists if it is given no limit."""
+
+
+def report_of_tree(
+    context: StoreContext, tree: list[Run], agent: str | None, limit: int | None
+) -> Report:
+    """Return the report of one run and the commands inside it."""
+    return totals.run_report(_trace(context, tree), user_causes(context.settings), agent, limit)
+
+
+def report_of_many(context: StoreContext, filters: Filters, limit: int | None) -> Report:
+    """Return one report of all the matching runs."""
+    sums = Sums(with_tables=True, limit=_DEFAULT_SERIES if limit is None else limit)
+    _add_up(context, filters, sums)
+    scope, agent = filters.get("scope"), filters.get("agent")
+    path = _critical_path(context, sums.longest[1], agent, limit)
+    return totals.report(sums, path, "all scopes" if scope is None else scope, agent)
+
+
+def totals_by_scope(context: StoreContext, filters: Filters) -> list[ScopeTotals]:
+    """Return a row for each scope, the one with the latest run first."""
+    return totals.by_scope(_add_up(context, filters, Sums(lambda scope, start_us: scope)))
+
+
+def totals_by_day(context: StoreContext, filters: Filters, tz: tzinfo | None) -> list[DayTotals]:
+    """Return a row for each day, local or in `tz`."""
+
+    def day(scope: str, start_us: int) -> str:
+        return to_datetime(start_us).astimezone(tz).date().isoformat()
+
+    return totals.by_day(_add_up(context, filters, Sums(day)))
+
+
+def fired_rules(context: StoreContext, filters: Filters) -> list[Rule]:
+    """Return a row for each rule that fired in the matching runs."""
+    return totals.by_rule(_add_up(context, filters, Sums()))
+
+
+def _add_up(context: StoreContext, filters: Filters, sums: Sums) -> Sums:
+    # Which commands form series is known only at the end, so they wait on disk until then.
+    waiting = ExternalSort(bytes, key=lambda commands: (0,))
+    for summary in _summaries(context, filters):
+        sums.add(summary)
+        waiting.add(summary.commands)
+    in_time_order = ExternalSort(Attempt, key=attrgetter("start_us", "run"))
+    if sums.checked_commands:
+        for commands in waiting:
+            for command in decode_attempts(commands):
+                if command.name in sums.checked_commands:
+                    in_time_order.add(command)
+    sums.add_commands(in_time_order)
+    return sums
+
+
+def _summaries(context: StoreContext, filters: Filters) -> Iterator[RunSummary]:
+    """Yield the summary of each matching run. In a report, `agent` selects spans, not runs."""
+    agent = filters.get("agent")
+    where = to_run_filter(context, filters | {"agent": None})
+    patterns = user_causes(context.settings)
+    causes = Causes(patterns)
+    for batch in in_batches(stream_runs(context, where, None, priced=False)):
+        groups = _with_nested_runs(context, where, batch)
+        if agent is not None:
+            groups = [group for group in groups if any(agent in run.agents for run in group)]
+        yield from cached_summaries(
+            context.index,
+            groups,
+            lambda group: summarize(_trace(context, group), causes, agent),
+            kind="report" if agent is None else f"report of {agent!a}",
+            result_type=RunSummary,
+            settings=patterns,
+            is_final=_none_running,
+        )
+
+
+def _critical_path(
+    context: StoreContext, run_ids: list[str], agent: str | None, limit: int | None
+) -> Path:
+    """Return the critical path of the first of these runs, with the others inside it."""
+    runs = {run.id: run for run in load_runs(context, RunFilter(runs=(*run_ids,)), priced=False)}
+    if not run_ids or not (root := runs.pop(run_ids[0], None)):
+        return Path()
+    (path,) = cached_summaries(
+        context.index,
+        [[root, *_oldest_first(runs.values())]],
+        lambda group: totals.path_of(_trace(context, group), agent, limit),
+        kind="critical path",
+        result_type=Path,
+        settings=(agent, limit),
+        is_final=_none_running,
+    )
+    return path
+
+
+def _with_nested_runs(context: StoreContext, where: RunFilter, batch: list[Run]) -> list[list[Run]]:
+    """Return each run that stands alone, followed by the matching runs that are shown inside it.
+
+    A run that is shown inside a session is left out, whichever batch that session is in.
+    """
+    sessions = {run.id: run for run in sessions_of(context, where, batch)}
+    roots = [run for run in batch if not _is_nested(run, sessions.get(run.session or ""))]
+    naming_a_root = replace(where, sessions=tuple(run.id for run in roots if not run.session))
+    by_session = defaultdict(list)
+    for run in _oldest_first(load_runs(context, naming_a_root, priced=False)):
+        by_session[run.session].append(run)
+    return [
+        [root, *(run for run in by_session[root.id] if _is_nested(run, root))] for root in roots
+    ]
+
+
+def _is_nested(run: Run, session: Run | None) -> bool:
+    """Return whether a run is in its session's scope, and began during it."""
+    if session is None or session.scope != run.scope:
+        return False
+    return session.start_us <= run.start_us <= session.end_us
+
+
+def _oldest_first(runs: Iterable[Run]) -> list[Run]:
+    return sorted(runs, key=attrgetter("start_us", "id"))
+
+
+def _none_running(group: list[Run]) -> bool:
+    return all(run.status != "running" for run in group)
+
+
+def _trace(context: StoreContext, group: list[Run]) -> Trace:
+    """Return the runs as one trace, without events or prices, which no report uses."""
+    return nest_runs([Trace(run, load_spans(context, run), []) for run in group])
