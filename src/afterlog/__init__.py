@@ -10,28 +10,72 @@ Then run `afterlog show`, or read the run back with `afterlog.Store()`.
 import gc
 from typing import TYPE_CHECKING
 
-# All that recording needs is imported here and now. A later import could be in progress when
+# Everything that recording needs is imported now. A later import could be in progress when
 # another thread forks or a signal handler records, and would then hang the child or fail.
 _was_collecting = gc.isenabled()
 gc.disable()  # modules are not garbage, and searching them takes a tenth of the time
 try:
     from afterlog.model.errors import AfterlogError
-    from afterlog.recording.recorder import DEFAULT_RECORDER, OFF, Recorder
+    from afterlog.recording.recorder import AmbientRecorder, BaseRecorder, NullRecorder
     from afterlog.recording.span import Span
     from afterlog.storage import posix
 finally:
     if _was_collecting:
         gc.enable()
 
-span = DEFAULT_RECORDER.span
-event = DEFAULT_RECORDER.event
-wait = DEFAULT_RECORDER.wait
-attempt = DEFAULT_RECORDER.attempt
-traced = DEFAULT_RECORDER.traced
-current = DEFAULT_RECORDER.current
-instrument = DEFAULT_RECORDER.instrument
-carry = DEFAULT_RECORDER.carry
-environ = DEFAULT_RECORDER.environ
+if TYPE_CHECKING:
+    from afterlog.integrations.instrument import Instrumentation, Target
+
+
+class Recorder(BaseRecorder):
+    """Records to one scope of one store.
+
+    It is cheap to create, safe to share between threads, and has nothing to flush or close.
+
+    Args:
+        path: The store's folder. Defaults to what the environment says.
+        scope: The scope's name. Defaults to what the environment says.
+    """
+
+    def instrument(self, *also: "Target") -> "Instrumentation":
+        """Record the model calls of the `openai` and `anthropic` clients.
+
+        A target that cannot be instrumented gives a warning, never an exception.
+
+        Args:
+            *also: Any of "pydantic-ai", "openai-agents", "langchain", "langgraph", "otel" and
+                "logging", to record those too.
+
+        Returns:
+            A handle. Its `undo()`, or the end of a `with` block, stops the recording.
+        """
+        from afterlog.integrations.instrument import Instrumentation  # most programs never need it
+
+        return Instrumentation(self, also)
+
+
+class _Default(AmbientRecorder, Recorder):
+    """The recorder whose methods are this module's functions."""
+
+
+class _Off(NullRecorder, Recorder):
+    def __repr__(self) -> str:
+        return "afterlog.OFF"
+
+
+OFF: Recorder = _Off()
+"""A recorder that discards everything: the default for a library that takes one."""
+
+_default: Recorder = _Default()
+span = _default.span
+event = _default.event
+wait = _default.wait
+attempt = _default.attempt
+traced = _default.traced
+current = _default.current
+instrument = _default.instrument
+carry = _default.carry
+environ = _default.environ
 
 __all__ = [
     "OFF",
@@ -55,7 +99,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """`Store` loads at its first use, so that a program that only records never pays for it."""
+        """Import `Store` on first use, so that a program that only records never loads it."""
         if name != "Store":
             raise AttributeError(f"module 'afterlog' has no attribute {name!r}")
         if not posix.SUPPORTED:

@@ -25,7 +25,7 @@ def test_twice_and_undone(server, store, tmp_path):
     server.answers = [mock.chat()]
     resource = CHAT.resource(server)
     owners = (openai._base_client.SyncAPIClient, httpx2.Response, openai.Stream)
-    before = [dict(vars(owner)) for owner in owners]
+    before = [list(map(id, vars(owner).values())) for owner in owners]
     with afterlog.instrument():
         with afterlog.instrument(), afterlog.OFF.instrument():
             resource.create(**CHAT.request)
@@ -33,7 +33,7 @@ def test_twice_and_undone(server, store, tmp_path):
             resource.create(**CHAT.request)
         resource.create(**CHAT.request)
     resource.create(**CHAT.request)
-    assert [dict(vars(owner)) for owner in owners] == before
+    assert [list(map(id, vars(owner).values())) for owner in owners] == before
     assert [run.spans for run in store.runs()] == [1, 1]
     with afterlog.Store(tmp_path / "other") as other:
         assert_whole(only_span(other))
@@ -52,7 +52,7 @@ def test_another_tools_patch_survives_undo(server, store, monkeypatch):
     assert (len(seen), [run.spans for run in store.runs()]) == (2, [1])
 
 
-@pytest.mark.parametrize("broken", ["request_fields", "finish", "Reader", "start"])
+@pytest.mark.parametrize("broken", ["request_fields", "end_span", "ReplyReader", "start"])
 def test_our_faults_do_not_reach_the_program(server, monkeypatch, broken):
     monkeypatch.setattr(call, broken, None)
     server.answers = [Refusal(429), mock.chat(), mock.chat_events()]
@@ -80,3 +80,14 @@ def test_a_library_imported_later_and_a_kill_mid_stream(server, store):
     span = only_span(store)
     assert (span.status, span.data["input"]) == ("crashed", [SYSTEM, *QUESTION])
     assert (span.usage.cache_read, span.usage.partial) == (1000, True)
+
+
+def test_a_library_imported_after_undo_is_not_patched():
+    code = """
+        import sys, types
+        assert not {"wrapt", "afterlog.integrations"} & set(sys.modules)
+        afterlog.instrument().undo()
+        import httpx2
+        assert type(vars(httpx2.Response)["close"]) is types.FunctionType
+    """
+    subprocess.run(python(code), check=True)

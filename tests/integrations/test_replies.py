@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from integrations import model_server as mock
 
 from afterlog.integrations.apis import ChatReply, MessagesReply, ResponsesReply
-from afterlog.integrations.replies import Reader
+from afterlog.integrations.replies import ReplyReader
 
 APIS = pytest.mark.parametrize(
     ("reply", "whole", "events"),
@@ -19,7 +19,7 @@ APIS = pytest.mark.parametrize(
 
 
 def read(reply, chunks, stream=True):
-    reader = Reader(reply(), stream)
+    reader = ReplyReader(reply(), stream)
     for chunk in chunks:
         reader.feed(chunk)
     result = reader.result()

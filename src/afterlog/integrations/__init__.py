@@ -1,1 +1,1 @@
-"""Other libraries' live calls, as spans."""
+"""Record other libraries' calls as they happen: model clients, frameworks, OTel and logging."""

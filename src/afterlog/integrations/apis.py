@@ -1,6 +1,6 @@
-"""Chat Completions, Responses and Messages: their requests and replies in our terms.
+"""Decode the requests and replies of the Chat Completions, Responses and Messages APIs.
 
-Messages keep the API's own parts, since that is exactly what the model was told.
+Messages keep the API's own structure, since that is exactly what the model was told.
 """
 
 from collections import defaultdict
@@ -11,7 +11,7 @@ import msgspec
 
 from afterlog.formats.anthropic import Tokens
 from afterlog.formats.genai.messages import parsed
-from afterlog.integrations.replies import Growing, Json, Reply, error_text
+from afterlog.integrations.replies import Json, PartialObject, Reply, error_text
 from afterlog.model.records import Usage
 from afterlog.recording import fields
 
@@ -26,19 +26,21 @@ _TOOL_CREDENTIALS = ("headers", "authorization")
 
 
 class ChatReply(Reply):
+    """A reply from OpenAI's Chat Completions API."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._messages: defaultdict[int, Growing] = defaultdict(Growing)
-        self._calls: defaultdict[int, dict[object, tuple[Json, Growing]]] = defaultdict(dict)
+        self._messages: defaultdict[int, PartialObject] = defaultdict(PartialObject)
+        self._calls: defaultdict[int, dict[object, tuple[Json, PartialObject]]] = defaultdict(dict)
 
-    def whole(self, body: Json) -> None:
-        self.note(body)
+    def read_body(self, body: Json) -> None:
+        self.read_common_fields(body)
         for index, choice in enumerate(body["choices"]):
-            self._messages[index] = Growing({**choice["message"]})
+            self._messages[index] = PartialObject({**choice["message"]})
             self.finish_reason = choice.get("finish_reason")
 
-    def event(self, event: Json) -> None:
-        self.note(event)
+    def read_event(self, event: Json) -> None:
+        self.read_common_fields(event)
         for choice in event.get("choices") or ():
             index, delta = choice.get("index", 0), choice.get("delta") or {}
             for key, piece in delta.items():
@@ -46,8 +48,8 @@ class ChatReply(Reply):
                     self.has_output = True
                     self._messages[index].add(key, piece)
             for piece in delta.get("tool_calls") or ():
-                which = piece.get("index", piece.get("id"))
-                call, function = self._calls[index].setdefault(which, ({}, Growing()))
+                call_key = piece.get("index", piece.get("id"))
+                call, function = self._calls[index].setdefault(call_key, ({}, PartialObject()))
                 call |= {key: piece[key] for key in ("id", "type") if piece.get(key)}
                 for key, text in (piece.get("function") or {}).items():
                     function.add(key, text)
@@ -56,48 +58,53 @@ class ChatReply(Reply):
 
     def output(self) -> Any:
         messages = []
-        for index, growing in self._messages.items():
+        for index, partial in self._messages.items():
             message = {"role": "assistant", "content": None}
-            message |= {key: value for key, value in growing.value().items() if value}
+            message |= {key: value for key, value in partial.value().items() if value}
             calls = [call | {"function": f.value()} for call, f in self._calls[index].values()]
             messages.append(message | {"tool_calls": calls} if calls else message)
-        return messages[0]["content"] if len(messages) == 1 and len(messages[0]) == 2 else messages
+        is_only_text = len(messages) == 1 and messages[0].keys() == {"role", "content"}
+        return messages[0]["content"] if is_only_text else messages
 
     def usage(self) -> Usage | None:
         return _openai_usage(self, "prompt_tokens", "completion_tokens")
 
 
 class ResponsesReply(Reply):
+    """A reply from OpenAI's Responses API."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._items: dict[int, Growing] = {}
+        self._items: dict[int, PartialObject] = {}
 
-    def whole(self, body: Json) -> None:
-        self.note(body)
+    def read_body(self, body: Json) -> None:
+        self.read_common_fields(body)
         if body.get("output"):
-            self._items = {index: Growing({**item}) for index, item in enumerate(body["output"])}
+            self._items = {
+                index: PartialObject({**item}) for index, item in enumerate(body["output"])
+            }
         if body.get("status") not in ("queued", "in_progress"):
-            cut = (body.get("incomplete_details") or {}).get("reason")
-            self.finish_reason, self.complete = cut or body.get("status"), True
+            cut_off_reason = (body.get("incomplete_details") or {}).get("reason")
+            self.finish_reason, self.complete = cut_off_reason or body.get("status"), True
 
-    def event(self, event: Json) -> None:
+    def read_event(self, event: Json) -> None:
         kind = event.get("type", "")
         if kind == "error" or event.get("error"):
             self.error = error_text(event.get("error") or event)
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
-            self.whole(event["response"])
+            self.read_body(event["response"])
         elif "response" in event:
-            self.note(event["response"])
+            self.read_common_fields(event["response"])
         elif kind.startswith("response.output_item."):
-            self._items[event["output_index"]] = Growing({**event["item"]})
+            self._items[event["output_index"]] = PartialObject({**event["item"]})
         elif kind.endswith(".delta") and "audio" not in kind:
             self.has_output = True
-            item = self._items.setdefault(event["output_index"], Growing({"type": "message"}))
+            item = self._items.setdefault(event["output_index"], PartialObject({"type": "message"}))
             item.add("arguments" if "arguments" in kind else "text", event["delta"])
 
     def output(self) -> Any:
         parts = []
-        for item in (growing.value() for growing in self._items.values()):
+        for item in (partial.value() for partial in self._items.values()):
             if item.get("type") != "message":
                 parts.append(item)
             elif "text" in item:
@@ -111,21 +118,25 @@ class ResponsesReply(Reply):
 
 
 class MessagesReply(Reply):
+    """A reply from Anthropic's Messages API."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._blocks: defaultdict[int, Growing] = defaultdict(Growing)
+        self._blocks: defaultdict[int, PartialObject] = defaultdict(PartialObject)
 
-    def whole(self, body: Json) -> None:
-        self.note(body)
-        self._blocks.update(enumerate(Growing({**block}) for block in body.get("content") or ()))
+    def read_body(self, body: Json) -> None:
+        self.read_common_fields(body)
+        self._blocks.update(
+            enumerate(PartialObject({**block}) for block in body.get("content") or ())
+        )
         self.finish_reason = body.get("stop_reason")
 
-    def event(self, event: Json) -> None:
+    def read_event(self, event: Json) -> None:
         match event.get("type"):
             case "message_start":
-                self.whole(event["message"])
+                self.read_body(event["message"])
             case "content_block_start":
-                self._blocks[event["index"]] = Growing({**event["content_block"]})
+                self._blocks[event["index"]] = PartialObject({**event["content_block"]})
             case "content_block_delta":
                 self.has_output = True
                 block = self._blocks[event["index"]]
@@ -135,10 +146,10 @@ class MessagesReply(Reply):
                     elif key != "type":
                         block.add(key, piece)
             case "message_delta":
-                self.note(event)
+                self.read_common_fields(event)
                 self.finish_reason, self.complete = event["delta"].get("stop_reason"), True
             case "error":
-                self.note(event)
+                self.read_common_fields(event)
 
     def output(self) -> Any:
         blocks = [block.value() for block in self._blocks.values()]
@@ -161,14 +172,16 @@ class MessagesReply(Reply):
             return Tokens()
 
 
-def _openai_usage(reply: Reply, given: str, made: str) -> Usage | None:
-    """OpenAI counts the cache as a part of the input."""
-    whole = reply.counts.get(given)
-    read = _detail(reply.counts, f"{given}_details", "cached_tokens")
-    written = _detail(reply.counts, f"{given}_details", "cache_write_tokens")
+def _openai_usage(reply: Reply, input_key: str, output_key: str) -> Usage | None:
+    """Convert OpenAI's token counts, in which the input includes the cached tokens."""
+    total = reply.counts.get(input_key)
+    read = _detail(reply.counts, f"{input_key}_details", "cached_tokens")
+    written = _detail(reply.counts, f"{input_key}_details", "cache_write_tokens")
     cached = (read or 0) + (written or 0)
-    fresh = whole - cached if isinstance(whole, int) and whole >= cached else whole
-    return fields.usage([fresh, reply.counts.get(made), read, written, None], not reply.complete)
+    uncached = total - cached if isinstance(total, int) and total >= cached else total
+    return fields.usage(
+        [uncached, reply.counts.get(output_key), read, written, None], not reply.complete
+    )
 
 
 def _detail(counts: Json, group: str, name: str) -> int | None:
@@ -194,22 +207,24 @@ def _messages_input(body: Json) -> list[Any]:
 
 
 def _responses_input(body: Json) -> list[Any]:
-    given = body.get("input") or []
-    items = given if isinstance(given, list) else [given]
+    value = body.get("input") or []
+    items = value if isinstance(value, list) else [value]
     return _with_system(body.get("instructions"), [_as_message(item) for item in items])
 
 
 def _as_message(item: object) -> object:
-    """In the Responses API, tool calls and their results stand beside the messages."""
+    """Wrap a Responses API item as a message. Tool calls and results have no role there."""
     if not isinstance(item, dict):
         return {"role": "user", "content": item}
     if "role" in item:
         return item
-    result = str(item.get("type")).endswith(("_output", "_response"))
-    return {"role": "tool" if result else "assistant", "content": [item]}
+    is_result = str(item.get("type")).endswith(("_output", "_response"))
+    return {"role": "tool" if is_result else "assistant", "content": [item]}
 
 
 class Api(NamedTuple):
+    """A model API: its name, how to get a request's messages, and its `Reply` class."""
+
     name: str
     messages: Callable[[Json], list[Any]]
     reply: Callable[[], Reply]
@@ -224,23 +239,24 @@ _BY_PATH = {
 }
 
 
-def api_at(url: str) -> Api | None:
-    """`url` is relative to the client's base URL."""
+def api_for_url(url: str) -> Api | None:
+    """Return the API at a URL relative to the client's base URL, or None if it is no model's."""
     return _BY_PATH.get(url.partition("?")[0])
 
 
 def request_fields(api: Api, body: Json) -> Json:
+    """Return the messages, tools and parameters of a request, to store in the span's data."""
     tools = body.get("tools")
-    found = {
+    stored = {
         "input": api.messages(body),
         "tools": [_without_credentials(tool) for tool in tools] if type(tools) is list else None,
         "parameters": {key: value for key, value in body.items() if key in _PARAMETERS},
     }
-    return {key: value for key, value in found.items() if value}
+    return {key: value for key, value in stored.items() if value}
 
 
 def _without_credentials(tool: object) -> object:
-    """A remote MCP tool carries the headers to call its server with."""
+    """Return a tool's definition without the credentials that a remote MCP tool carries."""
     if not isinstance(tool, dict):
         return tool
     return {key: "[not stored]" if key in _TOOL_CREDENTIALS else tool[key] for key in tool}

@@ -1,17 +1,17 @@
-"""One call of a model client, from its first try to the last byte of its reply, as spans."""
+"""Record one call of a model client, from its first attempt to the last byte of its reply."""
 
 import json
 from time import perf_counter_ns
 from typing import Any
 
-from afterlog.integrations.apis import Api, api_at, request_fields
-from afterlog.integrations.replies import Reader, error_text
-from afterlog.integrations.writing import finish, guarded
+from afterlog.integrations.apis import Api, api_for_url, request_fields
+from afterlog.integrations.common import end_span, guarded
+from afterlog.integrations.replies import ReplyReader, error_text
 from afterlog.model.records import Usage
 from afterlog.model.times import now
 from afterlog.recording import fields
 from afterlog.recording.context import CURRENT
-from afterlog.recording.recorder import Recorder
+from afterlog.recording.recorder import BaseRecorder
 from afterlog.recording.span import NO_SPAN, Span
 from afterlog.recording.start import start
 from afterlog.storage.json_values import to_json_fields
@@ -27,14 +27,20 @@ _PROVIDERS = {
 _CREDENTIALS = ("api_key", "auth_token", "access_token", "aws_secret_key", "aws_session_token")
 
 
-class Call:
-    """A call that succeeds at once is one span. Once it is retried, each try is an attempt.
+class ModelCall:
+    """Turns what a client does during one model call into spans.
+
+    A call that succeeds at once is one span. If it is retried, each attempt is a child span.
 
     It must not keep a streamed response alive, since dropping that is one way to close it.
+
+    Attributes:
+        response: The HTTP response of the latest attempt, until the request returns.
+        reading: Whether the client is now waiting for a chunk of the response.
     """
 
     def __init__(
-        self, recorder: Recorder, api: Api, client: Any, options: Any, stream: bool
+        self, recorder: BaseRecorder, api: Api, client: Any, options: Any, stream: bool
     ) -> None:
         self.response: Any = None
         self.reading = False
@@ -43,47 +49,51 @@ class Call:
         self._limit = options.get_max_retries(client.max_retries) + 1
         # Bedrock and Vertex move the model out of the body before it is sent.
         self._model = options.json_data.get("model")
-        self._reader = Reader(api.reply(), stream)
+        self._reader = ReplyReader(api.reply(), stream)
         self._span = self._attempt = NO_SPAN
-        self._tries = self._advisors = self._tried_at = self._tried_ns = 0
-        self._try_open = self._timed = self._news = self._over = False
+        self._attempts = self._advisors_recorded = self._attempt_start_us = (
+            self._attempt_start_ns
+        ) = 0
+        self._attempt_open = self._saw_first_token = self._needs_end = self._finished = False
 
     @staticmethod
     @guarded
-    def of(
-        recorder: Recorder, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> "Call | None":
-        """From the arguments of the client's `request`. None for all but a call of a model."""
+    def from_request(
+        recorder: BaseRecorder, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> "ModelCall | None":
+        """Create a call from the arguments of a client's `request`. None if it calls no model."""
         options = kwargs.get("options") or args[1]
-        api = options.method.lower() == "post" and api_at(str(options.url))
+        api = options.method.lower() == "post" and api_for_url(str(options.url))
         if not (api and isinstance(options.json_data, dict) and recorder.current().sink):
             return None
-        return Call(recorder, api, client, options, bool(kwargs.get("stream")))
+        return ModelCall(recorder, api, client, options, bool(kwargs.get("stream")))
 
     @guarded
-    def trying(self, request: Any) -> None:
-        if self._tries == 0:
+    def on_attempt(self, request: Any) -> None:
+        """Note that the client is about to send this HTTP request."""
+        if self._attempts == 0:
             self._begin(json.loads(request.content))
         else:
-            self._end_try("sent again by the client's middleware")
+            self._fail_attempt("sent again by the client's middleware")
             self._attempt = self._start_attempt()
-        self._tries += 1
-        self._try_open, self.response = True, None
-        self._tried_at, self._tried_ns = now(), perf_counter_ns()
+        self._attempts += 1
+        self._attempt_open, self.response = True, None
+        self._attempt_start_us, self._attempt_start_ns = now(), perf_counter_ns()
 
     @guarded
-    def retrying(self, response: Any, error: BaseException | None) -> Span:
-        """End the failed try, and start the wait for the next."""
+    def on_retry(self, response: Any, error: BaseException | None) -> Span:
+        """End the failed attempt, and return a span for the wait before the next."""
         response = getattr(error, "response", None) if response is None else response
         if response is None:
-            self._end_try(f"{type(error).__name__}: {error}")
+            self._fail_attempt(f"{type(error).__name__}: {error}")
         else:
-            self._end_try(f"HTTP {response.status_code}: {_complaint(response)}")
+            self._fail_attempt(f"HTTP {response.status_code}: {_error_message(response)}")
         return self._child("back-off", "wait", {})
 
     @guarded
-    def raised(self, error: BaseException) -> None:
-        if self._tries == 0:
+    def on_error(self, error: BaseException) -> None:
+        """End the call with the exception that the client raised."""
+        if self._attempts == 0:
             self._begin({})
         # A helper such as `parse` can refuse a reply that was complete, and is billed.
         if self.response is not None and self.response.is_success:
@@ -91,49 +101,52 @@ class Call:
         self.response = None
         self._end(error)
 
-    def returned(self) -> Any:
-        """End the call, unless its response is still to be read. If so, return that."""
+    def on_return(self) -> Any:
+        """End the call, unless its response is still to be read. If so, return the response."""
         response, self.response = self.response, None
         if response is not None and not response.is_closed:
-            self._news = True
+            self._needs_end = True
             return response
         self._reader.feed(_body(response))
         self._end()
         return None
 
     @guarded
-    def received(self, chunk: bytes) -> None:
-        self.reading, self._news = False, True
+    def on_chunk(self, chunk: bytes) -> None:
+        """Read a chunk of the response, and record the time to the first token."""
+        self.reading, self._needs_end = False, True
         self._reader.feed(chunk)
-        if self._stream and not self._timed and self._reader.reply.has_output:
-            self._timed = True
-            self._span.set(ttft_ms=(perf_counter_ns() - self._tried_ns) // 1000 / 1000)
+        if self._stream and not self._saw_first_token and self._reader.reply.has_output:
+            self._saw_first_token = True
+            self._span.set(ttft_ms=(perf_counter_ns() - self._attempt_start_ns) // 1000 / 1000)
             if usage := self._reader.reply.usage():
                 self._span._update(lambda: {"usage": usage})
 
     @guarded
-    def stopped(self, error: BaseException | None) -> None:
-        """The body has come to its end, or reading it has failed or been given up."""
+    def on_body_end(self, error: BaseException | None) -> None:
+        """End the call, because the body was read to its end, failed or was abandoned."""
         self.reading = False
         if isinstance(error, GeneratorExit):
-            self.closed()
+            self.on_close()
         else:
             self._end(error)
 
     @guarded
-    def closed(self) -> None:
-        # A response that fails closes itself before it raises, and `stopped` gets the error.
+    def on_close(self) -> None:
+        """End the call for good, because its response was closed or dropped."""
+        # A response that fails closes itself before it raises, and `on_body_end` gets the error.
         if not self.reading:
-            self.left()
-            self._over = True
+            self.on_loop_exit()
+            self._finished = True
 
-    def looping(self) -> None:
-        self._news = True
+    def on_loop_start(self) -> None:
+        """Note that the program has started a loop over the stream."""
+        self._needs_end = True
 
     @guarded
-    def left(self) -> None:
-        """The program has stopped reading. Should it read on, the span gets a later end."""
-        if self._news and not self.reading:
+    def on_loop_exit(self) -> None:
+        """End the call, as the program stopped reading. If it reads on, a later end is written."""
+        if self._needs_end and not self.reading:
             self._end(early=True)
 
     def _begin(self, body: dict[str, Any]) -> None:
@@ -155,19 +168,22 @@ class Call:
         sink = self._span.sink
         return start(sink, self._span, name, kind, data, at=at) if sink else NO_SPAN
 
-    def _end_try(self, failure: str) -> None:
-        if self._try_open:
-            took = perf_counter_ns() - self._tried_ns
-            attempt = self._attempt if self._tries > 1 else self._start_attempt(self._tried_at)
+    def _fail_attempt(self, failure: str) -> None:
+        if self._attempt_open:
+            elapsed_ns = perf_counter_ns() - self._attempt_start_ns
+            attempt = (
+                self._attempt if self._attempts > 1 else self._start_attempt(self._attempt_start_us)
+            )
             self._mask_quoted_key(failure)
-            finish(attempt, took, status="error", error=failure)
-            self._try_open = False
+            end_span(attempt, elapsed_ns, status="error", error=failure)
+            self._attempt_open = False
 
     def _end(self, error: BaseException | None = None, *, early: bool = False) -> None:
-        if self._over:
+        """Write the end record. `early` means that the program may yet read more."""
+        if self._finished:
             return
         ended = perf_counter_ns()
-        self._news, self._over = False, not early
+        self._needs_end, self._finished = False, not early
         reply = self._reader.result()
         cancelled = early and not (reply.complete or reply.error)
         ending = fields.ending(error, reply.error, "cancelled" if cancelled else None)
@@ -175,30 +191,39 @@ class Call:
         reason = "left before the end of the reply" if cancelled else ending["error"]
         if reason:
             self._mask_quoted_key(reason)
-        if self._try_open:
-            finish(self._attempt, ended - self._tried_ns, status=status, error=reason)
-        for model, usage in reply.advisors()[self._advisors :]:
-            self._advised(model, usage)
+        if self._attempt_open:
+            end_span(self._attempt, ended - self._attempt_start_ns, status=status, error=reason)
+        for model, usage in reply.advisors()[self._advisors_recorded :]:
+            self._record_advisor(model, usage)
         data = to_json_fields(reply.fields()) | (ending["data"] or {})
-        last = {"status": status, "error": reason, "data": data or None, "usage": reply.usage()}
-        finish(self._span, ended - self._span._began, **last)
+        end_fields = {
+            "status": status,
+            "error": reason,
+            "data": data or None,
+            "usage": reply.usage(),
+        }
+        end_span(self._span, ended - self._span._began, **end_fields)
 
-    def _advised(self, model: str | None, usage: Usage) -> None:
-        """It is inside a tool, since usage directly inside this call would stand in for its own."""
-        self._advisors += 1
+    def _record_advisor(self, model: str | None, usage: Usage) -> None:
+        """Record a model that the server called on this call's behalf.
+
+        It goes inside a tool span, since usage directly under this call would replace the call's
+        own.
+        """
+        self._advisors_recorded += 1
         if sink := self._span.sink:
             tool = self._child("advisor", "tool", {})
-            finish(start(sink, tool, "chat", "model", {"model": model}), 0, usage=usage)
-            finish(tool, 0)
+            end_span(start(sink, tool, "chat", "model", {"model": model}), 0, usage=usage)
+            end_span(tool, 0)
 
-    def _mask_quoted_key(self, complaint: str) -> None:
-        """A server may quote the key that it refuses, and a key may be of no known pattern.
+    def _mask_quoted_key(self, message: str) -> None:
+        """Register the client's key as a secret if an error message quotes it.
 
-        The masker must know it, since the error goes on to end the spans around this one.
+        The key may match no known pattern, and the error goes on to end the enclosing spans.
         """
         for name in _CREDENTIALS:
             secret = getattr(self._client, name, None)
-            quoted = isinstance(secret, str) and len(secret) >= 8 and secret in complaint
+            quoted = isinstance(secret, str) and len(secret) >= 8 and secret in message
             if quoted and self._span.sink:
                 self._span.sink.learn(name, str(secret))
 
@@ -210,7 +235,7 @@ def _body(response: Any) -> bytes:
         return b""
 
 
-def _complaint(response: Any) -> str:
+def _error_message(response: Any) -> str:
     try:
         return error_text(json.loads(_body(response))["error"])
     except (ValueError, LookupError, TypeError):

@@ -1,7 +1,8 @@
-"""Where we attach to the `openai` and `anthropic` clients, which are built alike.
+"""Record the model calls of the `openai` and `anthropic` clients, which share one design.
 
-Every method of either client goes through `request`. For each try, that calls `_build_request`,
-then `_sleep_for_retry` or `_process_response`. A stream is then read from the HTTP response.
+Every API method of either client goes through `request`. For each attempt, that calls
+`_build_request`, and then `_sleep_for_retry` or `_process_response`. A streamed reply is read
+afterwards, from the HTTP response.
 """
 
 import sys
@@ -9,79 +10,82 @@ import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from types import AsyncGeneratorType
 from typing import Any, Self
 
-from afterlog.integrations.call import Call
-from afterlog.integrations.patches import Method, Methods, Patches, Wrap, around
-from afterlog.integrations.writing import Source, guarded
+import wrapt
+
+from afterlog.integrations.call import ModelCall
+from afterlog.integrations.common import GetRecorder, guarded
+from afterlog.integrations.patches import Wrapper, around, around_async, patch
 from afterlog.recording.context import CURRENT
 
 
-def install(source: Source, undo: ExitStack) -> None:
-    hooks = _Hooks(source)
-    client: dict[str, Wrap] = {"BaseClient._build_request": hooks.build_request}
-    for owner in ("SyncAPIClient", "AsyncAPIClient"):
-        client[f"{owner}.request"] = around(hooks.requesting)
-        client[f"{owner}._sleep_for_retry"] = around(hooks.backing_off)
-        client[f"{owner}._process_response"] = around(hooks.processing)
-    stream = {"Stream.__iter__": hooks.loop, "AsyncStream.__aiter__": hooks.loop}
+def install(get_recorder: GetRecorder, undo: ExitStack) -> None:
+    """Patch both clients, and the HTTP libraries under them, until `undo` is closed."""
+    hooks = _Hooks(get_recorder)
+    client: dict[str, Wrapper] = {"BaseClient._build_request": hooks.build_request}
+    for owner, wrap in (("SyncAPIClient", around), ("AsyncAPIClient", around_async)):
+        client[f"{owner}.request"] = wrap(hooks.request)
+        client[f"{owner}._sleep_for_retry"] = wrap(hooks.sleep_for_retry)
+        client[f"{owner}._process_response"] = wrap(hooks.process_response)
+    stream = {"Stream.__iter__": hooks.iterate, "AsyncStream.__aiter__": hooks.iterate}
     response = {
         "Response.iter_bytes": hooks.iter_bytes,
         "Response.aiter_bytes": hooks.aiter_bytes,
-        "Response.close": around(hooks.closing),
-        "Response.aclose": around(hooks.closing),
+        "Response.close": around(hooks.close),
+        "Response.aclose": around_async(hooks.close),
     }
-    modules: dict[str, Methods] = {"httpx": response, "httpx2": response}
+    for library in ("httpx", "httpx2"):
+        patch(library, response, undo)
     for library in ("openai", "anthropic"):
-        modules |= {f"{library}._base_client": client, f"{library}._streaming": stream}
-    Patches(modules, undo)
+        patch(f"{library}._base_client", client, undo)
+        patch(f"{library}._streaming", stream, undo)
 
 
 class _Hooks:
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._call: ContextVar[Call | None] = ContextVar("afterlog.call", default=None)
-        self._streams: weakref.WeakKeyDictionary[Any, Call] = weakref.WeakKeyDictionary()
+    """Each method is named after the client's or response's method that it runs around."""
+
+    def __init__(self, get_recorder: GetRecorder) -> None:
+        self._get_recorder = get_recorder
+        self._call: ContextVar[ModelCall | None] = ContextVar("afterlog.call", default=None)
+        self._open_responses: weakref.WeakKeyDictionary[Any, ModelCall]
+        self._open_responses = weakref.WeakKeyDictionary()
 
     @contextmanager
-    def requesting(self, client: Any, *args: Any, **kwargs: Any) -> Iterator[None]:
-        call = Call.of(self._source(), client, args, kwargs)
-        # The call makes its span current once it has one, and this takes that back.
-        outer_call, outer_span = self._call.set(call), CURRENT.set(CURRENT.get())
+    def request(self, client: Any, *args: Any, **kwargs: Any) -> Iterator[None]:
+        call = ModelCall.from_request(self._get_recorder(), client, args, kwargs)
+        # The call makes its span current once it has one. Resetting `span_token` undoes that.
+        call_token, span_token = self._call.set(call), CURRENT.set(CURRENT.get())
         try:
             yield
         except BaseException as error:
             if call:
-                call.raised(error)
+                call.on_error(error)
             raise
         else:
             if call:
-                self._returned(call)
+                self._on_return(call)
         finally:
             with suppress(ValueError):  # a dropped coroutine is closed in some other context
-                CURRENT.reset(outer_span)
-                self._call.reset(outer_call)
+                CURRENT.reset(span_token)
+                self._call.reset(call_token)
 
     @guarded
-    def _returned(self, call: Call) -> None:
-        if (response := call.returned()) is not None:
-            self._streams[response] = call
-            weakref.finalize(response, call.closed)
+    def _on_return(self, call: ModelCall) -> None:
+        if (response := call.on_return()) is not None:
+            self._open_responses[response] = call
+            weakref.finalize(response, call.on_close)
 
-    def build_request(self, original: Method) -> Method:
-        def build(*args: Any, **kwargs: Any) -> Any:
-            request = original(*args, **kwargs)
-            if call := self._call.get():
-                call.trying(request)
-            return request
-
-        return build
+    def build_request(self, method: Any, client: Any, args: Any, kwargs: Any) -> Any:
+        request = method(*args, **kwargs)
+        if call := self._call.get():
+            call.on_attempt(request)
+        return request
 
     @contextmanager
-    def backing_off(self, *args: Any, **kwargs: Any) -> Iterator[None]:
+    def sleep_for_retry(self, *args: Any, **kwargs: Any) -> Iterator[None]:
         call = self._call.get()
-        wait = call and call.retrying(kwargs.get("response"), sys.exception())
+        wait = call and call.on_retry(kwargs.get("response"), sys.exception())
         if wait:
             with wait:
                 yield
@@ -89,90 +93,76 @@ class _Hooks:
             yield
 
     @contextmanager
-    def processing(self, *args: Any, **kwargs: Any) -> Iterator[None]:
+    def process_response(self, *args: Any, **kwargs: Any) -> Iterator[None]:
         if call := self._call.get():
             call.response = kwargs.get("response")
         yield
 
     @contextmanager
-    def closing(self, response: Any) -> Iterator[None]:
+    def close(self, response: Any) -> Iterator[None]:
         try:
             yield
         finally:
-            if call := self._streams.get(response):
-                call.closed()
+            if call := self._open_responses.get(response):
+                call.on_close()
 
-    def loop(self, original: Method) -> Method:
-        """A `break` closes nothing. All that it does is drop the loop's iterator."""
+    def iterate(self, method: Any, stream: Any, args: Any, kwargs: Any) -> Any:
+        iterator = method(*args, **kwargs)
+        self._watch_iterator(stream, iterator)
+        return iterator
 
-        @guarded
-        def watch(stream: Any, iterator: Any) -> None:
-            if call := self._streams.get(stream.response):
-                call.looping()
-                weakref.finalize(iterator, call.left)
+    @guarded
+    def _watch_iterator(self, stream: Any, iterator: Any) -> None:
+        """Notice a `break`, which closes nothing and only drops the loop's iterator."""
+        if call := self._open_responses.get(stream.response):
+            call.on_loop_start()
+            weakref.finalize(iterator, call.on_loop_exit)
 
-        def iterate(stream: Any) -> Any:
-            iterator = original(stream)
-            watch(stream, iterator)
-            return iterator
+    def iter_bytes(self, method: Any, response: Any, args: Any, kwargs: Any) -> Any:
+        chunks, call = method(*args, **kwargs), self._open_responses.get(response)
+        return _record_chunks(chunks, call) if call else chunks
 
-        return iterate
-
-    def iter_bytes(self, original: Method) -> Method:
-        def read(response: Any, *args: Any, **kwargs: Any) -> Any:
-            chunks = original(response, *args, **kwargs)
-            call = self._streams.get(response)
-            return _tapped(chunks, call) if call else chunks
-
-        return read
-
-    def aiter_bytes(self, original: Method) -> Method:
-        def read(response: Any, *args: Any, **kwargs: Any) -> Any:
-            chunks = original(response, *args, **kwargs)
-            call = self._streams.get(response)
-            return _TappedAsync(chunks, call) if call else chunks
-
-        return read
+    def aiter_bytes(self, method: Any, response: Any, args: Any, kwargs: Any) -> Any:
+        chunks, call = method(*args, **kwargs), self._open_responses.get(response)
+        return _RecordedAsyncChunks(chunks, call) if call else chunks
 
 
-def _tapped(chunks: Any, call: Call) -> Iterator[bytes]:
+def _record_chunks(chunks: Any, call: ModelCall) -> Iterator[bytes]:
+    """Yield a response's chunks, and show each one to the call."""
     try:
         call.reading = True
         for chunk in chunks:
-            call.received(chunk)
+            call.on_chunk(chunk)
             yield chunk
             call.reading = True
     except BaseException as error:
-        call.stopped(error)
+        call.on_body_end(error)
         chunks.close()
         raise
-    call.stopped(None)
+    call.on_body_end(None)
 
 
-class _TappedAsync:
-    """Passes for the async generator that it reads, which the clients check before closing it.
+class _RecordedAsyncChunks(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    """The async form of `_record_chunks`, as a proxy for the response's async generator.
 
-    A second generator would race with the first when an event loop shuts down and closes both.
+    The clients check its type before they close it. And a second generator would race with the
+    first when an event loop shuts down and closes both.
     """
 
-    __class__ = AsyncGeneratorType  # type: ignore[assignment]
-
-    def __init__(self, chunks: Any, call: Call) -> None:
-        self._chunks = chunks
-        self._call = call
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._chunks, name)
+    def __init__(self, chunks: Any, call: ModelCall) -> None:
+        super().__init__(chunks)
+        self._self_call = call  # wrapt keeps names with this prefix on the proxy itself
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> bytes:
-        self._call.reading = True
+        call = self._self_call
+        call.reading = True
         try:
-            chunk: bytes = await anext(self._chunks)
+            chunk: bytes = await anext(self.__wrapped__)
         except BaseException as error:
-            self._call.stopped(None if isinstance(error, StopAsyncIteration) else error)
+            call.on_body_end(None if isinstance(error, StopAsyncIteration) else error)
             raise
-        self._call.received(chunk)
+        call.on_chunk(chunk)
         return chunk

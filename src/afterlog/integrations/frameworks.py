@@ -1,7 +1,7 @@
-"""Switching on a framework's own or OpenInference's instrumentation, and recording it.
+"""Record agent frameworks, through their own or OpenInference's OpenTelemetry instrumentation.
 
-What we switch on gets a tracer provider of its own, so that its prompts reach none of the
-program's exporters. What the program has already switched on stays as it is.
+Instrumentation that we enable gets a tracer provider of its own, so that its prompts reach none of
+the program's exporters. Instrumentation that the program has already enabled is left as it is.
 """
 
 from collections.abc import Iterator
@@ -14,9 +14,9 @@ from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from afterlog.integrations.otel import join, new_provider, record_of
-from afterlog.integrations.patches import Method, Patches, around
-from afterlog.integrations.writing import Source, guarded
+from afterlog.integrations.common import GetRecorder, guarded
+from afterlog.integrations.otel import attach, new_provider, recorded_span
+from afterlog.integrations.patches import around, around_async, patch
 from afterlog.recording.context import FOREIGN_SPAN_FINDERS
 from afterlog.recording.sink import warn
 from afterlog.recording.span import Span
@@ -24,113 +24,115 @@ from afterlog.recording.span import Span
 _model_run: ContextVar[Any] = ContextVar("afterlog.langchain", default=None)
 
 
-def pydantic_ai(source: Source, undo: ExitStack) -> None:
+def pydantic_ai(get_recorder: GetRecorder, undo: ExitStack) -> None:
+    """Record Pydantic AI's agents, until `undo` is closed."""
     from pydantic_ai import Agent, InstrumentationSettings
 
     if Agent._instrument_default:
-        _listen("Pydantic AI", source, undo)
+        _use_global_provider("Pydantic AI", get_recorder, undo)
     else:
-        provider, meters = _own_provider(source, undo), NoOpMeterProvider()
+        provider, meters = _private_provider(get_recorder, undo), NoOpMeterProvider()
         Agent.instrument_all(
             InstrumentationSettings(tracer_provider=provider, meter_provider=meters)
         )
         undo.callback(Agent.instrument_all, False)
 
 
-def openai_agents(source: Source, undo: ExitStack) -> None:
+def openai_agents(get_recorder: GetRecorder, undo: ExitStack) -> None:
+    """Record the OpenAI Agents SDK, until `undo` is closed."""
     import agents  # noqa: F401  # without it, the instrumentor only logs that it did nothing
     from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
 
-    _switch_on(OpenAIAgentsInstrumentor(), source, undo, exclusive_processor=False)
+    _enable(OpenAIAgentsInstrumentor(), get_recorder, undo, exclusive_processor=False)
 
 
-def langchain(source: Source, undo: ExitStack) -> None:
-    """OpenInference never makes LangChain's spans current, so we ask LangChain where it is."""
+def langchain(get_recorder: GetRecorder, undo: ExitStack) -> None:
+    """Record LangChain and LangGraph, until `undo` is closed.
+
+    OpenInference never makes LangChain's spans current, so this asks LangChain for the current one.
+    """
     import langchain_core.runnables.config  # noqa: F401
     from openinference.instrumentation.langchain import LangChainInstrumentor, get_current_span
 
     instrumentor = LangChainInstrumentor()
-    _switch_on(instrumentor, source, undo)
+    _enable(instrumentor, get_recorder, undo)
 
     @guarded
     def current_step() -> Span | None:
-        return record_of(get_current_span()) if _is_on(instrumentor) else None
+        return recorded_span(get_current_span()) if _is_enabled(instrumentor) else None
 
     @guarded
     def current_model() -> Span | None:
         run = _model_run.get()
-        return record_of(instrumentor.get_span(run)) if run and _is_on(instrumentor) else None
+        return (
+            recorded_span(instrumentor.get_span(run)) if run and _is_enabled(instrumentor) else None
+        )
 
     for find in (current_step, current_model):
         FOREIGN_SPAN_FINDERS.append(find)
         undo.callback(FOREIGN_SPAN_FINDERS.remove, find)
     starts = {
-        "CallbackManager.on_chat_model_start": _note_model,
-        "AsyncCallbackManager.on_chat_model_start": _note_model_async,
+        "CallbackManager.on_chat_model_start": _on_model_start,
+        "AsyncCallbackManager.on_chat_model_start": _on_model_start_async,
     }
     generates = {
-        "BaseChatModel._generate_with_cache": around(_generating),
-        "BaseChatModel._agenerate_with_cache": around(_generating),
+        "BaseChatModel._generate_with_cache": around(_on_generate),
+        "BaseChatModel._agenerate_with_cache": around_async(_on_generate),
     }
-    modules: dict[str, Any] = {
-        "langchain_core.callbacks.manager": starts,
-        "langchain_core.language_models.chat_models": generates,
-    }
-    Patches(modules, undo)
+    patch("langchain_core.callbacks.manager", starts, undo)
+    patch("langchain_core.language_models.chat_models", generates, undo)
 
 
-def _own_provider(source: Source, undo: ExitStack) -> TracerProvider:
+def _private_provider(get_recorder: GetRecorder, undo: ExitStack) -> TracerProvider:
     provider = new_provider(sampler=ALWAYS_ON, shutdown_on_exit=False)
-    join(provider, source, undo)
+    attach(provider, get_recorder, undo)
     return provider
 
 
-def _is_on(instrumentor: Any) -> bool:
+def _is_enabled(instrumentor: Any) -> bool:
     return bool(instrumentor.is_instrumented_by_opentelemetry)
 
 
-def _switch_on(instrumentor: Any, source: Source, undo: ExitStack, **options: object) -> None:
-    if _is_on(instrumentor):
-        _listen(type(instrumentor).__name__, source, undo)
+def _enable(
+    instrumentor: Any, get_recorder: GetRecorder, undo: ExitStack, **options: object
+) -> None:
+    if _is_enabled(instrumentor):
+        _use_global_provider(type(instrumentor).__name__, get_recorder, undo)
     else:
-        instrumentor.instrument(tracer_provider=_own_provider(source, undo), **options)
+        instrumentor.instrument(tracer_provider=_private_provider(get_recorder, undo), **options)
         undo.callback(instrumentor.uninstrument)
 
 
-def _listen(name: str, source: Source, undo: ExitStack) -> None:
+def _use_global_provider(name: str, get_recorder: GetRecorder, undo: ExitStack) -> None:
+    """Record a framework that the program has instrumented, through the global tracer provider."""
     provider = trace.get_tracer_provider()
     if isinstance(provider, TracerProvider):
-        join(provider, source, undo)
+        attach(provider, get_recorder, undo)
     else:
         advice = "add afterlog.integrations.otel.SpanProcessor() to its tracer provider."
         warn(f"{name} is already instrumented", advice)
 
 
-# LangChain's current run is never a model's. These note that one, so that the client's record of
-# the same call goes under it and counts once. `stream` only starts a run; `generate` starts many.
+# LangChain's "current run" is never a model's run. These remember that one, so that the client's
+# span for the same call goes under it and counts once. `stream` starts one run, which the first two
+# see. `generate` starts many, and passes each to `_generate_with_cache`.
 
 
-def _note_model(original: Method) -> Method:
-    def start(*args: Any, **kwargs: Any) -> Any:
-        return _noted(original(*args, **kwargs))
-
-    return start
+def _on_model_start(method: Any, manager: Any, args: Any, kwargs: Any) -> Any:
+    return _remember_model_run(method(*args, **kwargs))
 
 
-def _note_model_async(original: Method) -> Method:
-    async def start(*args: Any, **kwargs: Any) -> Any:
-        return _noted(await original(*args, **kwargs))
-
-    return start
-
-
-def _noted(managers: Any) -> Any:
-    with suppress(Exception):
-        _model_run.set(managers[0].run_id)
-    return managers
+async def _on_model_start_async(method: Any, manager: Any, args: Any, kwargs: Any) -> Any:
+    return _remember_model_run(await method(*args, **kwargs))
 
 
 @contextmanager
-def _generating(*args: Any, **kwargs: Any) -> Iterator[None]:
-    _noted([kwargs.get("run_manager")])
+def _on_generate(*args: Any, **kwargs: Any) -> Iterator[None]:
+    _remember_model_run([kwargs.get("run_manager")])
     yield
+
+
+def _remember_model_run(run_managers: Any) -> Any:
+    with suppress(Exception):
+        _model_run.set(run_managers[0].run_id)
+    return run_managers

@@ -1,4 +1,4 @@
-"""`instrument()`: switching the integrations on, and off again."""
+"""The implementation of `instrument()`: install the integrations, and undo them."""
 
 import threading
 from collections.abc import Iterable
@@ -6,12 +6,13 @@ from contextlib import ExitStack
 from importlib import import_module
 from typing import Literal, Self, get_args
 
-from afterlog.recording.recorder import DEFAULT_RECORDER, OFF, Recorder
+from afterlog.recording.recorder import NULL, AmbientRecorder, BaseRecorder
 from afterlog.recording.sink import warn
 
 Target = Literal["pydantic-ai", "openai-agents", "langchain", "langgraph", "otel", "logging"]
 
-# Each target's module and function here, and what it needs installed.
+# For each target: the module and function that install it, and the packages that it needs.
+# The modules are imported on demand, because most of them import an optional package.
 _TARGETS = {
     "clients": ("clients", "install", "afterlog"),
     "logging": ("logs", "install", "afterlog"),
@@ -26,28 +27,30 @@ _TARGETS = {
         "'afterlog[otel]' langchain-core openinference-instrumentation-langchain",
     ),
 }
-_SAME_AS = {"langgraph": "langchain", "openai": "clients", "anthropic": "clients"}
+_ALIASES = {"langgraph": "langchain", "openai": "clients", "anthropic": "clients"}
 
 _lock = threading.RLock()
-_switches: dict[str, "_Switch"] = {}
+_installed: dict[str, "_Installation"] = {}
 
 
 class Instrumentation:
-    """What one call of `instrument()` switched on. `undo()`, or leaving a `with` block, ends it.
+    """What `instrument()` returns. Call `undo()`, or use it in a `with` block, to stop recording.
 
-    While several are in force, each call is recorded once, by the recorder of the latest.
+    While several are active, each call is recorded once, by the recorder of the newest.
     """
 
-    def __init__(self, recorder: Recorder, also: Iterable[str] = ()) -> None:
+    def __init__(self, recorder: BaseRecorder, also: Iterable[str] = ()) -> None:
         self.recorder = recorder
-        if recorder is not DEFAULT_RECORDER and recorder.sink is None:
+        if not isinstance(recorder, AmbientRecorder) and recorder.sink is None:
             return
+        names = ("clients", *map(str, also))
+        targets = dict.fromkeys(_ALIASES.get(name, name) for name in names)
         with _lock:
-            for target in dict.fromkeys(_SAME_AS.get(t, t) for t in ("clients", *map(str, also))):
-                if target in _switches:
-                    _switches[target].users.append(self)
-                elif switch := _switch_on(target, self):
-                    _switches[target] = switch
+            for target in targets:
+                if target in _installed:
+                    _installed[target].users.append(self)
+                elif installation := _install(target, self):
+                    _installed[target] = installation
 
     def __enter__(self) -> Self:
         return self
@@ -58,23 +61,25 @@ class Instrumentation:
     def undo(self) -> None:
         """Stop recording, and restore whatever no other call of `instrument()` still needs."""
         with _lock:
-            for target, switch in list(_switches.items()):
-                switch.users = [user for user in switch.users if user is not self]
-                if not switch.users:
-                    del _switches[target]
-                    switch.off()
+            for target, installation in list(_installed.items()):
+                installation.users = [user for user in installation.users if user is not self]
+                if not installation.users:
+                    del _installed[target]
+                    installation.uninstall()
 
 
-class _Switch:
+class _Installation:
+    """One target's patches, and the calls of `instrument()` that still use them, oldest first."""
+
     def __init__(self, user: Instrumentation) -> None:
         self.users = [user]
         self.undo = ExitStack()
 
-    def recorder(self) -> Recorder:
+    def recorder(self) -> BaseRecorder:
         users = self.users
-        return users[-1].recorder if users else OFF
+        return users[-1].recorder if users else NULL
 
-    def off(self) -> None:
+    def uninstall(self) -> None:
         self.users = []
         try:
             self.undo.close()
@@ -82,20 +87,23 @@ class _Switch:
             warn("cannot undo all of instrument()", repr(error))
 
 
-def _switch_on(target: str, user: Instrumentation) -> _Switch | None:
+def _install(target: str, user: Instrumentation) -> _Installation | None:
+    """Install one target. If that fails, warn and return None."""
     problem = f"cannot instrument {target!r}"
     if target not in _TARGETS:
         warn(problem, f"choose from {', '.join(get_args(Target))}.")
         return None
     module, function, packages = _TARGETS[target]
-    switch = _Switch(user)
+    installation = _Installation(user)
     try:
-        getattr(import_module(f"{__package__}.{module}"), function)(switch.recorder, switch.undo)
+        getattr(import_module(f"{__package__}.{module}"), function)(
+            installation.recorder, installation.undo
+        )
     except ImportError as error:
         warn(problem, f"{error}. Run: pip install {packages}")
     except Exception as error:
         warn(problem, f"{error!r}. The program goes on.")
     else:
-        return switch
-    switch.off()
+        return installation
+    installation.uninstall()
     return None

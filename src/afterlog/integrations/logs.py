@@ -1,25 +1,30 @@
-"""Log records as `log` events of the current span."""
+"""Record Python's log messages as `log` events of the current span."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
-from afterlog.integrations.patches import Patches, around
-from afterlog.integrations.writing import Source, guarded
-from afterlog.recording.recorder import DEFAULT_RECORDER, Recorder
+from afterlog.integrations.common import GetRecorder, guarded
+from afterlog.integrations.patches import around, patch
+from afterlog.recording.recorder import AMBIENT, BaseRecorder
 from afterlog.storage.json_values import to_text
 
-_STANDARD = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
+_STANDARD_ATTRIBUTES = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 _FORMATTER = logging.Formatter()
 _writing = ContextVar("afterlog.logging", default=False)
 
 
 class LogHandler(logging.Handler):
-    """Records each message with its level, logger, `extra` fields and traceback."""
+    """A logging handler that records each message with its level, logger, extras and traceback.
+
+    Args:
+        level: The lowest level to record.
+        recorder: Where to record. Defaults to where `afterlog.event` does.
+    """
 
     def __init__(
-        self, level: int | str = logging.NOTSET, *, recorder: Recorder = DEFAULT_RECORDER
+        self, level: int | str = logging.NOTSET, *, recorder: BaseRecorder = AMBIENT
     ) -> None:
         super().__init__(level)
         self._recorder = recorder
@@ -28,16 +33,20 @@ class LogHandler(logging.Handler):
         _write(self._recorder, record)
 
 
-def install(source: Source, undo: ExitStack) -> None:
-    """A root handler would disable `basicConfig` and Python's own warnings on stderr."""
+def install(get_recorder: GetRecorder, undo: ExitStack) -> None:
+    """Record every logger's messages, until `undo` is closed.
+
+    It patches `Logger`, since a root handler would disable `basicConfig` and the default output on
+    stderr.
+    """
 
     @contextmanager
-    def handling(logger: logging.Logger, record: logging.LogRecord) -> Iterator[None]:
+    def on_log(logger: logging.Logger, record: logging.LogRecord) -> Iterator[None]:
         if not _has_our_handler(logger):
-            _write(source(), record)
+            _write(get_recorder(), record)
         yield
 
-    Patches({"logging": {"Logger.callHandlers": around(handling)}}, undo)
+    patch("logging", {"Logger.callHandlers": around(on_log)}, undo)
 
 
 def _has_our_handler(logger: logging.Logger | None) -> bool:
@@ -49,12 +58,14 @@ def _has_our_handler(logger: logging.Logger | None) -> bool:
 
 
 @guarded
-def _write(recorder: Recorder, record: logging.LogRecord) -> None:
+def _write(recorder: BaseRecorder, record: logging.LogRecord) -> None:
     if _writing.get():  # a value's `__repr__` that logs
         return
     token = _writing.set(True)
     try:
-        data = {key: value for key, value in vars(record).items() if key not in _STANDARD}
+        data = {
+            key: value for key, value in vars(record).items() if key not in _STANDARD_ATTRIBUTES
+        }
         data |= {"level": record.levelname.lower(), "logger": record.name}
         try:
             data["message"] = record.getMessage()

@@ -1,4 +1,4 @@
-"""An OpenTelemetry span processor that writes each start when it happens."""
+"""An OpenTelemetry span processor that records each span as it starts, not only when it ends."""
 
 import sys
 from collections import deque
@@ -11,43 +11,46 @@ from opentelemetry.context import Context
 from opentelemetry.sdk import trace as sdk
 
 from afterlog.formats import genai
-from afterlog.integrations.writing import Source, finish, guarded
+from afterlog.integrations.common import GetRecorder, end_span, guarded
 from afterlog.model.ids import new_span_id
 from afterlog.model.records import SPAN_TYPES, VERSION, Record
 from afterlog.model.times import format_timestamp
 from afterlog.recording import fields
 from afterlog.recording.context import CURRENT, FOREIGN_SPAN_FINDERS, current_own_span
-from afterlog.recording.recorder import DEFAULT_RECORDER, OFF, Recorder
+from afterlog.recording.recorder import AMBIENT, NULL, BaseRecorder
 from afterlog.recording.span import Span
 from afterlog.recording.start import start
 from afterlog.storage.json_values import to_json_fields, to_json_value
 
-_ENDED_KEPT = 10_000
+_MAX_ENDED = 10_000
 
 _Key = tuple[int, int]
 
 
-class _Started(NamedTuple):
+class _OpenSpan(NamedTuple):
     span: Span
     data: dict[str, Any]
-    handling: BaseException | None
+    exception_at_start: BaseException | None
 
 
 # Shared by all processors, so that a provider with two of them records each span once.
 _spans: dict[_Key, Span] = {}
-_open: dict[_Key, _Started] = {}
+_open: dict[_Key, _OpenSpan] = {}
 _ended: deque[_Key] = deque()  # a task may outlive the span that it was started in
-_joined: "WeakKeyDictionary[sdk.TracerProvider, SpanProcessor]" = WeakKeyDictionary()
+_processors: "WeakKeyDictionary[sdk.TracerProvider, SpanProcessor]" = WeakKeyDictionary()
 
 
 class SpanProcessor(sdk.SpanProcessor):
-    """Records a provider's spans, in one tree with afterlog's own.
+    """Records a tracer provider's spans, in one tree with afterlog's own.
 
     `provider.add_span_processor(SpanProcessor())`
+
+    Args:
+        recorder: Where to record. Defaults to where `afterlog.span` does.
     """
 
-    def __init__(self, recorder: Recorder = DEFAULT_RECORDER) -> None:
-        self._sources: list[Source] = [lambda: recorder]
+    def __init__(self, recorder: BaseRecorder = AMBIENT) -> None:
+        self._recorders: list[GetRecorder] = [lambda: recorder]
         if _current not in FOREIGN_SPAN_FINDERS:
             FOREIGN_SPAN_FINDERS.append(_current)
 
@@ -56,19 +59,21 @@ class SpanProcessor(sdk.SpanProcessor):
         key, attributes = _key(span), span.attributes or {}
         if key in _spans or genai.is_placeholder(attributes):
             return
-        sink, here = self._sources[-1]()._place()
+        sink, innermost = self._recorders[-1]()._sink_and_parent()
         if sink is None:
             return
-        parent = _parent(span, here)
+        parent = _find_parent(span, innermost)
         if parent is None and span.parent and span.parent.is_remote:
-            parent = Span(sink, *_hex(span.parent.trace_id, span.parent.span_id))
+            parent = Span(sink, *_hex_ids(span.parent.trace_id, span.parent.span_id))
         mapped = genai.map_span(span.name, attributes)
         at = span.start_time and span.start_time // 1000
         sink = (parent and parent.sink) or sink
-        ours = start(sink, parent, mapped.name, mapped.kind, mapped.data, ids=_hex(*key), at=at)
-        if ours.sink:
-            ours.outer = CURRENT.get()
-            _spans[key], _open[key] = ours, _Started(ours, mapped.data, sys.exception())
+        recorded = start(
+            sink, parent, mapped.name, mapped.kind, mapped.data, ids=_hex_ids(*key), at=at
+        )
+        if recorded.sink:
+            recorded.outer = CURRENT.get()
+            _spans[key], _open[key] = recorded, _OpenSpan(recorded, mapped.data, sys.exception())
 
     @guarded
     def on_end(self, span: sdk.ReadableSpan) -> None:
@@ -77,18 +82,18 @@ class SpanProcessor(sdk.SpanProcessor):
         if started is None:
             return
         _ended.append(key)
-        if len(_ended) > _ENDED_KEPT:
+        if len(_ended) > _MAX_ENDED:
             del _spans[_ended.popleft()]
         events = [(event.name, event.attributes or {}) for event in span.events]
         mapped = genai.map_span(span.name, span.attributes or {}, events)
         data = {k: value for k, value in mapped.data.items() if started.data.get(k) != value}
-        status, error = _outcome(span, events, started.handling)
+        status, error = _status_and_error(span, events, started.exception_at_start)
         for event in span.events:
             if event.name == "exception" and status == "error":
                 data["traceback"] = (event.attributes or {}).get("exception.stacktrace")
             elif not genai.is_message_event(event.name):
                 _write_event(started.span, event)
-        finish(
+        end_span(
             started.span,
             (span.end_time or 0) - (span.start_time or 0),
             kind=mapped.kind,
@@ -100,58 +105,76 @@ class SpanProcessor(sdk.SpanProcessor):
         )
 
 
-def install(source: Source, undo: ExitStack) -> None:
-    """Join the global tracer provider, which is made if the program has set none."""
+def install(get_recorder: GetRecorder, undo: ExitStack) -> None:
+    """Record the global tracer provider's spans, and create that provider if there is none."""
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         trace.set_tracer_provider(new_provider())
-    join(trace.get_tracer_provider(), source, undo)
+    attach(trace.get_tracer_provider(), get_recorder, undo)
 
 
 def new_provider(**options: Any) -> sdk.TracerProvider:
-    """OpenInference spends attributes on each message, so the usual limit of 128 cuts a history."""
+    """Return a tracer provider with no limit on a span's attributes.
+
+    OpenInference uses several for each message, so the usual limit of 128 would cut a history
+    short.
+    """
     limits = sdk.SpanLimits(max_span_attributes=sdk.SpanLimits.UNSET)
     return sdk.TracerProvider(span_limits=limits, **options)
 
 
-def join(provider: Any, source: Source, undo: ExitStack) -> None:
-    """A provider cannot drop a processor, so each gets one, which idles when none needs it."""
-    if provider not in _joined:
-        processor = SpanProcessor(OFF)
+def attach(provider: Any, get_recorder: GetRecorder, undo: ExitStack) -> None:
+    """Record a provider's spans, until `undo` is closed.
+
+    A provider cannot remove a processor, so each gets just one, which is idle when nothing uses it.
+    """
+    if provider not in _processors:
+        processor = SpanProcessor(NULL)
         provider.add_span_processor(processor)
-        _joined[provider] = processor
-    sources = _joined[provider]._sources
-    sources.append(source)
-    undo.callback(sources.remove, source)
+        _processors[provider] = processor
+    recorders = _processors[provider]._recorders
+    recorders.append(get_recorder)
+    undo.callback(recorders.remove, get_recorder)
 
 
-def record_of(span: trace.Span | None) -> Span | None:
+def recorded_span(span: trace.Span | None) -> Span | None:
+    """Return the afterlog span that records an OpenTelemetry span, if there is one."""
     return _spans.get(_key(span)) if span else None
 
 
 @guarded
 def _current() -> Span | None:
-    return record_of(trace.get_current_span())
+    return recorded_span(trace.get_current_span())
 
 
-def _parent(span: sdk.Span, here: Span | None) -> Span | None:
-    """`here` is the innermost span of any tracer. A parent that the sender chose comes first."""
+def _find_parent(span: sdk.Span, innermost: Span | None) -> Span | None:
+    """Return the span to record this one under. An explicitly chosen parent comes first.
+
+    `innermost` is the innermost open span of any tracer.
+    """
     current = trace.get_current_span().get_span_context()
     if span.parent == (current if current.is_valid else None):
-        return here
-    chosen = span.parent and _spans.get((span.parent.trace_id, span.parent.span_id))
+        return innermost
+    explicit = span.parent and _spans.get((span.parent.trace_id, span.parent.span_id))
     own = current_own_span()
-    if chosen is None:
-        return own if own and here and own.run == here.run else None
-    return own if own and own.run == chosen.run and own._began > chosen._began else chosen
+    if explicit is None:
+        return own if own and innermost and own.run == innermost.run else None
+    return own if own and own.run == explicit.run and own._began > explicit._began else explicit
 
 
-def _outcome(
-    span: sdk.ReadableSpan, events: list[Any], handling: BaseException | None
+def _status_and_error(
+    span: sdk.ReadableSpan, events: list[Any], exception_at_start: BaseException | None
 ) -> tuple[str, str | None]:
-    """OpenTelemetry has no status for an interruption, but one is in flight as it ends a span."""
-    code, flying = span.status.status_code, sys.exception()
-    if code is not trace.StatusCode.OK and flying is not handling and flying is not None:
-        ending = fields.ending(flying, None, None)
+    """Return a span's status and error message.
+
+    OpenTelemetry has no "cancelled" status, so that is read from the exception now in flight.
+    """
+    code, in_flight = span.status.status_code, sys.exception()
+    if (
+        code is not trace.StatusCode.OK
+        and in_flight is not exception_at_start
+        and in_flight is not None
+    ):
+        ending = fields.ending(in_flight, None, None)
         if ending["status"] == "cancelled":
             return "cancelled", ending["error"]
     if code is trace.StatusCode.ERROR:
@@ -175,5 +198,5 @@ def _key(span: Any) -> _Key:
     return context.trace_id, context.span_id
 
 
-def _hex(run: int, span: int) -> tuple[str, str]:
+def _hex_ids(run: int, span: int) -> tuple[str, str]:
     return f"{run:032x}", f"{span:016x}"

@@ -1,106 +1,69 @@
-"""Changing another library's methods, whenever it is imported, in a way that can be undone."""
+"""Wrap another library's methods, now or when it is imported, in a way that can be undone."""
 
-import functools
-import inspect
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
-from importlib.machinery import ModuleSpec
-from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
+import wrapt
+
 from afterlog.recording.sink import warn
 
-Method = Callable[..., Any]
-Wrap = Callable[[Method], Method]
-Methods = Mapping[str, Wrap]
-"""A module's methods, as `Class.method`, each with the function that wraps it."""
+Wrapper = Callable[[Any, Any, Any, Any], Any]
+"""Runs in place of a method. Its arguments are (bound method, instance, args, kwargs)."""
+
+Manager = Callable[..., AbstractContextManager[None]]
 
 
-def around(manager: Callable[..., AbstractContextManager[None]]) -> Wrap:
-    """Run a plain or async method inside a context manager, which is given its arguments."""
+def around(manager: Manager) -> Wrapper:
+    """Return a wrapper that runs a method inside `manager(instance, *args, **kwargs)`."""
 
-    def wrap(original: Method) -> Method:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            with manager(*args, **kwargs):
-                return original(*args, **kwargs)
+    def wrapper(method: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        with manager(instance, *args, **kwargs):
+            return method(*args, **kwargs)
 
-        async def call_async(*args: Any, **kwargs: Any) -> Any:
-            with manager(*args, **kwargs):
-                return await original(*args, **kwargs)
-
-        return call_async if inspect.iscoroutinefunction(inspect.unwrap(original)) else call
-
-    return wrap
+    return wrapper
 
 
-class Patches:
-    """Wraps methods in the modules that are loaded, and in the others when they load.
+def around_async(manager: Manager) -> Wrapper:
+    """Like `around`, for an async method."""
 
-    It imports none of them. Closing `undo` puts the originals back.
+    async def wrapper(method: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        with manager(instance, *args, **kwargs):
+            return await method(*args, **kwargs)
+
+    return wrapper
+
+
+def patch(module_name: str, wrappers: Mapping[str, Wrapper], undo: ExitStack) -> None:
+    """Wrap methods of a module without importing it: at once if it is loaded, or else when it is.
+
+    Args:
+        module_name: The module's full name.
+        wrappers: The wrapper for each method, keyed by "Class.method".
+        undo: Closing it restores the original methods.
     """
+    pending = dict(wrappers)
+    undo.callback(pending.clear)  # wrapt cannot unregister an import hook
 
-    def __init__(self, modules: Mapping[str, Methods], undo: ExitStack) -> None:
-        self._undo = undo
-        self._waiting = dict(modules)
-        self._finding: set[str] = set()
-        sys.meta_path.insert(0, self)
-        undo.callback(self._stop_waiting)
-        for name in modules:
-            if module := sys.modules.get(name):
-                self.apply(module)
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name not in self._waiting or name in self._finding:
-            return None
-        self._finding.add(name)
-        try:
-            spec = find_spec(name)
-        finally:
-            self._finding.discard(name)
-        if spec and spec.loader:
-            spec.loader = _Loader(spec.loader, self.apply)  # type: ignore[assignment]
-        return spec
-
-    def apply(self, module: ModuleType) -> None:
-        for path, wrap in self._waiting.pop(module.__name__, {}).items():
+    def apply(module: ModuleType) -> None:
+        for path, wrapper in list(pending.items()):
             try:
-                owner, name = path.split(".")
-                self._replace(getattr(module, owner), name, wrap)
+                class_name, name = path.split(".")
+                _wrap(getattr(module, class_name), name, wrapper, undo)
             except Exception as error:
-                warn(f"cannot instrument this version of {module.__name__}", repr(error))
+                warn(f"cannot instrument this version of {module_name}", repr(error))
 
-    def _replace(self, owner: type, name: str, wrap: Wrap) -> None:
-        original = vars(owner)[name]
-        wrapper = functools.wraps(original)(wrap(original))
-        setattr(owner, name, wrapper)
-
-        @self._undo.callback
-        def restore() -> None:
-            # If another tool has since wrapped ours, taking ours out would take theirs with it.
-            if vars(owner)[name] is wrapper:
-                setattr(owner, name, original)
-
-    def _stop_waiting(self) -> None:
-        self._waiting.clear()
-        if self in sys.meta_path:
-            sys.meta_path.remove(self)
+    wrapt.register_post_import_hook(apply, module_name)
 
 
-class _Loader:
-    """Stands in for a module's loader until the module runs."""
+def _wrap(owner: type, name: str, wrapper: Wrapper, undo: ExitStack) -> None:
+    original = vars(owner)[name]
+    wrapped = wrapt.FunctionWrapper(original, wrapper)
+    setattr(owner, name, wrapped)
 
-    def __init__(self, loader: Any, loaded: Callable[[ModuleType], None]) -> None:
-        self._loader = loader
-        self._loaded = loaded
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: Any) -> None:
-        module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        self._loaded(module)
+    @undo.callback
+    def restore() -> None:
+        # If another tool has since wrapped ours, removing ours would remove theirs too.
+        if vars(owner)[name] is wrapped:
+            setattr(owner, name, original)

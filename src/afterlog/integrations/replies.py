@@ -1,4 +1,4 @@
-"""A model's reply, read from a whole body or from server-sent events as they arrive."""
+"""Read a model's reply from a whole body, or from server-sent events as they arrive."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -12,7 +12,7 @@ _BATCH_BYTES = 64 * 1024
 
 
 class Reply(ABC):
-    """What has arrived so far. Each API has a subclass."""
+    """The part of a model's reply that has arrived so far. Each API has a subclass."""
 
     def __init__(self) -> None:
         self.model: str | None = None
@@ -24,24 +24,27 @@ class Reply(ABC):
         self.complete = self.has_output = False
 
     @abstractmethod
-    def whole(self, body: Json) -> None: ...
+    def read_body(self, body: Json) -> None:
+        """Read the body of a reply that was not streamed."""
 
     @abstractmethod
-    def event(self, event: Json) -> None: ...
+    def read_event(self, event: Json) -> None:
+        """Read one event of a streamed reply."""
 
     @abstractmethod
     def output(self) -> Any:
-        """The text of a reply that is only text, or else a list of messages."""
+        """Return the text if the reply is only text, or else a list of messages."""
 
     @abstractmethod
-    def usage(self) -> Usage | None: ...
+    def usage(self) -> Usage | None:
+        """Return the token counts, or None if none have arrived."""
 
     def advisors(self) -> list[tuple[str | None, Usage]]:
-        """The other models that the server called, and what each used."""
+        """Return the other models that the server called, each with its token counts."""
         return []
 
-    def note(self, body: Json) -> None:
-        """Take in the fields that all the APIs spell alike."""
+    def read_common_fields(self, body: Json) -> None:
+        """Read the fields that have the same name in every API."""
         self.model = body.get("model") or self.model
         self.id = body.get("id") or self.id
         self.tier = body.get("service_tier") or self.tier
@@ -51,36 +54,38 @@ class Reply(ABC):
             self.error = error_text(body["error"])
 
     def fields(self) -> Json:
-        found = {"output": self.output(), "finish_reason": self.finish_reason}
-        found |= {"model": self.model, "response_id": self.id}
-        # The class that served the call sets its price, and may not be the one that was asked for.
-        found |= {"service_tier": self.tier or self.counts.get("service_tier")}
-        found |= {"speed": self.counts.get("speed")}
-        return {key: value for key, value in found.items() if value}
+        """Return the fields to store in the span's data."""
+        fields = {"output": self.output(), "finish_reason": self.finish_reason}
+        fields |= {"model": self.model, "response_id": self.id}
+        # The tier that served the call sets its price, and may not be the one that was requested.
+        fields |= {"service_tier": self.tier or self.counts.get("service_tier")}
+        fields |= {"speed": self.counts.get("speed")}
+        return {key: value for key, value in fields.items() if value}
 
 
-class Reader:
-    """Feeds a reply from bytes that are cut anywhere. A bad event costs only itself."""
+class ReplyReader:
+    """Parses chunks of bytes, split anywhere, into a `Reply`. A malformed event is skipped."""
 
     def __init__(self, reply: Reply, stream: bool) -> None:
         self.reply = reply
         self._stream = stream
         self._unread = bytearray()
-        self._data: list[bytes] = []
-        self._after_return = False
+        self._event_data: list[bytes] = []
+        self._ended_with_cr = False
 
     def feed(self, chunk: bytes) -> None:
-        """Only the first token is awaited. Later events are cheaper to read many at a time."""
+        """Add a chunk. After the first token, events are parsed in batches, which is cheaper."""
         self._unread += chunk
         due = not self.reply.has_output or len(self._unread) > _BATCH_BYTES
         if self._stream and due and (b"\n" in chunk or b"\r" in chunk):
             self._read_lines()
 
     def result(self) -> Reply:
+        """Parse whatever is still buffered, and return the reply."""
         if self._stream:
             self._read_lines()
         else:
-            self._take(bytes(self._unread))
+            self._decode(bytes(self._unread))
         return self.reply
 
     def _read_lines(self) -> None:
@@ -88,29 +93,29 @@ class Reader:
         if not end:
             return
         text, self._unread = bytes(self._unread[:end]), self._unread[end:]
-        if self._after_return:  # a CRLF may have been cut in two
+        if self._ended_with_cr:  # a CRLF may have been cut in two
             text = text.removeprefix(b"\n")
-        self._after_return = text.endswith(b"\r")
+        self._ended_with_cr = text.endswith(b"\r")
         for line in text.splitlines():
             if line.startswith(b"data:"):
-                self._data.append(line[5:])
-            elif not line and self._data:
-                self._take(b"\n".join(self._data).strip())
-                self._data.clear()
+                self._event_data.append(line[5:])
+            elif not line and self._event_data:
+                self._decode(b"\n".join(self._event_data).strip())
+                self._event_data.clear()
 
-    def _take(self, text: bytes) -> None:
+    def _decode(self, text: bytes) -> None:
         try:
             if self._stream:
-                self.reply.event(decode(text, dict))
+                self.reply.read_event(decode(text, dict))
             else:
-                self.reply.whole(decode(text, dict))
+                self.reply.read_body(decode(text, dict))
                 self.reply.complete = True
         except (ValueError, LookupError, TypeError, AttributeError):
             self.reply.complete |= text == b"[DONE]"
 
 
-class Growing:
-    """An object whose text fields arrive in pieces, which are joined only when it is read."""
+class PartialObject:
+    """A JSON object whose text fields arrive in pieces. They are joined only when it is read."""
 
     def __init__(self, fields: Json | None = None) -> None:
         self.fields = fields or {}
@@ -126,6 +131,7 @@ class Growing:
 
 
 def error_text(error: object) -> str:
+    """Return an API's error object as "code: message"."""
     if not isinstance(error, dict):
         return str(error)
     parts = (error.get("code") or error.get("type"), error.get("message"))

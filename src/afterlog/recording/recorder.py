@@ -1,9 +1,8 @@
-"""The recording API. The functions of the `afterlog` module are one recorder's methods."""
+"""The recording API. `afterlog.Recorder` adds `instrument()` to the class defined here."""
 
 import os
 from collections.abc import Callable
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
+from typing import Any, ParamSpec, TypeVar, overload
 
 from afterlog.config.settings import Settings
 from afterlog.model.ids import traceparent
@@ -17,9 +16,6 @@ from afterlog.storage import posix
 from afterlog.storage.masking.masker import ENVIRON
 from afterlog.storage.signals import reraise_from_signal_handler
 
-if TYPE_CHECKING:
-    from afterlog.integrations.instrument import Instrumentation, Target
-
 F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -28,45 +24,60 @@ _VARIABLES = (
     *(b"AFTERLOG", b"AFTERLOG_DIR", b"AFTERLOG_SCOPE", b"AFTERLOG_LAYOUT", b"AFTERLOG_CONTENT"),
     *(b"AFTERLOG_AGENT", b"AFTERLOG_STAGE", b"AFTERLOG_RUN", b"TRACEPARENT"),
 )
-_variable = ENVIRON.get
+_getenv = ENVIRON.get
+
+# The values of `_VARIABLES` when they were last read, and the sink that they gave.
+_ambient: tuple[list[object], Sink | None] = [object()], None
 
 
-class Recorder:
-    """Records to one scope of one store. Both default to what the environment says.
-
-    It is cheap to make, safe to share between threads, and has nothing to flush or close.
-    """
+class BaseRecorder:
+    """Writes spans and events to one scope of one store. See `afterlog.Recorder`."""
 
     def __init__(
         self, path: str | os.PathLike[str] | None = None, *, scope: str | None = None
     ) -> None:
-        self.sink = _open(path, scope)
+        self.sink = _open_sink(path, scope)
 
     @property
     def dropped(self) -> int:
-        """How many records this recorder has failed to write."""
+        """The number of records that this recorder has failed to write."""
         return self.sink.dropped if self.sink else 0
 
     def span(self, name: str, /, *, kind: Kind = "step", **data: object) -> Span:
-        """Start a span. Use it in a `with` block, or call its `end()`."""
-        sink, parent = self._place()
+        """Start a span under the current one, or a new run if there is none.
+
+        Args:
+            name: What the work is called.
+            kind: What sort of work it is, such as "agent", "tool" or "model".
+            **data: Fields to store with the span.
+
+        Returns:
+            The span. Use it in a `with` block, or call its `end()`.
+        """
+        sink, parent = self._sink_and_parent()
         return NO_SPAN if sink is None else start(sink, parent, name, kind, data)
 
     def wait(self, name: str, /, **data: object) -> Span:
-        """A span of time in which the run waits: for a queue, a lock, a person."""
+        """Start a span in which the run waits, such as for a queue, a lock or a person."""
         return self._span(name, "wait", data)
 
     def attempt(self, name: str, /, *, limit: int | None = None, **data: object) -> Span:
-        """One try at something. Readers number the attempts of one name: "2 of 3"."""
+        """Start a span for one attempt. Attempts with the same name are numbered: "2 of 3".
+
+        Args:
+            name: What is being attempted.
+            limit: The most attempts that will be made.
+            **data: Fields to store with the span.
+        """
         return self._span(name, "attempt", data if limit is None else {"limit": limit, **data})
 
     def event(self, type: str, /, **data: object) -> None:
-        """Record something that happened, in the current span if there is one."""
+        """Record an event with these fields, in the current span if there is one."""
         self.current()._event(type, data)
 
     def current(self) -> Span:
-        """The innermost open span. Outside any, a stand-in on which only `event` has an effect."""
-        sink, parent = self._place()
+        """Return the innermost open span, or else a placeholder on which only `event` works."""
+        sink, parent = self._sink_and_parent()
         if sink is None:
             return NO_SPAN
         if parent:
@@ -80,36 +91,29 @@ class Recorder:
         self, name: str | None = None, /, *, kind: Kind = "step", **data: object
     ) -> Callable[[F], F]: ...
     def traced(self, name: Any = None, /, *, kind: Kind = "step", **data: object) -> Any:
-        """Record each call of a function as a span, with its `input` and its `output`."""
+        """Decorate a function, to record each call as a span with its `input` and `output`.
+
+        Use it bare, or with the arguments of `span`. The name defaults to the function's.
+        """
         if callable(name) or hasattr(type(name), "__get__"):
             return self.traced(kind=kind, **data)(name)
-        given = name or data.pop("name", None)
+        explicit_name = name or data.pop("name", None)
 
         def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-            title: Any = given or default_name(function)
+            span_name: Any = explicit_name or default_name(function)
 
             def open_span(arguments: Callable[[], dict[str, Any]]) -> Span:
-                if self._place()[0] is None:
+                if self._sink_and_parent()[0] is None:
                     return NO_SPAN
-                fields = {"input": named} if (named := arguments()) else {}
-                return self._span(title, kind, fields | data)
+                fields = {"input": inputs} if (inputs := arguments()) else {}
+                return self._span(span_name, kind, fields | data)
 
             return wrap(function, open_span)
 
         return decorate
 
-    def instrument(self, *also: "Target") -> "Instrumentation":
-        """Record the calls of the `openai` and `anthropic` clients, until the result's `undo()`.
-
-        `also` adds any of: pydantic-ai, openai-agents, langchain, langgraph, otel, logging.
-        """
-        # Loaded by name: it is a layer above this one, and most programs never need it.
-        module = import_module("afterlog.integrations.instrument")
-        done: Instrumentation = module.Instrumentation(self, also)
-        return done
-
     def carry(self, function: Callable[P, R], /) -> Callable[P, R]:
-        """Make a function run under the current span, in another thread or process.
+        """Wrap a function so that it runs under the current span in another thread or process.
 
         `pool.map(afterlog.carry(work), items)`
         """
@@ -117,7 +121,7 @@ class Recorder:
         return Carried(function, span if span.id else None)
 
     def environ(self) -> dict[str, str]:
-        """A copy of the environment in which a child process joins the current span.
+        """Return a copy of the environment in which a child process joins the current span.
 
         `subprocess.run(command, env=afterlog.environ())`
         """
@@ -134,12 +138,12 @@ class Recorder:
         return environ
 
     def _span(self, name: str, kind: Kind, data: dict[str, Any]) -> Span:
-        """As `span`, but a field may be called `kind`."""
-        sink, parent = self._place()
+        """Like `span`, but `data` may have a field called `kind`."""
+        sink, parent = self._sink_and_parent()
         return NO_SPAN if sink is None else start(sink, parent, name, kind, data)
 
-    def _place(self) -> tuple[Sink | None, Span | None]:
-        """Where the next record goes, and under which span. A run never crosses stores."""
+    def _sink_and_parent(self) -> tuple[Sink | None, Span | None]:
+        """Return the sink for the next record, and its parent span, which is in the same store."""
         if (sink := self.sink) is None:
             return None, None
         span = current_span()
@@ -150,36 +154,40 @@ class Recorder:
         return sink, span
 
 
-class _Ambient(Recorder):
-    """The module's recorder. Inside another recorder's span, it writes where that span does."""
+class AmbientRecorder(BaseRecorder):
+    """Writes where the current span does, or else where the environment says.
+
+    It has no state of its own, so all instances behave as one.
+    """
 
     def __init__(self) -> None:
-        self._latest: tuple[list[object], Sink | None] = [object()], None
+        pass
 
     @property
     def sink(self) -> Sink | None:  # type: ignore[override]
-        """It follows the variables, which a program or its tests may set at any time."""
-        before, sink = self._latest
-        if sink is None and before[0] is not None and _variable(b"AFTERLOG") is before[0]:
+        """The sink that the environment names now. A program may change that at any time."""
+        global _ambient
+        before, sink = _ambient
+        if sink is None and before[0] is not None and _getenv(b"AFTERLOG") is before[0]:
             return None  # still switched off
-        if (values := [*map(_variable, _VARIABLES)]) != before:
-            self._latest = values, (sink := _open(None, None))
+        if (values := [*map(_getenv, _VARIABLES)]) != before:
+            _ambient = values, (sink := _open_sink(None, None))
         return sink
 
-    def _place(self) -> tuple[Sink | None, Span | None]:
+    def _sink_and_parent(self) -> tuple[Sink | None, Span | None]:
         span = current_span()
         return (self.sink, None) if span is None else (span.sink, span)
 
 
-class _Off(Recorder):
+class NullRecorder(BaseRecorder):
+    """Discards everything."""
+
     def __init__(self) -> None:
         self.sink = None
 
-    def __repr__(self) -> str:
-        return "afterlog.OFF"
 
-
-def _open(path: str | os.PathLike[str] | None, scope: str | None) -> Sink | None:
+def _open_sink(path: str | os.PathLike[str] | None, scope: str | None) -> Sink | None:
+    """Return a sink, or None if recording is off. A failure gives a warning, not an exception."""
     try:
         settings = Settings.load(path, None if scope is None else str(scope))
         if settings.enabled and posix.SUPPORTED:
@@ -192,6 +200,5 @@ def _open(path: str | os.PathLike[str] | None, scope: str | None) -> Sink | None
     return None
 
 
-DEFAULT_RECORDER: Recorder = _Ambient()
-OFF: Recorder = _Off()
-"""A recorder that discards everything: the default for a library that takes one."""
+AMBIENT = AmbientRecorder()
+NULL = NullRecorder()

@@ -10,11 +10,11 @@ from typing import Any
 import pytest
 from msgspec.structs import replace
 
+from afterlog import Recorder
 from afterlog.model.errors import AfterlogError
 from afterlog.model.trace import Trace
 from afterlog.operations.store import Store
 from afterlog.recording.context import CURRENT
-from afterlog.recording.recorder import Recorder
 from afterlog.render.check import check
 from afterlog.render.show import show
 from afterlog.render.text import plain_text

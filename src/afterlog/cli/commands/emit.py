@@ -1,9 +1,9 @@
 import click
 import msgspec
 
+from afterlog import Recorder
 from afterlog.cli import completion, options
 from afterlog.model.errors import UsageError
-from afterlog.recording.recorder import Recorder
 
 SECTION = "Record"
 _EXAMPLE = "afterlog emit gate.approved gate=review"

@@ -18,7 +18,7 @@ from afterlog.recording.command.notes import Notes
 from afterlog.recording.command.output import MAX_IMAGES, Output, reason
 from afterlog.recording.command.session import agents_settings, session_of
 from afterlog.recording.command.streams import Streams, reserve_standard_descriptors
-from afterlog.recording.recorder import Recorder
+from afterlog.recording.recorder import BaseRecorder
 from afterlog.recording.sink import Sink, warn
 from afterlog.recording.span import Span
 from afterlog.storage.masking.masker import masker_for
@@ -61,7 +61,7 @@ def wrap(
     if stage:
         os.environ["AFTERLOG_STAGE"] = stage
     with agents_settings():
-        recorder, session = Recorder(store, scope=scope), session_of(os.environ)
+        recorder, session = BaseRecorder(store, scope=scope), session_of(os.environ)
     if not (sink := recorder.sink):
         return _run_unrecorded(argv)
     masker = masker_for(sink.privacy)

@@ -1,4 +1,4 @@
-"""What the integrations share: a guard, and an end record for a span that they time themselves."""
+"""Helpers that all the integrations use."""
 
 import functools
 import os
@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from afterlog.model.records import END, MAX_MS, VERSION, Record
 from afterlog.recording.context import current_own_span
-from afterlog.recording.recorder import DEFAULT_RECORDER, Recorder
+from afterlog.recording.recorder import AMBIENT, BaseRecorder
 from afterlog.recording.sink import warn
 from afterlog.recording.span import Span
 from afterlog.storage.signals import reraise_from_signal_handler
@@ -15,19 +15,22 @@ from afterlog.storage.signals import reraise_from_signal_handler
 P = ParamSpec("P")
 R = TypeVar("R")
 
-Source = Callable[[], Recorder]
-"""Gives the recorder to use now, which is `OFF` once the instrumentation is undone."""
+GetRecorder = Callable[[], BaseRecorder]
+"""Returns the recorder to use now. Once the instrumentation is undone, it discards everything."""
 
 
 def guarded(function: Callable[P, R]) -> Callable[P, R | None]:
-    """For our code that another library calls: a failure counts as a lost record, and no more."""
+    """Decorate a hook that another library calls, so that our failure never reaches it.
+
+    An exception counts as a lost record, and the hook returns None.
+    """
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R | None:
         try:
             return function(*args, **kwargs)
         except Exception as error:
-            if sink := (current_own_span() or DEFAULT_RECORDER).sink:
+            if sink := (current_own_span() or AMBIENT).sink:
                 sink.lost(error)
             else:
                 reraise_from_signal_handler(error)
@@ -37,9 +40,12 @@ def guarded(function: Callable[P, R]) -> Callable[P, R | None]:
     return call
 
 
-def finish(span: Span, nanoseconds: int, **fields: Any) -> None:
-    """End a span, with any last fields in the same line. Of two ends, readers take the later."""
+def end_span(span: Span, nanoseconds: int, **fields: Any) -> None:
+    """Write a span's end record, with a duration that the caller measured and any last fields.
+
+    It may be called again for the same span. Readers use the later end.
+    """
     if span.sink and span._pid == os.getpid():
         ms = min(max(nanoseconds, 0) // 1000 / 1000, MAX_MS)
-        place: dict[str, Any] = {"ts": span.clock.read()[1], "run": span.run, "span": span.id}
-        span.sink.write(Record(v=VERSION, type=END, ms=ms, **place, **fields))
+        identity: dict[str, Any] = {"ts": span.clock.read()[1], "run": span.run, "span": span.id}
+        span.sink.write(Record(v=VERSION, type=END, ms=ms, **identity, **fields))
