@@ -121,8 +121,10 @@ def _side_effects(result: Removal | Redaction, verb: str) -> Iterator[Block]:
         elif isinstance(result, Removal) and not result.run:
             text = f"The store was pushed to {destination}, which keeps its copy."
         else:
-            text = (f"The store was pushed to {destination}. "
- "For the copy there, repeat with --from URL.")
+            text = (
+                f"The store was pushed to {destination}. "
+                "For the copy there, repeat with --from URL."
+            )
         yield Line(Styled(text, "yellow"), whole=True)
 
 
