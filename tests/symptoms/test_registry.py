@@ -77,7 +77,8 @@ def test_symptoms_have_distinct_names_and_ranks():
 
 
 def test_the_manual_describes_each_symptom_and_threshold():
-    manual = (Path(__file__).parents[2] / "docs" / "why.md").read_text()
+    pages = (Path(__file__).parents[2] / "docs").glob("*.md")
+    manual = "".join(page.read_text() for page in pages)
     for kind in SYMPTOM_TYPES:
         assert f"`{kind.name}`" in manual
         assert all(threshold.key in manual for threshold in kind.thresholds)

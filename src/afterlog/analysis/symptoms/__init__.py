@@ -4,7 +4,7 @@ Each module of this package defines one kind of symptom, as `SYMPTOM`, and is re
 here. Modules whose names start with an underscore are helpers.
 """
 
-import pkgutil
+import os
 from collections.abc import Collection, Iterable
 from importlib import import_module
 from typing import cast
@@ -37,7 +37,8 @@ __all__ = [
 
 
 def _load_symptom_types() -> list[SymptomType]:
-    names = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
+    files = (file for file in os.listdir(__path__[0]) if file.endswith(".py"))
+    names = [file.removesuffix(".py") for file in files if not file.startswith(("_", "."))]
     types = [import_module(f"{__name__}.{name}").SYMPTOM for name in names]
     return sorted(types, key=lambda kind: kind.rank)
 
