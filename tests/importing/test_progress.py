@@ -175,7 +175,7 @@ def test_a_large_file_is_streamed_and_a_large_line_is_kept_whole(store):
 
 
 def test_a_line_past_the_limit_costs_only_itself(store, monkeypatch):
-    monkeypatch.setattr(source, "LONGEST_LINE", 5000)
+    monkeypatch.setattr(source, "MAX_LINE_BYTES", 5000)
     result = store.import_files(long_session(1, "x" * 12_000).save())
     assert list(result.skipped.values()) == [1]
     assert store.run().model_calls == 2

@@ -81,7 +81,7 @@ def test_a_large_uncompressed_file_may_hold_more_values(store, monkeypatch):
 
 @pytest.mark.parametrize("end", [b"", b"\n" + END])
 def test_a_huge_line_is_counted_and_not_held(store, monkeypatch, end):
-    monkeypatch.setattr(source, "LONGEST_LINE", 2 * MB)
+    monkeypatch.setattr(source, "MAX_LINE_BYTES", 2 * MB)
     Path("a.jsonl").write_bytes(START + b"x" * 64 * MB + end)
     result, peak = traced_import(store, "a.jsonl")
     assert result.skipped == {"line over 256 MiB": 1}
@@ -89,7 +89,7 @@ def test_a_huge_line_is_counted_and_not_held(store, monkeypatch, end):
 
 
 def test_a_huge_document_is_refused(store, monkeypatch):
-    monkeypatch.setattr(source, "LONGEST_LINE", 2 * MB)
+    monkeypatch.setattr(source, "MAX_LINE_BYTES", 2 * MB)
     Path("a.json").write_bytes(b'{\n"resourceSpans": [\n' + b" " * 64 * MB + b"]}")
     result, peak = traced_import(store, "a.json")
     assert "one document of over 256 MiB" in str(result.problems)

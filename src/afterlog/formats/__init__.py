@@ -1,1 +1,1 @@
-"""One module for each outside format, turning it into records."""
+"""Readers that turn other programs' files into records, and the OTLP exporter."""

@@ -6,11 +6,13 @@ from afterlog.model.records import MAX_COUNT, Count, Usage
 
 
 class CacheWrites(Struct, gc=False):
+    """The part of `usage` that splits cache writes by how long they are kept."""
+
     ephemeral_1h_input_tokens: Count | None = None
 
 
 class Tokens(Struct, gc=False):
-    """Of the `iterations`, only a compaction and an advisor's reply are not in the other counts."""
+    """The `usage` object. Its counts include all `iterations` but compactions and advisors."""
 
     input_tokens: Count | None = None
     output_tokens: Count | None = None
@@ -24,22 +26,25 @@ class Tokens(Struct, gc=False):
     model: str | None = None
 
     def class_of_service(self) -> dict[str, str]:
-        """What changes the price, where it is not the usual."""
-        both = {"speed": self.speed, "service_tier": self.service_tier}
-        return {key: value for key, value in both.items() if value and value != "standard"}
+        """Return the speed and service tier, where they are not standard. They affect the price."""
+        fields = {"speed": self.speed, "service_tier": self.service_tier}
+        return {key: value for key, value in fields.items() if value and value != "standard"}
 
     def usage(self, *, partial: bool = False) -> Usage:
-        """What the reply's own model used."""
+        """Return the usage of the reply's own model, including compactions."""
         counts = self._counts()
         for step in self.iterations or ():
             if step.type == "compaction":
                 pairs = zip(counts, step._counts(), strict=True)
-                counts = [min((own or 0) + more, MAX_COUNT) if more else own for own, more in pairs]
-        given, output, read, written, for_an_hour = counts
-        return Usage(given, output, read, written, for_an_hour, partial)
+                counts = [
+                    min((count or 0) + extra, MAX_COUNT) if extra else count
+                    for count, extra in pairs
+                ]
+        uncached, output, read, written, written_1h = counts
+        return Usage(uncached, output, read, written, written_1h, partial)
 
     def advisors(self) -> list[tuple[str | None, Usage]]:
-        """The calls that the server made to another model, which has its own prices."""
+        """Return the model and usage of each call that the server made to an advisor model."""
         steps = self.iterations or ()
         return [(step.model, step.usage()) for step in steps if step.type == "advisor_message"]
 

@@ -1,6 +1,7 @@
-"""What every outside format implements.
+"""The interface that every imported format implements.
 
-A format is a module with a `FORMAT`, listed in `ingest/known.py`.
+A format is a module with a `FORMAT`, listed in the registry in `importing`. A coding agent's reader
+is listed through its package: see `formats.agents`.
 """
 
 from collections.abc import Callable, Iterable
@@ -18,11 +19,14 @@ class FormatError(AfterlogError):
 
 
 class RunLocation(Struct, frozen=True):
-    """Where the records that follow belong, up to the next `RunLocation`.
+    """Says where to store the records that follow, up to the next `RunLocation`.
 
-    `began_us` is when their run began, which picks its month. The scope is the key in `scope`,
-    else that of the project around `folder`, else the current one. Import writes it on each
-    outermost span's start that names none.
+    Import writes the scope on the start of each root span that names none.
+
+    Attributes:
+        began_us: When their run began, which decides the month's file.
+        folder: The run's working folder, whose project gives the scope and the privacy settings.
+        scope: A scope key that overrides the folder's. With neither, the current scope is used.
     """
 
     began_us: int
@@ -31,11 +35,16 @@ class RunLocation(Struct, frozen=True):
 
 
 class Format(Struct, frozen=True, kw_only=True):
-    """`recognises` sees the path and the first bytes, unpacked and without a byte order mark.
+    """A file format that import reads.
 
-    `read` yields a `RunLocation`, then records with `origin="import"`. It must derive every id from
-    the source's own, so that reading a file again changes nothing. `companions` are the endings
-    of files beside the source, such as `-wal`, whose changes count as its own.
+    Attributes:
+        name: Its name in messages.
+        recognises: Says whether a file has this format, given its path and its first bytes
+            (decompressed, without a byte order mark).
+        read: Yields a `RunLocation`, then records with `origin="import"`. It must derive every ID
+            from the source, so that reading a file again changes nothing.
+        companions: Suffixes of files beside the source, such as `-wal`, whose changes count as
+            changes to the source.
     """
 
     name: str

@@ -1,4 +1,4 @@
-"""JSON files that come either as a value a line or as one document."""
+"""JSON files that are either JSON Lines or a single document."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -17,29 +17,33 @@ class _AnyObject(Struct):
 
 
 def documents(source: Source) -> Iterator[list[Any]]:
-    """The values in each new line or, if the file is one document, in that: a list's items."""
-    for value in source.rows(object) if has_a_value_a_line(source) else [_whole(source)]:
+    """Yield a list of values for each new line, or one for the whole document.
+
+    A top-level array gives its items. Any other value gives a list of one.
+    """
+    for value in source.rows(object) if is_json_lines(source) else [_read_document(source)]:
         yield value if type(value) is list else [value]
 
 
-def has_a_value_a_line(source: Source) -> bool:
-    # Two lines, since a log that was cut from a longer one starts with a piece of a line.
-    start = Source(source.path)
-    for line in islice(start.lines(), 2):
+def is_json_lines(source: Source) -> bool:
+    """Return whether the file has one JSON object on each line."""
+    # Try two lines, since a log that was cut from a longer one starts with a partial line.
+    from_start = Source(source.path)
+    for line in islice(from_start.lines(), 2):
         if line.startswith(b"["):
             break
         try:
-            decode(line, _AnyObject, start.most_values())
+            decode(line, _AnyObject, from_start.max_values())
         except ValueError:
             continue
         return True
     return False
 
 
-def _whole(source: Source) -> Any:
+def _read_document(source: Source) -> Any:
     content = source.content()
     try:
-        return decode(content, object, source.most_values())
+        return decode(content, object, source.max_values())
     except TooLargeError:
         raise
     except ValueError as error:

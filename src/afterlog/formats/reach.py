@@ -7,8 +7,17 @@ from pathlib import Path
 import msgspec
 
 from afterlog.formats.base import Format, RunLocation
-from afterlog.formats.logs import ROOT, Maker, Ordinals, Row, milliseconds, remember, renamed, word
-from afterlog.formats.source import BAD_LINE, Source, first_rows, instant
+from afterlog.formats.logs import (
+    ROOT,
+    EntryKeys,
+    RecordFactory,
+    Row,
+    as_milliseconds,
+    as_text,
+    put_recent,
+    rename_keys,
+)
+from afterlog.formats.source import BAD_LINE, Source, first_rows, parse_time
 from afterlog.model.ids import derive_run_id, derive_span_id
 from afterlog.model.records import Outcome, Record
 
@@ -28,7 +37,7 @@ _GOOD_EXITS = ("", "complete", "completed", "ok", "success")
 
 
 class _Arm(msgspec.Struct):
-    """`tried` is when the current try began."""
+    """An open arm. `tried` is when its current attempt began."""
 
     key: str
     began: int
@@ -42,7 +51,7 @@ class _Run(msgspec.Struct):
     closed: bool = False
     arms: dict[str, list[_Arm]] = {}
     pauses: list[str] = []
-    ordinals: Ordinals = msgspec.field(default_factory=Ordinals)
+    ordinals: EntryKeys = msgspec.field(default_factory=EntryKeys)
 
 
 class _State(msgspec.Struct):
@@ -50,10 +59,10 @@ class _State(msgspec.Struct):
 
 
 class _Entry(msgspec.Struct):
-    """One line. `data` is its payload and whatever else it has that no record's envelope holds."""
+    """One line. `data` holds its payload, and any other fields that a record has no place for."""
 
     run: _Run
-    make: Maker
+    factory: RecordFactory
     at: int
     key: str
     type: str
@@ -68,37 +77,40 @@ def _recognises(path: Path, head: bytes) -> bool:
 def _read(source: Source) -> Iterator[RunLocation | Record]:
     runs = source.state(_State).runs
     for row in source.rows(dict):
-        at, payload = instant(row.get("timestamp")), row.get("payload")
-        given, name = word(row.get("event_type")), word(row.get("run_id"))
-        given = given.upper() if _EVENT_TYPE.fullmatch(given) else given
-        if at is None or not (given and name):
+        at, payload = parse_time(row.get("timestamp")), row.get("payload")
+        trace_type, name = as_text(row.get("event_type")), as_text(row.get("run_id"))
+        trace_type = trace_type.upper() if _EVENT_TYPE.fullmatch(trace_type) else trace_type
+        if at is None or not (trace_type and name):
             source.skip(BAD_LINE)
             continue
         data = dict(payload) if type(payload) is dict else {"payload": payload}
         for key in [key for key in row if key not in _ENVELOPE]:
             data[f"line_{key}" if key in data else key] = row[key]
-        annotation = given == "TRACE_ANNOTATED"
-        if annotation and word(data.get("run_id")) not in ("", name):
-            name, data["annotated_in"] = word(data["run_id"]), name
+        annotation = trace_type == "TRACE_ANNOTATED"
+        if annotation and as_text(data.get("run_id")) not in ("", name):
+            name, data["annotated_in"] = as_text(data["run_id"]), name
         known = runs.get(derive_span_id(name))
         unique = bool(_UUID.fullmatch(name))
         # An id such as `r1` is used again and again, so the time tells its runs apart.
-        again = known and known.closed and given == "ARM_START" and not unique
+        is_new_run = known and known.closed and trace_type == "ARM_START" and not unique
         run_id = derive_run_id("trace", name, "" if unique else str(at))
-        run = known if known and not again else _Run(run_id, at)
-        make, script = Maker(run.id), word(row.get("source")) or None
+        run = known if known and not is_new_run else _Run(run_id, at)
+        factory, script = RecordFactory(run.id), as_text(row.get("source")) or None
         yield RunLocation(run.began)
         if run is not known and not (annotation and unique):
-            about = {"harness": "trace", "run_id": name}
-            yield make.start(at, ROOT, "agent", script or name, None, source=script, data=about)
-        remember(runs, derive_span_id(name), run)
-        key = run.ordinals.key(at, f"{given} {word(row.get('trace_id'))}")
-        yield from _records(_Entry(run, make, at, key, given, script, data))
+            root_data = {"harness": "trace", "run_id": name}
+            yield factory.start(
+                at, ROOT, "agent", script or name, None, source=script, data=root_data
+            )
+        put_recent(runs, derive_span_id(name), run)
+        key = run.ordinals.key(at, f"{trace_type} {as_text(row.get('trace_id'))}")
+        yield from _records(_Entry(run, factory, at, key, trace_type, script, data))
 
 
 def _records(entry: _Entry) -> Iterator[Record]:
-    run, make, at, data = entry.run, entry.make, entry.at, entry.data
-    name = word(data.get("target" if entry.type == "ACTION_TAKEN" else "arm_name"))
+    """Yield the records of one line."""
+    run, factory, at, data = entry.run, entry.factory, entry.at, entry.data
+    name = as_text(data.get("target" if entry.type == "ACTION_TAKEN" else "arm_name"))
     arms = run.arms.get(derive_span_id(name), [])
     inside = arms[0].key if arms else ROOT
     match entry.type:
@@ -106,64 +118,70 @@ def _records(entry: _Entry) -> Iterator[Record]:
             run.arms[derive_span_id(name)] = [*arms, _Arm(entry.key, at, at)]
             data.pop("arm_name", None)
             fields = {"trace_id": data.pop("trace_id", None), "input": data}
-            yield make.start(at, entry.key, "tool", name or "arm", source=entry.source, data=fields)
+            yield factory.start(
+                at, entry.key, "tool", name or "arm", source=entry.source, data=fields
+            )
             return
         case "ARM_COMPLETE" | "ARM_FAIL":
-            yield from _close(entry, name)
+            yield from _end_arm(entry, name)
             return
         case "PAUSE_SURFACED":
             run.pauses.append(entry.key)
             fields = {"subject": data["title"], **data} if "title" in data else data
-            yield make.start(at, entry.key, "wait", "person", source=entry.source, data=fields)
+            yield factory.start(at, entry.key, "wait", "person", source=entry.source, data=fields)
             return
         case "ARM_RETRY" if arms:
             yield from _retry(entry, arms[0])
         case "ACTION_TAKEN" if arms:
-            yield from _close(entry, name)
+            yield from _end_arm(entry, name)
         case "HUMAN_DECIDED" if run.pauses:
             inside = run.pauses.pop()
-            yield make.end(at, inside, ms=milliseconds(data.get("time_to_decide_ms")))
+            yield factory.end(at, inside, ms=as_milliseconds(data.get("time_to_decide_ms")))
         case "OCTO_CLOSED" | "REACH_CLOSED":
             run.closed = True
-            state = word(data.get("exit_state")).lower()
+            state = as_text(data.get("exit_state")).lower()
             error = None if state in _GOOD_EXITS else f"exit state: {state}"
-            yield make.end(at, ROOT, "error" if error else "ok", error=error)
-    ours, names = _EVENTS.get(entry.type, ("", {}))
+            yield factory.end(at, ROOT, "error" if error else "ok", error=error)
+    event_type, names = _EVENTS.get(entry.type, ("", {}))
     # Anything else keeps its spelling, by which a secret in it is found.
-    own = entry.type.lower().replace("_", ".", 1) if _EVENT_TYPE.fullmatch(entry.type) else None
-    ours = ours or (own or entry.type).replace("span.", "trace.span.")
-    yield make.event(at, entry.key, ours, renamed(data, names), inside, source=entry.source)
+    dotted = entry.type.lower().replace("_", ".", 1) if _EVENT_TYPE.fullmatch(entry.type) else None
+    event_type = event_type or (dotted or entry.type).replace("span.", "trace.span.")
+    yield factory.event(
+        at, entry.key, event_type, rename_keys(data, names), inside, source=entry.source
+    )
 
 
 def _retry(entry: _Entry, arm: _Arm) -> Iterator[Record]:
-    make, failed = entry.make, f"{arm.key} try {arm.retries}"
+    """End an arm's current attempt as failed, and start the next."""
+    factory, failed = entry.factory, f"{arm.key} try {arm.retries}"
     if not arm.retries:
-        yield make.start(arm.began, failed, "attempt", "attempt", arm.key)
-    reasons = (word(entry.data.get(key)) for key in ("reason", "error"))
-    yield make.end(entry.at, failed, "error", error=": ".join(filter(None, reasons)) or None)
+        yield factory.start(arm.began, failed, "attempt", "attempt", arm.key)
+    reasons = (as_text(entry.data.get(key)) for key in ("reason", "error"))
+    yield factory.end(entry.at, failed, "error", error=": ".join(filter(None, reasons)) or None)
     arm.retries, arm.tried = arm.retries + 1, entry.at
-    yield make.start(entry.at, f"{arm.key} try {arm.retries}", "attempt", "attempt", arm.key)
+    yield factory.start(entry.at, f"{arm.key} try {arm.retries}", "attempt", "attempt", arm.key)
 
 
-def _close(entry: _Entry, name: str) -> Iterator[Record]:
-    make, mark = entry.make, derive_span_id(name)
+def _end_arm(entry: _Entry, name: str) -> Iterator[Record]:
+    """End the oldest open arm with this name, and its last attempt."""
+    factory, arm_key = entry.factory, derive_span_id(name)
     names = {"finding_summary": "output", "outcome": "output", "trace_id": "end_trace_id"}
-    data = renamed(entry.data, names)
+    data = rename_keys(entry.data, names)
     status: Outcome = "ok"
     error = None
     if entry.type == "ARM_FAIL":
-        status, error = "error", word(data.get("final_error")) or None
+        status, error = "error", as_text(data.get("final_error")) or None
     elif data.get("exit_code") not in (None, 0, "0"):
         status, error = "error", f"exit code {data['exit_code']}"
-    arm, *others = entry.run.arms.pop(mark, None) or [_Arm(entry.key, entry.at, entry.at)]
+    arm, *others = entry.run.arms.pop(arm_key, None) or [_Arm(entry.key, entry.at, entry.at)]
     if others:
-        entry.run.arms[mark] = others
-    ms = milliseconds(data.get("duration_ms"))
+        entry.run.arms[arm_key] = others
+    ms = as_milliseconds(data.get("duration_ms"))
     if arm.retries:
         ended = entry.at if ms is None else max(arm.tried, arm.began + round(ms * 1000))
-        yield make.end(ended, f"{arm.key} try {arm.retries}", status, error=error)
-    end = make.end(entry.at, arm.key, status, error=error, ms=ms, data=data, source=entry.source)
-    end.kind, end.name, end.parent = "tool", name or "arm", make.id(ROOT)
+        yield factory.end(ended, f"{arm.key} try {arm.retries}", status, error=error)
+    end = factory.end(entry.at, arm.key, status, error=error, ms=ms, data=data, source=entry.source)
+    end.kind, end.name, end.parent = "tool", name or "arm", factory.span_id(ROOT)
     yield end
 
 

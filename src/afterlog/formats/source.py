@@ -1,4 +1,4 @@
-"""A file that is being imported, and how far earlier imports got in it."""
+"""Reading a file for import, resuming where the last import stopped."""
 
 import hashlib
 import zlib
@@ -20,21 +20,26 @@ from afterlog.model.times import parse_timestamp
 T = TypeVar("T")
 
 HEAD_BYTES = 64 * 1024
-LONGEST_LINE = LONGEST_JSON
+MAX_LINE_BYTES = LONGEST_JSON
 FRAME_HEADER = 4
 BAD_LINE = "unreadable line"
 _NEWLINE = ord("\n")
-_CHECKED_BYTES = 256
+_CHECKSUM_BYTES = 256
 _FIRST_LINES = 200
-_PIECE_BYTES = 1024 * 1024
+_CHUNK_BYTES = 1024 * 1024
 _BYTES_PER_VALUE = 8  # real traces take more
 
 
 class Bookmark(msgspec.Struct, array_like=True, frozen=True):
-    """Reading goes on at `offset`, with `state`. The lines up to `seen` have been imported.
+    """How far a file has been read. It is stored, as an array of these fields.
 
-    `check` is a checksum of the bytes just before `seen`, which shows a file that was rewritten.
-    `lists` has a length and a hash for `Source.count_imported`.
+    Attributes:
+        offset: Where to resume reading.
+        seen: Where the last import stopped. Lines from `offset` to here are read again, only to
+            rebuild the reader's state.
+        check: A checksum of the bytes just before `seen`, to detect a file that was rewritten.
+        state: The reader's state at `offset`, as JSON.
+        lists: The length and hash of each list given to `Source.count_imported`.
     """
 
     offset: int = 0
@@ -45,53 +50,58 @@ class Bookmark(msgspec.Struct, array_like=True, frozen=True):
 
 
 class Source:
-    """A format reads a growing file with `lines`, `rows` or `frames`; any other with `content`."""
+    """A file being imported.
+
+    A format reads a growing file with `lines`, `rows` or `frames`, and any other with `content`.
+    """
 
     def __init__(self, path: Path, bookmark: Bookmark | None = None) -> None:
         self.path = path
         self.skipped: Counter[str] = Counter()
-        self.repeating = False
-        """Whether an earlier import has had the current line. Import then drops its records."""
+        self.already_imported = False
+        """Whether an earlier import read the current line. Import then drops its records."""
         self.is_deleted: Callable[[str, int], bool] = lambda run, at_us: False
         """Whether the user deleted what a run held at some time. Import sets it."""
         intact = bookmark and bookmark.check == self._checksum(bookmark.seen)
-        self._from = bookmark if bookmark and intact else Bookmark()
-        self.resumes = self._from.seen > 0
-        self.offset = self._end = self._from.offset
+        self._start = bookmark if bookmark and intact else Bookmark()
+        self.is_resumed = self._start.seen > 0
+        self.offset = self._end = self._start.offset
         """Where the current line starts, which no later growth of the file changes."""
         self._state: object = None
-        self._pinned: tuple[int, bytes] | None = None
+        self._checkpoint: tuple[int, bytes] | None = None
         self._lists = dict(bookmark.lists) if bookmark else {}
         self._compressed = is_compressed(path)
         self.size = 0
         """The length in bytes of the current line, frame or document."""
 
     def state(self, shape: type[T]) -> T:
-        """What the format kept from the last import, or else `shape()`. Changes to it are saved.
+        """Return the state that the format saved at the last import, or else a new `shape()`.
 
-        It is stored unmasked, so it must hold only ids, times and counts, and stay small.
+        Changes to it are saved. It is stored unmasked, so it must hold only IDs, times and counts,
+        and stay small. Its field names are stored too.
         """
-        saved: T | None = msgspec.json.decode(self._from.state, type=shape | None)
+        saved: T | None = msgspec.json.decode(self._start.state, type=shape | None)
         self._state = state = shape() if saved is None else saved
         return state
 
-    def pin(self) -> None:
-        """Have the next import start again from the current line, with the state as it is now.
+    def checkpoint(self) -> None:
+        """Make the next import resume from the current line, with the state as it is now.
 
-        That is how a format gets back text that it had not finished with.
+        This lets a format get back text that it had not finished with, without storing that text.
         """
-        self._pinned = self._saved(self.offset)
+        self._checkpoint = self._snapshot(self.offset)
 
     def skip(self, what: str) -> None:
         """Count a record that the format does not know, by its type."""
-        if not self.repeating:
+        if not self.already_imported:
             self.skipped[what] += 1
 
     def count_imported(self, key: str, items: Sequence[object]) -> int:
-        """How many items at the start of a list an earlier import has had.
+        """Return how many items at the start of a list were read by an earlier import.
 
-        This is for a file that is written anew as it grows, so it looks only at a whole document
-        or a first line. `key` names the list, and is stored unmasked.
+        This is for a file that is rewritten as it grows, so it applies only to a whole document or
+        a first line. `key` names the list, and is stored unmasked. Items are compared by their
+        `repr`.
         """
         if self.offset:
             return 0
@@ -105,59 +115,64 @@ class Source:
         return imported
 
     def size_on_disk(self) -> int:
-        """As `size`, but 0 in a compressed file, where a long line may take next to nothing."""
+        """Return `size`, or 0 in a compressed file, where a long line may take almost no space."""
         return 0 if self._compressed else self.size
 
-    def most_values(self) -> int:
-        """How many JSON values the current line or document may hold."""
+    def max_values(self) -> int:
+        """Return how many JSON values the current line or document may hold."""
         return max(MOST_VALUES, self.size_on_disk() // _BYTES_PER_VALUE)
 
     def content(self) -> bytes:
-        """The whole file, without a byte order mark. Raises TooLargeError."""
+        """Return the whole file without a byte order mark.
+
+        Raise TooLargeError if over the limit.
+        """
         with open_bytes(self.path) as file:
-            pieces, self.size = [], 0
-            while piece := file.read(_PIECE_BYTES):
-                pieces.append(piece)
-                self.size += len(piece)
-                if self.size > LONGEST_LINE:
+            chunks, self.size = [], 0
+            while chunk := file.read(_CHUNK_BYTES):
+                chunks.append(chunk)
+                self.size += len(chunk)
+                if self.size > MAX_LINE_BYTES:
                     raise TooLargeError("it is one document of over 256 MiB. Split it")
-        return b"".join(pieces).removeprefix(BOM_UTF8)
+        return b"".join(chunks).removeprefix(BOM_UTF8)
 
     def lines(self, is_whole: Callable[[bytes], bool] | None = None) -> Iterator[bytes]:
-        """The new lines that are not blank, stripped.
+        """Yield the new lines that are not blank, stripped.
 
-        A last line with no newline waits for a later import, unless it is JSON or `is_whole`.
+        A last line without a newline is left for a later import, unless it is complete. `is_whole`
+        decides that; by default, a line is complete if it is valid JSON.
         """
-        seen = self._from.seen
+        seen = self._start.seen
         with open_bytes(self.path, self._end) as file:
-            while line := file.readline(_PIECE_BYTES):
+            while line := file.readline(_CHUNK_BYTES):
                 size, ended = len(line), line[-1] == _NEWLINE
                 if not ended:
-                    line, size, ended = _long_line(file, line)
+                    line, size, ended = _read_long_line(file, line)
                 self.size, text = size, line.removeprefix(BOM_UTF8).strip()
-                if not (ended or size > LONGEST_LINE or (is_whole or self._is_json)(text)):
+                if not (ended or size > MAX_LINE_BYTES or (is_whole or self._is_json)(text)):
                     break
                 self.offset = start = self._end
-                self._end, self.repeating = start + size, start < seen
-                if size > LONGEST_LINE:
+                self._end, self.already_imported = start + size, start < seen
+                if size > MAX_LINE_BYTES:
                     self.skip("line over 256 MiB")
                 elif text:
                     yield text
 
     def rows(self, shape: type[T]) -> Iterator[T]:
-        """The new lines as JSON of this shape. Any other line is counted as skipped."""
+        """Yield the new lines, decoded as this type. Count any other line as skipped."""
         for line in self.lines():
             try:
-                yield decode(line, shape, self.most_values())
+                yield decode(line, shape, self.max_values())
             except TooLargeError:
                 self.skip("line with too many values")
             except ValueError:
                 self.skip(BAD_LINE)
 
     def frames(self) -> Iterator[bytes]:
-        """The new messages of a file in which each follows its length, in four big-endian bytes.
+        """Yield the new messages of a file in which each follows its four-byte big-endian length.
 
-        One that is cut short waits for a later import. Raises TooLargeError.
+        One that is incomplete is left for a later import. Raise TooLargeError for one over the
+        limit.
         """
         with open_bytes(self.path) as file:
             first = _read_frame(file)
@@ -175,67 +190,71 @@ class Source:
                 yield frame
 
     def bookmark(self) -> Bookmark:
-        offset, state = self._pinned or self._saved(self._end)
+        """Return the bookmark from which the next import resumes."""
+        offset, state = self._checkpoint or self._snapshot(self._end)
         check = self._checksum(self._end)
         return Bookmark(offset, self._end, check, msgspec.Raw(state), self._lists)
 
     def _is_json(self, text: bytes) -> bool:
         try:
-            decode(text, dict, self.most_values())
+            decode(text, dict, self.max_values())
         except ValueError as error:
             return isinstance(error, TooLargeError)  # then no later import could read it either
         return True
 
-    def _saved(self, offset: int) -> tuple[int, bytes]:
+    def _snapshot(self, offset: int) -> tuple[int, bytes]:
+        """Return an offset and the encoded state to resume with there."""
         try:
             return offset, msgspec.json.encode(self._state)
-        except UnicodeEncodeError:  # an id holds half a character, so the state is made anew
+        except UnicodeEncodeError:  # an ID holds a lone surrogate, so start again next time
             return 0, b"null"
 
     def _checksum(self, end: int) -> int:
         if not end:
             return 0
-        with open_bytes(self.path, max(0, end - _CHECKED_BYTES)) as file:
-            return zlib.crc32(file.read(min(end, _CHECKED_BYTES)))
+        with open_bytes(self.path, max(0, end - _CHECKSUM_BYTES)) as file:
+            return zlib.crc32(file.read(min(end, _CHECKSUM_BYTES)))
 
 
 def first_rows(path: Path, shape: type[T]) -> Iterator[T]:
-    """Those of a file's first few lines that have this shape."""
+    """Yield those of a file's first few lines that decode as this type."""
     for line in islice(Source(path).lines(), _FIRST_LINES):
         if line.endswith(b"}"):  # or else each line of a document would be tried, slowly
             with suppress(ValueError):
                 yield decode(line, shape)
 
 
-def instant(value: object) -> int | None:
+def parse_time(value: object) -> int | None:
+    """Return a timestamp as microseconds since the epoch, or None if it is not one."""
     try:
         return parse_timestamp(value.strip()) if type(value) is str else None
     except (ValueError, OverflowError):
         return None
 
 
-def head_of(path: Path) -> bytes:
+def read_head(path: Path) -> bytes:
+    """Return the first bytes of a file, decompressed and without a byte order mark."""
     with open_bytes(path) as file:
         return file.read(HEAD_BYTES).removeprefix(BOM_UTF8)
 
 
-def _long_line(file: IO[bytes], start: bytes) -> tuple[bytes, int, bool]:
-    """Read on to a line's end. Return it, its size and whether it has a newline.
+def _read_long_line(file: IO[bytes], start: bytes) -> tuple[bytes, int, bool]:
+    """Read to the end of a line. Return it, its size and whether it ends in a newline.
 
-    One that is over the limit comes back empty.
+    A line over the limit is returned empty.
     """
-    pieces, size, piece = [start], len(start), start
-    while not piece.endswith(b"\n") and (piece := file.readline(_PIECE_BYTES)):
-        pieces.append(piece)
-        if (size := size + len(piece)) > LONGEST_LINE:
-            pieces.clear()
-    return b"".join(pieces), size, piece.endswith(b"\n")
+    chunks, size, chunk = [start], len(start), start
+    while not chunk.endswith(b"\n") and (chunk := file.readline(_CHUNK_BYTES)):
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > MAX_LINE_BYTES:
+            chunks.clear()
+    return b"".join(chunks), size, chunk.endswith(b"\n")
 
 
 def _read_frame(file: IO[bytes]) -> bytes | None:
-    """The next message, or None if it is cut short."""
+    """Return the next message, or None if it is incomplete."""
     header = file.read(FRAME_HEADER)
-    if (size := int.from_bytes(header)) > LONGEST_LINE:
+    if (size := int.from_bytes(header)) > MAX_LINE_BYTES:
         raise TooLargeError("it holds a request of over 256 MiB")
     frame = file.read(size)
     return frame if len(header) + len(frame) == FRAME_HEADER + size else None

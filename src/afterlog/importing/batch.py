@@ -1,6 +1,7 @@
-"""A few files' import: their new records, and then a note of how far each got.
+"""Importing a batch of files, and dividing batches among processes.
 
-Ids come from the source, so records that an interrupted import writes again change nothing.
+A batch's records are written before its progress is saved. IDs come from the source, so records
+that are written again after an interruption change nothing.
 """
 
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
@@ -15,12 +16,12 @@ from msgspec.structs import replace
 from afterlog.config.files import ConfigError
 from afterlog.config.settings import Privacy
 from afterlog.formats.base import Format, FormatError, RunLocation
-from afterlog.formats.source import Bookmark, Source, head_of
+from afterlog.formats.source import Bookmark, Source, read_head
 from afterlog.importing import known, progress
 from afterlog.importing.find import Candidate
 from afterlog.importing.outcome import Imported, Problem
 from afterlog.importing.progress import Progress
-from afterlog.importing.writer import EVERYTHING, Filed, ImportWriter, Restore
+from afterlog.importing.writer import EVERYTHING, ImportWriter, Restore, SourceRuns
 from afterlog.model.errors import AfterlogError
 from afterlog.model.records import Record
 from afterlog.storage import state
@@ -30,19 +31,25 @@ from afterlog.storage.paths import TRACES
 OnRead = Callable[[int], None]
 """Called now and then with the bytes that have been read so far."""
 
-_BYTES_A_NOTICE = 1_000_000
-_BYTES_LIKE_A_FILE = 10_000
+_PROGRESS_INTERVAL_BYTES = 1_000_000
+_FILE_OVERHEAD_BYTES = 10_000
 """Opening a file and saving its progress takes about as long as reading this much of it."""
-_BYTES_A_BATCH = 1_000_000
-_BYTES_A_PROCESS = 4_000_000
-_MOST_PROCESSES = 4
+_BATCH_BYTES = 1_000_000
+_MIN_BYTES_PER_PROCESS = 4_000_000
+_MAX_PROCESSES = 4
 
 
 class Job(NamedTuple):
-    """`size` is how many of the file's bytes are new.
+    """One file to read.
 
-    A job that only restores runs passes over the others' records, so it must not move the file's
-    bookmark. It adds the file's runs to `unchanged`, the progress of a file that has not grown.
+    Attributes:
+        file: The file.
+        before: The progress of earlier imports, to resume from.
+        size: How many of its bytes are new.
+        restore: Which removed runs to bring back.
+        unchanged: For a job that only restores runs, the progress of a file that has not grown.
+            Such a job skips the other runs' records, so it updates the list of runs here and does
+            not move the bookmark.
     """
 
     file: Candidate
@@ -56,52 +63,62 @@ Share = list[list[Job]]
 """The batches that one process imports."""
 
 
-class _UnknownError(Exception):
-    """The file is none of the formats."""
+class _UnknownFormatError(Exception):
+    """The file is not in any format that import reads."""
 
 
 def import_batch(
-    jobs: list[Job], filing: ImportWriter, *, only_own: bool, on_read: OnRead
+    jobs: list[Job], writer: ImportWriter, *, only_own: bool, on_read: OnRead
 ) -> Imported:
-    """Whatever the files hold, only a failure to write the store is raised."""
-    result, notes = Imported(), []
+    """Import some files, save their progress, and return what was done.
+
+    A file that cannot be read is reported in the result. With `only_own`, sessions of other
+    projects are left out of a project's store.
+
+    Raises:
+        OSError: The store cannot be written.
+    """
+    result, saved = Imported(), []
     for job in jobs:
-        part, note = _import(job, filing, only_own, lambda size: on_read(result.bytes + size))
+        part, file_progress = _import_file(
+            job, writer, only_own, lambda size: on_read(result.bytes + size)
+        )
         result.add(part)
-        notes.append(note)
-    state.append(filing.store, filter(None, notes))
+        saved.append(file_progress)
+    state.append(writer.store, filter(None, saved))
     return result
 
 
-def _import(
-    job: Job, filing: ImportWriter, only_own: bool, on_read: OnRead
+def _import_file(
+    job: Job, writer: ImportWriter, only_own: bool, on_read: OnRead
 ) -> tuple[Imported, Progress | None]:
+    """Import one file. Return what was done, and the progress to save, if any."""
     file = job.file
     try:
-        form, source, after = _open(job, filing.store)
-    except _UnknownError as unknown:
-        problem = Problem(file.path, str(unknown), fatal=file.named)
+        file_format, source, after = _open(job, writer.store)
+    except _UnknownFormatError as error:
+        problem = Problem(file.path, str(error), fatal=file.named)
         return Imported(problems=[problem] if file.expected else []), None
     except Exception as error:
         return Imported(problems=[Problem(file.path, cause(error))] if file.expected else []), None
-    filed = Filed(_restore(job, after.format, source))
-    source.is_deleted = partial(filing.is_deleted, filed)
+    source_runs = SourceRuns(_restore_policy(job, after.format, source))
+    source.is_deleted = partial(writer.is_deleted, source_runs)
     try:
-        items = _new_items(form, source, on_read)
+        items = _new_items(file_format, source, on_read)
         first = next(items, None)
-        if only_own and isinstance(first, RunLocation) and not filing.is_own(first):
+        if only_own and isinstance(first, RunLocation) and not writer.is_own(first):
             after.elsewhere, result = True, Imported(elsewhere=1)
         else:
-            runs = filing.write(chain([first] if first else [], items), filed)
-            after.bookmark = _harmless(source.bookmark(), filing)
-            earlier = job.before.runs if job.before and source.resumes else []
-            after.runs = None if earlier is None else progress.sample([*earlier, *filed.seen])
-            result = Imported(runs, {form.name: 1}, job.size, skipped=dict(source.skipped))
+            runs = writer.write(chain([first] if first else [], items), source_runs)
+            after.bookmark = _unless_secret(source.bookmark(), writer)
+            earlier = job.before.runs if job.before and source.is_resumed else []
+            after.runs = None if earlier is None else progress.sample([*earlier, *source_runs.seen])
+            result = Imported(runs, {file_format.name: 1}, job.size, skipped=dict(source.skipped))
             if file.restorable:
-                result.left_out = filed.left_out
+                result.left_out = source_runs.left_out
             if job.restore.stored is not None:
-                kept = job.unchanged and replace(job.unchanged, runs=after.runs)
-                return result if runs else Imported(), kept
+                updated = job.unchanged and replace(job.unchanged, runs=after.runs)
+                return result if runs else Imported(), updated
     except ConfigError as error:
         return Imported(problems=[Problem(file.path, str(error))], bad_settings=True), None
     except OSError:
@@ -112,97 +129,111 @@ def _import(
 
 
 def cause(error: Exception) -> str:
+    """Return a short description of an error, for a message that already names the file."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     return str(error) if isinstance(error, AfterlogError) else f"{type(error).__name__}: {error}"
 
 
-def _restore(job: Job, form: str, source: Source) -> Restore:
-    """An export that the user names for the first time, or has written anew, is restored whole."""
-    is_export = form == "native" or (form == "otlp" and not job.before)
-    is_new = job.restore.stored is None and not source.resumes
+def _restore_policy(job: Job, file_format: str, source: Source) -> Restore:
+    """Return which runs to restore: all, for a named export that is new or was rewritten."""
+    is_export = file_format == "native" or (file_format == "otlp" and not job.before)
+    is_new = job.restore.stored is None and not source.is_resumed
     return EVERYTHING if job.file.restorable and is_export and is_new else job.restore
 
 
-def _harmless(bookmark: Bookmark, filing: ImportWriter) -> Bookmark | None:
-    """Progress is stored unmasked. With no bookmark a file is read again, which changes nothing.
+def _unless_secret(bookmark: Bookmark, writer: ImportWriter) -> Bookmark | None:
+    """Return the bookmark, or None if it holds a secret, since progress is stored unmasked.
 
-    The user's patterns do not apply, since one for numbers would match every time.
+    Without a bookmark the file is read again from its start, which changes nothing. The user's own
+    patterns are not applied, since one that matches numbers would match every time.
     """
     saved = bytes(bookmark.state)
-    masked = masker_for(Privacy()).binary(bytes(filing.removed.texts.mask(saved)))
+    masked = masker_for(Privacy()).binary(bytes(writer.removed.texts.mask(saved)))
     return bookmark if masked == saved else None
 
 
 def _open(job: Job, store: Path) -> tuple[Format, Source, Progress]:
+    """Return a job's format, its source at the place to resume from, and its new progress."""
     path, before = Path(job.file.path), job.before
     if not path.is_file():
-        raise _UnknownError("not a regular file")
+        raise _UnknownFormatError("not a regular file")
     if job.file.named and path.is_relative_to(store.resolve() / TRACES):
-        raise _UnknownError("it is one of this store's own files")
+        raise _UnknownFormatError("it is one of this store's own files")
     source = Source(path, before.bookmark if before else None)
-    module = before.format if before and source.resumes else _recognise(path)
-    if not (form := known.format_in(module)):
+    format_key = before.format if before and source.is_resumed else _recognise(path)
+    if not (file_format := known.format_in(format_key)):
         raise FormatError("another version of afterlog began to import it")
-    if before and before.format != module:
+    if before and before.format != format_key:
         source = Source(path)
-    stamp = progress.stamp_of(job.file.path, form.companions)
-    return form, source, Progress(progress.key_of(job.file.path), stamp, module)
+    stamp = progress.file_stamp(job.file.path, file_format.companions)
+    return file_format, source, Progress(progress.key_of(job.file.path), stamp, format_key)
 
 
 def _recognise(path: Path) -> str:
-    head = head_of(path)
+    """Return the key of a file's format, or raise `_UnknownFormatError` with the reason."""
+    head = read_head(path)
     if not (text := head.strip()):
-        raise _UnknownError("the file is empty")
+        raise _UnknownFormatError("the file is empty")
     if head.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-        raise _UnknownError("the text is UTF-16; save it as UTF-8")
+        raise _UnknownFormatError("the text is UTF-16; save it as UTF-8")
     if b"\n" not in text and b"\r" in text and b"\0" not in head:
-        raise _UnknownError("its lines end in CR alone; save it with LF or CRLF")
-    if not (module := known.recognise(path, head)):
-        raise _UnknownError("not in a format that afterlog recognises")
-    return module
+        raise _UnknownFormatError("its lines end in CR alone; save it with LF or CRLF")
+    if not (format_key := known.recognise(path, head)):
+        raise _UnknownFormatError("not in a format that afterlog recognises")
+    return format_key
 
 
-def _new_items(form: Format, source: Source, on_read: OnRead) -> Iterator[RunLocation | Record]:
-    start = told = source.offset
+def _new_items(
+    file_format: Format, source: Source, on_read: OnRead
+) -> Iterator[RunLocation | Record]:
+    """Yield what the format reads from the source, except records that were imported before."""
+    start = reported = source.offset
     try:
-        for item in form.read(source):
-            if source.offset > told + _BYTES_A_NOTICE:
-                on_read((told := source.offset) - start)
-            if not source.repeating or isinstance(item, RunLocation):
+        for item in file_format.read(source):
+            if source.offset > reported + _PROGRESS_INTERVAL_BYTES:
+                on_read((reported := source.offset) - start)
+            if not source.already_imported or isinstance(item, RunLocation):
                 yield item
-    except OSError as error:  # the source's, which must not pass for the store's
+    except OSError as error:  # so that it is not mistaken for a failure to write the store
         raise FormatError(cause(error)) from error
 
 
 def shares_of(jobs: list[Job], *, alone: bool = False) -> list[Share]:
-    """Each batch goes to the process that has least to do, and the very large ones go first."""
-    batches = _batches(jobs)
-    processes = min(len(batches), _weight(jobs) // _BYTES_A_PROCESS, _MOST_PROCESSES)
+    """Group jobs into batches, and return one list of batches for each process to use.
+
+    Each batch goes to the process with the least work, and very large batches go first. `alone`
+    forces a single process.
+    """
+    batches = _make_batches(jobs)
+    processes = min(len(batches), _estimated_work(jobs) // _MIN_BYTES_PER_PROCESS, _MAX_PROCESSES)
     if alone or processes < 2:
         return [batches]
     from afterlog.storage.workers import usable_cores
 
     loads = [0] * min(processes, usable_cores())
     shares: list[Share] = [[] for _ in loads]
-    for batch in sorted(batches, key=lambda batch: -(_weight(batch) // _BYTES_A_PROCESS)):
-        least = loads.index(min(loads))
-        shares[least].append(batch)
-        loads[least] += _weight(batch)
+    for batch in sorted(
+        batches, key=lambda batch: -(_estimated_work(batch) // _MIN_BYTES_PER_PROCESS)
+    ):
+        idlest = loads.index(min(loads))
+        shares[idlest].append(batch)
+        loads[idlest] += _estimated_work(batch)
     return shares
 
 
-def _batches(jobs: list[Job]) -> Share:
+def _make_batches(jobs: list[Job]) -> Share:
+    """Split jobs, in order, into batches of about `_BATCH_BYTES`."""
     batches: Share = []
     room = 0
     for job in jobs:
         if room <= 0:
             batches.append([])
-            room = _BYTES_A_BATCH
+            room = _BATCH_BYTES
         batches[-1].append(job)
-        room -= _weight([job])
+        room -= _estimated_work([job])
     return batches
 
 
-def _weight(jobs: list[Job]) -> int:
-    return sum(job.size + _BYTES_LIKE_A_FILE for job in jobs)
+def _estimated_work(jobs: list[Job]) -> int:
+    return sum(job.size + _FILE_OVERHEAD_BYTES for job in jobs)

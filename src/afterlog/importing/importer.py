@@ -1,4 +1,4 @@
-"""Import: find the files that changed, and take in what is new in each."""
+"""The import itself: find the files that changed, and read what is new in each."""
 
 import os
 import time
@@ -18,16 +18,19 @@ from afterlog.storage.removed import removed_from
 OnProgress = Callable[[int, int], None]
 """Called with the bytes that are done and the bytes in all."""
 
-_BYTES_A_STEP = 45_000_000
-_SHORTEST_PAUSE = 0.25
-_IDLE_SHARE = 0.005
+_MEANWHILE_INTERVAL_BYTES = 45_000_000
+_MIN_POLL_SECONDS = 0.25
+_IDLE_CPU_FRACTION = 0.005
 
 
 class Importer:
-    """`scope` takes the place of the one that each source names.
+    """Imports files into a store.
 
-    While other processes share a large import, this one calls `meanwhile` now and then.
-    `stored` gives the ids of the store's runs. Without it, naming a file restores nothing.
+    Args:
+        settings: The store, and the default scope and privacy settings.
+        scope: Overrides the scope that each source names.
+        meanwhile: Called now and then while worker processes do a large import.
+        stored: Returns the IDs of the store's runs. Without it, naming a file restores nothing.
     """
 
     def __init__(
@@ -50,10 +53,16 @@ class Importer:
         again: bool = False,
         restore: bool = True,
     ) -> Imported:
-        """Import files and folders or, given none, the coding agents' transcripts.
+        """Import files and folders, and return what was done.
 
-        again: Read each from its start, and replace what was stored from it.
-        restore: Bring back the runs of a named file that were pruned or lost.
+        Args:
+            paths: What to import. Defaults to the coding agents' transcripts.
+            on_progress: Called now and then with the bytes done and the total.
+            again: Read each file from its start, and replace what was stored from it.
+            restore: Bring back the runs of a named file that were pruned or lost.
+
+        Raises:
+            OSError: The store cannot be written. A bad source is only reported in the result.
         """
         store, result, only_own = self._settings.store, Imported(), not paths
 
@@ -65,93 +74,105 @@ class Importer:
         if again or not (restore and self._stored):
             files = [file._replace(restorable=False) for file in files]
         with locked(store, "import"):
-            seen, rereading = {} if again else progress.load(store), None
-            jobs = list(_changed(files, seen, result, only_own))
+            saved = {} if again else progress.load(store)
+            reimport = None
+            jobs = list(_jobs_for_changed_files(files, saved, result, only_own))
             if again:
-                from afterlog.importing.rereading import Rereading
+                from afterlog.importing.reimport import Reimport  # slow to load, and rarely used
 
-                jobs, rereading = (
-                    [job._replace(restore=EVERYTHING) for job in jobs],
-                    Rereading(store),
-                )
-            if jobs := [*self._restores(files, seen, jobs, result), *jobs]:
-                filing = ImportWriter(
-                    self._settings, self._scope, named=bool(paths), rereading=rereading
+                jobs = [job._replace(restore=EVERYTHING) for job in jobs]
+                reimport = Reimport(store)
+            if jobs := [*self._restore_jobs(files, saved, jobs, result), *jobs]:
+                writer = ImportWriter(
+                    self._settings, self._scope, named=bool(paths), reimport=reimport
                 )
                 shares = shares_of(jobs, alone=again)
-                for part in self._import(shares, filing, only_own, on_progress or _quiet):
+                for part in self._import(shares, writer, only_own, on_progress or _ignore_progress):
                     result.add(part)
-            if rereading:
-                rereading.finish()
+            if reimport:
+                reimport.finish()
         result.problems.sort(key=lambda problem: problem.path)
         return result
 
     def watch(self, paths: Paths = (), on_progress: OnProgress | None = None) -> Iterator[Imported]:
-        """Import now, and again after each change, for ever.
+        """Import now and after each change, forever, and yield the result of each import.
 
-        The looks grow rarer while nothing changes, until they take next to none of a core.
+        While nothing changes, polling slows down until it uses almost no CPU.
         """
         companions = known.companions(agents_only=not paths)
-        seen, pause, waiting = None, _SHORTEST_PAUSE, False
+        last_stamps, pause, has_bad_settings = None, _MIN_POLL_SECONDS, False
         while True:
             began, stamps = time.process_time(), {}
             for file in find.find_files(paths, self._settings.store, lambda error: None):
                 with suppress(OSError):
-                    stamps[file.path] = progress.stamp_of(file.path, companions)
-            longest = max(2 * _SHORTEST_PAUSE, (time.process_time() - began) / _IDLE_SHARE)
-            pause = min(pause * 1.1, longest)
-            if stamps != seen:
-                result = self.run(paths, on_progress, restore=seen is None)
-                seen, pause, waiting = (
-                    stamps,
-                    max(_SHORTEST_PAUSE, longest / 10),
-                    result.bad_settings,
-                )
+                    stamps[file.path] = progress.file_stamp(file.path, companions)
+            max_pause = max(
+                2 * _MIN_POLL_SECONDS, (time.process_time() - began) / _IDLE_CPU_FRACTION
+            )
+            pause = min(pause * 1.1, max_pause)
+            if stamps != last_stamps:
+                result = self.run(paths, on_progress, restore=last_stamps is None)
+                last_stamps, has_bad_settings = stamps, result.bad_settings
+                pause = max(_MIN_POLL_SECONDS, max_pause / 10)
                 yield result
-            elif waiting:  # the settings may have been mended
+            elif has_bad_settings:  # the settings may have been fixed
                 result = self.run(paths, on_progress, restore=False)
-                waiting = result.bad_settings
+                has_bad_settings = result.bad_settings
                 if result.runs:
                     yield result
             time.sleep(pause)
 
-    def _restores(
-        self, files: list[Candidate], seen: dict[str, Progress], jobs: list[Job], result: Imported
+    def _restore_jobs(
+        self, files: list[Candidate], saved: dict[str, Progress], jobs: list[Job], result: Imported
     ) -> Iterator[Job]:
-        """A further reading, from its start, of each named file whose runs the store lacks.
+        """Yield a job to read again, from its start, each named file whose runs the store lacks.
 
         A file that has grown is being followed, so what was pruned from it stays pruned.
         """
         grown, stored = {job.file.path for job in jobs}, None
         for file in files:
-            before = seen.get(progress.key_of(file.path))
+            before = saved.get(progress.key_of(file.path))
             if not (file.restorable and self._stored and before and os.path.isfile(file.path)):
                 continue
             if stored is None:
                 stored, removed = self._stored(), removed_from(self._settings.store)
-            same = file.path not in grown
-            restore = Restore(same, same and before.format == "native", stored)
+            is_unchanged = file.path not in grown
+            restore = Restore(
+                pruned=is_unchanged,
+                deleted=is_unchanged and before.format == "native",
+                stored=stored,
+            )
             runs = before.runs
             if not before.elsewhere and (
-                runs is None or any(restore.wants(r, removed) for r in runs)
+                runs is None or any(restore.includes(run, removed) for run in runs)
             ):
-                yield Job(file, None, os.path.getsize(file.path), restore, before if same else None)
-            elif same:
+                yield Job(
+                    file,
+                    None,
+                    os.path.getsize(file.path),
+                    restore,
+                    before if is_unchanged else None,
+                )
+            elif is_unchanged:
                 result.left_out.update(run for run in runs or () if run not in stored)
 
     def _import(
-        self, shares: list[Share], filing: ImportWriter, only_own: bool, tell: OnProgress
+        self, shares: list[Share], writer: ImportWriter, only_own: bool, on_progress: OnProgress
     ) -> Iterator[Imported]:
+        """Import the shares, in worker processes if there are several.
+
+        Yield each batch's result.
+        """
         done, total = 0, sum(job.size for share in shares for batch in share for job in batch)
         alone = len(shares) == 1
 
         def on_read(size: int) -> None:
             if alone and done + size < total:
-                tell(done + size, total)
+                on_progress(done + size, total)
 
         def work(share: Share) -> Iterator[tuple[int, Imported]]:
             for batch in share:
-                part = import_batch(batch, filing, only_own=only_own, on_read=on_read)
+                part = import_batch(batch, writer, only_own=only_own, on_read=on_read)
                 yield sum(job.size for job in batch), part
 
         if alone:
@@ -162,25 +183,28 @@ class Importer:
             parts = run_in_workers(work, shares)
         for size, part in parts:
             before, done = done, done + size
-            tell(done, total)
-            if not alone and done // _BYTES_A_STEP > before // _BYTES_A_STEP:
+            on_progress(done, total)
+            if (
+                not alone
+                and done // _MEANWHILE_INTERVAL_BYTES > before // _MEANWHILE_INTERVAL_BYTES
+            ):
                 self._meanwhile()
             yield part
 
 
-def _quiet(done: int, total: int) -> None:
+def _ignore_progress(done: int, total: int) -> None:
     pass
 
 
-def _changed(
-    files: list[Candidate], seen: dict[str, Progress], result: Imported, only_own: bool
+def _jobs_for_changed_files(
+    files: list[Candidate], saved: dict[str, Progress], result: Imported, only_own: bool
 ) -> Iterator[Job]:
-    """The files to read. The others are counted in `result`."""
+    """Yield a job for each file with something new, and count the others in `result`."""
     for file in files:
-        before = seen.get(progress.key_of(file.path))
-        form = known.format_in(before.format) if before else None
+        before = saved.get(progress.key_of(file.path))
+        file_format = known.format_in(before.format) if before else None
         try:
-            stamp = progress.stamp_of(file.path, form.companions if form else ())
+            stamp = progress.file_stamp(file.path, file_format.companions if file_format else ())
         except OSError as error:
             if file.named or (file.expected and os.path.lexists(file.path)):
                 result.problems.append(Problem(file.path, cause(error)))

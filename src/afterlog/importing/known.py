@@ -1,4 +1,4 @@
-"""The formats that import reads. Each is loaded only when it is tried, the commonest first."""
+"""The registry of formats that import reads. Each is loaded only when it is tried, in order."""
 
 from functools import cache
 from importlib import import_module
@@ -20,11 +20,12 @@ MODULES = _AGENT_MODULES | {
 
 
 def recognise(path: Path, head: bytes) -> str | None:
-    """The key of the file's format."""
+    """Return the key of the first format that recognises a file, given its first bytes."""
     return next((key for key in MODULES if _load(key).recognises(path, head)), None)
 
 
 def format_in(key: str) -> Format | None:
+    """Return the format with this key, or None if this release has no such format."""
     return _load(key) if key in MODULES else None
 
 
@@ -36,5 +37,5 @@ def companions(*, agents_only: bool) -> tuple[str, ...]:
 
 @cache
 def _load(key: str) -> Format:
-    found: Format = import_module(MODULES[key]).FORMAT
-    return found
+    file_format: Format = import_module(MODULES[key]).FORMAT
+    return file_format

@@ -1,6 +1,7 @@
-"""afterlog's own records from elsewhere: another store's pair of files, or an export.
+"""Importing and exporting afterlog's own records: another store's files, or an export.
 
-An export is one file with both kinds of line, each content line before the records that cite it.
+An export is one file of both record lines and content lines. Each content line comes before the
+records that cite it.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -26,6 +27,8 @@ from afterlog.storage.shared_lists import SharingResolver, SharingSpill
 
 
 class _Envelope(msgspec.Struct):
+    """The fields by which a line is recognised as one of our records."""
+
     v: int
     ts: str
     type: str
@@ -34,7 +37,7 @@ class _Envelope(msgspec.Struct):
 
 
 def with_content(line: lines.Line, resolve: Callable[[Any], Any]) -> Record:
-    """A stored record with its content in place. Fields that we don't know move into `data`."""
+    """Return a stored record with its content resolved. Unknown fields move into `data`."""
     _, stored = line
     record = Record(**msgspec.structs.asdict(stored))
     record.ts = format_timestamp(from_datetime(stored.ts))
@@ -42,8 +45,8 @@ def with_content(line: lines.Line, resolve: Callable[[Any], Any]) -> Record:
     record.data = to_json_fields(unknown | resolve(record.data or {})) or None
     if record.artifacts:
         record.artifacts = [
-            Artifact(one.name, one.format, to_json_value(resolve(one.value)))
-            for one in record.artifacts
+            Artifact(artifact.name, artifact.format, to_json_value(resolve(artifact.value)))
+            for artifact in record.artifacts
         ]
     return record
 
@@ -51,7 +54,7 @@ def with_content(line: lines.Line, resolve: Callable[[Any], Any]) -> Record:
 def with_shared_lists(
     line: lines.Line, resolve: Callable[[Any], Any], sharing: SharingResolver
 ) -> Record:
-    """As `with_content`, but a list in `data` that continues another is a `SharedList`."""
+    """Like `with_content`, but a list in `data` that extends another stays a `SharedList`."""
     text, stored = line
     record = with_content((text, msgspec.structs.replace(stored, data=None)), resolve)
     record.data = (record.data or {}) | sharing.resolve(stored.data or {}) or None
@@ -59,9 +62,9 @@ def with_shared_lists(
 
 
 def bundle(records: Iterable[Record], masker: Masker) -> Iterator[bytes]:
-    """An export's lines.
+    """Yield the lines of an export: each record, after the content that it needs.
 
-    The content is stored afresh, since a list in a store may lean on one from another run.
+    Content is encoded afresh, since a list in a store may extend one from another run.
     """
     known: dict[str, str] = {}
     for record in records:
@@ -71,8 +74,8 @@ def bundle(records: Iterable[Record], masker: Masker) -> Iterator[bytes]:
         yield b"".join([*content, line, b"\n"])
 
 
-class _Survey:
-    """What must be known before the first record: where the content is, and each run's place."""
+class _FileIndex:
+    """A first pass over the files, for each content line's offset and each run's location."""
 
     def __init__(self, files: list[IO[bytes]]) -> None:
         self.began: dict[str | None, int] = {}
@@ -80,11 +83,12 @@ class _Survey:
         self.missing: set[str] = set()
         self._content: dict[str, tuple[IO[bytes], int]] = {}
         self.lengths = dict.fromkeys(files, 0)
-        self._catch_up()
+        self._scan_new_lines()
 
     def fetch(self, key: str) -> bytes | None:
+        """Return the content line with this key, or None after adding the key to `missing`."""
         if key not in self._content:
-            self._catch_up()  # the other store may be recording
+            self._scan_new_lines()  # the other store may be recording
         if key not in self._content:
             self.missing.add(key)
             return None
@@ -94,17 +98,17 @@ class _Survey:
             source.seek(offset)
             return source.readline()
 
-    def _catch_up(self) -> None:
+    def _scan_new_lines(self) -> None:
         for file, offset in self.lengths.items():
             file.seek(offset)
             while text := file.readline(LONGEST_JSON):
-                self._note(text, file, offset)
+                self._scan_line(text, file, offset)
                 offset += len(text) if text.endswith(b"\n") or len(text) == LONGEST_JSON else 0
             self.lengths[file] = offset
 
-    def _note(self, text: bytes, file: IO[bytes], offset: int) -> None:
-        if found := content_in(text):
-            self._content.setdefault(found[0], (file, offset + found[1]))
+    def _scan_line(self, text: bytes, file: IO[bytes], offset: int) -> None:
+        if content := content_in(text):
+            self._content.setdefault(content[0], (file, offset + content[1]))
             return
         for _, record in lines.parse(text)[0]:
             self.began.setdefault(record.run, from_datetime(record.ts))
@@ -127,28 +131,28 @@ def _read(source: Source) -> Iterator[RunLocation | Record]:
         )
     in_store = path.parent.parent.name == paths.TRACES
     folder_scope = paths.folder_scope(path.parent.name) if in_store else None
-    with ExitStack() as opened:
+    with ExitStack() as stack:
         pair = filter(Path.exists, (paths.content_path(path), path))
-        files: list[IO[bytes]] = [opened.enter_context(open(one, "rb")) for one in pair]
-        survey = _Survey(files)
-        length = survey.lengths[files[-1]]
-        resolve, sharing = Resolver(survey.fetch).resolve, SharingResolver(survey.fetch)
+        files: list[IO[bytes]] = [stack.enter_context(open(name, "rb")) for name in pair]
+        index = _FileIndex(files)
+        length = index.lengths[files[-1]]
+        resolve, sharing = Resolver(index.fetch).resolve, SharingResolver(index.fetch)
         for text in source.lines():
             if HEAD.match(text):
                 continue
-            found, lost = lines.parse(text)
-            if lost:
+            parsed, damaged = lines.parse(text)
+            if damaged:
                 source.skip(BAD_LINE)
-            for line in found:
+            for line in parsed:
                 record = line[1]
                 if record.type not in (SEAL, REWRITTEN):  # these are about their own files
                     at = from_datetime(record.ts)
-                    began = survey.began.get(record.run, at) if record.run else at
-                    yield RunLocation(began, scope=survey.scopes.get(record.run, folder_scope))
+                    began = index.began.get(record.run, at) if record.run else at
+                    yield RunLocation(began, scope=index.scopes.get(record.run, folder_scope))
                     yield with_shared_lists(line, resolve, sharing)
             if source.offset >= length:
                 break  # what came since waits for the next import, so that this one ends
-    for _ in survey.missing:
+    for _ in index.missing:
         source.skip(f"value missing from {paths.content_path(path).name}")
 
 

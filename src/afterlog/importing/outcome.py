@@ -1,4 +1,4 @@
-"""What an import did."""
+"""The result of an import."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class Problem(Struct, frozen=True):
-    """A file that was not imported. One that merely lay in a folder is not `fatal`."""
+    """A file that was not imported. It is not `fatal` if the file was only found in a folder."""
 
     path: str
     cause: str
@@ -14,11 +14,19 @@ class Problem(Struct, frozen=True):
 
 
 class Imported(Struct):
-    """`files` counts those with something new, by format, and `skipped` unknown records, by type.
+    """What an import did.
 
-    `elsewhere` counts the files that a project's store left to other projects.
-    `left_out` has the runs of named files that were not restored, because the user deleted them.
-    `bad_settings` says that some session waits for its project's `afterlog.toml` to be mended.
+    Attributes:
+        runs: The IDs of the runs that gained records.
+        files: How many files had something new, by format.
+        bytes: How many new bytes were read.
+        unchanged: How many files had nothing new.
+        elsewhere: How many files a project's store left out because they belong to other projects.
+        skipped: How many unknown records were skipped, by type.
+        problems: The files that were not imported.
+        left_out: The runs of named files that were not restored, because the user deleted them.
+        bad_settings: Whether a session was skipped because its project's `afterlog.toml` is
+            invalid.
     """
 
     runs: set[str] = set()
@@ -37,6 +45,7 @@ class Imported(Struct):
         return bool(self.files or self.unchanged or self.elsewhere)
 
     def add(self, other: "Imported") -> None:
+        """Add another result to this one."""
         self.runs |= other.runs
         self.left_out |= other.left_out
         self.bad_settings |= other.bad_settings
@@ -44,10 +53,11 @@ class Imported(Struct):
         self.unchanged += other.unchanged
         self.elsewhere += other.elsewhere
         self.problems += other.problems
-        for ours, theirs in ((self.files, other.files), (self.skipped, other.skipped)):
-            for key, count in theirs.items():
-                ours[key] = ours.get(key, 0) + count
+        for totals, counts in ((self.files, other.files), (self.skipped, other.skipped)):
+            for key, count in counts.items():
+                totals[key] = totals.get(key, 0) + count
 
     def as_json(self) -> dict[str, Any]:
+        """Return the fields for JSON output, with sets as sorted lists."""
         fields = {key: getattr(self, key) for key in self.__struct_fields__}
         return fields | {"runs": sorted(self.runs), "left_out": sorted(self.left_out)}

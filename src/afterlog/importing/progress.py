@@ -1,4 +1,4 @@
-"""How far each source was imported, kept in the store's state file."""
+"""How far each file has been imported. This is kept in the store's state file."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -18,10 +18,15 @@ _SAMPLED_RUNS = 4
 
 
 class Progress(msgspec.Struct, tag="import", omit_defaults=True, gc=False):
-    """`source` is a hash, since a path is text that masks may apply to.
+    """The saved progress of one file. The field names are stored.
 
-    `elsewhere` marks a session that was passed over because it belongs to another project.
-    `runs` has the first and last few of its runs, to tell whether the store has lost them.
+    Attributes:
+        source: A hash of the file's path, since the path may hold a secret.
+        stamp: Its size and modification time when it was read.
+        format: The key of its format.
+        bookmark: Where to resume reading.
+        elsewhere: It was skipped because its session belongs to another project.
+        runs: Its first and last few runs, to tell whether the store has lost them.
     """
 
     source: str
@@ -33,7 +38,10 @@ class Progress(msgspec.Struct, tag="import", omit_defaults=True, gc=False):
 
 
 def load(store: Path) -> dict[str, Progress]:
-    """Call it with the import lock held: it drops replaced lines once they are most of the file."""
+    """Return the latest progress of each file, by key.
+
+    The import lock must be held: this rewrites the state file once most of its lines are outdated.
+    """
     entries = list(state.read(store, Progress))
     latest = {entry.source: entry for entry in entries}
     if len(entries) > 2 * len(latest) + _SPARE_LINES:
@@ -43,30 +51,34 @@ def load(store: Path) -> dict[str, Progress]:
 
 def forget_bookmarks(store: Path, is_secret: Callable[[str], bool]) -> None:
     """Drop the bookmarks that hold a secret. Their files are read from the start when they grow."""
-    entries, found = list(state.read(store, Progress)), False
+    entries, changed = list(state.read(store, Progress)), False
     for entry in entries:
         if entry.bookmark and is_secret(bytes(entry.bookmark.state).decode(errors="replace")):
-            entry.bookmark, found = None, True
-    if found:
+            entry.bookmark, changed = None, True
+    if changed:
         state.replace(store, Progress, {entry.source: entry for entry in entries}.values())
 
 
 def sample(runs: Iterable[str]) -> list[str]:
-    """Another program's own kind of id is text that masks may apply to, so it is left out."""
+    """Return the first and last few run IDs.
+
+    IDs not in our format may be secret, and are dropped.
+    """
     unique = list(dict.fromkeys(filter(is_run_id, runs)))
     del unique[_SAMPLED_RUNS:-_SAMPLED_RUNS]
     return unique
 
 
 def key_of(path: str) -> str:
+    """Return the key under which a file's progress is saved."""
     return hash_text(path)[:24]
 
 
-def stamp_of(path: str, companions: tuple[str, ...] = ()) -> Stamp:
-    """What shows, without reading it, that a file has changed."""
+def file_stamp(path: str, companions: tuple[str, ...] = ()) -> Stamp:
+    """Return the size and modification time of a file and of its companion files."""
     status = os.stat(path)
     stamp: Stamp = (status.st_size, status.st_mtime_ns)
-    for ending in companions:
+    for suffix in companions:
         with suppress(FileNotFoundError):
-            stamp += stamp_of(path + ending)
+            stamp += file_stamp(path + suffix)
     return stamp

@@ -1,4 +1,4 @@
-"""Which privacy settings apply to a session, given the folder that it began in."""
+"""Finding the privacy settings for a session, from the folder that it began in."""
 
 import os
 from pathlib import Path
@@ -9,14 +9,17 @@ from afterlog.config.settings import Settings
 
 
 def is_local(folder: str) -> bool:
-    """A path from another kind of system must not be looked up from the working folder."""
+    """Return whether a path is absolute on this system.
+
+    One from another system must not be looked up relative to the working folder.
+    """
     return os.path.isabs(folder) and "\0" not in folder
 
 
 def project_files(folder: str | None) -> tuple[Path, ...] | None:
-    """The settings files that apply in a folder: the user's, and its project's.
+    """Return the settings files that apply in a folder: the user's and the project's.
 
-    None if the folder is not on this machine, and no folder above it has settings.
+    Return None if the folder is not on this machine and no folder above it has settings.
     """
     if not (folder and is_local(folder)):
         return None
@@ -26,5 +29,5 @@ def project_files(folder: str | None) -> tuple[Path, ...] | None:
 
 
 def with_files(settings: Settings, *groups: tuple[Path, ...]) -> Settings:
-    """The settings with these files in place of their own."""
+    """Return a copy of the settings that reads these files instead of its own."""
     return replace(settings, files=tuple(dict.fromkeys(file for group in groups for file in group)))

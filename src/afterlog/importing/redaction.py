@@ -1,4 +1,4 @@
-"""Masking stored records again, by today's rules."""
+"""Masking stored records again with the current rules."""
 
 import re
 from collections import Counter
@@ -23,14 +23,14 @@ from afterlog.storage.redacted import RULE, RedactedTexts
 
 Fetch = Callable[[str], bytes | None]
 Resolve = Callable[[Any], Any]
-_List = tuple[tuple[str, ...], str]
+_ListKey = tuple[tuple[str, ...], str]
 
 _MARKER = re.compile(rb"\[masked: ([^\]\\]{1,200})\]|" + re.escape(NOT_STORED.encode()))
-_CUT_FIELDS = ("type", "kind", "call", "name", "summary", "source", "scope", "error")
+_TRUNCATED_FIELDS = ("type", "kind", "call", "name", "summary", "source", "scope", "error")
 
 
 class NewContent:
-    """The content lines that redacted records cite, by key, each after those that it builds on."""
+    """The content lines that redacted records cite, by key. Each follows those that it extends."""
 
     def __init__(self) -> None:
         self.lines: dict[str, bytes] = {}
@@ -38,10 +38,10 @@ class NewContent:
 
 
 class Redactor:
-    """One project's masks, and the texts that the user gave.
+    """Applies one project's masks, and the texts that the user asked to redact.
 
-    A masker remembers the secrets that it has seen in a run. So give it all of a run to `learn`
-    first, and it also masks the mentions that came before the one that it recognised.
+    The masker remembers the secrets that it has seen in a run. Pass the whole run to `learn` first,
+    so that it also masks the occurrences before the one that it recognised.
     """
 
     def __init__(
@@ -54,77 +54,95 @@ class Redactor:
             self._masker.learn(RULE, secret)
 
     def learn(self, records: Iterable[Line], fetch: Fetch) -> bool:
-        """Look at some of one run's records, and say whether any of them would change."""
+        """Learn the secrets in some of one run's records.
+
+        Return whether any record would change.
+        """
         self._masker.runs.clear()
-        chats, resolve, changed = _Chats(fetch), Resolver(fetch).resolve, False
+        histories, resolve, changed = _ChatHistories(fetch), Resolver(fetch).resolve, False
         for line in records:
-            shortened, lists = chats.shorten(line)
-            changed |= bool(self._new_line(shortened, resolve, NewContent(), Counter()))
-            chats.checked |= lists
+            shortened, lists = histories.shorten(line)
+            changed |= bool(self._redacted_line(shortened, resolve, NewContent(), Counter()))
+            histories.checked |= lists
         return changed
 
     def redact(
         self, records: Iterable[Line], fetch: Fetch, content: NewContent, rules: Counter[str]
     ) -> dict[int, bytes]:
-        """The new lines of those records that need one, by index. `rules` counts new markers."""
-        chats, resolve, new = _Chats(fetch), Resolver(fetch).resolve, {}
+        """Return the new line of each record that changes, by the record's index.
+
+        New content lines are added to `content`, and new markers are counted in `rules`.
+        """
+        histories, resolve, new_lines = _ChatHistories(fetch), Resolver(fetch).resolve, {}
         for index, line in enumerate(records):
-            shortened, lists = chats.shorten(line)
-            is_clean = shortened is not line and not self._new_line(
+            shortened, lists = histories.shorten(line)
+            is_clean = shortened is not line and not self._redacted_line(
                 shortened, resolve, NewContent(), Counter()
             )
-            if not is_clean and (text := self._new_line(line, resolve, content, rules)):
-                new[index] = text
+            if not is_clean and (text := self._redacted_line(line, resolve, content, rules)):
+                new_lines[index] = text
             else:
-                chats.checked |= lists
-        return new
+                histories.checked |= lists
+        return new_lines
 
     def value(self, value: Any) -> Any:
-        """A masked copy of a plain value, such as a name."""
+        """Return a masked copy of a plain value, such as a name."""
         return self._masker.value(self._texts.mask(value))
 
-    def _new_line(
+    def _redacted_line(
         self, line: Line, resolve: Resolve, content: NewContent, rules: Counter[str]
     ) -> bytes | None:
-        before = _uncut(with_content(line, resolve))
+        """Return a record's line with the masks applied, or None if its values do not change."""
+        before = _with_full_names(with_content(line, resolve))
         record = self._texts.mask_record(before) if self._texts else before
         record = record if self._keeps_content else without_content(record)
-        spill, spilled = ContentWriter(content.known), dict[str, bytes]()
-        text = encode_record(record, self._masker, spill)
+        content_writer = ContentWriter(content.known)
+        text = encode_record(record, self._masker, content_writer)
         if text == line[0]:
             return None
         # Another release or program may have laid the same values out in another way.
-        spilled = {key[0]: new for new in spill.lines if (key := content_in(new))}
-        resolver = Resolver(lambda key: spilled.get(key) or content.lines.get(key))
-        after = _uncut(with_content(lines.parse(text)[0][0], resolver.resolve))
+        new_content = {
+            key[0]: content_line
+            for content_line in content_writer.lines
+            if (key := content_in(content_line))
+        }
+        resolver = Resolver(lambda key: new_content.get(key) or content.lines.get(key))
+        after = _with_full_names(with_content(lines.parse(text)[0][0], resolver.resolve))
         if after == before:
             return None
-        spill.save(len)
-        content.lines.update({k: new for k, new in spilled.items() if k not in content.lines})
-        rules.update(_markers(after) - _markers(before))
+        content_writer.save(len)
+        content.lines.update(
+            {
+                key: content_line
+                for key, content_line in new_content.items()
+                if key not in content.lines
+            }
+        )
+        rules.update(_count_markers(after) - _count_markers(before))
         return text
 
 
-class _Chats:
-    """Each call of a chat repeats the messages before it. These need to be looked at only once.
+class _ChatHistories:
+    """Avoids checking the same messages again, since each call of a chat repeats the earlier ones.
 
-    checked: The lists that need no further look, each as the path of its field and its hash.
+    Attributes:
+        checked: The lists that are known to be clean, each as its field's path and its hash.
     """
 
     def __init__(self, fetch: Fetch) -> None:
         self._fetch = fetch
-        self.checked: set[_List] = set()
+        self.checked: set[_ListKey] = set()
 
-    def shorten(self, line: Line) -> tuple[Line, set[_List]]:
-        """The record with only the new messages of each chat, and the lists that it cites."""
-        lists: set[_List] = set()
+    def shorten(self, line: Line) -> tuple[Line, set[_ListKey]]:
+        """Return the record with only each chat's new messages, and the lists that it cites."""
+        lists: set[_ListKey] = set()
         data = self._shorten(line[1].data, (), lists)
         if data == line[1].data:
             return line, lists
         record = replace(line[1], data=data)
         return (msgspec.json.encode(record), record), lists
 
-    def _shorten(self, value: Any, path: tuple[str, ...], lists: set[_List]) -> Any:
+    def _shorten(self, value: Any, path: tuple[str, ...], lists: set[_ListKey]) -> Any:
         if type(value) is not dict:
             return value
         if not is_ref(value):
@@ -134,16 +152,16 @@ class _Chats:
         lists.add((path, str(value["sha256"])))
         with suppress(ValueError, TypeError):
             stored = msgspec.json.decode(text, type=ContentLine)
-            # In a list of words, one may say what the next is.
+            # A list of strings is checked whole: `--token` marks the next item as a secret.
             if (path, stored.prefix) in self.checked and all(type(v) is dict for v in stored.value):
                 return stored.value
         return value
 
 
-def _uncut(record: Record) -> Record:
-    """Put back each long name that was cut, since the cut may have gone through a secret."""
+def _with_full_names(record: Record) -> Record:
+    """Restore each long name that was truncated, since the cut may have split a secret."""
     data = record.data or {}
-    for field in _CUT_FIELDS:
+    for field in _TRUNCATED_FIELDS:
         short, full = getattr(record, field), data.get(f"full_{field}")
         if short and short.endswith("…") and type(full) is str and full.startswith(short[:-1]):
             setattr(record, field, data.pop(f"full_{field}"))
@@ -151,6 +169,7 @@ def _uncut(record: Record) -> Record:
     return record
 
 
-def _markers(record: Record) -> Counter[str]:
+def _count_markers(record: Record) -> Counter[str]:
+    """Count the markers in a record by rule. Content that was not stored counts as "content"."""
     text = msgspec.json.encode(record, enc_hook=lambda data: bytes(data).decode(errors="replace"))
     return Counter(rule.decode() or "content" for rule in _MARKER.findall(text))

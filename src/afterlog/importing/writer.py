@@ -1,4 +1,4 @@
-"""Putting a source's records into the right pair of files."""
+"""Writing imported records to the right files, with the right privacy settings."""
 
 from collections.abc import Container, Iterable, Iterator
 from itertools import groupby
@@ -22,50 +22,57 @@ from afterlog.storage.state import Pruned
 from afterlog.storage.writer import stem_for, writer_for
 
 if TYPE_CHECKING:
-    from afterlog.importing.rereading import Rereading
+    from afterlog.importing.reimport import Reimport
 
 _NUMBERS = (int, bool, float)
 
 
 class Restore(NamedTuple):
-    """By default, none.
+    """Which removed or lost runs an import may bring back. By default, none.
 
-    pruned: Restore the runs that `prune` removed.
-    deleted: Restore those that were removed on purpose, too.
-    stored: Set when a file that was already imported is read only for the runs to restore.
-        These are the runs that the store has.
+    Attributes:
+        pruned: Restore the runs that `prune` removed.
+        deleted: Also restore those that the user deleted.
+        stored: The runs that the store has. Set only when a file that was already imported is read
+            again just to restore runs.
     """
 
     pruned: bool = False
     deleted: bool = False
     stored: Container[str] | None = None
 
-    def lifts(self, entry: Pruned) -> bool:
+    def undoes(self, entry: Pruned) -> bool:
+        """Return whether this removal is to be undone."""
         return self.deleted or (self.pruned and entry.by == "prune")
 
-    def wants(self, run: str | None, removed: Removed) -> bool:
-        """Whether to look at this run's records at all."""
+    def includes(self, run: str | None, removed: Removed) -> bool:
+        """Return whether the run's records should be considered at all."""
         if self.stored is None:
             return True
         if entry := removed.runs.get((run or "", None)):
-            return self.lifts(entry)
+            return self.undoes(entry)
         return run is not None and run not in self.stored
 
 
 EVERYTHING = Restore(pruned=True, deleted=True)
 
 
-class _Address(NamedTuple):
+class _Destination(NamedTuple):
     scope: str
     privacy: Privacy
     stem: str | None = None
 
 
-class Filed:
-    """What became of one source's runs.
+class SourceRuns:
+    """Collects what happens to one source's runs while they are written.
 
-    seen: All its runs, in order. `runs` has those that gained a record.
-    left_out: Those of which some records were not stored, because the user had removed them.
+    Attributes:
+        restore: Which removed runs to bring back.
+        scope: The scope of the records being written.
+        seen: All the source's runs, in order.
+        runs: Those that gained a record.
+        left_out: Those with records that were not stored, because the user had removed them.
+        restored: The removals that were undone.
     """
 
     def __init__(self, restore: Restore) -> None:
@@ -78,11 +85,13 @@ class Filed:
 
 
 class ImportWriter:
-    """Each session gets the privacy settings of the project that it began in.
+    """Stores records, each session with the privacy settings of the project that it began in.
 
-    scope: Takes the place of the one that each source names.
-    named: The user named the sources, so the working folder's settings apply to them too.
-    rereading: For `import --again`.
+    Args:
+        settings: The store, and the default scope and privacy settings.
+        scope: Overrides the scope that each source names.
+        named: The user named the sources, so the working folder's settings also apply to them.
+        reimport: Set for `import --again`.
     """
 
     def __init__(
@@ -91,96 +100,116 @@ class ImportWriter:
         scope: str | None = None,
         *,
         named: bool = True,
-        rereading: "Rereading | None" = None,
+        reimport: "Reimport | None" = None,
     ) -> None:
         self.store = settings.store
         self.removed = removed_from(settings.store)
-        self._settings, self._scope, self._rereading = settings, scope, rereading
+        self._settings, self._scope, self._reimport = settings, scope, reimport
         self._privacy = settings.privacy()
-        self._own_files = settings.files if named or self._is_a_projects() else ()
-        self._projects: dict[str, _Address] = {}
+        self._own_files = settings.files if named or self._is_project_store() else ()
+        self._projects: dict[str, _Destination] = {}
 
-    def is_own(self, place: RunLocation) -> bool:
-        """Whether a session belongs here. A project's store is for that project's alone."""
-        if not self._is_a_projects():
+    def is_own(self, location: RunLocation) -> bool:
+        """Return whether a session belongs in this store. A project's takes only that project's."""
+        if not self._is_project_store():
             return True
-        folder, project = place.folder or "", self.store.parent.resolve()
+        folder, project = location.folder or "", self.store.parent.resolve()
         return is_local(folder) and Path(folder).resolve().is_relative_to(project)
 
-    def is_deleted(self, filed: Filed, run: str, at_us: int) -> bool:
-        """Whether what the run held at this time was removed, and is to stay so."""
-        entries = self.removed.entries(run, filed.scope) if self.removed.runs else ()
-        return any(entry.covers(at_us) and not filed.restore.lifts(entry) for entry in entries)
+    def is_deleted(self, source_runs: SourceRuns, run: str, at_us: int) -> bool:
+        """Return whether the run's records from this time were removed and must stay removed."""
+        entries = self.removed.entries(run, source_runs.scope) if self.removed.runs else ()
+        return any(
+            entry.covers(at_us) and not source_runs.restore.undoes(entry) for entry in entries
+        )
 
-    def write(self, items: Iterable[RunLocation | Record], filed: Filed | None = None) -> set[str]:
-        """Store the records, and return the runs that they are in.
+    def write(
+        self, items: Iterable[RunLocation | Record], source_runs: SourceRuns | None = None
+    ) -> set[str]:
+        """Store the records, and return the IDs of the runs that gained any.
 
-        Raises ConfigError if the settings of a session's project cannot be read.
+        Raises:
+            ConfigError: The settings of a session's project cannot be read.
+            OSError: The store cannot be written.
         """
-        filed = filed or Filed(Restore())
-        for address, group in groupby(self._addressed(items, filed), itemgetter(0)):
-            writer_for(self.store, *address).write_all(map(itemgetter(1), group))
-        state.append(self.store, (Pruned(e.run, 0, "", True, e.scope) for e in filed.restored))
-        return filed.runs
+        source_runs = source_runs or SourceRuns(Restore())
+        for destination, group in groupby(
+            self._with_destinations(items, source_runs), itemgetter(0)
+        ):
+            writer_for(self.store, *destination).write_all(map(itemgetter(1), group))
+        state.append(
+            self.store,
+            (Pruned(entry.run, 0, "", True, entry.scope) for entry in source_runs.restored),
+        )
+        return source_runs.runs
 
-    def _is_a_projects(self) -> bool:
+    def _is_project_store(self) -> bool:
         return self.store.name == STORE_NAME and self.store.parent != Path.home()
 
-    def _addressed(
-        self, items: Iterable[RunLocation | Record], filed: Filed
-    ) -> Iterator[tuple[_Address, Record]]:
-        address, began = self._address_of(RunLocation(now())), None
+    def _with_destinations(
+        self, items: Iterable[RunLocation | Record], source_runs: SourceRuns
+    ) -> Iterator[tuple[_Destination, Record]]:
+        """Yield each record that should be stored, ready to write, with its destination."""
+        destination, began = self._destination_for(RunLocation(now())), None
         layout, run, texts = self._settings.layout, None, self.removed.texts
         for item in items:
             if isinstance(item, RunLocation):
                 run, began = None, format_timestamp(item.began_us)
-                scope, privacy, _ = self._address_of(item)
-                filed.scope = texts.mask(scope)
-                address = _Address(filed.scope, privacy, stem_for(layout, None, began))
+                scope, privacy, _ = self._destination_for(item)
+                source_runs.scope = texts.mask(scope)
+                destination = _Destination(
+                    source_runs.scope, privacy, stem_for(layout, None, began)
+                )
                 continue
             if item.run != run:
                 run = item.run
-                address = address._replace(stem=stem_for(layout, run, began))
-                filed.seen.update({run: None} if run else {})
-            if not self._admits(item, filed):
+                destination = destination._replace(stem=stem_for(layout, run, began))
+                source_runs.seen.update({run: None} if run else {})
+            if not self._should_store(item, source_runs):
                 continue
             if item.type == START and not item.parent and (item.scope is None or self._scope):
-                item.scope, item.project = split_key(address.scope)
-            compared = texts or self._rereading  # these need each `SharedList` whole
-            if item.data and (compared or _plain_size(item.data.values(), MAX_DEPTH) > MAX_ITEMS):
+                item.scope, item.project = split_key(destination.scope)
+            needs_whole_lists = texts or self._reimport  # both look inside each `SharedList`
+            if item.data and (
+                needs_whole_lists or _plain_size(item.data.values(), MAX_DEPTH) > MAX_ITEMS
+            ):
                 item.data = to_json_fields(item.data)
             if texts:
                 item = texts.mask_record(item)
-            if self._rereading and not self._rereading.is_new(item, address.privacy):
+            if self._reimport and not self._reimport.is_new(item, destination.privacy):
                 continue
             if run:
-                filed.runs.add(run)
-            yield address, item
+                source_runs.runs.add(run)
+            yield destination, item
 
-    def _admits(self, record: Record, filed: Filed) -> bool:
+    def _should_store(self, record: Record, source_runs: SourceRuns) -> bool:
+        """Return whether to store a record, and note any removal that this respects or undoes."""
         run = record.run
-        if not filed.restore.wants(run, self.removed):
+        if not source_runs.restore.includes(run, self.removed):
             return False
-        if not (run and self.removed.runs and (entries := self.removed.entries(run, filed.scope))):
+        if not (
+            run and self.removed.runs and (entries := self.removed.entries(run, source_runs.scope))
+        ):
             return True
-        if self.is_deleted(filed, run, parse_timestamp(record.ts)):
-            filed.left_out.add(run)
+        if self.is_deleted(source_runs, run, parse_timestamp(record.ts)):
+            source_runs.left_out.add(run)
             return False
-        filed.restored.update(filter(filed.restore.lifts, entries))
+        source_runs.restored.update(filter(source_runs.restore.undoes, entries))
         return True
 
-    def _address_of(self, place: RunLocation) -> _Address:
-        folder, named = place.folder, self._scope or place.scope
+    def _destination_for(self, location: RunLocation) -> _Destination:
+        """Return the scope and privacy settings for a location, cached by folder."""
+        folder, given_scope = location.folder, self._scope or location.scope
         if not folder:
-            return _Address(named or self._settings.scope, self._privacy)
+            return _Destination(given_scope or self._settings.scope, self._privacy)
         if folder not in self._projects:
             files, privacy = project_files(folder), self._privacy
             if files is not None:
                 privacy = with_files(self._settings, self._own_files, files).privacy()
             key = project_scope(Path(folder)) if is_local(folder) else project_key(folder)
-            self._projects[folder] = _Address(masker_for(privacy).scope(key, folder), privacy)
+            self._projects[folder] = _Destination(masker_for(privacy).scope(key, folder), privacy)
         scope, privacy, _ = self._projects[folder]
-        return _Address(named or scope, privacy)
+        return _Destination(given_scope or scope, privacy)
 
 
 def _plain_size(values: Iterable[Any], depth: int) -> float:

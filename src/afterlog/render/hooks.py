@@ -1,4 +1,4 @@
-"""Changes to agents' settings, and the state of their hooks."""
+"""Rendering changes to agents' settings, and the state of their hooks."""
 
 import difflib
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +16,7 @@ NEXT_STEPS = {
 
 
 def change_view(change: Change, done: str, mask: Callable[[str], str]) -> Iterator[Block]:
-    """Settings hold keys, so a line that the change touches is shown masked."""
+    """Yield a diff of a change, masked because settings hold keys. `done` is the verb to show."""
     if change.after == change.before:
         yield Line(f"{change.agent}: nothing to change in {change.path}", whole=True)
         return
@@ -27,10 +27,12 @@ def change_view(change: Change, done: str, mask: Callable[[str], str]) -> Iterat
 
 
 def status_view(statuses: Sequence[Status]) -> Iterator[Block]:
+    """Yield a table of each agent's hooks, then the reasons why any would not run."""
     rows = [
-        (s.agent, Styled(s.state, _STATE_STYLES.get(s.state, "yellow")), s.path) for s in statuses
+        (status.agent, Styled(status.state, _STATE_STYLES.get(status.state, "yellow")), status.path)
+        for status in statuses
     ]
     yield Table([Column("agent"), Column("hooks"), Column("settings")], rows)
-    for one in statuses:
-        if one.reason:
-            yield Line(f"{one.agent}: {one.reason}", whole=True)
+    for status in statuses:
+        if status.reason:
+            yield Line(f"{status.agent}: {status.reason}", whole=True)

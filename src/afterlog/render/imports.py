@@ -1,4 +1,4 @@
-"""What an import did, in a few lines."""
+"""Rendering the result of an import."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,11 +6,13 @@ from afterlog.importing.outcome import Imported, Problem
 from afterlog.render import units
 from afterlog.render.text import Block, Line, Styled
 
-_NAMED = 5
-_BAR = 24
+_MAX_TYPES_SHOWN = 5
+_MAX_PATHS_SHOWN = 10
+_BAR_WIDTH = 24
 
 
 def import_summary(result: Imported, store: str) -> Iterator[Block]:
+    """Yield a few lines that say what was imported, skipped and left out."""
     unchanged = f"{units.plural(result.unchanged, 'file')} unchanged" if result.unchanged else ""
     if result.runs:
         files = (
@@ -20,11 +22,16 @@ def import_summary(result: Imported, store: str) -> Iterator[Block]:
         details = "; ".join(filter(None, (units.size(result.bytes), unchanged)))
         yield Line(["Imported ", runs, f" from {', '.join(files)} ({details})."], whole=True)
     else:
-        yield Line(f"Nothing new for {store}{unchanged and f' ({unchanged})'}.", whole=True)
+        details = f" ({unchanged})" if unchanged else ""
+        yield Line(f"Nothing new for {store}{details}.", whole=True)
     if result.skipped:
         kinds = sorted(result.skipped.items(), key=lambda pair: -pair[1])
-        named = ", ".join(f"{kind[:40]} ({count:,})" for kind, count in kinds[:_NAMED])
-        more = f" and {len(kinds) - _NAMED:,} other types" if len(kinds) > _NAMED else ""
+        named = ", ".join(f"{kind[:40]} ({count:,})" for kind, count in kinds[:_MAX_TYPES_SHOWN])
+        more = (
+            f" and {len(kinds) - _MAX_TYPES_SHOWN:,} other types"
+            if len(kinds) > _MAX_TYPES_SHOWN
+            else ""
+        )
         records = units.plural(sum(result.skipped.values()), "unknown record")
         yield Line(Styled(f"Skipped {records}: {named}{more}.", "yellow"), whole=True)
     if result.left_out:
@@ -36,17 +43,18 @@ def import_summary(result: Imported, store: str) -> Iterator[Block]:
 
 
 def problem_lines(problems: Iterable[Problem]) -> Iterator[str]:
-    """The first few files with each cause."""
+    """Yield a line for each of the first few files with each cause."""
     paths: dict[str, list[str]] = {}
     for problem in problems:
         paths.setdefault(problem.cause, []).append(problem.path)
-    for cause, alike in paths.items():
-        yield from (f"skipped {path}: {cause}" for path in alike[: _NAMED * 2])
-        if rest := alike[_NAMED * 2 :]:
+    for cause, files in paths.items():
+        yield from (f"skipped {path}: {cause}" for path in files[:_MAX_PATHS_SHOWN])
+        if rest := files[_MAX_PATHS_SHOWN:]:
             yield f"skipped {len(rest):,} more for the same cause; --json names them all"
 
 
 def progress_line(done: int, total: int) -> str:
-    filled = _BAR * done // max(total, 1)
-    bar = "━" * filled + "·" * (_BAR - filled)
+    """Return a progress bar for a number of bytes out of a total."""
+    filled = _BAR_WIDTH * done // max(total, 1)
+    bar = "━" * filled + "·" * (_BAR_WIDTH - filled)
     return f"Importing {bar} {units.size(done)} of {units.size(total)}"

@@ -8,7 +8,7 @@ import msgspec
 from afterlog.formats.acolyte import entries
 from afterlog.formats.acolyte.tasks import Tasks
 from afterlog.formats.base import Format, RunLocation
-from afterlog.formats.source import BAD_LINE, Source, head_of
+from afterlog.formats.source import BAD_LINE, Source, read_head
 from afterlog.model.records import Record
 
 
@@ -21,17 +21,17 @@ def _recognises(path: Path, head: bytes) -> bool:
     if head.startswith(entries.SQLITE):
         return entries.has_events(path)
     # Many programs log a time, a level and a message, so those alone say nothing.
-    telling = path.parent.name == "daemons" or b"task_id" in head
-    return telling and any(map(entries.from_line, head.split(b"\n")))
+    is_likely = path.parent.name == "daemons" or b"task_id" in head
+    return is_likely and any(map(entries.from_line, head.split(b"\n")))
 
 
 def _read(source: Source) -> Iterator[RunLocation | Record]:
     state = source.state(_State)
-    if head_of(source.path).startswith(entries.SQLITE):
-        found = entries.from_database(source.path, state.cursor)
+    if read_head(source.path).startswith(entries.SQLITE):
+        new_entries = entries.from_database(source.path, state.cursor)
     else:
-        found = map(entries.from_line, source.lines(entries.is_whole))
-    for entry in found:
+        new_entries = map(entries.from_line, source.lines(entries.is_whole))
+    for entry in new_entries:
         if entry:
             yield from state.tasks.records(entry)
         else:

@@ -1,4 +1,4 @@
-"""OpenTelemetry spans in our terms: the GenAI, OpenInference, OpenLLMetry and Vercel names.
+"""Mapping OpenTelemetry spans to ours, from GenAI, OpenInference, OpenLLMetry and Vercel names.
 
 Content moves to `input` and `output`. Every other attribute stays in `data` under its own name.
 """
@@ -82,6 +82,8 @@ _CLAUDE_CODE = {**{count: count for count in _COUNTS}, "model": "model", "tool":
 
 
 class Mapped(Struct, gc=False):
+    """An OpenTelemetry span's kind, name, data and usage, as afterlog records them."""
+
     kind: Kind
     name: str
     data: dict[str, Any]
@@ -89,7 +91,10 @@ class Mapped(Struct, gc=False):
 
 
 def map_span(name: str, attributes: Mapping[str, Any], events: Sequence[SpanEvent] = ()) -> Mapped:
-    """What a span is. Of `events`, it takes in those that `is_message_event` names."""
+    """Map an OpenTelemetry span's name and attributes to afterlog's fields.
+
+    Events for which `is_message_event` is true become part of the span's input or output.
+    """
     data = dict(attributes)
     if events:
         messages.fold_events(events, data)
@@ -98,55 +103,55 @@ def map_span(name: str, attributes: Mapping[str, Any], events: Sequence[SpanEven
         if (meaning := _MEANINGS.get(key)) and value is not None and value != "":
             keys[meaning] = min(keys[meaning], key, key=_RANK) if meaning in keys else key
     operation = data[keys["kind"]] if "kind" in keys else None
-    if claude_code := name.startswith("claude_code."):
+    if is_claude_code := name.startswith("claude_code."):
         operation = name
         keys |= {meaning: key for meaning, key in _CLAUDE_CODE.items() if key in data}
     elif not keys:
         return Mapped("step", name, data)
 
-    usage = _usage(data, keys, uncached=claude_code)
+    usage = _usage(data, keys, excludes_cache=is_claude_code)
     kind = _kind(operation, keys, usage)
-    ours = messages.take_content(kind, data, keys)
+    fields = messages.pop_content(kind, data, keys)
     if "agent" in keys:
-        ours["agent"] = data[keys["agent"]]
+        fields["agent"] = data[keys["agent"]]
     if kind == "model" or usage:
         for label in ("model", "provider", "service_tier"):
             if label in keys:
-                ours[label] = data[keys[label]]
-    if claude_code:
-        ours |= _from_claude_code(data)
-    short = name
+                fields[label] = data[keys[label]]
+    if is_claude_code:
+        fields |= _from_claude_code(data)
+    short_name = name
     if kind == "model":
         # The conventional name repeats the model, which is shown beside it anyway.
-        short = name.removesuffix(f" {data.get('gen_ai.request.model')}")
+        short_name = name.removesuffix(f" {data.get('gen_ai.request.model')}")
     elif kind == "tool" or kind == "agent":
-        given = data.get(keys.get(kind) or keys.get("entity", ""))
-        if type(given) is str and given:
-            short = given
+        declared_name = data.get(keys.get(kind) or keys.get("entity", ""))
+        if type(declared_name) is str and declared_name:
+            short_name = declared_name
             if kind == "agent":
-                ours["agent"] = given
-            if name not in (short, f"{operation} {short}"):
-                ours["otel.name"] = name
-    for key in ours:
-        if key in data and (own := data.pop(key)) != ours[key]:
-            data[f"otel.{key}"] = own
-    return Mapped(kind, short, ours | data, usage)
+                fields["agent"] = declared_name
+            if name not in (short_name, f"{operation} {short_name}"):
+                fields["otel.name"] = name
+    for key in fields:
+        if key in data and (attribute := data.pop(key)) != fields[key]:
+            data[f"otel.{key}"] = attribute
+    return Mapped(kind, short_name, fields | data, usage)
 
 
 def is_message_event(name: str) -> bool:
-    """Whether events of this name become part of their span, and so need no record of their own."""
+    """Return whether events of this name become part of their span instead of records."""
     return name in messages.EVENTS
 
 
 def is_placeholder(attributes: Mapping[str, Any]) -> bool:
-    """Logfire announces each span with an extra one, which is no work of its own."""
+    """Return whether a span is the extra one by which Logfire announces that another began."""
     return attributes.get("logfire.span_type") == "pending_span"
 
 
 def error_text(
     message: str | None, attributes: Mapping[str, Any], events: Sequence[SpanEvent] = ()
 ) -> str | None:
-    """Why a span failed: its status message, else its last exception, else its `error.type`."""
+    """Return why a span failed: its status message, last exception or `error.type`."""
     if message:
         return message
     for name, fields in reversed(events):
@@ -166,32 +171,33 @@ def _from_claude_code(data: dict[str, Any]) -> dict[str, Any]:
 
 def _kind(operation: object, keys: dict[str, str], usage: Usage | None) -> Kind:
     if type(operation) is str:
-        word = operation.lower()
-        return _KINDS.get(word) or _KINDS.get(word.rpartition(".")[2], "step")
+        lowered = operation.lower()
+        return _KINDS.get(lowered) or _KINDS.get(lowered.rpartition(".")[2], "step")
     if "tool" in keys:
         return "tool"
     return "model" if usage and "model" in keys else "step"
 
 
-def _usage(data: dict[str, Any], keys: dict[str, str], *, uncached: bool) -> Usage | None:
+def _usage(data: dict[str, Any], keys: dict[str, str], *, excludes_cache: bool) -> Usage | None:
     if keys.keys().isdisjoint(_COUNTS):
         return None
-    given, output, read, written = [
-        token_count(data[keys[c]]) if c in keys else None for c in _COUNTS
+    input_tokens, output, read, written = [
+        token_count(data[keys[count]]) if count in keys else None for count in _COUNTS
     ]
-    if given is None and output is None and read is None and written is None:
+    if input_tokens is None and output is None and read is None and written is None:
         return None
     cached = (read or 0) + (written or 0)
-    if given is not None and not uncached:
+    if input_tokens is not None and not excludes_cache:
         # The conventions count the cache as part of the input, but some senders leave it out.
-        if cached > given:
+        if cached > input_tokens:
             data["otel.input_excludes_cache"] = True
         else:
-            given -= cached
-    return Usage(given, output, read, written)
+            input_tokens -= cached
+    return Usage(input_tokens, output, read, written)
 
 
 def token_count(value: object) -> int | None:
+    """Return a value as a token count, or None if it is not a valid one."""
     if type(value) is str and value.isdecimal() and len(value) < 20:
         value = int(value)
     if (type(value) is int or type(value) is float) and 0 <= value <= MAX_COUNT:

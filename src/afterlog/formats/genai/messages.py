@@ -1,4 +1,4 @@
-"""The content of OpenTelemetry spans, in its many shapes, as `input` and `output`."""
+"""Normalising the many shapes of OpenTelemetry message content into `input` and `output`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Final
@@ -26,26 +26,26 @@ _PREFIXES = tuple(_FLATTENED)
 _WRAPPERS = frozenset({"message", "message_content", "tool_call"})
 
 
-def take_content(kind: str, data: dict[str, Any], keys: dict[str, str]) -> dict[str, Any]:
-    """Move a span's content out of `data`. `keys` names the attribute that has each meaning."""
+def pop_content(kind: str, data: dict[str, Any], keys: dict[str, str]) -> dict[str, Any]:
+    """Remove and return a span's content. `keys` names the attribute that has each meaning."""
     content: dict[str, Any] = {}
-    for form, key in (("input.mime_type", "input.value"), ("output.mime_type", "output.value")):
+    for mime_key, key in (("input.mime_type", "input.value"), ("output.mime_type", "output.value")):
         # As a list, a growing history is stored once; as text, it would be stored every time.
-        if key in data and data.get(form) == "application/json":
+        if key in data and data.get(mime_key) == "application/json":
             data[key] = parsed(data[key])
     if "messages_in" in keys:
         content["input"] = _messages(data.pop(keys["messages_in"]), "user")
     if "messages_out" in keys:
         content["output"] = _messages(data.pop(keys["messages_out"]), "assistant")
     if kind == "model" and len(content) < 2:
-        _take_flattened(data, content)
+        _pop_flattened(data, content)
     if replies := content.get("output"):
         content |= _reply(replies)
     if "input" in keys and "input" not in content:
-        given = data.pop(keys["input"])
+        request = data.pop(keys["input"])
         if kind == "model":
-            given = _messages(given, "user")
-        content["input"] = parsed(given) if kind == "tool" else given
+            request = _messages(request, "user")
+        content["input"] = parsed(request) if kind == "tool" else request
     if "output" in keys and "output" not in content:
         content["output"] = data.pop(keys["output"])
     if "instructions" in keys and kind == "model":
@@ -55,7 +55,7 @@ def take_content(kind: str, data: dict[str, Any], keys: dict[str, str]) -> dict[
 
 
 def fold_events(events: Sequence[tuple[str, Mapping[str, Any]]], data: dict[str, Any]) -> None:
-    """Older senders put each message in an event. Turn those into the attributes of today."""
+    """Add to `data`, as current attributes, the messages that older senders put in events."""
     folded: dict[str, Any] = {}
     for name, fields in events:
         if name in _ROLE_EVENTS:
@@ -67,44 +67,47 @@ def fold_events(events: Sequence[tuple[str, Mapping[str, Any]]], data: dict[str,
             message = {"role": "assistant", **(body if type(body) is dict else {"content": body})}
             folded.setdefault("gen_ai.output.messages", []).append(rest | message)
         elif name in EVENTS:
-            _add(data, fields)
-    _add(data, folded)
+            _add_without_overwriting(data, fields)
+    _add_without_overwriting(data, folded)
 
 
 def parsed(value: Any) -> Any:
-    """The object or list that a string spells in JSON. Any other value comes back as it is."""
+    """Decode a string that holds a JSON object or array. Return any other value unchanged."""
     if type(value) is not str or not value.startswith(("{", "[")):
         return value
     try:
-        found = msgspec.json.decode(value)
+        decoded = msgspec.json.decode(value)
     except (ValueError, RecursionError):
         return value
-    shallow = value.count("{") + value.count("[") <= MAX_DEPTH or _is_shallow(found)
-    return found if shallow else value
+    shallow = value.count("{") + value.count("[") <= MAX_DEPTH or _is_shallow(decoded)
+    return decoded if shallow else value
 
 
 def _is_shallow(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH):
-        inside = (one.values() if type(one) is dict else one for one in level)
+        inside = (
+            container.values() if type(container) is dict else container for container in level
+        )
         level = [item for items in inside for item in items if type(item) in (dict, list)]
         if not level:
             return True
     return False
 
 
-def _add(data: dict[str, Any], fields: Mapping[str, Any]) -> None:
+def _add_without_overwriting(data: dict[str, Any], fields: Mapping[str, Any]) -> None:
     for key, value in fields.items():
         while data.setdefault(key, value) != value:
             key = f"event.{key}"
 
 
 def _messages(value: Any, role: str) -> list[dict[str, Any]]:
-    found = parsed(value)
+    """Return a value as a list of messages. One that holds none becomes one message from `role`."""
+    decoded = parsed(value)
     messages = []
-    for item in map(parsed, found) if type(found) in (list, tuple) else [found]:
+    for item in map(parsed, decoded) if type(decoded) in (list, tuple) else [decoded]:
         if type(item) is not dict or not ("role" in item or "parts" in item):
-            return [{"role": role, "content": found}]
+            return [{"role": role, "content": decoded}]
         messages.append(_message(item, role))
     return messages
 
@@ -117,7 +120,7 @@ def _message(fields: dict[str, Any], role: str) -> dict[str, Any]:
 
 
 def _content(parts: Any) -> Any:
-    """A lone text part is just its text."""
+    """Return the text of a single text part, and any other parts unchanged."""
     if type(parts) is list and len(parts) == 1:
         part = parts[0]
         if type(part) is dict and len(part) == 2 and part.get("type") == "text":
@@ -126,7 +129,7 @@ def _content(parts: Any) -> Any:
 
 
 def _reply(replies: list[dict[str, Any]]) -> dict[str, Any]:
-    """One plain reply is just its content."""
+    """Return one plain reply as `output` and `finish_reason`, or nothing for any other replies."""
     reply = dict(replies[0])
     if len(replies) > 1 or reply.pop("role") != "assistant":
         return {}
@@ -134,33 +137,37 @@ def _reply(replies: list[dict[str, Any]]) -> dict[str, Any]:
     return {"output": content, **reply} if reply.keys() <= {"finish_reason"} else {}
 
 
-def _take_flattened(data: dict[str, Any], content: dict[str, Any]) -> None:
+def _pop_flattened(data: dict[str, Any], content: dict[str, Any]) -> None:
     """Gather keys such as `llm.input_messages.0.message.role` into lists of messages."""
     trees: dict[str, dict[str, Any]] = {}
     for key in [key for key in data if key.startswith(_PREFIXES)]:
         prefix = key[: key.index(".", 7) + 1]
-        side = _FLATTENED[prefix]
-        path = [word for word in key[len(prefix) :].split(".") if word not in _WRAPPERS]
-        if side in content or not (1 < len(path) < 12 and path[0].isdecimal()):
+        direction = _FLATTENED[prefix]
+        path = [step for step in key[len(prefix) :].split(".") if step not in _WRAPPERS]
+        if direction in content or not (1 < len(path) < 12 and path[0].isdecimal()):
             continue
-        node = trees.setdefault(side, {})
-        for word in path[:-1]:
-            node = node.setdefault(word, {}) if type(node) is dict else node
+        node = trees.setdefault(direction, {})
+        for step in path[:-1]:
+            node = node.setdefault(step, {}) if type(node) is dict else node
         if type(node) is dict and path[-1] not in node:
             node[path[-1]] = data.pop(key)
-    for side, tree in trees.items():
-        role = "user" if side == "input" else "assistant"
+    for direction, tree in trees.items():
+        role = "user" if direction == "input" else "assistant"
         ordered = _in_order(tree)
-        content[side] = [_message(m if type(m) is dict else {"content": m}, role) for m in ordered]
+        content[direction] = [
+            _message(message if type(message) is dict else {"content": message}, role)
+            for message in ordered
+        ]
 
 
 def _in_order(node: dict[str, Any]) -> list[Any]:
-    return [_listed(node[index]) for index in sorted(node, key=lambda i: (len(i), i))]
+    return [_with_lists(node[index]) for index in sorted(node, key=lambda i: (len(i), i))]
 
 
-def _listed(node: Any) -> Any:
+def _with_lists(node: Any) -> Any:
+    """Turn each dict whose keys are all indexes into a list, recursively."""
     if type(node) is not dict:
         return node
     if node and all(key.isdecimal() for key in node):
         return _in_order(node)
-    return {key: _listed(value) for key, value in node.items()}
+    return {key: _with_lists(value) for key, value in node.items()}

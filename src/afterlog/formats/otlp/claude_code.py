@@ -1,4 +1,4 @@
-"""Claude Code's own spans, where only a tool call's children say that it failed or was denied."""
+"""Claude Code's OpenTelemetry spans, where only a tool call's children show that it failed."""
 
 from afterlog.model.records import END, Record
 
@@ -6,8 +6,11 @@ _EXECUTION = "claude_code.tool.execution"
 _PERMISSION = "claude_code.tool.blocked_on_user"
 
 
-def pass_up_outcomes(records: list[Record]) -> None:
-    """A child ends just before its tool does, so the two are nearly always sent together."""
+def copy_outcomes_to_tools(records: list[Record]) -> None:
+    """Mark each tool call as failed or denied if its child span was.
+
+    A child ends just before its tool call does, so the two are nearly always in one request.
+    """
     children = [record for record in records if record.name in (_EXECUTION, _PERMISSION)]
     ends = {record.span: record for record in records if record.type == END} if children else {}
     for child in children:

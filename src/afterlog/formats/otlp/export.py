@@ -1,4 +1,4 @@
-"""A run as OTLP spans, with the current GenAI attribute names."""
+"""Converting a run to OTLP spans, with the current GenAI attribute names."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from afterlog.formats.genai.parts import messages_in, messages_out
-from afterlog.formats.otlp import exact, wire
-from afterlog.formats.otlp.spans import describe, own_id
-from afterlog.formats.otlp.wire import Attributes, Group, WireEvent, WireSpan, filled
+from afterlog.formats.genai.export import input_messages, output_messages
+from afterlog.formats.otlp import roundtrip, wire
+from afterlog.formats.otlp.spans import describe, hex_id
+from afterlog.formats.otlp.wire import Attributes, Group, WireEvent, WireSpan, drop_empty
 from afterlog.model.ids import derive_span_id
 from afterlog.model.records import Usage
 from afterlog.model.rows import TOOL_KINDS, Event, Span
@@ -19,39 +19,43 @@ from afterlog.model.tree import SYNTHETIC_ROOT_ID, TURN
 
 CRASHED = "crashed: the process ended before this span did"
 _INTERNAL, _CLIENT = wire.KINDS.index("internal"), wire.KINDS.index("client")
-_LATEST_NS = 2**64 - 1
+_MAX_NS = 2**64 - 1
 
 
 def sender(scope: str, host: str | None) -> Group:
-    """The resource and library of an export. `scope` is a key."""
-    resource = {"service.name": split_key(scope)[0], exact.SCOPE: scope, "host.name": host}
-    return Group(filled(**resource), {"name": exact.LIBRARY}, [])
+    """Return the resource and library for an export, given a scope key and a host name."""
+    resource = {"service.name": split_key(scope)[0], roundtrip.SCOPE: scope, "host.name": host}
+    return Group(drop_empty(**resource), {"name": roundtrip.LIBRARY}, [])
 
 
 def to_spans(
     trace: Trace, resolve: Callable[[Any], Any], parents: Mapping[str, str]
 ) -> Iterator[WireSpan]:
-    """The spans, root first. `parents` has the recorded parents of a stand-in root's children."""
+    """Yield a run's spans, root first.
+
+    `resolve` replaces content references with their values. `parents` has the recorded parent of
+    each span that was put under a synthetic root.
+    """
     events: defaultdict[str, list[Event]] = defaultdict(list)
     for event in trace.events:
         events[event.span if event.span in trace.by_id else trace.root.id].append(event)
-    run = own_id(trace.run.id, 32)
+    run = hex_id(trace.run.id, 32)
     for span in trace.spans:
         data = resolve(span.data)
-        sent = _span(run, span, data)
-        own = _exact(span, resolve)
-        if span is trace.root and _may_go_on(trace):
-            own.status = "unfinished"
+        wire_span = _span(run, span, data)
+        original = _original(span, resolve)
+        if span is trace.root and _may_continue(trace):
+            original.status = "unfinished"
         if span.parent == SYNTHETIC_ROOT_ID:
-            own.parent = parents.get(span.id, "")
-        own.note_differences(data, describe(sent).data)
-        sent.events = [_event(event, span, resolve(event.data)) for event in events[span.id]]
-        sent.attributes[exact.ATTRIBUTE] = exact.pack(own)
-        yield sent
+            original.parent = parents.get(span.id, "")
+        original.note_differences(data, describe(wire_span).data)
+        wire_span.events = [_event(event, span, resolve(event.data)) for event in events[span.id]]
+        wire_span.attributes[roundtrip.ATTRIBUTE] = roundtrip.to_json(original)
+        yield wire_span
 
 
 def in_batches(spans: Iterable[WireSpan], size: int) -> Iterator[list[WireSpan]]:
-    """Lists of about `size` characters. A larger span goes alone."""
+    """Group spans into lists of about `size` characters. A larger span gets its own."""
     batch: list[WireSpan] = []
     room = size
     for span in spans:
@@ -66,8 +70,11 @@ def in_batches(spans: Iterable[WireSpan], size: int) -> Iterator[list[WireSpan]]
         yield batch
 
 
-def _may_go_on(trace: Trace) -> bool:
-    """A session only borrows its last turn's end. As its own, that would outlive later turns."""
+def _may_continue(trace: Trace) -> bool:
+    """Return whether the run is a session whose end is only that of its last turn.
+
+    If that were exported as the session's own end, it would still apply after later turns.
+    """
     root, *below = trace.spans
     turns = [span for span in below if span.depth == 1 and span.name == TURN]
     return (
@@ -79,9 +86,9 @@ def _may_go_on(trace: Trace) -> bool:
 
 def _span(run: str, span: Span, data: dict[str, Any]) -> WireSpan:
     rest = dict(data)
-    name, standard = _standard(span, rest)
+    name, standard = _standard_attributes(span, rest)
     if span.usage and not span.duplicate:
-        standard |= _tokens(span.usage)
+        standard |= _usage_attributes(span.usage)
     status, message = wire.UNSET, ""
     if span.status == "ok":
         status = wire.OK
@@ -91,33 +98,33 @@ def _span(run: str, span: Span, data: dict[str, Any]) -> WireSpan:
     standard |= {"afterlog.kind": span.kind, "afterlog.status": span.status}
     return WireSpan(
         run,
-        _id(run, span.id),
-        _id(run, span.parent) if span.parent else "",
+        _span_id(run, span.id),
+        _span_id(run, span.parent) if span.parent else "",
         name,
         _CLIENT if span.kind == "model" else _INTERNAL,
         _nanoseconds(span.start_us),
         _nanoseconds(span.end_us),
         status,
         message,
-        _flat(rest | standard),
+        _flatten(rest | standard),
         [],
         {},
     )
 
 
-def _standard(span: Span, rest: dict[str, Any]) -> tuple[str, Attributes]:
-    """The conventional name and attributes. The content that they carry leaves `rest`."""
+def _standard_attributes(span: Span, rest: dict[str, Any]) -> tuple[str, Attributes]:
+    """Return a span's conventional name and attributes, moving their content out of `rest`."""
     subject: str | None = span.name
     if span.kind == "model":
         operation, subject = span.label("gen_ai.operation.name") or "chat", span.model
-        given, reply = rest.pop("input", None), rest.pop("output", None)
+        request, reply = rest.pop("input", None), rest.pop("output", None)
         reason = span.label("finish_reason") or span.label("stop_reason")
         fields = {
             "gen_ai.request.model": span.label("gen_ai.request.model") or span.model,
             "gen_ai.response.model": span.model,
             "gen_ai.provider.name": span.label("provider"),
-            "gen_ai.input.messages": messages_in(given) if given else None,
-            "gen_ai.output.messages": messages_out(reply, reason) if reply else None,
+            "gen_ai.input.messages": input_messages(request) if request else None,
+            "gen_ai.output.messages": output_messages(reply, reason) if reply else None,
         }
     elif span.kind in TOOL_KINDS:
         operation = "execute_tool"
@@ -136,7 +143,7 @@ def _standard(span: Span, rest: dict[str, Any]) -> tuple[str, Attributes]:
     return f"{operation} {subject or ''}".strip(), {"gen_ai.operation.name": operation, **known}
 
 
-def _tokens(usage: Usage) -> Attributes:
+def _usage_attributes(usage: Usage) -> Attributes:
     cached = (usage.cache_read or 0) + (usage.cache_write or 0)
     counts = {
         "gen_ai.usage.input_tokens": None if usage.input is None else usage.input + cached,
@@ -147,10 +154,10 @@ def _tokens(usage: Usage) -> Attributes:
     return {key: count for key, count in counts.items() if count is not None}
 
 
-def _exact(span: Span, resolve: Callable[[Any], Any]) -> exact.Exact:
+def _original(span: Span, resolve: Callable[[Any], Any]) -> roundtrip.Original:
     # A copy of a running span never gets its end, and must not look crashed once the writer exits.
-    named = span.status == "crashed" or not (span.depth or span.is_open)
-    return exact.Exact(
+    keeps_writer = span.status == "crashed" or not (span.depth or span.is_open)
+    return roundtrip.Original(
         kind=span.kind,
         name=span.name,
         stand_in=span.id == SYNTHETIC_ROOT_ID,
@@ -159,29 +166,29 @@ def _exact(span: Span, resolve: Callable[[Any], Any]) -> exact.Exact:
         error=span.error,
         source=span.source,
         call=span.call,
-        writer=span.writer if named else None,
+        writer=span.writer if keeps_writer else None,
         usage=span.usage,
         findings=span.findings,
-        artifacts=[replace(one, value=resolve(one.value)) for one in span.artifacts],
+        artifacts=[replace(artifact, value=resolve(artifact.value)) for artifact in span.artifacts],
     )
 
 
 def _event(event: Event, holder: Span, data: dict[str, Any]) -> WireEvent:
-    own = exact.Exact(id=event.id, summary=event.summary, source=event.source)
+    original = roundtrip.Original(id=event.id, summary=event.summary, source=event.source)
     if event.span != holder.id:
-        own.parent = event.span or ""
-    attributes = _flat(data)
-    own.note_differences(data, attributes)
-    attributes[exact.ATTRIBUTE] = exact.pack(own)
+        original.parent = event.span or ""
+    attributes = _flatten(data)
+    original.note_differences(data, attributes)
+    attributes[roundtrip.ATTRIBUTE] = roundtrip.to_json(original)
     return WireEvent(event.type, _nanoseconds(event.ts_us), attributes)
 
 
-def _flat(fields: dict[str, Any]) -> Attributes:
-    """Back ends differ on nested values, but all of them take JSON text and lists of words."""
+def _flatten(fields: dict[str, Any]) -> Attributes:
+    """Encode nested values as JSON. Back ends differ on those, but all accept lists of strings."""
     return {
-        key: value if _is_simple(value) else exact.pack(value)
+        key: value if _is_simple(value) else roundtrip.to_json(value)
         for key, value in fields.items()
-        if key and key != exact.ATTRIBUTE and value is not None
+        if key and key != roundtrip.ATTRIBUTE and value is not None
     }
 
 
@@ -191,9 +198,9 @@ def _is_simple(value: Any) -> bool:
     return -(2**63) <= value < 2**63 if type(value) is int else type(value) in (str, bool, float)
 
 
-def _id(run: str, span: str) -> str:
-    return derive_span_id("stand-in", run) if span == SYNTHETIC_ROOT_ID else own_id(span, 16)
+def _span_id(run: str, span: str) -> str:
+    return derive_span_id("stand-in", run) if span == SYNTHETIC_ROOT_ID else hex_id(span, 16)
 
 
-def _nanoseconds(instant: int) -> int:
-    return min(max(instant * 1000, 0), _LATEST_NS)
+def _nanoseconds(microseconds: int) -> int:
+    return min(max(microseconds * 1000, 0), _MAX_NS)

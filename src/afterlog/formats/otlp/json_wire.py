@@ -1,4 +1,4 @@
-"""OTLP's JSON encoding: read as senders really write it, and written as the specification says."""
+"""OTLP's JSON encoding: read leniently, as senders write it, and written as specified."""
 
 import binascii
 import re
@@ -10,7 +10,7 @@ import msgspec
 from afterlog.formats.base import FormatError
 from afterlog.formats.otlp import wire
 from afterlog.formats.otlp.limits import Limits
-from afterlog.formats.otlp.wire import Attributes, Group, WireEvent, WireSpan, filled
+from afterlog.formats.otlp.wire import Attributes, Group, WireEvent, WireSpan, drop_empty
 from afterlog.model.limits import TooLargeError
 from afterlog.model.values import Binary
 
@@ -26,26 +26,35 @@ _EXTRAS = {
 
 
 def decode(request: Any, limits: Limits) -> list[Group]:
-    """A parsed request's spans. One that is malformed costs only itself."""
+    """Return the spans of a parsed request. A malformed span is counted and skipped.
+
+    Raises:
+        FormatError: It is not an OTLP trace request.
+        TooLargeError: It is over the limits.
+    """
     try:
         request = request.get("trace") or request.get("result") or request  # Tempo's and Jaeger's
         if "resource_spans" in request:
             request = _camel_case(request)
         groups, count, events = [], 0, 0
-        for sent in request.get("resourceSpans") or request.get("batches") or ():
-            resource = _attributes(sent.get("resource") or {})
-            for part in sent.get("scopeSpans") or sent.get("instrumentationLibrarySpans") or ():
-                scope = part.get("scope") or part.get("instrumentationLibrary") or {}
+        for resource_spans in request.get("resourceSpans") or request.get("batches") or ():
+            resource = _attributes(resource_spans.get("resource") or {})
+            for scope_spans in (
+                resource_spans.get("scopeSpans")
+                or resource_spans.get("instrumentationLibrarySpans")
+                or ()
+            ):
+                scope = scope_spans.get("scope") or scope_spans.get("instrumentationLibrary") or {}
                 name, version = _text(scope, "name"), _text(scope, "version")
-                library = filled(name=name, version=version, attributes=_attributes(scope))
-                if not (spans := part.get("spans")):
+                library = drop_empty(name=name, version=version, attributes=_attributes(scope))
+                if not (spans := scope_spans.get("spans")):
                     continue
                 groups.append(group := Group(resource, library, []))
                 limits.check_spans(count := count + len(spans))
-                limits.check_events(events := events + sum(map(_events_and_links, spans)))
+                limits.check_events(events := events + sum(map(_count_events_and_links, spans)))
                 for span in spans:
                     try:
-                        group.spans.append(_span(span))
+                        group.spans.append(_decode_span(span))
                     except _MALFORMED:
                         group.malformed += 1
     except TooLargeError:
@@ -56,28 +65,28 @@ def decode(request: Any, limits: Limits) -> list[Group]:
 
 
 def encode(group: Group, spans: Iterable[WireSpan]) -> Iterator[bytes]:
-    """A request with the group's resource and library, in pieces, a span at a time."""
+    """Yield a request in chunks, one for each span, with the group's resource and library."""
     resource = msgspec.json.encode({"attributes": _pairs(group.resource)})
     yield b'{"resourceSpans":[{"resource":%b,"scopeSpans":[{"scope":%b,"spans":[' % (
         resource,
         msgspec.json.encode(group.library),
     )
     for number, span in enumerate(spans):
-        yield (b"," if number else b"") + msgspec.json.encode(_strict(span))
+        yield (b"," if number else b"") + msgspec.json.encode(_encode_span(span))
     yield b"]}]}]}\n"
 
 
-def _events_and_links(span: Any) -> int:
+def _count_events_and_links(span: Any) -> int:
     lists = (span.get("events"), span.get("links")) if type(span) is dict else ()
     return sum([len(items) for items in lists if type(items) is list])
 
 
-def _span(span: dict[str, Any]) -> WireSpan:
+def _decode_span(span: dict[str, Any]) -> WireSpan:
     status = span.get("status") or {}
     extras = {name: _scalar(span[key]) for key, name in _EXTRAS.items() if span.get(key)}
     if links := span.get("links"):
         extras["links"] = [
-            filled(
+            drop_empty(
                 trace=_text(link, "traceId"),
                 span=_text(link, "spanId"),
                 trace_state=_text(link, "traceState"),
@@ -104,9 +113,9 @@ def _span(span: dict[str, Any]) -> WireSpan:
     )
 
 
-def _text(holder: dict[str, Any], key: str) -> str:
-    value = holder.get(key)
-    return value if type(value) is str else "" if value is None else str(value)
+def _text(message: dict[str, Any], key: str) -> str:
+    value = message.get(key)
+    return "" if value is None else str(value)
 
 
 def _enum(value: Any, names: dict[str, int]) -> int:
@@ -121,35 +130,36 @@ def _time(value: Any) -> int:
     return nanoseconds
 
 
-def _attributes(holder: dict[str, Any], key: str = "attributes", depth: int = 0) -> Attributes:
-    return {str(pair["key"]): _value(pair.get("value"), depth) for pair in holder.get(key) or ()}
+def _attributes(message: dict[str, Any], key: str = "attributes", depth: int = 0) -> Attributes:
+    return {str(pair["key"]): _value(pair.get("value"), depth) for pair in message.get(key) or ()}
 
 
 def _value(value: Any, depth: int) -> Any:
+    """Convert an OTLP `AnyValue` to a plain value."""
     if type(value) is not dict:
         return _scalar(value)
     if type(text := value.get("stringValue")) is str:
         return text
     if depth > wire.MAX_NESTING:
         return wire.TOO_DEEP
-    for form, given in value.items():
-        if given is None:
+    for field, content in value.items():
+        if content is None:
             continue
         try:
-            match form:
-                case "intValue" if type(given) is str:
-                    return int(given)
+            match field:
+                case "intValue" if type(content) is str:
+                    return int(content)
                 case "doubleValue":
-                    return wire.finite(float(given))
+                    return wire.finite(float(content))
                 case "arrayValue":
-                    return [_value(item, depth + 1) for item in given.get("values") or ()]
+                    return [_value(item, depth + 1) for item in content.get("values") or ()]
                 case "kvlistValue":
-                    return _attributes(given, "values", depth + 1)
+                    return _attributes(content, "values", depth + 1)
                 case "bytesValue":
-                    return Binary(binascii.a2b_base64(given, strict_mode=True))
+                    return Binary(binascii.a2b_base64(content, strict_mode=True))
         except _MALFORMED:
             pass  # kept as it was written
-        return _scalar(given)
+        return _scalar(content)
     return None
 
 
@@ -160,7 +170,7 @@ def _scalar(value: Any) -> Any:
 
 
 def _camel_case(value: Any) -> Any:
-    """Protobuf's own JSON printers can be told to keep the fields' original names."""
+    """Convert all keys from snake case, which protobuf's JSON printers can be set to write."""
     if type(value) is dict:
         return {
             re.sub("_(.)", lambda letter: letter[1].upper(), key): _camel_case(item)
@@ -169,12 +179,16 @@ def _camel_case(value: Any) -> Any:
     return [_camel_case(item) for item in value] if type(value) is list else value
 
 
-def _strict(span: WireSpan) -> dict[str, Any]:
+def _encode_span(span: WireSpan) -> dict[str, Any]:
     events = [
-        {"timeUnixNano": str(one.time_ns), "name": one.name, "attributes": _pairs(one.attributes)}
-        for one in span.events
+        {
+            "timeUnixNano": str(event.time_ns),
+            "name": event.name,
+            "attributes": _pairs(event.attributes),
+        }
+        for event in span.events
     ]
-    return filled(
+    return drop_empty(
         traceId=span.trace,
         spanId=span.id,
         parentSpanId=span.parent,
@@ -184,7 +198,7 @@ def _strict(span: WireSpan) -> dict[str, Any]:
         endTimeUnixNano=str(span.end_ns),
         attributes=_pairs(span.attributes),
         events=events,
-        status=filled(code=span.status, message=span.message),
+        status=drop_empty(code=span.status, message=span.message),
     )
 
 

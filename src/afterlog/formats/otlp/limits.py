@@ -1,4 +1,4 @@
-"""How much one OTLP request may hold. A few bytes of it can take hundreds in memory."""
+"""Limits on one OTLP request, since a few bytes of it can take hundreds in memory."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -10,10 +10,12 @@ MOST_SPANS = 100_000
 _EVENTS_PER_SPAN = 4
 _BYTES_PER_SPAN = 30  # its two ids take 28
 _BYTES_PER_COPIED_VALUE = 64
-_SMALL_NUMBERS = bytes(range(32))
+_CONTROL_BYTES = bytes(range(32))
 
 
 class Limits(NamedTuple):
+    """The most spans and values that a request may hold. Each check raises TooLargeError."""
+
     spans: int
     values: int
 
@@ -24,15 +26,18 @@ class Limits(NamedTuple):
         _check(count, self.spans * _EVENTS_PER_SPAN, "events and links")
 
     def check_protobuf(self, body: bytes) -> None:
-        """Estimate its values undecoded: a small one's length is a byte that is rare in text."""
+        """Check an estimate of the number of values, without decoding the body.
+
+        Each small value has a length byte below 32, and such bytes are rare in text.
+        """
         if len(body) > self.values:
-            _check(len(body) - len(body.translate(None, _SMALL_NUMBERS)), self.values, "values")
+            _check(len(body) - len(body.translate(None, _CONTROL_BYTES)), self.values, "values")
 
     def check_expansion(self, groups: list[Group], size: int) -> None:
-        """Count the values that turning a request of `size` bytes into records would add.
+        """Check the values that converting a request of `size` bytes to records would add.
 
-        Attributes that hold JSON text are decoded. A resource is copied to each span whose parent
-        is not beside it.
+        Attributes that hold JSON text get decoded, and a resource is copied to each span whose
+        parent is not in the same group.
         """
         count = 0
         for group in (group for group in groups if group.spans):
@@ -47,16 +52,18 @@ class Limits(NamedTuple):
             _check(count, self.values, "values")
 
 
-def of_request() -> Limits:
+def for_request() -> Limits:
+    """Return the limits for a request sent over HTTP."""
     return Limits(MOST_SPANS, MOST_VALUES)
 
 
-def of_file(size: int) -> Limits:
-    """The limits of a request that takes `size` bytes on disk. They let any real one pass."""
+def for_file(size: int) -> Limits:
+    """Return the limits for a request of `size` bytes on disk, which any real one is within."""
     return Limits(max(MOST_SPANS, size // _BYTES_PER_SPAN), max(MOST_VALUES, size // 2))
 
 
 def _values_in_text(values: Iterable[Any]) -> int:
+    """Estimate how many values the strings among these would hold if decoded as JSON."""
     count = 0
     for value in values:
         if type(value) is str and value.lstrip().startswith(("{", "[")):
@@ -66,6 +73,6 @@ def _values_in_text(values: Iterable[Any]) -> int:
     return count
 
 
-def _check(count: int, most: int, what: str) -> None:
-    if count > most:
-        raise TooLargeError(f"it has over {most:,} {what}")
+def _check(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise TooLargeError(f"it has over {limit:,} {what}")

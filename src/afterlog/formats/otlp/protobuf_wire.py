@@ -7,7 +7,7 @@ from typing import Any
 from afterlog.formats.base import FormatError
 from afterlog.formats.otlp import wire
 from afterlog.formats.otlp.limits import Limits
-from afterlog.formats.otlp.wire import Attributes, Group, WireEvent, WireSpan, filled
+from afterlog.formats.otlp.wire import Attributes, Group, WireEvent, WireSpan, drop_empty
 from afterlog.model.errors import missing_extra
 from afterlog.model.values import Binary
 
@@ -19,43 +19,48 @@ try:
 except ImportError:
     raise missing_extra("otel") from None
 
-_FORMS = {str: "string_value", bool: "bool_value", int: "int_value", float: "double_value"}
-_RARE = {"trace_state": "trace_state"} | {
+_VALUE_FIELDS = {str: "string_value", bool: "bool_value", int: "int_value", float: "double_value"}
+_EXTRAS = {"trace_state": "trace_state"} | {
     f"dropped_{what}": f"dropped_{what}_count" for what in ("attributes", "events", "links")
 }
-_LONGEST_SLICE = 1000
-_rare_fields = attrgetter(*_RARE.values())
+_MAX_SLICE = 1000
+_get_extras = attrgetter(*_EXTRAS.values())
 
 
 def decode(body: bytes, limits: Limits) -> list[Group]:
+    """Return the spans of a request. Raise FormatError or TooLargeError if it cannot be read."""
     limits.check_protobuf(body)
     try:
         request = TracesData.FromString(body)
     except DecodeError:
         raise FormatError("it is not a whole OTLP trace request in protobuf") from None
     groups, spans, events = [], 0, 0
-    for sent in (sent for sent in request.resource_spans if sent.scope_spans):
-        resource = _attributes(sent.resource.attributes)
-        for part in (part for part in sent.scope_spans if part.spans):
-            limits.check_spans(spans := spans + len(part.spans))
+    for resource_spans in (
+        resource_spans for resource_spans in request.resource_spans if resource_spans.scope_spans
+    ):
+        resource = _attributes(resource_spans.resource.attributes)
+        for scope_spans in (
+            scope_spans for scope_spans in resource_spans.scope_spans if scope_spans.spans
+        ):
+            limits.check_spans(spans := spans + len(scope_spans.spans))
             if len(body) > limits.spans:  # a shorter one cannot hold too many
-                events += sum(len(span.events) + len(span.links) for span in part.spans)
+                events += sum(len(span.events) + len(span.links) for span in scope_spans.spans)
                 limits.check_events(events)
-            scope = part.scope
+            scope = scope_spans.scope
             attributes = _attributes(scope.attributes)
-            library = filled(name=scope.name, version=scope.version, attributes=attributes)
-            groups.append(Group(resource, library, [_span(span) for span in part.spans]))
+            library = drop_empty(name=scope.name, version=scope.version, attributes=attributes)
+            groups.append(Group(resource, library, [_span(span) for span in scope_spans.spans]))
     return groups
 
 
 def encode(group: Group, spans: Iterable[WireSpan]) -> bytes:
-    """A request with the group's resource and library."""
+    """Return a request that holds the spans, with the group's resource and library."""
     request = TracesData()
-    sent = request.resource_spans.add()
-    _fill(sent.resource.attributes, group.resource)
-    part = sent.scope_spans.add(scope=group.library)
+    resource_spans = request.resource_spans.add()
+    _add_attributes(resource_spans.resource.attributes, group.resource)
+    scope_spans = resource_spans.scope_spans.add(scope=group.library)
     for span in spans:
-        message = part.spans.add(
+        message = scope_spans.spans.add(
             trace_id=bytes.fromhex(span.trace),
             span_id=bytes.fromhex(span.id),
             parent_span_id=bytes.fromhex(span.parent),
@@ -63,21 +68,21 @@ def encode(group: Group, spans: Iterable[WireSpan]) -> bytes:
             kind=span.kind,
             start_time_unix_nano=span.start_ns,
             end_time_unix_nano=span.end_ns,
-            status=filled(code=span.status, message=span.message) or None,
+            status=drop_empty(code=span.status, message=span.message) or None,
         )
-        _fill(message.attributes, span.attributes)
+        _add_attributes(message.attributes, span.attributes)
         for event in span.events:
             added = message.events.add(name=event.name, time_unix_nano=event.time_ns)
-            _fill(added.attributes, event.attributes)
+            _add_attributes(added.attributes, event.attributes)
     return request.SerializeToString()
 
 
 def _span(span: Any) -> WireSpan:
     status, events, links = span.status, span.events, span.links
     extras = {}
-    if links or any(_rare_fields(span)):
-        extras = dict(zip(_RARE, _rare_fields(span), strict=True))
-        extras = filled(**extras, links=[_link(link) for link in links])
+    if links or any(_get_extras(span)):
+        extras = dict(zip(_EXTRAS, _get_extras(span), strict=True))
+        extras = drop_empty(**extras, links=[_link(link) for link in links])
     return WireSpan(
         span.trace_id.hex(),
         span.span_id.hex(),
@@ -89,13 +94,16 @@ def _span(span: Any) -> WireSpan:
         status.code,
         status.message,
         _attributes(span.attributes),
-        [WireEvent(e.name, e.time_unix_nano, _attributes(e.attributes)) for e in events[:]],
+        [
+            WireEvent(event.name, event.time_unix_nano, _attributes(event.attributes))
+            for event in events[:]
+        ],
         extras,
     )
 
 
 def _link(link: Any) -> dict[str, Any]:
-    return filled(
+    return drop_empty(
         trace=link.trace_id.hex(),
         span=link.span_id.hex(),
         trace_state=link.trace_state,
@@ -108,13 +116,13 @@ def _attributes(pairs: Any) -> Attributes:
     # holds an object for every pair at once.
     return {
         pair.key: (value := pair.value).string_value or value.int_value or _value(value)
-        for pair in (pairs[:] if len(pairs) < _LONGEST_SLICE else pairs)
+        for pair in (pairs[:] if len(pairs) < _MAX_SLICE else pairs)
     }
 
 
 def _value(value: Any) -> Any:
-    """Protobuf's parser has already refused deep nesting."""
-    match form := value.WhichOneof("value"):
+    """Convert an `AnyValue` to a plain value. The protobuf parser has already limited nesting."""
+    match field := value.WhichOneof("value"):
         case None:
             return None
         case "double_value":
@@ -125,10 +133,10 @@ def _value(value: Any) -> Any:
             return _attributes(value.kvlist_value.values)
         case "bytes_value":
             return Binary(value.bytes_value)
-    return getattr(value, form)
+    return getattr(value, field)
 
 
-def _fill(pairs: Any, attributes: Attributes) -> None:
+def _add_attributes(pairs: Any, attributes: Attributes) -> None:
     for key, value in attributes.items():
         pairs.add(key=key, value=_any_value(value))
 
@@ -136,4 +144,4 @@ def _fill(pairs: Any, attributes: Attributes) -> None:
 def _any_value(value: Any) -> dict[str, Any]:
     if type(value) is list:
         return {"array_value": {"values": [_any_value(item) for item in value]}}
-    return {_FORMS[type(value)]: value}
+    return {_VALUE_FIELDS[type(value)]: value}

@@ -1,4 +1,4 @@
-"""OTLP spans as records."""
+"""Converting OTLP spans to records."""
 
 import binascii
 import re
@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from afterlog.formats import genai
 from afterlog.formats.base import RunLocation
-from afterlog.formats.otlp import exact, wire
-from afterlog.formats.otlp.claude_code import pass_up_outcomes
+from afterlog.formats.otlp import roundtrip, wire
+from afterlog.formats.otlp.claude_code import copy_outcomes_to_tools
 from afterlog.formats.otlp.wire import Group, WireSpan
 from afterlog.model.ids import derive_span_id, hash_text
 from afterlog.model.records import END, MAX_MS, SPAN_TYPES, START, UPDATE, VERSION, Record
@@ -24,24 +24,25 @@ _HEX = re.compile(r"[0-9a-fA-F]+")
 _BASE64 = {32: re.compile(r"[A-Za-z0-9+/]{22}=="), 16: re.compile(r"[A-Za-z0-9+/]{11}=")}
 _NO_ID = re.compile(r"|0{16,}|A+=+")
 _YEAR_NS = 365 * 86_400 * 10**9
-_OWN_RESOURCE = ("service.name", "host.name", exact.SCOPE)
+_EXPORTED_RESOURCE_KEYS = ("service.name", "host.name", roundtrip.SCOPE)
 
 
 class RunPart(Struct):
-    """The records that a request has for one run. The place names no scope if no service does."""
+    """The records that a request has for one run, and where to store them."""
 
     place: RunLocation
     records: list[Record]
 
 
 class Batch(Struct):
-    """A request's runs. `rejections` counts the spans that could not be taken, by cause."""
+    """The runs in a request. `rejections` counts the spans that were skipped, by cause."""
 
     runs: list[RunPart]
     rejections: Counter[str]
 
 
 def to_batch(groups: list[Group]) -> Batch:
+    """Convert decoded spans to records, grouped by run."""
     batch = Batch([], Counter())
     runs: dict[str, list[tuple[WireSpan, Group]]] = {}
     for group in groups:
@@ -57,8 +58,12 @@ def to_batch(groups: list[Group]) -> Batch:
 
 
 def describe(span: WireSpan) -> genai.Mapped:
-    """What a span is, with all that it says of itself in `data`."""
-    events = [(e.name, e.attributes) for e in span.events if exact.ATTRIBUTE not in e.attributes]
+    """Return a span's kind, name and usage, with all its other fields in `data`."""
+    events = [
+        (event.name, event.attributes)
+        for event in span.events
+        if roundtrip.ATTRIBUTE not in event.attributes
+    ]
     mapped = genai.map_span(span.name, span.attributes, events)
     if 1 < span.kind < len(wire.KINDS):
         mapped.data["otel.kind"] = wire.KINDS[span.kind]
@@ -69,8 +74,8 @@ def describe(span: WireSpan) -> genai.Mapped:
     return mapped
 
 
-def own_id(text: str, digits: int) -> str:
-    """An id in hex. One that is neither hex nor base64 of the right length is hashed."""
+def hex_id(text: str, digits: int) -> str:
+    """Return an ID in hex. One that is not hex or base64 of the right length is hashed."""
     if _HEX.fullmatch(text) and len(text) in (digits, 16):
         return text.lower().zfill(digits)
     if _BASE64[digits].fullmatch(text):
@@ -79,33 +84,33 @@ def own_id(text: str, digits: int) -> str:
 
 
 def _run_part(trace: str, spans: list[tuple[WireSpan, Group]]) -> RunPart:
-    run = own_id(trace, 32)
+    run = hex_id(trace, 32)
     groups = {span.id: group for span, group in spans}
-    ids = {text: own_id(text, 16) for text in {*groups, *(span.parent for span, _ in spans)}}
-    first, origin = min(spans, key=lambda pair: (pair[0].parent in groups, pair[0].start_ns))
-    place = RunLocation(_start_ns(first) // 1000, scope=_scope(origin.resource))
+    ids = {text: hex_id(text, 16) for text in {*groups, *(span.parent for span, _ in spans)}}
+    first, first_group = min(spans, key=lambda pair: (pair[0].parent in groups, pair[0].start_ns))
+    location = RunLocation(_start_ns(first) // 1000, scope=_scope(first_group.resource))
     records: list[Record] = []
     for span, group in spans:
-        own = exact.take(span.attributes)
+        original = roundtrip.pop_from(span.attributes)
         record = _record(run, ids, span)
-        if own:
-            _restore(own, record)
-        if (above := groups.get(span.parent)) is not group:
-            record.data = (record.data or {}) | _context(span, group, above, record)
-        if place.scope is not None and (not record.parent or (own and span is first)):
-            record.scope, record.project = split_key(place.scope)
-        if record.parent and record.ms is not None and not own:
+        if original:
+            _restore(original, record)
+        if (parent_group := groups.get(span.parent)) is not group:
+            record.data = (record.data or {}) | _sender_fields(span, group, parent_group, record)
+        if location.scope is not None and (not record.parent or (original and span is first)):
+            record.scope, record.project = split_key(location.scope)
+        if record.parent and record.ms is not None and not original:
             records.append(record)
-        elif not (own and own.stand_in):
-            records += _start_and_end(record, span, own)
+        elif not (original and original.stand_in):
+            records += _start_and_end(record, span, original)
         if span.events:
             records += _event_records(record, span)
-    pass_up_outcomes(records)
-    return RunPart(place, records)
+    copy_outcomes_to_tools(records)
+    return RunPart(location, records)
 
 
 def _record(run: str, ids: dict[str, str], span: WireSpan) -> Record:
-    """The whole span as an end, which is all that most spans need."""
+    """Return the whole span as one end record, which is all that most spans need."""
     mapped = describe(span)
     span_id = ids[span.id]
     if span_id != span.id and span_id == hash_text("otlp", span.id)[:16]:
@@ -134,86 +139,101 @@ def _record(run: str, ids: dict[str, str], span: WireSpan) -> Record:
     return record
 
 
-def _start_and_end(whole: Record, span: WireSpan, own: exact.Exact | None) -> list[Record]:
-    """For a span that names its run's scope, has not ended, or lacks one of its times."""
+def _start_and_end(
+    full_record: Record, span: WireSpan, original: roundtrip.Original | None
+) -> list[Record]:
+    """Split a span into two records. A root needs that, as does one unfinished or untimed."""
     began = format_timestamp(_start_ns(span) // 1000)
-    start = replace(whole, ts=began, type=START, status=None, ms=None, error=None)
-    end = Record(v=VERSION, ts=whole.ts, type=UPDATE, run=whole.run, span=whole.span)
+    start = replace(full_record, ts=began, type=START, status=None, ms=None, error=None)
+    end = Record(
+        v=VERSION, ts=full_record.ts, type=UPDATE, run=full_record.run, span=full_record.span
+    )
     end.origin = "import"
-    if not (own or span.end_ns or span.status == wire.ERROR):
+    if not (original or span.end_ns or span.status == wire.ERROR):
         return [start]
-    if not (own and own.status in OPEN_STATUSES):
-        end.type, end.status, end.ms, end.error = END, whole.status, whole.ms, whole.error
-    if own.untimed if own else _start_ns(span) != span.start_ns:
+    if not (original and original.status in OPEN_STATUSES):
+        end.type, end.status, end.ms, end.error = (
+            END,
+            full_record.status,
+            full_record.ms,
+            full_record.error,
+        )
+    is_untimed = original.untimed if original else _start_ns(span) != span.start_ns
+    if is_untimed:
         # With no start record, readers know no duration.
         start.type, end.ms = UPDATE, None
     return [start, end]
 
 
 def _start_ns(span: WireSpan) -> int:
-    """Zero is a missing time, except in a made-up trace whose clock starts there."""
+    """Return a span's start, or its end if it has none. Zero counts only in a trace set in 1970."""
     return span.start_ns or (span.end_ns if span.end_ns > _YEAR_NS else 0)
 
 
-def _restore(own: exact.Exact, record: Record) -> None:
-    record.kind, record.name = own.kind or record.kind, own.name or record.name
-    record.data = own.restore(record.data or {})
-    record.usage, record.findings = own.usage, own.findings
-    record.artifacts, record.error = own.artifacts or None, own.error
-    record.source, record.call, record.writer = own.source, own.call, own.writer
-    if own.parent is not None:
-        record.parent = own_id(own.parent, 16) if own.parent else None
-    if own.status == "cancelled":
-        record.status = own.status
+def _restore(original: roundtrip.Original, record: Record) -> None:
+    """Put back the fields of a span that afterlog exported."""
+    record.kind, record.name = original.kind or record.kind, original.name or record.name
+    record.data = original.restore(record.data or {})
+    record.usage, record.findings = original.usage, original.findings
+    record.artifacts, record.error = original.artifacts or None, original.error
+    record.source, record.call, record.writer = original.source, original.call, original.writer
+    if original.parent is not None:
+        record.parent = hex_id(original.parent, 16) if original.parent else None
+    if original.status == "cancelled":
+        record.status = original.status
 
 
-def _context(span: WireSpan, group: Group, above: Group | None, whole: Record) -> dict[str, Any]:
-    """The resource and library, where they are not those of the span's parent."""
+def _sender_fields(
+    span: WireSpan, group: Group, parent_group: Group | None, full_record: Record
+) -> dict[str, Any]:
+    """Return the resource and library as `data` fields, where they differ from the parent's."""
     resource, library = group.resource, group.library
-    if exact.SCOPE in resource:
-        resource = {key: value for key, value in resource.items() if key not in _OWN_RESOURCE}
+    if roundtrip.SCOPE in resource:
+        resource = {
+            key: value for key, value in resource.items() if key not in _EXPORTED_RESOURCE_KEYS
+        }
     context: dict[str, Any] = {}
-    if resource and (not above or above.resource != group.resource):
+    if resource and (not parent_group or parent_group.resource != group.resource):
         context["otel.resource"] = resource
     if (
         library
-        and library.get("name") != exact.LIBRARY
-        and not (above and above.library == library)
+        and library.get("name") != roundtrip.LIBRARY
+        and not (parent_group and parent_group.library == library)
     ):
         context["otel.library"] = library
-    if not whole.parent:
+    if not full_record.parent:
         if "host.name" in resource and "host" not in span.attributes:
             context["host"] = resource["host.name"]
-        if whole.run != span.trace and whole.run == hash_text("otlp", span.trace)[:32]:
+        if full_record.run != span.trace and full_record.run == hash_text("otlp", span.trace)[:32]:
             context["otel.trace_id"] = span.trace
     return context
 
 
 def _scope(resource: dict[str, Any]) -> str | None:
-    name = resource.get(exact.SCOPE) or resource.get("service.name")
+    name = resource.get(roundtrip.SCOPE) or resource.get("service.name")
     return name if type(name) is str and not name.startswith("unknown_service") else None
 
 
-def _event_records(whole: Record, span: WireSpan) -> Iterator[Record]:
+def _event_records(full_record: Record, span: WireSpan) -> Iterator[Record]:
     for number, event in enumerate(span.events):
-        own = exact.take(event.attributes)
-        if genai.is_message_event(event.name) and not own:
+        original = roundtrip.pop_from(event.attributes)
+        if genai.is_message_event(event.name) and not original:
             continue
         name = event.name or "event"
         record = Record(
             v=VERSION,
             ts=format_timestamp((event.time_ns or _start_ns(span)) // 1000),
             type=f"user.{name}" if name in SPAN_TYPES else name,
-            run=whole.run,
-            span=whole.span,
-            id=derive_span_id("otlp", whole.run or "", whole.span or "", str(number)),
+            run=full_record.run,
+            span=full_record.span,
+            id=derive_span_id("otlp", full_record.run or "", full_record.span or "", str(number)),
             origin="import",
             data=event.attributes or None,
         )
-        if own:
-            record.id = own.id or record.id
-            record.summary, record.source = own.summary, own.source
-            record.data = own.restore(event.attributes) or None
-            if own.parent is not None:
-                record.span = own.parent or None
+        if original:
+            record.id = original.id or record.id
+            record.summary, record.source = original.summary, original.source
+            record.data = original.restore(event.attributes) or None
+            if original.parent is not None:
+                record.span = original.parent or None
         yield record

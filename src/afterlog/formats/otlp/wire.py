@@ -1,5 +1,10 @@
-"""OTLP's messages with plain values in them, whichever encoding they travel in."""
+"""OTLP's messages as plain Python values, the same for either encoding.
 
+Import progress holds a hash of these spans' `repr`. Renaming a class or a field makes the next
+import of a changed file write its spans again.
+"""
+
+import math
 from typing import Any, Final
 
 from msgspec import Struct
@@ -13,13 +18,18 @@ Attributes = dict[str, Any]
 
 
 class WireEvent(Struct, gc=False):
+    """An event in a span."""
+
     name: str
     time_ns: int
     attributes: Attributes
 
 
 class WireSpan(Struct, gc=False):
-    """Ids are as the sender spelled them. `extras` holds links, trace state and drop counts."""
+    """A span, with IDs as the sender wrote them.
+
+    `extras` has links, trace state and drop counts.
+    """
 
     trace: str
     id: str
@@ -36,7 +46,7 @@ class WireSpan(Struct, gc=False):
 
 
 class Group(Struct):
-    """The spans of one instrumentation library in one resource, and how many were unreadable."""
+    """The spans of one instrumentation library in one resource, and how many were malformed."""
 
     resource: Attributes
     library: dict[str, Any]
@@ -45,11 +55,14 @@ class Group(Struct):
 
 
 def finite(number: float) -> float | str:
-    """JSON has no NaN or infinities, so they are kept as their names."""
-    if number - number == 0:
+    """Return a finite number unchanged, and the name of any other, which JSON cannot hold."""
+    if math.isfinite(number):
         return number
-    return "NaN" if number != number else "Infinity" if number > 0 else "-Infinity"
+    if math.isnan(number):
+        return "NaN"
+    return "Infinity" if number > 0 else "-Infinity"
 
 
-def filled(**fields: Any) -> dict[str, Any]:
+def drop_empty(**fields: Any) -> dict[str, Any]:
+    """Return the fields whose values are truthy."""
     return {key: value for key, value in fields.items() if value}

@@ -1,1 +1,1 @@
-"""What the readers of coding agents' transcripts share."""
+"""Building blocks for the readers of coding agents' transcripts."""

@@ -1,7 +1,7 @@
-"""A coding agent's conversation as spans: what the three kinds of transcript have in common.
+"""Turning a coding agent's conversation into spans: turns, model calls, tool calls and waits.
 
-A reader pins its source where each model call begins. So `Position` is all that an import has
-to save, and the text that is still wanted is read again from there.
+A reader sets a checkpoint in its source where each model call begins. So an import only has to save
+`ConversationState`, and text that is still needed is read again from the checkpoint.
 """
 
 from typing import Any
@@ -11,35 +11,48 @@ from msgspec import Struct
 from afterlog.formats.agents.ids import permission_span, root_span, subagent_span, tool_span
 from afterlog.formats.transcript.model_call import ModelCall
 from afterlog.formats.transcript.results import INTERRUPTED, ToolResult, first_line
-from afterlog.formats.transcript.spans import Spans, given
+from afterlog.formats.transcript.spans import SpanBuilder, non_empty
 from afterlog.model.ids import derive_span_id
 from afterlog.model.records import START, UPDATE, Outcome
 from afterlog.model.times import SECOND
 from afterlog.model.tree import TURN
 from afterlog.model.values import citation
 
-PERSON = {"on": "person"}
-_LONGEST_STEP_BACK = 60 * SECOND
-_SHORTEST_WAIT = SECOND // 4
-_SHORTEST_REQUEST = SECOND // 10
+_ON_PERSON = {"on": "person"}
+_MAX_DISORDER = 60 * SECOND
+_MIN_WAIT = SECOND // 4
+_MIN_REQUEST = SECOND // 10
 
 
-class Cue(Struct, array_like=True):
-    """Something that begins a turn if the agent acts on it."""
+class Trigger(Struct, array_like=True):
+    """A prompt or notification that begins a turn if the agent acts on it."""
 
     key: str
     at: int
     by_person: bool = True
 
 
-class Position(Struct, omit_defaults=True):
-    """`active` is when the agent last did something. `looks_over` is how a turn would end now."""
+class ConversationState(Struct, omit_defaults=True):
+    """What is saved between imports. The field names are stored; times are in microseconds.
+
+    Attributes:
+        now: The time of the current row.
+        active: When the agent last did something.
+        begun: Whether the session's or sub-agent's span has been started.
+        named: Whether the session has been given a name.
+        cue: The trigger of the next turn.
+        turn: The span of the turn in progress.
+        turn_began: When that turn began.
+        looks_over: The status that the turn would get if it ended now, if it appears to be over.
+        looked_over: Whether it has ever appeared to be over, so that an end may have been written.
+        model: The model that new calls use.
+    """
 
     now: int = 0
     active: int = 0
     begun: bool = False
     named: bool = False
-    cue: Cue | None = None
+    cue: Trigger | None = None
     turn: str | None = None
     turn_began: int = 0
     looks_over: Outcome | None = None
@@ -48,13 +61,24 @@ class Position(Struct, omit_defaults=True):
 
 
 class Conversation:
-    """A session or, given `agent_id`, a sub-agent, whose one span stands in for its turns."""
+    """Builds the spans of a session or a sub-agent, as a reader reports what happens in it.
+
+    Args:
+        spans: Collects the records.
+        state: The saved state, which is updated in place.
+        facts: The data for the start of its span.
+        agent_id: Set for a sub-agent, which has one span in place of turns.
+    """
 
     def __init__(
-        self, spans: Spans, position: Position, facts: dict[str, Any], agent_id: str | None = None
+        self,
+        spans: SpanBuilder,
+        state: ConversationState,
+        facts: dict[str, Any],
+        agent_id: str | None = None,
     ) -> None:
         self.spans = spans
-        self.at = position
+        self.state = state
         self.facts = facts
         self.is_subagent = agent_id is not None
         self.name = facts.get("agent", "sub-agent")
@@ -63,187 +87,217 @@ class Conversation:
         self.began: int | None = None
         self.call: ModelCall | None = None
         self.open_tools: dict[str, tuple[str, Any]] = {}
-        self.before = position.now
-        self._unsent: list[dict[str, Any]] = []
+        self.previous_time = state.now
+        self._pending_input: list[dict[str, Any]] = []
         self._prompt: Any = None
 
-    def tick(self, at: int | None) -> None:
-        """Go to a row's time. A small step back is only disorder, so the file's order wins."""
-        now = self.at.now
-        if at is None or now - _LONGEST_STEP_BACK < at <= now:
+    def advance_clock(self, at: int | None) -> None:
+        """Move to a row's time, or by a microsecond if it has none.
+
+        A small step back is only disorder among the rows, so then the file's order wins.
+        """
+        now = self.state.now
+        if at is None or now - _MAX_DISORDER < at <= now:
             at = now + 1
-        self.at.now = at
-        self.before = now if 0 < now < at else at
+        self.state.now = at
+        self.previous_time = now if 0 < now < at else at
 
-    def tell(self, role: str, content: Any, **fields: Any) -> None:
-        """A message that the next model call is given."""
-        since = max(self.at.active, self.at.cue.at if self.at.cue else 0) or self.at.now
+    def add_input(self, role: str, content: Any, **fields: Any) -> None:
+        """Add a message to the input of the next model call."""
+        since = max(self.state.active, self.state.cue.at if self.state.cue else 0) or self.state.now
         if content and not self.spans.is_deleted(since):
-            self._unsent.append({"role": role, "content": content, **fields})
+            self._pending_input.append({"role": role, "content": content, **fields})
 
-    def cue(self, key: str, prompt: Any = None, *, by_person: bool = True) -> None:
-        if by_person or self.at.looks_over:
-            self._leave_turn()
-        if not (self.at.turn or (self.at.cue and not by_person)):
-            self.at.cue, self._prompt = Cue(key, self.at.now, by_person), prompt
+    def note_trigger(self, key: str, prompt: Any = None, *, by_person: bool = True) -> None:
+        """Note something that may begin a turn. `key` identifies it in the source."""
+        if by_person or self.state.looks_over:
+            self._close_unmarked_turn()
+        if not (self.state.turn or (self.state.cue and not by_person)):
+            self.state.cue, self._prompt = Trigger(key, self.state.now, by_person), prompt
 
     def begin_turn(self, prompt: str | None = None) -> str:
-        """The turn that is under way, or else a new one from the latest cue."""
-        at, prompt = self.at, prompt or self._prompt
-        if at.turn:
-            return at.turn
-        cue = at.cue or Cue(str(at.now), self.before)
-        title = first_line(prompt) if prompt and cue.by_person else None
+        """Return the span of the turn in progress, or begin a new turn from the latest trigger."""
+        state, prompt = self.state, prompt or self._prompt
+        if state.turn:
+            return state.turn
+        trigger = state.cue or Trigger(str(state.now), self.previous_time)
+        title = first_line(prompt) if prompt and trigger.by_person else None
         if self.is_subagent:
-            at.turn = self.span
-            self._begin(self.began or cue.at, self.name, prompt=prompt)
+            state.turn = self.span
+            self._start_own_span(self.began or trigger.at, self.name, prompt=prompt)
         else:
-            at.turn = derive_span_id(TURN, cue.key)
-            if title and at.begun and not at.named:
-                self.spans.add(UPDATE, self.span, cue.at, name=title)
-            at.named |= bool(at.cue and cue.by_person)
-            self._wake(cue, title)
-            self.spans.start(at.turn, cue.at, self.span, "step", TURN, data=given(prompt=prompt))
-        at.turn_began = at.active = cue.at
-        at.cue = at.looks_over = self._prompt = None
-        at.looked_over = self.is_subagent and at.looked_over
-        return at.turn
+            state.turn = derive_span_id(TURN, trigger.key)
+            if title and state.begun and not state.named:
+                self.spans.add(UPDATE, self.span, trigger.at, name=title)
+            state.named |= bool(state.cue and trigger.by_person)
+            self._end_idle_period(trigger, title)
+            self.spans.start(
+                state.turn, trigger.at, self.span, "step", TURN, data=non_empty(prompt=prompt)
+            )
+        state.turn_began = state.active = trigger.at
+        state.cue = state.looks_over = self._prompt = None
+        state.looked_over = self.is_subagent and state.looked_over
+        return state.turn
 
     def end_turn(self, status: Outcome | None = None, error: str | None = None) -> None:
-        self.at.active = self.at.now if self.at.turn else self.at.active
-        self._end_turn(status or self.at.looks_over or "ok", error)
+        """End the turn in progress, at the current time."""
+        self.state.active = self.state.now if self.state.turn else self.state.active
+        self._end_turn(status or self.state.looks_over or "ok", error)
 
     def interrupt(self, reason: str = INTERRUPTED) -> None:
-        at, call = self.at, self.call
-        if not at.turn:
+        """Cancel the turn in progress, with its model call and its open tool calls."""
+        state, call = self.state, self.call
+        if not state.turn:
             return
-        if call and not (call.tools or call.is_whole):
-            call.stop(at.now, "cancelled", reason)
-        elif not (self.open_tools or at.looks_over) and at.now - self.before > _SHORTEST_REQUEST:
-            self.ask().stop(at.now, "cancelled", reason)
+        if call and not (call.tools or call.is_complete):
+            call.stop(state.now, "cancelled", reason)
+        elif (
+            not (self.open_tools or state.looks_over)
+            and state.now - self.previous_time > _MIN_REQUEST
+        ):
+            self.start_call().stop(state.now, "cancelled", reason)
         for call_id in list(self.open_tools):
             self.finish_tool(call_id, ToolResult(None, "cancelled", reason))
         self.end_turn("cancelled", reason)
 
-    def ask(self, key: str | None = None) -> ModelCall:
-        """A model call, from the row before this one: when its request could have been sent."""
+    def start_call(self, key: str | None = None) -> ModelCall:
+        """Start a model call at the previous row's time, the earliest that it could be sent."""
         self._end_call()
         turn = self.begin_turn()
         span = self.call_span(key)
-        began = max(self.before, self.at.turn_began)
-        self.spans.start(span, began, turn, "model", "chat", data=given(input=self._unsent))
-        self._unsent, self.open_tools, self.at.looks_over = [], {}, None
-        self.at.active = self.at.now
+        began = max(self.previous_time, self.state.turn_began)
+        self.spans.start(
+            span, began, turn, "model", "chat", data=non_empty(input=self._pending_input)
+        )
+        self._pending_input, self.open_tools, self.state.looks_over = [], {}, None
+        self.state.active = self.state.now
         self.call = ModelCall(self.spans, span, turn, began)
-        self.call.model = self.at.model
+        self.call.model = self.state.model
         return self.call
 
     def call_span(self, key: str | None) -> str:
-        return derive_span_id("model", self.span, key or str(self.at.now))
+        """Return the span ID of the model call with this key in the source."""
+        return derive_span_id("model", self.span, key or str(self.state.now))
 
-    def replied(self, call: ModelCall, *, final: bool) -> None:
-        """If `final`, the reply so far looks like the last of its turn."""
-        self.at.active = self.at.now
-        self.at.looks_over = call.status if final and not call.tools else None
-        self.at.looked_over |= bool(self.at.looks_over)
+    def note_reply(self, call: ModelCall, *, final: bool) -> None:
+        """Note that part of a reply arrived. `final` says that it appears to end the turn."""
+        self.state.active = self.state.now
+        self.state.looks_over = call.status if final and not call.tools else None
+        self.state.looked_over |= bool(self.state.looks_over)
 
     def start_tool(self, call_id: str, name: str, arguments: Any, *, shared: bool = False) -> None:
+        """Start a tool call. `shared` says that its ID is unique across all sessions."""
         if self.call:
             self.call.tools.append(name)
         self.open_tools[call_id] = name, arguments
-        turn, self.at.looks_over = self.begin_turn(), None
+        turn, self.state.looks_over = self.begin_turn(), None
         fields = {"call": call_id if shared else None, "data": {"input": arguments}}
-        self.spans.start(tool_span(call_id), self.at.now, turn, "tool", name, **fields)
+        self.spans.start(tool_span(call_id), self.state.now, turn, "tool", name, **fields)
 
     def finish_tool(self, call_id: str, result: ToolResult) -> None:
-        span, now = tool_span(call_id), self.at.now
+        """End a tool call, and add its result to the input of the next model call."""
+        span, now = tool_span(call_id), self.state.now
         name, _ = self.open_tools.pop(call_id, (None, None))
         # The call's own row may be lost, and a span with no parent would be a second root.
-        place = {} if name else {"parent": self.at.turn or self.span, "kind": "tool"}
-        data = given(output=result.whole or result.output, exit_code=result.exit_code)
+        fields = {} if name else {"parent": self.state.turn or self.span, "kind": "tool"}
+        data = non_empty(output=result.whole or result.output, exit_code=result.exit_code)
         self.spans.end(
-            span, now, result.status, error=result.error, ms=result.ms, data=data, **place
+            span, now, result.status, error=result.error, ms=result.ms, data=data, **fields
         )
         if result.waited_for:
             wait = permission_span(call_id)
-            self.spans.start(wait, self.before, span, "wait", result.waited_for, data=PERSON)
+            self.spans.start(
+                wait, self.previous_time, span, "wait", result.waited_for, data=_ON_PERSON
+            )
             self.spans.end(wait, now)
-        told = result.output if result.whole else citation(span)
-        self.tell("tool", told, name=name, span=span)
-        if self.at.turn:
-            self.at.active = now
+        content = result.output if result.whole else citation(span)
+        self.add_input("tool", content, name=name, span=span)
+        if self.state.turn:
+            self.state.active = now
 
-    def compacted(self, began: int | None, **facts: Any) -> str:
-        """The summary's model call is in no transcript, but its time may be known."""
-        at = self.at
-        span = derive_span_id("compaction", self.span, str(at.now))
-        if at.looks_over:
-            self._leave_turn()
-        start = min(max(began or at.now, at.active), at.now)
-        if not at.turn:
-            self._wake(Cue(span, start))
+    def add_compaction(self, began: int | None, **facts: Any) -> str:
+        """Add a compaction that ends now, and return its span.
+
+        No transcript has the model call that wrote the summary, but `began` may give its start.
+        """
+        state = self.state
+        span = derive_span_id("compaction", self.span, str(state.now))
+        if state.looks_over:
+            self._close_unmarked_turn()
+        start = min(max(began or state.now, state.active), state.now)
+        if not state.turn:
+            self._end_idle_period(Trigger(span, start))
         kind = "model" if began else "step"
-        self.spans.start(span, start, at.turn or self.span, kind, "compaction")
-        self.spans.event("compaction", span, at.now, **facts)
-        self.spans.end(span, at.now)
-        at.active, at.cue = at.now, None
+        self.spans.start(span, start, state.turn or self.span, kind, "compaction")
+        self.spans.event("compaction", span, state.now, **facts)
+        self.spans.end(span, state.now)
+        state.active, state.cue = state.now, None
         return span
 
     def event(self, type: str, **data: Any) -> None:
-        if self.at.begun:
-            self.spans.event(type, self.at.turn or self.span, self.at.now, **data)
+        """Add an event to the turn in progress, or else to the session."""
+        if self.state.begun:
+            self.spans.event(type, self.state.turn or self.span, self.state.now, **data)
 
     def rename(self, title: str | None) -> None:
-        if title and self.at.begun and not self.is_subagent:
-            self.tick(None)
-            self.at.named = True
-            self.spans.add(UPDATE, self.span, self.at.now, name=title)
+        """Give the session a new name."""
+        if title and self.state.begun and not self.is_subagent:
+            self.advance_clock(None)
+            self.state.named = True
+            self.spans.add(UPDATE, self.span, self.state.now, name=title)
 
-    def pause(self) -> None:
-        """The file ends here, for now. Write the ends that may never be marked."""
-        at = self.at
+    def flush(self) -> None:
+        """Write what is known at the current end of the file, as later rows may never come."""
+        state = self.state
         if self.call:
             self.call.write_end()
-        if at.turn and at.looks_over:
-            self.spans.end(at.turn, at.active, at.looks_over, error=self.call and self.call.error)
-        elif at.turn and at.looked_over:
-            self.spans.add(UPDATE, at.turn, at.now, ms=max(0, at.now - at.turn_began) / 1000)
-        self.spans.release()
+        if state.turn and state.looks_over:
+            self.spans.end(
+                state.turn, state.active, state.looks_over, error=self.call and self.call.error
+            )
+        elif state.turn and state.looked_over:
+            self.spans.add(
+                UPDATE, state.turn, state.now, ms=max(0, state.now - state.turn_began) / 1000
+            )
+        self.spans.flush_starts()
 
-    def _begin(self, at: int, name: str, **facts: Any) -> None:
-        if not self.at.begun:
-            self.at.begun = True
+    def _start_own_span(self, at: int, name: str, **facts: Any) -> None:
+        if not self.state.begun:
+            self.state.begun = True
             parent = self.parent if self.is_subagent else None
-            data = given(**self.facts, **facts)
+            data = non_empty(**self.facts, **facts)
             self.spans.add(START, self.span, at, parent=parent, kind="agent", name=name, data=data)
 
-    def _wake(self, cue: Cue, title: str | None = None) -> None:
-        idle = self.at.active
-        if self.at.begun and idle + _SHORTEST_WAIT < cue.at and not self.is_subagent:
-            wait = derive_span_id("wait", cue.key)
-            name, data = ("next prompt", PERSON) if cue.by_person else ("background task", None)
+    def _end_idle_period(self, trigger: Trigger, title: str | None = None) -> None:
+        """Add the wait between the last activity and a trigger, or start the session's span."""
+        idle = self.state.active
+        if self.state.begun and idle + _MIN_WAIT < trigger.at and not self.is_subagent:
+            wait = derive_span_id("wait", trigger.key)
+            name, data = (
+                ("next prompt", _ON_PERSON) if trigger.by_person else ("background task", None)
+            )
             self.spans.start(wait, idle, self.span, "wait", name, data=data)
-            self.spans.end(wait, cue.at)
-        self._begin(self.began or cue.at, title or self.name)
+            self.spans.end(wait, trigger.at)
+        self._start_own_span(self.began or trigger.at, title or self.name)
 
-    def _leave_turn(self) -> None:
-        """Something new begins, though the turn's end was never marked."""
-        at = self.at
-        if at.looks_over:
-            self._end_turn(at.looks_over, None)
+    def _close_unmarked_turn(self) -> None:
+        """Close the current turn because something new begins, though its end was not marked."""
+        state = self.state
+        if state.looks_over:
+            self._end_turn(state.looks_over, None)
         elif self.open_tools or (self.call and not self.call.status):
-            self.pause()
-            at.turn = self.call = None
+            self.flush()
+            state.turn = self.call = None
             self.open_tools = {}
         else:
             self._end_turn("cancelled", "no reply before the next prompt")
 
     def _end_turn(self, status: Outcome, error: str | None) -> None:
-        if self.at.turn:
+        if self.state.turn:
             error = error or (self.call.error if self.call else None)
             self._end_call()
-            self.spans.end(self.at.turn, self.at.active, status, error=error)
-        self.at.turn = self.at.looks_over = None
+            self.spans.end(self.state.turn, self.state.active, status, error=error)
+        self.state.turn = self.state.looks_over = None
 
     def _end_call(self) -> None:
         if self.call:

@@ -1,22 +1,29 @@
-"""One request to a model, as a transcript tells it piece by piece."""
+"""One request to a model, assembled from the rows of a transcript."""
 
 from typing import Any
 
-from afterlog.formats.transcript.spans import Spans, given
+from afterlog.formats.transcript.spans import SpanBuilder, non_empty
 from afterlog.model.ids import derive_span_id
 from afterlog.model.merge import max_usage
 from afterlog.model.records import Outcome, Usage
 
 
 class ModelCall:
-    """`id` is the source's name for the reply. Only one that is unique everywhere is `shared`."""
+    """A model call in progress.
 
-    def __init__(self, spans: Spans, span: str, turn: str, began: int) -> None:
+    Attributes:
+        id: The source's ID for the reply.
+        shared: Whether that ID is unique across all sessions, so that copies can be counted once.
+        is_complete: Whether the whole reply has arrived.
+        facts: Extra data for the end record.
+    """
+
+    def __init__(self, spans: SpanBuilder, span: str, turn: str, began: int) -> None:
         self.span = span
         self._turn = turn
         self.began = self.last = began
         self.id: str | None = None
-        self.shared = self.is_whole = False
+        self.shared = self.is_complete = False
         self.model: str | None = None
         self.usage: Usage | None = None
         self.text: list[str] = []
@@ -34,42 +41,44 @@ class ModelCall:
         self._back_off: str | None = None
         self._attempt: str | None = None
 
-    def count(self, usage: Usage) -> None:
+    def add_usage(self, usage: Usage) -> None:
+        """Take the larger of each count, since a reply's rows repeat a running total."""
         self.usage = max_usage(self.usage, usage) if self.usage and self.usage != usage else usage
 
-    def heard(self, at: int) -> None:
-        """Some of the reply had arrived by now."""
+    def note_output(self, at: int) -> None:
+        """Note that some of the reply had arrived by this time."""
         if self._back_off:
-            self._try_again(at)
+            self._start_attempt(at)
         self.last = at
         self.status = self.status or "ok"
         self._deleted |= self._spans.is_deleted(at)
 
     def retry(self, at: int, error: str, delay_ms: float, limit: int | None) -> None:
-        """An attempt failed, and the agent waits before the next."""
+        """Record a failed attempt, and the back-off before the next."""
         self._limit = limit
-        self._spans.end(self._try_again(at), at, "error", error=error)
+        self._spans.end(self._start_attempt(at), at, "error", error=error)
         self._failures += 1
         self._attempt, self._next_try = None, at + round(delay_ms * 1000)
-        self._back_off = self._child("back-off")
+        self._back_off = self._child_span("back-off")
         self._spans.start(self._back_off, at, self.span, "wait", "back-off")
 
     def stop(self, at: int, status: Outcome, error: str) -> None:
+        """Mark the call as failed or cancelled."""
         if self._back_off and at < self._next_try:
             self._spans.end(self._back_off, at, status)
             self._back_off = None
-        self.heard(at)
+        self.note_output(at)
         self.status, self.error = status, error
 
     def write_end(self) -> None:
-        """What has arrived so far. If more comes, a later end replaces this one."""
+        """Write an end record with what has arrived. If more arrives, a later end replaces it."""
         if not self.status:
             return
         if self._attempt:
             self._spans.end(self._attempt, self.last, self.status, error=self.error)
         if self._deleted:
             self.thinking, self.text = [], []
-        data = given(
+        data = non_empty(
             model=self.model,
             thinking="\n\n".join(filter(None, self.thinking)),
             output="\n\n".join(filter(None, self.text)),
@@ -87,20 +96,21 @@ class ModelCall:
             data=data,
         )
         for number, (model, usage) in enumerate(self.advisors):
-            # Beside this call, since usage inside a model call would stand in for the call's own.
+            # A sibling, since the usage of a child would be counted in place of this call's.
             span = derive_span_id("advisor", self.span, str(number))
-            place = {"parent": self._turn, "kind": "model", "name": "advisor"}
-            own = {"call": call and f"{call}:advisor:{number}", "data": given(model=model)}
-            self._spans.end(span, self.last, "ok", usage=usage, **place, **own)
+            fields = {"parent": self._turn, "kind": "model", "name": "advisor"}
+            identity = {"call": call and f"{call}:advisor:{number}", "data": non_empty(model=model)}
+            self._spans.end(span, self.last, "ok", usage=usage, **fields, **identity)
 
-    def _try_again(self, at: int) -> str:
+    def _start_attempt(self, at: int) -> str:
+        """End any back-off, start the span of the next attempt, and return its ID."""
         began = min(self._next_try, at)
         if self._back_off:
             self._spans.end(self._back_off, began)
-        self._back_off, self._attempt = None, self._child("attempt")
-        data = given(limit=self._limit)
+        self._back_off, self._attempt = None, self._child_span("attempt")
+        data = non_empty(limit=self._limit)
         self._spans.start(self._attempt, began, self.span, "attempt", "request", data=data)
         return self._attempt
 
-    def _child(self, role: str) -> str:
+    def _child_span(self, role: str) -> str:
         return derive_span_id(role, self.span, str(self._failures))

@@ -1,4 +1,4 @@
-"""How a tool call came out, and the one line that says why it failed."""
+"""The result of a tool call, and the one line that says why it failed."""
 
 import re
 from typing import Any
@@ -14,9 +14,12 @@ _LINE = re.compile(r"\S[^\n]*")
 
 
 class ToolResult(Struct):
-    """`output` is what the model was told, and `whole` the rest if that was only a preview.
+    """How a tool call ended.
 
-    `waited_for` says what the person was asked for, when the call was all waiting for them.
+    Attributes:
+        output: What the model was given.
+        waited_for: What the user was asked for, if the whole call was spent waiting for them.
+        whole: The full output, if the model was given only a preview.
     """
 
     output: Any
@@ -29,13 +32,16 @@ class ToolResult(Struct):
 
 
 def first_line(text: str) -> str:
-    """It is not cut, since half a secret could no longer be masked."""
+    """Return the first line that is not blank, in full: half a secret could not be masked."""
     line = _LINE.search(text)
     return line[0].rstrip() if line else ""
 
 
 def failure_reason(output: str, exit_code: int | None = None) -> str:
-    """The last line that speaks of a failure or else, with no exit code to give, the first."""
+    """Return the exit code and the last line of output that names a failure.
+
+    With neither, return the first line.
+    """
     line = error_line(output) or ("" if exit_code else first_line(output))
     if exit_code:
         return f"exit code {exit_code}: {line}" if line else f"exit code {exit_code}"

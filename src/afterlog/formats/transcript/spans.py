@@ -1,4 +1,4 @@
-"""The records of a transcript, gathered until its reader hands them on."""
+"""Collecting the records of a transcript until its reader yields them."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -10,14 +10,15 @@ from afterlog.model.times import format_timestamp
 
 T = TypeVar("T")
 
-_SHORT_LIVED = frozenset({"model", "tool", "wait", "attempt"})
+_SHORT_LIVED_KINDS = frozenset({"model", "tool", "wait", "attempt"})
 
 
-class Spans:
-    """A call or a wait whose end is in the same import is one record, to save time and space.
+class SpanBuilder:
+    """Makes the records of one run.
 
-    A source that is not `timed` gives only the order of its steps. Its spans get no start, so
-    that readers know no duration for them.
+    A call or a wait that ends in the same import becomes one record, to save time and space. A
+    source that is not `timed` gives only the order of its steps: its spans get no start record, so
+    that they have no duration.
     """
 
     def __init__(self, source: Source, run: str, *, timed: bool = True) -> None:
@@ -25,31 +26,34 @@ class Spans:
         self._source = source
         self._timed = timed
         self._ready: list[Record] = []
-        self._held: dict[str, Record] = {}
+        self._open_starts: dict[str, Record] = {}
         self._began: dict[str, int] = {}
 
     def is_deleted(self, at: int) -> bool:
-        """Whether the user deleted this part of the run. No later record may repeat its text."""
+        """Return whether the user deleted this part of the run. No later record may repeat it."""
         return self._source.is_deleted(self.run, at)
 
     def add(self, type: str, span: str, at: int, **fields: Any) -> None:
+        """Add a record of any type."""
         self._ready.append(self._record(type, span, format_timestamp(at), fields))
 
     def start(self, span: str, at: int, parent: str, kind: str, name: str, **fields: Any) -> None:
+        """Start a span. The start of a short-lived one is held back, to be merged into its end."""
         record = self._record(START if self._timed else UPDATE, span, "", fields)
         record.parent, record.kind, record.name = parent, kind, name
-        if self._timed and kind in _SHORT_LIVED:
-            self._held[span], self._began[span] = record, at
+        if self._timed and kind in _SHORT_LIVED_KINDS:
+            self._open_starts[span], self._began[span] = record, at
         else:
             record.ts = format_timestamp(at)
             self._ready.append(record)
 
     def end(self, span: str, at: int, status: Outcome = "ok", **fields: Any) -> None:
+        """End a span, in one record with its start if that was held back."""
         record = self._record(END, span, format_timestamp(at), fields)
         record.status = status
         if (began := self._began.get(span)) is not None and record.ms is None:
             record.ms = min(max(0, at - began) / 1000, MAX_MS)
-        if start := self._held.pop(span, None):
+        if start := self._open_starts.pop(span, None):
             record.parent, record.kind, record.name = start.parent, start.kind, start.name
             record.call = record.call or start.call
             if not self.is_deleted(self._began[span]):
@@ -57,33 +61,36 @@ class Spans:
         self._ready.append(record)
 
     def event(self, type: str, span: str, at: int, **data: Any) -> None:
+        """Add an event to a span."""
         event_id = derive_span_id(self.run, span, type, str(at))
-        self.add(type, span, at, id=event_id, data=given(**data))
+        self.add(type, span, at, id=event_id, data=non_empty(**data))
 
-    def release(self) -> None:
-        """Write the starts of the spans that are still open."""
-        for span, record in self._held.items():
+    def flush_starts(self) -> None:
+        """Stop holding back the starts of the spans that are still open."""
+        for span, record in self._open_starts.items():
             record.ts = format_timestamp(self._began[span])
             self._ready.append(record)
-        self._held.clear()
+        self._open_starts.clear()
 
-    def take(self, *, repeated: bool = False) -> list[Record]:
-        """The records so far. Those that an earlier import wrote are dropped."""
-        if repeated:
-            self.release()
+    def drain(self, *, discard: bool = False) -> list[Record]:
+        """Remove and return the records so far. `discard` drops them, as already imported."""
+        if discard:
+            self.flush_starts()
         ready, self._ready = self._ready, []
-        return [] if repeated else ready
+        return [] if discard else ready
 
-    def follow(self, source: Source, shape: type[T], read: Callable[[T], None]) -> Iterator[Record]:
-        """Give each of the source's new rows to `read`, and yield the records that it makes."""
-        source.pin()
+    def read_rows(
+        self, source: Source, shape: type[T], read: Callable[[T], None]
+    ) -> Iterator[Record]:
+        """Call `read` on each new row of the source, and yield the records that it adds."""
+        source.checkpoint()
         for row in source.rows(shape):
             try:
                 read(row)
             except (TypeError, ValueError, AttributeError, OverflowError):
                 source.skip("row of an unexpected shape")
-            if self._ready or source.repeating:
-                yield from self.take(repeated=source.repeating)
+            if self._ready or source.already_imported:
+                yield from self.drain(discard=source.already_imported)
 
     def _record(self, type: str, span: str, ts: str, fields: dict[str, Any]) -> Record:
         return Record(
@@ -91,6 +98,6 @@ class Spans:
         )
 
 
-def given(**fields: Any) -> dict[str, Any] | None:
-    """The fields that have a value."""
+def non_empty(**fields: Any) -> dict[str, Any] | None:
+    """Return the fields that have a value, counting 0 and False, or None if none has."""
     return {key: value for key, value in fields.items() if value or value == 0} or None

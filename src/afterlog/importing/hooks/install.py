@@ -1,4 +1,4 @@
-"""Putting afterlog's hooks into an agent's settings, and taking them out."""
+"""Adding afterlog's hooks to an agent's settings, and removing them."""
 
 import os
 import re
@@ -25,7 +25,10 @@ _OUR_COMMAND = re.compile(r"\bafterlog'? hook [\w-]+ >/dev/null 2>&1 \|\| true$"
 
 
 class Status(Struct, frozen=True):
-    """`reason` says why a session in the working folder would not be fully recorded."""
+    """The state of an agent's hooks.
+
+    `reason` says why a session here would not be fully recorded.
+    """
 
     agent: str
     state: State
@@ -34,7 +37,7 @@ class Status(Struct, frozen=True):
 
 
 class Change(Struct, frozen=True):
-    """A settings file's text as it is, and as it is to be."""
+    """The text of a settings file before and after an edit."""
 
     agent: str
     path: Path
@@ -42,21 +45,24 @@ class Change(Struct, frozen=True):
     after: str
 
     def save(self) -> None:
-        """All or nothing. A link stays a link, and the file keeps its permissions."""
+        """Write the new text atomically.
+
+        A link stays a link, and the file keeps its permissions.
+        """
         if self.after == self.before:
             return
         path = self.path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            new = Path(folder, path.name)
-            new.touch(0o600)
-            with open(new, "wb") as file:
+            temporary = Path(folder, path.name)
+            temporary.touch(0o600)
+            with open(temporary, "wb") as file:
                 file.write(self.after.encode())
                 file.flush()
                 os.fsync(file.fileno())
             if path.exists():
-                shutil.copymode(path, new)
-            new.replace(path)
+                shutil.copymode(path, temporary)
+            temporary.replace(path)
 
 
 class _HookGroup(Struct):
@@ -182,30 +188,35 @@ def _read_settings(agent: str) -> tuple[Path, str, Document]:
 
 
 def _hook_groups(document: Document) -> dict[str, list[_HookGroup]]:
-    """Older Gemini CLI settings have switches among the events, in lower case."""
+    """Return the groups of hooks by event. Raise ValueError if they have the wrong shape."""
     hooks = msgspec.convert(document.value(), dict[str, Any]).get("hooks", {})
     events = msgspec.convert(hooks, dict[str, Any])
+    # Older Gemini CLI settings have switches among the events, with lower-case names.
     events = {name: groups for name, groups in events.items() if not name.islower()}
     return msgspec.convert(events, dict[str, list[_HookGroup]])
 
 
 def _installed_hooks(document: Document) -> Iterator[InstalledHook]:
+    """Yield afterlog's own handlers."""
     for event, groups in _hook_groups(document).items():
-        for in_event, group in enumerate(groups):
-            for in_group, handler in enumerate(group.hooks):
+        for group_index, group in enumerate(groups):
+            for position, handler in enumerate(group.hooks):
                 if _OUR_COMMAND.search(str(handler.get("command"))):
-                    yield InstalledHook(event, in_event, in_group, handler)
+                    yield InstalledHook(event, group_index, position, handler)
 
 
 def _remove_hooks(document: Document, keep: dict[str, dict[str, Any]]) -> bool:
-    """Whatever held nothing but our hooks goes with them."""
-    unwanted = [one for one in _installed_hooks(document) if one.handler != keep.get(one.event)]
-    for event, in_event, in_group, _ in reversed(unwanted):
-        group: list[str | int] = ["hooks", event, in_event]
-        document.remove([*group, "hooks", in_group])
+    """Remove our handlers, except those in `keep`, and any container that this leaves empty.
+
+    Return whether anything was removed.
+    """
+    unwanted = [hook for hook in _installed_hooks(document) if hook.handler != keep.get(hook.event)]
+    for event, group_index, position, _ in reversed(unwanted):
+        group: list[str | int] = ["hooks", event, group_index]
+        document.remove([*group, "hooks", position])
         if document.is_empty([*group, "hooks"]):
             document.remove(group)
-            for holder in (group[:2], group[:1]):
-                if document.is_empty(holder):
-                    document.remove(holder)
+            for container in (group[:2], group[:1]):
+                if document.is_empty(container):
+                    document.remove(container)
     return bool(unwanted)

@@ -5,41 +5,42 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from afterlog.formats.agents.claude.rows import BOOKKEEPING, SPOKEN, Row
+from afterlog.formats.agents.claude.rows import BOOKKEEPING_TYPES, CONVERSATION_TYPES, Row
 from afterlog.formats.decoding import decode
 from afterlog.formats.source import Source, first_rows
 
-_KEYS = re.compile(rb'"(?:parentUuid|sessionId|leafUuid|messageId)"|"message": *\{')
+_TRANSCRIPT_KEYS = re.compile(rb'"(?:parentUuid|sessionId|leafUuid|messageId)"|"message": *\{')
 
 
 class Sidecar(Struct, rename="camel"):
-    """What newer versions write beside a sub-agent's file when they start it."""
+    """The `.meta.json` file that newer versions write beside a sub-agent's transcript."""
 
     tool_use_id: str | None = None
     agent_type: str | None = None
 
 
 def is_transcript(path: Path, head: bytes) -> bool:
-    """Some sessions leave a file with nothing but bookkeeping in it."""
-    if not _KEYS.search(head):
+    """Return whether a file is a transcript. Some hold nothing but bookkeeping rows."""
+    if not _TRANSCRIPT_KEYS.search(head):
         return False
-    kinds = set()
+    types = set()
     for row in first_rows(path, Row):
-        if row.type in SPOKEN and row.session_id and (row.uuid or row.message):
+        if row.type in CONVERSATION_TYPES and row.session_id and (row.uuid or row.message):
             return True
-        kinds.add(row.type)
-    return bool(kinds) and kinds <= BOOKKEEPING
+        types.add(row.type)
+    return bool(types) and types <= BOOKKEEPING_TYPES
 
 
-def session_folder(path: Path, opening: Row) -> Path:
-    """The folder that is named like the session's file, with its sub-agents and large results."""
-    if not opening.subagent:
+def session_folder(path: Path, first_row: Row) -> Path:
+    """Return the folder, named after the session, that holds its sub-agents and large results."""
+    if not first_row.subagent:
         return path.with_suffix("")
-    above = (folder.parent for folder in path.parents if folder.name == "subagents")
-    return next(above, path.parent / Path(opening.session_id or "").name)
+    candidates = (folder.parent for folder in path.parents if folder.name == "subagents")
+    return next(candidates, path.parent / Path(first_row.session_id or "").name)
 
 
-def sidecar_of(path: Path) -> Sidecar:
+def read_sidecar(path: Path) -> Sidecar:
+    """Return the sidecar of a sub-agent's transcript, or an empty one."""
     try:
         return decode(Source(path.with_suffix(".meta.json")).content(), Sidecar)
     except (OSError, ValueError):

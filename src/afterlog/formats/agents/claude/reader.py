@@ -1,4 +1,4 @@
-"""Claude Code transcripts: a session's file, or a sub-agent's."""
+"""The reader of Claude Code transcripts: a session's file or a sub-agent's."""
 
 import re
 import zlib
@@ -9,38 +9,43 @@ from typing import Any
 from msgspec import Struct, field
 
 from afterlog.formats.agents.claude import AGENT, SAVED_RESULTS_FOLDER, rows
-from afterlog.formats.agents.claude.files import is_transcript, session_folder, sidecar_of
-from afterlog.formats.agents.claude.results import content_of, parse_result
+from afterlog.formats.agents.claude.files import is_transcript, read_sidecar, session_folder
+from afterlog.formats.agents.claude.results import parse_result, simplify_content
 from afterlog.formats.agents.claude.rows import (
-    BOOKKEEPING,
-    SPOKEN,
-    Launched,
+    BOOKKEEPING_TYPES,
+    CONVERSATION_TYPES,
     Message,
     Row,
+    ToolUseResult,
     first_conversation_row,
-    tagged,
+    tag_text,
 )
-from afterlog.formats.agents.claude.tasks import NOTICE, InlineAgents, Tasks
+from afterlog.formats.agents.claude.tasks import NOTIFICATION_TAG, InlineAgents, Tasks
 from afterlog.formats.agents.ids import session_run, tool_span
 from afterlog.formats.base import Format, RunLocation
-from afterlog.formats.source import Source, instant
-from afterlog.formats.transcript.conversation import Conversation, Position
+from afterlog.formats.source import Source, parse_time
+from afterlog.formats.transcript.conversation import Conversation, ConversationState
 from afterlog.formats.transcript.model_call import ModelCall
 from afterlog.formats.transcript.results import first_line
-from afterlog.formats.transcript.spans import Spans
+from afterlog.formats.transcript.spans import SpanBuilder
 from afterlog.model.records import UPDATE, Record
 
-_QUIET_SUBTYPES = frozenset({"stop_hook_summary", "bridge_status", "microcompact_boundary"})
-_PROGRAMS = ("task-notification", "peer")
-_NOT_TYPED = re.compile(r"\s*<(?:local-command-\w+|bash-(?:input|stdout|stderr))>")
-_AROUND_PROMPT = re.compile(r"(?:\s*<(ide_\w+|system-reminder)>.*?</\1>)*\s*", re.DOTALL)
+_IGNORED_SUBTYPES = frozenset({"stop_hook_summary", "bridge_status", "microcompact_boundary"})
+_PROGRAM_SENDERS = ("task-notification", "peer")
+_COMMAND_OUTPUT = re.compile(r"\s*<(?:local-command-\w+|bash-(?:input|stdout|stderr))>")
+_INJECTED_PREFIX = re.compile(r"(?:\s*<(ide_\w+|system-reminder)>.*?</\1>)*\s*", re.DOTALL)
 
 
 class _State(Struct, omit_defaults=True):
-    """`marks` holds checksums of the values that are written again and again."""
+    """What is saved between imports. The field names are stored.
+
+    Attributes:
+        tasks: The span of each open background task, by a hash of its ID.
+        marks: Checksums of values that the transcript repeats, so that only changes are recorded.
+    """
 
     session: str = ""
-    position: Position = field(default_factory=Position)
+    position: ConversationState = field(default_factory=ConversationState)
     tasks: dict[str, str] = {}
     marks: dict[str, int] = {}
 
@@ -49,18 +54,20 @@ def _read(source: Source) -> Iterator[RunLocation | Record]:
     if not (first := first_conversation_row(source.path)):
         return
     folder = session_folder(source.path, first)
-    lead = (
+    session_row = (
         first.subagent and first_conversation_row(folder.with_name(f"{folder.name}.jsonl"))
     ) or first
-    yield RunLocation(instant(lead.timestamp) or 0, folder=lead.cwd)
+    yield RunLocation(parse_time(session_row.timestamp) or 0, folder=session_row.cwd)
     reader = _Reader(source, first, folder)
-    yield from reader.spans.follow(source, Row, reader.take)
+    yield from reader.spans.read_rows(source, Row, reader.read_row)
     reader.inline.close()
-    reader.main.pause()
-    yield from reader.spans.take()
+    reader.main.flush()
+    yield from reader.spans.drain()
 
 
 class _Reader:
+    """Turns the rows of one file into records, with a method for each type of row."""
+
     def __init__(self, source: Source, first: Row, folder: Path) -> None:
         self.inline = InlineAgents()
         self._source = source
@@ -69,187 +76,212 @@ class _Reader:
         self._agent_id = first.subagent
         self._compaction: str | None = None
         state.session = state.session or first.session_id or ""
-        self.spans = Spans(source, "")
+        self.spans = SpanBuilder(source, "")
         self._tasks = Tasks(self.spans, state.tasks)
-        self.main = self._conversation(first)
+        self.main = self._new_conversation(first)
 
-    def take(self, row: Row) -> None:
-        if row.type in SPOKEN:
-            talk = self._talk_of(row)
+    def read_row(self, row: Row) -> None:
+        """Add the records of one row."""
+        if row.type in CONVERSATION_TYPES:
+            conversation = self._conversation_for(row)
             if row.type == "assistant":
-                self._assistant(talk, row, row.message or Message())
+                self._assistant(conversation, row, row.message or Message())
             elif row.type == "system":
-                self._system(talk, row)
+                self._system(conversation, row)
             else:
-                talk.tick(instant(row.timestamp))
+                conversation.advance_clock(parse_time(row.timestamp))
                 if row.attachment:
-                    self._attachment(talk, row, row.attachment)
+                    self._attachment(conversation, row, row.attachment)
                 elif row.message:
-                    self._user(talk, row, row.message)
+                    self._user(conversation, row, row.message)
         elif row.operation == "enqueue" and type(row.content) is str:
-            self._tasks.noticed(row.content, instant(row.timestamp) or self.main.at.now)
+            self._tasks.on_notification(
+                row.content, parse_time(row.timestamp) or self.main.state.now
+            )
         elif title := row.custom_title or row.ai_title:
             kind = "own title" if row.custom_title else "title"
-            wins = row.custom_title or "own title" not in self._state.marks
-            if self.main.at.begun and wins and self._is_new(kind, title):
+            takes_precedence = row.custom_title or "own title" not in self._state.marks
+            if self.main.state.begun and takes_precedence and self._is_new(kind, title):
                 self.main.rename(title)
-        elif row.type not in BOOKKEEPING:
+        elif row.type not in BOOKKEEPING_TYPES:
             self._source.skip(row.type)
 
-    def _conversation(self, row: Row) -> Conversation:
+    def _new_conversation(self, row: Row) -> Conversation:
         session, spans = self._state.session, self.spans
         spans.run = session_run(AGENT.name, session)
         facts = {"agent": AGENT.name, "session": session, "cwd": row.cwd, "version": row.version}
         if not self._agent_id:
             return Conversation(spans, self._state.position, facts | {"branch": row.git_branch})
-        talk = Conversation(spans, self._state.position, {}, self._agent_id)
-        beside = sidecar_of(self._source.path)
-        talk.parent = tool_span(beside.tool_use_id) if beside.tool_use_id else talk.parent
-        talk.name = beside.agent_type or talk.name
+        conversation = Conversation(spans, self._state.position, {}, self._agent_id)
+        sidecar = read_sidecar(self._source.path)
+        conversation.parent = (
+            tool_span(sidecar.tool_use_id) if sidecar.tool_use_id else conversation.parent
+        )
+        conversation.name = sidecar.agent_type or conversation.name
         if self._agent_id.startswith("acompact"):
-            talk.name = "compaction"
-        return talk
+            conversation.name = "compaction"
+        return conversation
 
-    def _talk_of(self, row: Row) -> Conversation:
-        """Early versions begin a resumed session's file with the old one's rows."""
+    def _conversation_for(self, row: Row) -> Conversation:
+        """Return the conversation of a row: the file's own, or an inline sub-agent's."""
         state = self._state
+        # Early versions begin a resumed session's file with the rows of the old session.
         if row.session_id and row.session_id != state.session and not self._agent_id:
-            self.main.pause()
-            state.session, state.position = row.session_id, Position()
-            self.main = self._conversation(row)
+            self.main.flush()
+            state.session, state.position = row.session_id, ConversationState()
+            self.main = self._new_conversation(row)
         if self._agent_id or not row.is_sidechain:
             return self.main
-        return self.inline.owner_of(row, self.main)
+        return self.inline.conversation_for(row, self.main)
 
-    def _call(self, talk: Conversation, row: Row, reply: str | None) -> ModelCall:
-        """The call that a row belongs to: the one under way or being retried, or a new one."""
-        call = talk.call
-        goes_on = call and (not call.status or (reply and call.id == reply))
-        if not goes_on and talk is self.main:
+    def _call_for(self, conversation: Conversation, row: Row, reply: str | None) -> ModelCall:
+        """Return the call that a row belongs to: one in progress or being retried, or a new one."""
+        call = conversation.call
+        continues = call and (not call.status or (reply and call.id == reply))
+        if not continues and conversation is self.main:
             self.inline.close()
-            self._source.pin()
-        talk.tick(instant(row.timestamp))
-        return call if call and goes_on else talk.ask(reply or row.uuid)
+            self._source.checkpoint()
+        conversation.advance_clock(parse_time(row.timestamp))
+        return call if call and continues else conversation.start_call(reply or row.uuid)
 
-    def _assistant(self, talk: Conversation, row: Row, message: Message) -> None:
-        made_up = message.model == "<synthetic>"
-        if made_up and content_of(message.content) == "No response requested.":
+    def _assistant(self, conversation: Conversation, row: Row, message: Message) -> None:
+        is_synthetic = message.model == "<synthetic>"
+        if is_synthetic and simplify_content(message.content) == "No response requested.":
             return
-        call = self._call(talk, row, message.id)
+        call = self._call_for(conversation, row, message.id)
         call.id = message.id
-        call.heard(talk.at.now)
+        call.note_output(conversation.state.now)
         for block in message.blocks:
             kind = block.get("type")
             if kind == "text":
                 call.text.append(str(block.get("text") or ""))
             elif kind == "thinking":
                 call.thinking.append(str(block.get("thinking") or ""))
-            elif kind == "tool_use" and (call_id := str(block.get("id"))) not in talk.open_tools:
-                talk.start_tool(call_id, str(block.get("name")), block.get("input"), shared=True)
+            elif (
+                kind == "tool_use"
+                and (call_id := str(block.get("id"))) not in conversation.open_tools
+            ):
+                conversation.start_tool(
+                    call_id, str(block.get("name")), block.get("input"), shared=True
+                )
             elif kind not in ("tool_use", "redacted_thinking"):
                 call.facts.setdefault("other_blocks", []).append(block)
         if row.is_api_error_message:
-            call.stop(talk.at.now, "error", first_line("\n".join(call.text)))
-        elif not made_up:
+            call.stop(conversation.state.now, "error", first_line("\n".join(call.text)))
+        elif not is_synthetic:
             call.model, call.shared = message.model, True
             if message.stop_reason:
-                call.facts["stop_reason"], call.is_whole = message.stop_reason, True
+                call.facts["stop_reason"], call.is_complete = message.stop_reason, True
             if tokens := message.usage:
-                call.count(tokens.usage(partial=not message.stop_reason))
+                call.add_usage(tokens.usage(partial=not message.stop_reason))
                 call.facts |= tokens.class_of_service()
                 call.advisors = tokens.advisors()
-        more = message.stop_reason in ("tool_use", "max_tokens", "pause_turn")
-        talk.replied(call, final=bool(call.text or message.stop_reason) and not more)
+        continues = message.stop_reason in ("tool_use", "max_tokens", "pause_turn")
+        conversation.note_reply(
+            call, final=bool(call.text or message.stop_reason) and not continues
+        )
 
-    def _system(self, talk: Conversation, row: Row) -> None:
+    def _system(self, conversation: Conversation, row: Row) -> None:
         if row.subtype == "api_error":
             limit = row.max_retries and row.max_retries + 1
-            call = self._call(talk, row, None)
-            call.retry(talk.at.now, rows.api_error(row.error), row.retry_in_ms or 0, limit)
-            talk.at.active = talk.at.now
+            call = self._call_for(conversation, row, None)
+            call.retry(
+                conversation.state.now, rows.api_error(row.error), row.retry_in_ms or 0, limit
+            )
+            conversation.state.active = conversation.state.now
         elif row.subtype == "turn_duration":
-            talk.tick(instant(row.timestamp))
-            talk.end_turn()
+            conversation.advance_clock(parse_time(row.timestamp))
+            conversation.end_turn()
         elif row.subtype == "compact_boundary":
-            talk.tick(instant(row.timestamp))
+            conversation.advance_clock(parse_time(row.timestamp))
             facts = row.compact_metadata or rows.Compaction()
-            self._compaction = talk.compacted(
-                facts.duration_ms and talk.at.now - facts.duration_ms * 1000,
+            self._compaction = conversation.add_compaction(
+                facts.duration_ms and conversation.state.now - facts.duration_ms * 1000,
                 trigger=facts.trigger,
                 tokens_before=facts.pre_tokens,
                 tokens_after=facts.post_tokens,
             )
         elif row.subtype == "local_command":
-            talk.tell("user", row.content)
-        elif row.subtype not in _QUIET_SUBTYPES and row.content:
-            at, span = instant(row.timestamp) or talk.at.now, talk.at.turn or talk.span
-            if talk.at.begun:
-                talk.spans.event("log", span, at, logger=row.subtype, message=row.content)
-        elif row.subtype not in _QUIET_SUBTYPES:
+            conversation.add_input("user", row.content)
+        elif row.subtype not in _IGNORED_SUBTYPES and row.content:
+            at, span = (
+                parse_time(row.timestamp) or conversation.state.now,
+                conversation.state.turn or conversation.span,
+            )
+            if conversation.state.begun:
+                conversation.spans.event("log", span, at, logger=row.subtype, message=row.content)
+        elif row.subtype not in _IGNORED_SUBTYPES:
             self._source.skip(f"system/{row.subtype}")
 
-    def _attachment(self, talk: Conversation, row: Row, attachment: dict[str, Any]) -> None:
+    def _attachment(self, conversation: Conversation, row: Row, attachment: dict[str, Any]) -> None:
         kind = attachment.pop("type", None)
         if kind == "queued_command":
-            prompt = content_of(attachment.get("prompt"))
-            if type(prompt) is str and prompt.startswith(NOTICE):
-                self._notice(talk, row, prompt)
+            prompt = simplify_content(attachment.get("prompt"))
+            if type(prompt) is str and prompt.startswith(NOTIFICATION_TAG):
+                self._notification(conversation, row, prompt)
             elif not attachment.get("isMeta"):
-                talk.event("annotation", note=prompt, by="person")
-            talk.tell("user", prompt)
+                conversation.event("annotation", note=prompt, by="person")
+            conversation.add_input("user", prompt)
         elif kind == "prompt_snapshot":
             for name in ("systemPrompt", "tools"):
                 if (value := attachment.get(name)) and self._is_new(name, value):
-                    talk.tell("system", value, name=name)
+                    conversation.add_input("system", value, name=name)
         else:
-            talk.tell("system", rows.context_of(attachment, row.rendered), name=kind)
+            conversation.add_input(
+                "system", rows.attachment_text(attachment, row.rendered), name=kind
+            )
 
     def _is_new(self, name: str, value: object) -> bool:
-        mark = zlib.crc32(repr(value).encode())
-        is_new, self._state.marks[name] = self._state.marks.get(name) != mark, mark
+        """Return whether a value differs from the last one with this name, and remember it."""
+        checksum = zlib.crc32(repr(value).encode())
+        is_new, self._state.marks[name] = self._state.marks.get(name) != checksum, checksum
         return is_new
 
-    def _user(self, talk: Conversation, row: Row, message: Message) -> None:
-        said, answers = [], False
+    def _user(self, conversation: Conversation, row: Row, message: Message) -> None:
+        other_blocks, has_results = [], False
         for block in message.blocks:
             if block.get("type") == "tool_result":
-                self._result(talk, row, block)
-                answers = True
+                self._result(conversation, row, block)
+                has_results = True
             else:
-                said.append(block)
-        texts = [block["text"] for block in said if type(block.get("text")) is str]
-        text, key = "\n\n".join(texts), row.uuid or str(talk.at.now)
-        injected = row.is_meta and row.sender != "channel"  # a chat app brings a person's words
+                other_blocks.append(block)
+        texts = [block["text"] for block in other_blocks if type(block.get("text")) is str]
+        text, key = "\n\n".join(texts), row.uuid or str(conversation.state.now)
+        injected = row.is_meta and row.sender != "channel"  # a channel relays what a user typed
         if row.is_compact_summary:
             if self._compaction:
-                talk.spans.add(UPDATE, self._compaction, talk.at.now, data={"output": text})
+                conversation.spans.add(
+                    UPDATE, self._compaction, conversation.state.now, data={"output": text}
+                )
         elif text.startswith("[Request interrupted by user"):
-            talk.interrupt()
-        elif text.startswith(NOTICE):
-            self._notice(talk, row, text)
-        elif text.startswith("<command-") and (command := tagged("command-name", text)):
-            talk.cue(key, f"{command} {tagged('command-args', text) or ''}".strip())
-        elif row.sender in _PROGRAMS:
-            talk.cue(key, text, by_person=False)
-        elif said and not (answers or injected or _NOT_TYPED.match(text)):
-            prompt = _AROUND_PROMPT.sub("", text, count=1)
-            if prompt or len(said) > len(texts):
-                talk.cue(key)
-                talk.begin_turn(prompt)
-        talk.tell("user", content_of(said))
+            conversation.interrupt()
+        elif text.startswith(NOTIFICATION_TAG):
+            self._notification(conversation, row, text)
+        elif text.startswith("<command-") and (command := tag_text("command-name", text)):
+            conversation.note_trigger(
+                key, f"{command} {tag_text('command-args', text) or ''}".strip()
+            )
+        elif row.sender in _PROGRAM_SENDERS:
+            conversation.note_trigger(key, text, by_person=False)
+        elif other_blocks and not (has_results or injected or _COMMAND_OUTPUT.match(text)):
+            prompt = _INJECTED_PREFIX.sub("", text, count=1)
+            if prompt or len(other_blocks) > len(texts):
+                conversation.note_trigger(key)
+                conversation.begin_turn(prompt)
+        conversation.add_input("user", simplify_content(other_blocks))
 
-    def _result(self, talk: Conversation, row: Row, block: dict[str, Any]) -> None:
-        call_id, now = str(block.get("tool_use_id")), talk.at.now
-        tool, arguments = talk.open_tools.get(call_id, (None, None))
+    def _result(self, conversation: Conversation, row: Row, block: dict[str, Any]) -> None:
+        call_id, now = str(block.get("tool_use_id")), conversation.state.now
+        tool, arguments = conversation.open_tools.get(call_id, (None, None))
         result = parse_result(block, tool, self._saved_results)
-        talk.finish_tool(call_id, result)
-        if isinstance(launched := row.tool_use_result, Launched):
-            self._tasks.launched(call_id, arguments, launched, now, result.status)
+        conversation.finish_tool(call_id, result)
+        if isinstance(launched := row.tool_use_result, ToolUseResult):
+            self._tasks.on_tool_result(call_id, arguments, launched, now, result.status)
 
-    def _notice(self, talk: Conversation, row: Row, text: str) -> None:
-        self._tasks.noticed(text, talk.at.now)
-        summary = tagged("summary", text) or "A background task ended"
-        talk.cue(row.uuid or str(talk.at.now), summary, by_person=False)
+    def _notification(self, conversation: Conversation, row: Row, text: str) -> None:
+        self._tasks.on_notification(text, conversation.state.now)
+        summary = tag_text("summary", text) or "A background task ended"
+        conversation.note_trigger(row.uuid or str(conversation.state.now), summary, by_person=False)
 
 
 FORMAT = Format(name=AGENT.title, recognises=is_transcript, read=_read)

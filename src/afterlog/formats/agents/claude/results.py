@@ -11,12 +11,12 @@ from afterlog.model.values import Binary
 
 _EXIT_CODE = re.compile(r"Exit code (-?\d{1,9})\s*")
 _SAVED_TO = re.compile(r"<persisted-output>\s*.*saved to: .*[/\\]([^/\\\r\n]+)")
-_ASKING_TOOLS = frozenset({"AskUserQuestion", "ExitPlanMode"})
-_LARGEST_SAVED = 64 * 1024 * 1024
+_QUESTION_TOOLS = frozenset({"AskUserQuestion", "ExitPlanMode"})
+_MAX_SAVED_BYTES = 64 * 1024 * 1024
 
 
-def content_of(blocks: Any) -> Any:
-    """Blocks that are all text as one text, and others as they are, with images as bytes."""
+def simplify_content(blocks: Any) -> Any:
+    """Join blocks that are all text into one string. Otherwise keep them, with images as bytes."""
     if type(blocks) is not list:
         return blocks
     texts = [block.get("text") if type(block) is dict else None for block in blocks]
@@ -29,14 +29,17 @@ def content_of(blocks: Any) -> Any:
     return blocks
 
 
-def parse_result(block: dict[str, Any], tool: str | None, saved_in: Path) -> ToolResult:
-    """`saved_in` is the session's folder for results that are too large for the transcript."""
-    result = ToolResult(content_of(block.get("content")))
+def parse_result(block: dict[str, Any], tool: str | None, saved_results: Path) -> ToolResult:
+    """Return the result in a `tool_result` block.
+
+    `saved_results` is the session's folder for results that are too large for the transcript.
+    """
+    result = ToolResult(simplify_content(block.get("content")))
     text = result.output if type(result.output) is str else ""
     if saved := _SAVED_TO.match(text):
-        with suppress(OSError, ValueError), open(saved_in / saved[1], "rb") as file:
-            result.whole = file.read(_LARGEST_SAVED + 1).decode(errors="replace")
-    if tool in _ASKING_TOOLS:
+        with suppress(OSError, ValueError), open(saved_results / saved[1], "rb") as file:
+            result.whole = file.read(_MAX_SAVED_BYTES + 1).decode(errors="replace")
+    if tool in _QUESTION_TOOLS:
         result.waited_for = "answer"
     if not block.get("is_error"):
         return result

@@ -1,4 +1,4 @@
-"""The rows of a Claude Code transcript, and the values in them."""
+"""The rows of a Claude Code transcript."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -7,11 +7,11 @@ from typing import Any
 from msgspec import Struct
 
 from afterlog.formats.anthropic import Tokens
-from afterlog.formats.source import Source, instant
+from afterlog.formats.source import Source, parse_time
 from afterlog.model.records import Count
 
-SPOKEN = frozenset({"user", "assistant", "system", "attachment"})
-BOOKKEEPING = frozenset(
+CONVERSATION_TYPES = frozenset({"user", "assistant", "system", "attachment"})
+BOOKKEEPING_TYPES = frozenset(
     {"summary", "last-prompt", "permission-mode", "mode", "file-history-snapshot", "progress"}
     | {"worktree-state", "atis-latch", "agent-name", "agent-color", "agent-setting", "tag"}
     | {"pr-link", "ai-title", "custom-title", "queue-operation", "call-started", "tools-used"}
@@ -29,12 +29,13 @@ class Message(Struct, gc=False):
 
     @property
     def blocks(self) -> list[dict[str, Any]]:
+        """The content as a list of blocks."""
         content = self.content
         return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
-class Launched(Struct, rename="camel", gc=False):
-    """The few parts of `toolUseResult` that the result itself does not repeat."""
+class ToolUseResult(Struct, rename="camel", gc=False):
+    """The few parts of `toolUseResult` that the `tool_result` block does not repeat."""
 
     status: Any = None
     agent_id: Any = None
@@ -53,6 +54,8 @@ class Origin(Struct, gc=False):
 
 
 class Row(Struct, rename="camel", gc=False):
+    """One line of a transcript, of any type."""
+
     type: str
     subtype: str | None = None
     uuid: str | None = None
@@ -69,7 +72,7 @@ class Row(Struct, rename="camel", gc=False):
     is_api_error_message: bool | None = None
     origin: Origin | str | None = None
     message: Message | None = None
-    tool_use_result: Launched | str | list[Any] | float | bool | None = None
+    tool_use_result: ToolUseResult | str | list[Any] | float | bool | None = None
     attachment: dict[str, Any] | None = None
     rendered: Any = None
     content: Any = None
@@ -83,6 +86,7 @@ class Row(Struct, rename="camel", gc=False):
 
     @property
     def subagent(self) -> str | None:
+        """The ID of the sub-agent that the row belongs to, if any."""
         return self.agent_id if self.is_sidechain else None
 
     @property
@@ -91,8 +95,8 @@ class Row(Struct, rename="camel", gc=False):
         return self.origin.kind if isinstance(self.origin, Origin) else self.origin
 
 
-def context_of(attachment: dict[str, Any], rendered: Any) -> Any:
-    """Injected context as the text that the model saw, where that is known."""
+def attachment_text(attachment: dict[str, Any], rendered: Any) -> Any:
+    """Return an attachment as the text that the model saw if that is known, or else unchanged."""
     with suppress(TypeError, KeyError):
         return "\n\n".join(part["content"] for part in rendered) or attachment
     if "skillCount" in attachment:
@@ -103,13 +107,14 @@ def context_of(attachment: dict[str, Any], rendered: Any) -> Any:
     return attachment
 
 
-def tagged(tag: str, text: str) -> str | None:
-    _, opened, rest = text.partition(f"<{tag}>")
-    return rest.partition(f"</{tag}>")[0].strip() if opened else None
+def tag_text(tag: str, text: str) -> str | None:
+    """Return the text inside the first `<tag>` element, or None if there is none."""
+    _, found_tag, rest = text.partition(f"<{tag}>")
+    return rest.partition(f"</{tag}>")[0].strip() if found_tag else None
 
 
 def api_error(error: Any) -> str:
-    """The status and the message, and none of the response's headers."""
+    """Return the status and message of an API error, without the response's headers."""
     status = error.get("status") if type(error) is dict else None
     message = error if type(error) is str else None
     while type(error) is dict:
@@ -119,9 +124,9 @@ def api_error(error: Any) -> str:
 
 
 def first_conversation_row(path: Path) -> Row | None:
-    """The first row that says whose file this is, and when and where it began."""
+    """Return the first row that gives a file's session, start time and working folder."""
     with suppress(FileNotFoundError):
         for row in Source(path).rows(Row):
-            if row.type in SPOKEN and row.session_id and instant(row.timestamp):
+            if row.type in CONVERSATION_TYPES and row.session_id and parse_time(row.timestamp):
                 return row
     return None

@@ -1,4 +1,4 @@
-"""A rollout's model calls. Nothing marks where one begins, and only its usage where it ends."""
+"""Finding the model calls in a rollout. Nothing marks a call's start, and only usage its end."""
 
 from msgspec import Struct, field
 
@@ -9,8 +9,17 @@ from afterlog.formats.transcript.model_call import ModelCall
 from afterlog.model.ids import derive_span_id
 
 
-class Tally(Struct, omit_defaults=True):
-    """`counter` is the thread's own, which can restart. `has_turns` is set once one is marked."""
+class UsageState(Struct, omit_defaults=True):
+    """What is saved between imports about usage. The field names are stored.
+
+    Attributes:
+        tier: The service tier.
+        turn_id: The turn in progress.
+        counter: The thread's running total of tokens.
+        restarts: How often that total has gone back to zero.
+        has_turns: Whether the rollout marks the start of turns.
+        has_usage_records: Whether this turn has usage records, which replace the running total.
+    """
 
     tier: str | None = None
     turn_id: str | None = None
@@ -20,60 +29,74 @@ class Tally(Struct, omit_defaults=True):
     has_usage_records: bool = False
 
 
-class Calls:
-    """The first generation has no usage. There, the reader sets `answered` when a call is over."""
+class ModelCalls:
+    """Decides where one model call ends and the next begins.
+
+    The oldest rollouts have no usage. For those, the reader sets `call_is_over`.
+    """
 
     def __init__(
-        self, source: Source, talk: Conversation, tally: Tally, provider: str | None
+        self, source: Source, conversation: Conversation, state: UsageState, provider: str | None
     ) -> None:
-        self.answered = False
-        self._source, self._talk, self._tally, self._provider = source, talk, tally, provider
+        self.call_is_over = False
+        self._source, self._conversation, self._state, self._provider = (
+            source,
+            conversation,
+            state,
+            provider,
+        )
         self._usage_came_first = self._from_counter = False
 
-    def speaking(self, at: int | None) -> ModelCall:
-        """The call that an item of the model's belongs to."""
-        talk, call = self._talk, self._talk.call
-        if not call or self.answered or (call.usage and not self._usage_came_first):
-            call = self._begin(at)
+    def call_for_output(self, at: int | None) -> ModelCall:
+        """Return the call that a piece of the model's output belongs to, starting one if needed."""
+        conversation, call = self._conversation, self._conversation.call
+        if not call or self.call_is_over or (call.usage and not self._usage_came_first):
+            call = self._start_call(at)
         else:
             # Some versions write usage on time, and the reply only once its tools have run.
-            talk.tick(None if self._usage_came_first else at)
-        call.heard(call.last + 1 if self._usage_came_first else talk.at.now)
+            conversation.advance_clock(None if self._usage_came_first else at)
+        call.note_output(call.last + 1 if self._usage_came_first else conversation.state.now)
         return call
 
-    def take_record(self, tokens: Tokens, response: str | None, at: int | None) -> ModelCall:
-        self._tally.has_usage_records = True
-        return self._count(tokens, response or str(at), at, record=True)
+    def on_usage_record(self, tokens: Tokens, response: str | None, at: int | None) -> ModelCall:
+        """Add the usage of one response to its call, and return the call."""
+        self._state.has_usage_records = True
+        return self._add_usage(tokens, response or str(at), at, is_record=True)
 
-    def take_counters(self, info: Counters | None, at: int | None) -> None:
-        """The counter is often written again unchanged, and then there was no call."""
-        tally = self._tally
+    def on_token_count(self, info: Counters | None, at: int | None) -> None:
+        """Add the usage since the last running total.
+
+        An unchanged total means there was no call.
+        """
+        state = self._state
         if not (info and (counter := info.total_token_usage)):
             return
-        before, tally.counter = tally.counter, counter
+        before, state.counter = state.counter, counter
         if counter.total < before.total:
-            before, tally.restarts = Tokens(), tally.restarts + 1
+            before, state.restarts = Tokens(), state.restarts + 1
         last = info.last_token_usage or counter.since(before)
-        moved = counter.total != before.total and (last.input_tokens or last.output_tokens)
-        if moved and not tally.has_usage_records:
-            reading = f"{tally.turn_id} {tally.restarts} {counter.total}"
-            self._count(last, derive_span_id(self._talk.span, reading), at, record=False)
+        has_changed = counter.total != before.total and (last.input_tokens or last.output_tokens)
+        if has_changed and not state.has_usage_records:
+            reading = f"{state.turn_id} {state.restarts} {counter.total}"
+            self._add_usage(
+                last, derive_span_id(self._conversation.span, reading), at, is_record=False
+            )
 
-    def _count(self, tokens: Tokens, key: str, at: int | None, *, record: bool) -> ModelCall:
-        call = self._talk.call
-        if not call or (call.usage and call.id != key and not (record and self._from_counter)):
-            call = self._begin(at)
-            self._usage_came_first = not self._tally.has_turns
-            call.heard(self._talk.at.now)
-        call.id, call.shared, call.is_whole = key, True, True
-        self._from_counter = not record
-        call.count(tokens.usage())
+    def _add_usage(self, tokens: Tokens, key: str, at: int | None, *, is_record: bool) -> ModelCall:
+        call = self._conversation.call
+        if not call or (call.usage and call.id != key and not (is_record and self._from_counter)):
+            call = self._start_call(at)
+            self._usage_came_first = not self._state.has_turns
+            call.note_output(self._conversation.state.now)
+        call.id, call.shared, call.is_complete = key, True, True
+        self._from_counter = not is_record
+        call.add_usage(tokens.usage())
         return call
 
-    def _begin(self, at: int | None) -> ModelCall:
-        self._source.pin()
-        self._talk.tick(at)
-        self._usage_came_first = self.answered = False
-        call = self._talk.ask()
-        call.facts |= {"provider": self._provider, "service_tier": self._tally.tier}
+    def _start_call(self, at: int | None) -> ModelCall:
+        self._source.checkpoint()
+        self._conversation.advance_clock(at)
+        self._usage_came_first = self.call_is_over = False
+        call = self._conversation.start_call()
+        call.facts |= {"provider": self._provider, "service_tier": self._state.tier}
         return call

@@ -1,4 +1,4 @@
-"""Codex rollouts, of all three generations: bare, wrapped and paginated."""
+"""The reader of Codex rollouts, in all three generations: bare, wrapped and paginated."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,24 +7,25 @@ from typing import Any
 from msgspec import field
 
 from afterlog.formats.agents.codex import AGENT, rows
-from afterlog.formats.agents.codex.calls import Calls, Tally
-from afterlog.formats.agents.codex.results import content_of, parse_result, spawned_thread
-from afterlog.formats.agents.codex.rows import Item, Row, step_of
-from afterlog.formats.agents.codex.threads import Replay, Thread, header_of
+from afterlog.formats.agents.codex.calls import ModelCalls, UsageState
+from afterlog.formats.agents.codex.results import parse_result, simplify_content, spawned_thread
+from afterlog.formats.agents.codex.rows import Item, Row, script_step
+from afterlog.formats.agents.codex.threads import CopiedHistory, Thread, read_header
 from afterlog.formats.agents.ids import session_run, subagent_span, tool_span
 from afterlog.formats.base import Format, RunLocation
-from afterlog.formats.source import Source, instant
-from afterlog.formats.transcript.conversation import Conversation, Position
+from afterlog.formats.source import Source, parse_time
+from afterlog.formats.transcript.conversation import Conversation, ConversationState
 from afterlog.formats.transcript.results import INTERRUPTED, ToolResult, failure_reason, first_line
-from afterlog.formats.transcript.spans import Spans
+from afterlog.formats.transcript.spans import SpanBuilder
 from afterlog.model.records import UPDATE, Record
 
 _HOSTED_CALLS = frozenset({"web_search_call", "image_generation_call"})
 _CALLS = _HOSTED_CALLS | {"function_call", "custom_tool_call", "local_shell_call"}
 _CALLS |= {"tool_search_call"}
 _OUTPUTS = frozenset({"function_call_output", "custom_tool_call_output", "tool_search_output"})
-_VERDICTS = frozenset({"exec_command_end", "patch_apply_end", "mcp_tool_call_end"})
-_SAID_ELSEWHERE = frozenset(
+_CALL_END_EVENTS = frozenset({"exec_command_end", "patch_apply_end", "mcp_tool_call_end"})
+# These are bookkeeping, or repeat what other rows say.
+_IGNORED_TYPES = frozenset(
     {"agent_message", "agent_reasoning", "agent_reasoning_raw_content", "context_compacted"}
     | {"image_generation_end", "view_image_tool_call", "thread_settings_applied", "compaction"}
     | {"collab_waiting_end", "collab_close_end", "collab_agent_interaction_end", "ghost_snapshot"}
@@ -34,205 +35,244 @@ _SAID_ELSEWHERE = frozenset(
 )
 
 
-class _State(Tally):
-    position: Position = field(default_factory=Position)
-    replay: Replay = field(default_factory=Replay)
+class _State(UsageState):
+    """What is saved between imports. The field names are stored."""
+
+    position: ConversationState = field(default_factory=ConversationState)
+    replay: CopiedHistory = field(default_factory=CopiedHistory)
 
 
 def _recognises(path: Path, head: bytes) -> bool:
-    signs = (b'"session_meta"', b'"instructions"', b'"record_type"')
-    return any(sign in head for sign in signs) and header_of(path) is not None
+    markers = (b'"session_meta"', b'"instructions"', b'"record_type"')
+    return any(marker in head for marker in markers) and read_header(path) is not None
 
 
 def _read(source: Source) -> Iterator[RunLocation | Record]:
-    if not (header := header_of(source.path)):
+    if not (header := read_header(source.path)):
         return
     thread = Thread(source.path, header)
-    session, lead = thread.session()
-    yield RunLocation(instant(lead.timestamp) or 0, folder=lead.cwd)
-    reader = _Reader(source, thread, session, lead)
-    yield from reader.talk.spans.follow(source, Row, reader.take)
-    reader.talk.pause()
-    yield from reader.talk.spans.take()
+    session, session_header = thread.session()
+    yield RunLocation(parse_time(session_header.timestamp) or 0, folder=session_header.cwd)
+    reader = _Reader(source, thread, session, session_header)
+    yield from reader.conversation.spans.read_rows(source, Row, reader.read_row)
+    reader.conversation.flush()
+    yield from reader.conversation.spans.drain()
 
 
 class _Reader:
-    def __init__(self, source: Source, thread: Thread, session: str, lead: Item) -> None:
+    """Turns the rows of one rollout into records, with a method for each type of row."""
+
+    def __init__(self, source: Source, thread: Thread, session: str, session_header: Item) -> None:
         self._source, self._thread, header = source, thread, thread.header
         self._state = state = source.state(_State)
-        self._bare = isinstance(header, Row)
-        self._at: int | None = None
-        self._script = ""
-        self._failed: dict[str | None, int | None] = {}
-        spans = Spans(source, session_run(AGENT.name, session), timed=not self._bare)
+        self._is_bare = isinstance(header, Row)
+        self._row_time: int | None = None
+        self._script_call = ""
+        self._failed_calls: dict[str | None, int | None] = {}
+        spans = SpanBuilder(source, session_run(AGENT.name, session), timed=not self._is_bare)
         if session == header.id:
             facts = {"agent": AGENT.name, "session": session, "cwd": header.cwd}
             facts |= {"version": header.cli_version, "branch": (header.git or {}).get("branch")}
             facts |= {"forked_from": header.forked_from_id}
-            self.talk = Conversation(spans, state.position, facts)
-            if lead is not header:
-                self.talk.began = instant(lead.timestamp)
+            self.conversation = Conversation(spans, state.position, facts)
+            if session_header is not header:
+                self.conversation.began = parse_time(session_header.timestamp)
         else:
-            self.talk = talk = Conversation(spans, state.position, {}, header.id)
-            talk.name = header.agent_nickname or talk.name
-            talk.began = instant(header.timestamp)
+            self.conversation = conversation = Conversation(spans, state.position, {}, header.id)
+            conversation.name = header.agent_nickname or conversation.name
+            conversation.began = parse_time(header.timestamp)
             if (parent := header.parent_thread) and parent != session:
-                talk.parent = subagent_span(parent)
-        self._calls = Calls(source, self.talk, state, header.model_provider)
+                conversation.parent = subagent_span(parent)
+        self._calls = ModelCalls(source, self.conversation, state, header.model_provider)
 
-    def take(self, row: Row) -> None:
-        item, talk, state = row.payload or row, self.talk, self._state
+    def read_row(self, row: Row) -> None:
+        """Add the records of one row."""
+        item, conversation, state = row.payload or row, self.conversation, self._state
         kind = (item.type if row.type in ("response_item", "event_msg") else row.type) or ""
-        self._at = instant(row.timestamp)
+        self._row_time = parse_time(row.timestamp)
         if kind == "turn_context":
-            talk.at.model = item.model or talk.at.model
+            conversation.state.model = item.model or conversation.state.model
         elif item.thread_settings:
             state.tier = item.thread_settings.service_tier
-        if state.replay.holds(row, self._at or 0, self._thread):
+        if state.replay.is_copied(row, self._row_time or 0, self._thread):
             if item.info and item.info.total_token_usage:
                 state.counter = item.info.total_token_usage
-        elif kind == "session_meta" or (self._bare and self._at and not kind):
-            talk.tell("system", content_of(item.base_instructions or item.instructions))
-            talk.at.now = talk.at.now or (self._bare and self._at) or 0
+        elif kind == "session_meta" or (self._is_bare and self._row_time and not kind):
+            conversation.add_input(
+                "system", simplify_content(item.base_instructions or item.instructions)
+            )
+            if self._is_bare and not conversation.state.now:
+                conversation.state.now = self._row_time or 0
         elif row.record_type:
-            self._calls.answered = self._bare
+            self._calls.call_is_over = self._is_bare
         elif row.type == "event_msg":
             self._event(kind, item)
         elif kind == "reasoning" or (kind == "message" and item.role == "assistant"):
             self._reply(item)
         elif kind in ("message", "agent_message", "inter_agent_communication"):
-            self._told(item)
+            self._input_message(item)
         elif kind in _CALLS:
             self._tool_call(kind, item)
         elif kind in _OUTPUTS:
             self._tool_output(item)
         elif kind == "token_usage_record" and item.usage:
-            call = self._calls.take_record(item.usage, item.response_id, self._at)
+            call = self._calls.on_usage_record(item.usage, item.response_id, self._row_time)
             call.model = item.model or call.model
         elif kind == "compacted":
-            began = talk.at.cue.at if talk.at.cue else talk.at.now
-            talk.tick(self._at)
-            span = talk.compacted(began, trigger="auto" if talk.at.turn else "manual")
+            began = conversation.state.cue.at if conversation.state.cue else conversation.state.now
+            conversation.advance_clock(self._row_time)
+            span = conversation.add_compaction(
+                began, trigger="auto" if conversation.state.turn else "manual"
+            )
             if item.message:
-                talk.spans.add(UPDATE, span, talk.at.now, data={"output": item.message})
-                talk.tell("user", item.message)
-        elif kind not in _SAID_ELSEWHERE and kind != "turn_context":
+                conversation.spans.add(
+                    UPDATE, span, conversation.state.now, data={"output": item.message}
+                )
+                conversation.add_input("user", item.message)
+        elif kind not in _IGNORED_TYPES and kind != "turn_context":
             self._source.skip(kind or "row with no type")
 
     def _event(self, kind: str, item: Item) -> None:
-        talk, state = self.talk, self._state
+        conversation, state = self.conversation, self._state
         if kind == "token_count":
-            self._calls.take_counters(item.info, self._at)
+            self._calls.on_token_count(item.info, self._row_time)
         elif kind == "task_started":
-            talk.tick(self._at)
-            talk.cue(item.turn_id or str(talk.at.now))
+            conversation.advance_clock(self._row_time)
+            conversation.note_trigger(item.turn_id or str(conversation.state.now))
             state.turn_id, state.has_turns, state.has_usage_records = item.turn_id, True, False
         elif kind == "user_message":
             self._prompt(item.message)
         elif kind == "item_completed":
-            self._completed(item.item or {})
+            self._item_completed(item.item or {})
         elif kind == "task_complete":
-            talk.tick(self._at)
-            if error := item.error and first_line(_message_of(item.error)):
-                talk.ask().stop(talk.at.now, "error", error)
-            talk.end_turn("error" if error else "ok", error or None)
-            talk.at.cue = None
+            conversation.advance_clock(self._row_time)
+            if error := item.error and first_line(_error_message(item.error)):
+                conversation.start_call().stop(conversation.state.now, "error", error)
+            conversation.end_turn("error" if error else "ok", error or None)
+            conversation.state.cue = None
         elif kind == "turn_aborted":
-            talk.tick(self._at)
-            talk.interrupt(INTERRUPTED if item.reason in ("interrupted", None) else item.reason)
+            conversation.advance_clock(self._row_time)
+            conversation.interrupt(
+                INTERRUPTED if item.reason in ("interrupted", None) else item.reason
+            )
         elif kind == "thread_rolled_back":
-            talk.tick(self._at)
-            talk.event("human.decision", decision="rewind", turns=item.num_turns)
-        elif kind in _VERDICTS:
-            if item.call_id in talk.open_tools and rows.reports_failure(item):
-                self._failed[item.call_id] = item.exit_code
+            conversation.advance_clock(self._row_time)
+            conversation.event("human.decision", decision="rewind", turns=item.num_turns)
+        elif kind in _CALL_END_EVENTS:
+            if item.call_id in conversation.open_tools and rows.reports_failure(item):
+                self._failed_calls[item.call_id] = item.exit_code
         elif kind == "collab_agent_spawn_end":
-            self._link(item.new_thread_id, item.call_id)
+            self._link_subagent(item.new_thread_id, item.call_id)
         elif kind == "sub_agent_activity":
-            self._link(item.agent_thread_id if item.kind == "started" else None, item.event_id)
+            self._link_subagent(
+                item.agent_thread_id if item.kind == "started" else None, item.event_id
+            )
         elif kind == "thread_name_updated":
-            talk.rename(item.thread_name)
-        elif kind not in _SAID_ELSEWHERE:
+            conversation.rename(item.thread_name)
+        elif kind not in _IGNORED_TYPES:
             self._source.skip(f"event_msg/{kind}")
 
     def _prompt(self, text: Any) -> None:
-        talk = self.talk
-        talk.tick(self._at)
-        if self._state.has_turns and talk.at.turn:
-            talk.event("annotation", note=text, by="person")
+        """Begin a turn, or add an annotation if the user typed during one."""
+        conversation = self.conversation
+        conversation.advance_clock(self._row_time)
+        if self._state.has_turns and conversation.state.turn:
+            conversation.event("annotation", note=text, by="person")
             return
-        if not talk.at.cue:
-            talk.cue(str(talk.at.now))
-        talk.begin_turn(text if type(text) is str else None)
+        if not conversation.state.cue:
+            conversation.note_trigger(str(conversation.state.now))
+        conversation.begin_turn(text if type(text) is str else None)
 
-    def _told(self, item: Item) -> None:
-        content = content_of(item.content)
+    def _input_message(self, item: Item) -> None:
+        content = simplify_content(item.content)
         text = content if type(content) is str else ""
-        if self._bare and item.role == "user" and not text.startswith("<"):
+        if self._is_bare and item.role == "user" and not text.startswith("<"):
             self._prompt(text)
-        elif self.talk.at.turn and not text.startswith("<turn_aborted>"):
-            self.talk.tick(self._at)
-        self.talk.tell(item.role or "user", content)
+        elif self.conversation.state.turn and not text.startswith("<turn_aborted>"):
+            self.conversation.advance_clock(self._row_time)
+        self.conversation.add_input(item.role or "user", content)
 
-    def _completed(self, item: dict[str, Any]) -> None:
-        """Most items repeat a response item. What a script did is only here."""
-        talk, key = self.talk, str(item.get("id"))
+    def _item_completed(self, item: dict[str, Any]) -> None:
+        """Handle a completed item.
+
+        Most repeat a response item, but a script's steps are only here.
+        """
+        conversation, key = self.conversation, str(item.get("id"))
         if item.get("type") == "UserMessage":
             parts = item.get("content") or ()
-            self._prompt("\n".join(text for text in map(content_of, parts) if type(text) is str))
+            self._prompt(
+                "\n".join(text for text in map(simplify_content, parts) if type(text) is str)
+            )
         elif item.get("type") == "SubAgentActivity" and item.get("kind") == "started":
-            self._link(item.get("agent_thread_id"), key)
-        elif key in talk.open_tools:
+            self._link_subagent(item.get("agent_thread_id"), key)
+        elif key in conversation.open_tools:
             if item.get("status") == "failed":
-                self._failed[key] = None
-        elif self._script in talk.open_tools and (step := step_of(item)):
-            talk.tick(self._at)
-            talk.spans.end(tool_span(key), talk.at.now, parent=tool_span(self._script), **step)
+                self._failed_calls[key] = None
+        elif self._script_call in conversation.open_tools and (step := script_step(item)):
+            conversation.advance_clock(self._row_time)
+            conversation.spans.end(
+                tool_span(key), conversation.state.now, parent=tool_span(self._script_call), **step
+            )
 
     def _reply(self, item: Item) -> None:
-        call = self._calls.speaking(self._at)
+        call = self._calls.call_for_output(self._row_time)
         if item.type == "reasoning":
-            call.thinking += [str(content_of(part) or "") for part in (item.summary, item.content)]
+            call.thinking += [
+                str(simplify_content(part) or "") for part in (item.summary, item.content)
+            ]
         else:
-            call.text.append(str(content_of(item.content) or ""))
+            call.text.append(str(simplify_content(item.content) or ""))
         final = item.type != "reasoning" and item.phase != "commentary"
-        self.talk.replied(call, final=final and not self._state.has_turns)
+        self.conversation.note_reply(call, final=final and not self._state.has_turns)
 
     def _tool_call(self, kind: str, item: Item) -> None:
-        call, talk = self._calls.speaking(self._at), self.talk
-        call_id = item.call_id or item.id or f"{talk.span}:{talk.at.now}"
+        call, conversation = self._calls.call_for_output(self._row_time), self.conversation
+        call_id = item.call_id or item.id or f"{conversation.span}:{conversation.state.now}"
         name = rows.tool_name(item.namespace, item.name or kind.removesuffix("_call"))
-        talk.start_tool(call_id, name, rows.arguments_of(item))
+        conversation.start_tool(call_id, name, rows.tool_arguments(item))
         if name == "exec" or (name == "wait" and "cell_id" in str(item.arguments)):
-            self._script = call_id  # a script that yields goes on inside the `wait` for it
+            self._script_call = call_id  # a script that yields goes on inside the `wait` for it
         if kind in _HOSTED_CALLS:
-            talk.finish_tool(call_id, ToolResult(item.result))
+            conversation.finish_tool(call_id, ToolResult(item.result))
             call.tools.pop()
 
     def _tool_output(self, item: Item) -> None:
-        talk, call_id = self.talk, item.call_id or ""
-        tool, _ = talk.open_tools.get(call_id, (None, None))
+        conversation, call_id = self.conversation, item.call_id or ""
+        tool, _ = conversation.open_tools.get(call_id, (None, None))
         result = parse_result(item.output or item.tools, tool)
-        talk.tick(talk.at.now + round(result.ms * 1000) if self._bare and result.ms else self._at)
-        if not self._bare and (result.ms or 0) * 1000 <= talk.at.now - talk.before:
+        conversation.advance_clock(
+            conversation.state.now + round(result.ms * 1000)
+            if self._is_bare and result.ms
+            else self._row_time
+        )
+        if (
+            not self._is_bare
+            and (result.ms or 0) * 1000 <= conversation.state.now - conversation.previous_time
+        ):
             result.ms = None
-        if call_id in self._failed and result.status == "ok" and result.exit_code is None:
+        if call_id in self._failed_calls and result.status == "ok" and result.exit_code is None:
             text = result.output if type(result.output) is str else ""
-            result.exit_code = self._failed.pop(call_id)
+            result.exit_code = self._failed_calls.pop(call_id)
             result.status, result.error = "error", failure_reason(text, result.exit_code)
-        talk.finish_tool(call_id, result)
-        self._calls.answered = self._bare
+        conversation.finish_tool(call_id, result)
+        self._calls.call_is_over = self._is_bare
         if tool == "spawn_agent":
-            self._link(spawned_thread(result.output), call_id)
+            self._link_subagent(spawned_thread(result.output), call_id)
 
-    def _link(self, thread: str | None, call_id: str | None) -> None:
+    def _link_subagent(self, thread: str | None, call_id: str | None) -> None:
+        """Put a thread's span under the tool call that started it."""
         if thread and call_id:
-            at, place = self._at or self.talk.at.now, {"parent": tool_span(call_id)}
+            at, fields = (
+                self._row_time or self.conversation.state.now,
+                {"parent": tool_span(call_id)},
+            )
             data = {"background": True}
-            self.talk.spans.add(UPDATE, subagent_span(thread), at, kind="agent", data=data, **place)
+            self.conversation.spans.add(
+                UPDATE, subagent_span(thread), at, kind="agent", data=data, **fields
+            )
 
 
-def _message_of(error: Any) -> str:
+def _error_message(error: Any) -> str:
     return str(error.get("message", error) if type(error) is dict else error)
 
 

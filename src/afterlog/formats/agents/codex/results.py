@@ -25,26 +25,26 @@ _FAILURE_OPENINGS = (
 _FAILED = "(?i)" + "|".join(_FAILURE_OPENINGS)
 
 
-def content_of(parts: Any) -> Any:
-    """Parts that are all text as one text, and others as they are."""
+def simplify_content(parts: Any) -> Any:
+    """Join parts that are all text into one string, and return any others unchanged."""
     if type(parts) is dict and type(parts.get("text")) is str:
         return parts["text"]
     if type(parts) is list:
-        texts = [content_of(part) for part in parts]
+        texts = [simplify_content(part) for part in parts]
         return "\n".join(texts) if all(type(text) is str for text in texts) else parts
     return parts
 
 
 def parse_result(output: Any, tool: str | None) -> ToolResult:
-    """Codex has no flag for a failure: each kind of tool says it in its own words."""
-    result = ToolResult(content_of(output))
+    """Return the result of a tool call. Codex has no flag for failure, so this reads the output."""
+    result = ToolResult(simplify_content(output))
     if type(text := result.output) is not str:
         return result
     failed = False
     wrapped = parse_object(text) if text.startswith('{"output"') else {}
-    if type(facts := wrapped.get("metadata")) is dict:
+    if type(metadata := wrapped.get("metadata")) is dict:
         result.output = text = str(wrapped["output"])
-        code, seconds = facts.get("exit_code"), facts.get("duration_seconds")
+        code, seconds = metadata.get("exit_code"), metadata.get("duration_seconds")
         result.exit_code = code if type(code) is int else None
         if isinstance(seconds, int | float) and 0 <= seconds <= MAX_MS / 1000:
             result.ms = seconds * 1000
@@ -55,10 +55,10 @@ def parse_result(output: Any, tool: str | None) -> ToolResult:
         text = text[header.end() :].strip().removeprefix("Script error:").lstrip()
     else:
         failed = bool(re.match(_FAILED, text)) or (tool == "spawn_agent" and not parse_object(text))
-    unrun = result.exit_code is None and (failed or text is result.output)
-    if unrun and text.startswith("aborted"):
+    did_not_run = result.exit_code is None and (failed or text is result.output)
+    if did_not_run and text.startswith("aborted"):
         result.status, result.error = "cancelled", INTERRUPTED
-    elif unrun and (re.match(_REFUSED, text) or (failed and "Rejected(" in text)):
+    elif did_not_run and (re.match(_REFUSED, text) or (failed and "Rejected(" in text)):
         result.status, result.error = "cancelled", f"denied: {failure_reason(text)}"
         if "rejected by user" in text:
             result.error, result.waited_for = DENIED, "permission"
@@ -70,18 +70,20 @@ def parse_result(output: Any, tool: str | None) -> ToolResult:
 
 
 def duration_ms(duration: Any) -> float | None:
+    """Convert a `{secs, nanos}` object to milliseconds, or return None if it is not one."""
     with suppress(TypeError, KeyError):
         return min(max(0.0, float(duration["secs"] * 1e3 + duration["nanos"] / 1e6)), MAX_MS)
     return None
 
 
 def spawned_thread(output: Any) -> str | None:
-    """The thread that a `spawn_agent` call started."""
+    """Return the ID of the thread that a `spawn_agent` call started."""
     thread = parse_object(output).get("agent_id") if type(output) is str else None
     return thread if type(thread) is str else None
 
 
 def parse_object(text: str) -> dict[str, Any]:
+    """Decode a JSON object, or return an empty one if the text is anything else."""
     try:
         return decode(text.encode(errors="replace"), dict[str, Any])
     except ValueError:

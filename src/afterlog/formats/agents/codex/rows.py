@@ -1,4 +1,4 @@
-"""The rows of a Codex rollout, and the outcomes that are written into its tools' text."""
+"""The rows of a Codex rollout, and the tool calls in them."""
 
 import re
 import shlex
@@ -8,17 +8,17 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from afterlog.formats.agents.codex.results import content_of, duration_ms, parse_object
+from afterlog.formats.agents.codex.results import duration_ms, parse_object, simplify_content
 from afterlog.formats.transcript.results import failure_reason
-from afterlog.formats.transcript.spans import given
+from afterlog.formats.transcript.spans import non_empty
 from afterlog.model.records import Count, Usage
 
-_PATCHED = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)", re.MULTILINE)
+_PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)", re.MULTILINE)
 _SHELL_FLAGS = (["-lc"], ["-c"], ["-Command"])
 
 
 class Tokens(Struct, omit_defaults=True, gc=False):
-    """Here, `input_tokens` includes what was read from the cache or written to it."""
+    """Token counts. `input_tokens` includes those read from the cache or written to it."""
 
     input_tokens: Count = 0
     cached_input_tokens: Count = 0
@@ -31,10 +31,12 @@ class Tokens(Struct, omit_defaults=True, gc=False):
         return self.total_tokens or self.input_tokens + self.output_tokens
 
     def since(self, earlier: "Tokens") -> "Tokens":
+        """Return the growth of each count since an earlier running total."""
         pairs = zip(astuple(self), astuple(earlier), strict=True)
         return Tokens(*(max(0, now - then) for now, then in pairs))
 
     def usage(self) -> Usage:
+        """Return the counts with cached tokens taken out of the input."""
         read, written = self.cached_input_tokens, self.cache_write_input_tokens
         return Usage(max(0, self.input_tokens - read - written), self.output_tokens, read, written)
 
@@ -103,56 +105,63 @@ class Item(Struct, gc=False):
 
     @property
     def parent_thread(self) -> str | None:
+        """The ID of the thread that started this one, if it is a sub-agent."""
         with suppress(TypeError, KeyError):
             return str(self.source["subagent"]["thread_spawn"]["parent_thread_id"])
         return self.parent_thread_id
 
 
 class Row(Item, gc=False):
-    """The first generation has no `payload`: there, the row is the item."""
+    """One line of a rollout.
+
+    In the first generation it has no `payload`, and is itself the item.
+    """
 
     payload: Item | None = None
     ordinal: int | None = None
     record_type: str | None = None
 
 
-def arguments_of(item: Item) -> dict[str, Any]:
-    """A call's arguments as an object, with a command as the line that its shell was given."""
+def tool_arguments(item: Item) -> dict[str, Any]:
+    """Return a call's arguments as an object, with any command as one line of shell."""
     value = item.arguments or item.input or item.action or {}
     if type(item.arguments) is str:
         value = parse_object(item.arguments) or value
     if type(value) is not dict:
         value = {"input": value}
-    words = value.get("command")
-    if type(words) is list and all(type(word) is str for word in words):
-        is_script = len(words) == 3 and words[1:2] in _SHELL_FLAGS
-        value = value | {"command": words[2] if is_script else shlex.join(words), "argv": words}
-    if item.name == "apply_patch" and (files := _PATCHED.findall(str(value.get("input")))):
+    argv = value.get("command")
+    if type(argv) is list and all(type(argument) is str for argument in argv):
+        is_script = len(argv) == 3 and argv[1:2] in _SHELL_FLAGS
+        value = value | {"command": argv[2] if is_script else shlex.join(argv), "argv": argv}
+    if item.name == "apply_patch" and (files := _PATCHED_FILE.findall(str(value.get("input")))):
         value = {"path": " ".join(files), **value}
     return value
 
 
 def reports_failure(event: Item) -> bool:
-    """For some tools, such as MCP's, only the event at a call's end says that it failed."""
+    """Return whether the event at a call's end says that it failed. For MCP, nothing else does."""
     result = event.result if type(event.result) is dict else {}
     refused = "Err" in result or result.get("Ok", {}).get("isError")
     return bool(event.exit_code or event.success is False or refused)
 
 
 def tool_name(namespace: str | None, name: str) -> str:
-    """Two MCP servers may each have a tool of one name, so the server's comes first."""
+    """Return a tool's name, after that of its MCP server: two servers may use the same name."""
     if namespace and namespace.startswith("mcp__") and not name.startswith(namespace):
         return f"{namespace.rstrip('_')}__{name.lstrip('_')}"
     return name
 
 
-def step_of(item: dict[str, Any]) -> dict[str, Any] | None:
-    """The fields of a completed item's span. None for an item that is no work of a script's."""
+def script_step(item: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the span fields for a step of a script, or None if the item is not one.
+
+    In code mode the model's one tool call is a script, which calls the other tools.
+    """
     code = None
     match item.get("type"):
         case "CommandExecution":
             name, code, output = "command", item.get("exit_code"), item.get("aggregated_output")
-            command = arguments_of(Item(action={"command": item.get("command")}))["command"]
+            command = tool_arguments(Item(action={"command": item.get("command")}))["command"]
             data = {"command": command, "exit_code": code}
         case "FileChange":
             name, output = "apply_patch", item.get("stderr") or item.get("stdout")
@@ -161,12 +170,12 @@ def step_of(item: dict[str, Any]) -> dict[str, Any] | None:
         case "McpToolCall":
             name = tool_name(f"mcp__{item.get('server')}", str(item.get("tool")))
             failure, result = item.get("error") or {}, item.get("result") or {}
-            output = failure.get("message") or content_of(result.get("content"))
+            output = failure.get("message") or simplify_content(result.get("content"))
             data = {"input": item.get("arguments")}
         case _:
             return None
     ms = duration_ms(item.get("duration"))
-    step = {"name": name, "ms": ms, "data": given(**data, output=output)}
+    step = {"name": name, "ms": ms, "data": non_empty(**data, output=output)}
     if item.get("status") == "declined":
         return step | {"status": "cancelled", "error": "denied"}
     if code or item.get("status") == "failed":

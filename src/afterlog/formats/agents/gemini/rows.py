@@ -1,4 +1,4 @@
-"""The records of a Gemini CLI session, and the folder that it ran in."""
+"""The rows of a Gemini CLI session, and the folder that it ran in."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from afterlog.formats.transcript.results import ToolResult
 from afterlog.model.records import MAX_COUNT, Count, Usage
 
 _HOOK_CONTEXT = re.compile(r"\A(?:<hook_context>.*?</hook_context>\s*)+", re.DOTALL)
-_INJECTED = (
+_INJECTED_PREFIXES = (
     *("<session_context>", "This is the Gemini CLI. We are setting up", "System: Please"),
     *("Here is the user's editor context", "Here is a summary of changes in the user's editor"),
     *("I ran the following shell command:\n```", "User has manually exited Plan Mode."),
@@ -37,8 +37,9 @@ class Tokens(Struct, gc=False):
     tool: Count | None = None
 
     def usage(self) -> Usage:
-        given, output, cached, thoughts, tool = (count or 0 for count in astuple(self))
-        uncached = max(0, given + tool - cached)
+        """Return the counts with cached tokens out of the input, and thoughts in the output."""
+        prompt, output, cached, thoughts, tool = (count or 0 for count in astuple(self))
+        uncached = max(0, prompt + tool - cached)
         return Usage(min(uncached, MAX_COUNT), min(output + thoughts, MAX_COUNT), cached, 0)
 
 
@@ -85,42 +86,45 @@ class Row(Struct, rename="camel", gc=False):
 
     @property
     def parts(self) -> list[dict[str, Any]]:
-        """The content, less the tools' results, which their calls hold too."""
+        """The content without tool results, which the tool calls hold too."""
         parts = self.content if type(self.content) is list else [self.content]
         parts = [{"text": part} if type(part) is str else part for part in parts]
         return [part for part in parts if type(part) is dict and "functionResponse" not in part]
 
     @property
-    def is_made_up(self) -> bool:
+    def is_synthetic(self) -> bool:
         """Whether the CLI wrote this reply itself, to keep the history well formed."""
         return type(self.content) is list and not (self.model or self.tokens or self.tool_calls)
 
     @property
     def text(self) -> str:
+        """The text parts of the content, joined."""
         return "\n".join(part["text"] for part in self.parts if type(part.get("text")) is str)
 
     @property
     def prompt(self) -> str:
-        """What the person typed, without the files and the hooks' context that were added to it."""
+        """What the user typed, without the files and the hooks' context that were added to it."""
         return _HOOK_CONTEXT.sub("", Row(content=self.display_content).text or self.text)
 
     @property
     def is_injected(self) -> bool:
-        """Whether the CLI wrote this in the person's name, as context for the next prompt."""
-        return self.text.startswith(_INJECTED) or bool(self.text and not self.prompt)
+        """Whether the CLI wrote this in the user's name, as context for the next prompt."""
+        return self.text.startswith(_INJECTED_PREFIXES) or bool(self.text and not self.prompt)
 
 
 def project_folder(path: Path) -> Path:
-    """The folder of Gemini's own in which it keeps one project's sessions."""
-    return next((above.parent for above in path.parents[:3] if above.name == "chats"), path.parent)
+    """Return the folder in which Gemini CLI keeps the project that a session belongs to."""
+    return next(
+        (folder.parent for folder in path.parents[:3] if folder.name == "chats"), path.parent
+    )
 
 
 def working_folder(path: Path, project_hash: str | None, context: str) -> str | None:
-    """A session names its folder only by a hash, so try each folder that it might be."""
+    """Return the folder that a session ran in. It has only a hash, so candidates are tried."""
     project = project_folder(path)
     with suppress(OSError):
         return os.fsdecode(Source(project / ".project_root").content().strip()) or None
-    for folder in _candidates(project, context):
+    for folder in _candidate_folders(project, context):
         if sha256(folder.encode(errors="replace")).hexdigest() == project_hash:
             return folder
     return None
@@ -130,7 +134,7 @@ class _Registry(Struct):
     projects: dict[str, str] = {}
 
 
-def _candidates(project: Path, context: str) -> Iterator[str]:
+def _candidate_folders(project: Path, context: str) -> Iterator[str]:
     yield from _WORKSPACE.findall(context)
     with suppress(OSError, ValueError):
         registry = Source(project.parent.parent / "projects.json").content()

@@ -1,4 +1,4 @@
-"""Messages, as the vendors shape them, in the GenAI conventions' `{role, parts}`."""
+"""Converting vendors' messages to the `{role, parts}` shape of the GenAI conventions."""
 
 from typing import Any
 
@@ -9,11 +9,13 @@ _CALLS = ("tool_use", "tool_call", "function_call", "function")
 _RESULTS = ("tool_result", "function_call_output")
 
 
-def messages_in(value: Any) -> list[dict[str, Any]]:
+def input_messages(value: Any) -> list[dict[str, Any]]:
+    """Return a model call's input as a value for `gen_ai.input.messages`."""
     return _messages(value, "user")
 
 
-def messages_out(value: Any, finish_reason: str | None) -> list[dict[str, Any]]:
+def output_messages(value: Any, finish_reason: str | None) -> list[dict[str, Any]]:
+    """Return a model call's output as a value for `gen_ai.output.messages`."""
     reason = {"finish_reason": finish_reason or "unknown"}
     return [
         message if "finish_reason" in message else message | reason
@@ -45,7 +47,9 @@ def _message(fields: dict[str, Any]) -> dict[str, Any]:
     else:
         parts = _parts(content)
     if type(rest.get("tool_calls")) is list:
-        parts += [_call(one) if type(one) is dict else _part(one) for one in rest.pop("tool_calls")]
+        parts += [
+            _call(call) if type(call) is dict else _part(call) for call in rest.pop("tool_calls")
+        ]
     return rest | {"parts": parts}
 
 
@@ -56,18 +60,18 @@ def _parts(content: Any) -> list[dict[str, Any]]:
 
 
 def _part(block: Any) -> dict[str, Any]:
-    if type(block) is not dict or type(form := block.get("type")) is not str:
+    if type(block) is not dict or type(block_type := block.get("type")) is not str:
         return {"type": "text" if type(block) is str else "data", "content": block}
-    if form in _TEXT and "text" in block:
+    if block_type in _TEXT and "text" in block:
         return {"type": "text", "content": block["text"]}
-    if form == "thinking":
+    if block_type == "thinking":
         return {"type": "reasoning", "content": block.get("thinking") or block.get("text", "")}
-    if form in _CALLS:
+    if block_type in _CALLS:
         return _call(block)
-    if form in _RESULTS:
-        call = block.get("tool_use_id") or block.get("call_id")
+    if block_type in _RESULTS:
+        call_id = block.get("tool_use_id") or block.get("call_id")
         response = block.get("content", block.get("output"))
-        return {"type": "tool_call_response", "id": call, "response": response}
+        return {"type": "tool_call_response", "id": call_id, "response": response}
     return block
 
 

@@ -1,4 +1,4 @@
-"""`import --again`: a record that is read again takes the place of the one that was stored."""
+"""`import --again`: a record that is read again replaces the one that was stored."""
 
 from contextlib import suppress
 from functools import partial
@@ -17,48 +17,49 @@ from afterlog.storage.masking.masker import masker_for
 from afterlog.storage.rewrite import Contents, Edit
 
 
-class Rereading:
-    """Make it before the import writes anything, with the import lock held.
+class Reimport:
+    """Tracks which stored records were read again, and removes those that have changed.
 
-    A stored record that the sources no longer give stays, since a source may be gone or cut short.
-    Lines and keys are held as hashes, to save memory.
+    Create it with the import lock held, before the import writes anything. A stored record that no
+    source yields any more is kept, since a source may be gone or truncated. Lines and keys are held
+    as hashes to save memory.
     """
 
     def __init__(self, store: Path) -> None:
         removal.recover(store)
         self._store = store
         self._sizes: dict[Path, int] = {}
-        self._stored: set[int] = set()
-        self._lines: set[int] = set()
-        self._keys: set[int] = set()
+        self._stored_lines: set[int] = set()
+        self._confirmed_lines: set[int] = set()
+        self._read_keys: set[int] = set()
         for events in paths.pairs(store):
             self._sizes[events] = events.stat().st_size
             with rewrite.opened(events) as pair:
                 present = pair.content.places.keys()
-                self._stored.update(
+                self._stored_lines.update(
                     hash(text) for text, record in pair.records if cited_by(record) <= present
                 )
 
     def is_new(self, record: Record, privacy: Privacy) -> bool:
-        """Note a record that was read, and say whether the store lacks it."""
+        """Remember that a record was read, and return whether the store lacks it."""
         masker = masker_for(privacy).for_store(self._store)
         record = record if privacy.content else without_content(record)
         text = encode_record(record, masker, ContentWriter({}))
         line = hash(text)
-        if line not in self._stored and b'"full_' in text:
+        if line not in self._stored_lines and b'"full_' in text:
             with suppress(TypeError, UnicodeEncodeError):
                 # The writer leaves a long name uncut in a line that is short and holds no secret.
                 if not masker.may_change(uncut := msgspec.json.encode(record), record.run):
                     line = hash(uncut)
-        self._keys.add(_key(record, parse_timestamp(record.ts)))
+        self._read_keys.add(_record_key(record, parse_timestamp(record.ts)))
         if record.type == END and record.kind and record.name and record.ms is not None:
-            self._keys.add(_span_key(record))  # it is the whole span in one record
-        if line in self._stored:
-            self._lines.add(line)
-        return line not in self._stored
+            self._read_keys.add(_span_key(record))  # it is the whole span in one record
+        if line in self._stored_lines:
+            self._confirmed_lines.add(line)
+        return line not in self._stored_lines
 
     def finish(self) -> None:
-        """Remove the stored records that were read again with another text."""
+        """Remove the stored records that were read again with different contents."""
         editors = {
             events: partial(self._edit, size)
             for events, size in self._sizes.items()
@@ -68,11 +69,14 @@ class Rereading:
         removal.replace(self._store, stale, {"by": "import"})
 
     def _edit(self, size: int, pair: Contents) -> Edit:
+        """Return the edit that deletes the outdated records among a pair's first `size` bytes."""
         edit = Edit()
         for index, (text, record) in enumerate(pair.records):
-            if pair.offsets[index] < size and hash(text) not in self._lines:
-                key = _key(record, from_datetime(record.ts))
-                if key in self._keys or (_is_of_span(record) and _span_key(record) in self._keys):
+            if pair.offsets[index] < size and hash(text) not in self._confirmed_lines:
+                key = _record_key(record, from_datetime(record.ts))
+                if key in self._read_keys or (
+                    _is_span_record(record) and _span_key(record) in self._read_keys
+                ):
                     edit.records[index] = None
         return edit
 
@@ -82,7 +86,7 @@ def _has_stale(events: Path, editor: rewrite.Editor) -> bool:
         return bool(editor(pair).records)
 
 
-def _is_of_span(record: Record) -> bool:
+def _is_span_record(record: Record) -> bool:
     return record.type in SPAN_TYPES
 
 
@@ -90,7 +94,7 @@ def _span_key(record: Record) -> int:
     return hash((record.run, record.span, record.origin))
 
 
-def _key(record: Record, at_us: int) -> int:
-    """Records with the same key tie when they are merged."""
-    own_id = None if _is_of_span(record) else record.id
-    return hash((record.run, record.span, record.origin, record.type, at_us, own_id))
+def _record_key(record: Record, at_us: int) -> int:
+    """Return a hash that is equal for records that would tie when merged."""
+    event_id = None if _is_span_record(record) else record.id
+    return hash((record.run, record.span, record.origin, record.type, at_us, event_id))

@@ -1,6 +1,6 @@
-"""What an exported span or event says about itself that the standard attributes cannot.
+"""The extra attribute that lets import restore an exported span or event exactly.
 
-It travels as JSON in one attribute, and lets import give back exactly what was exported.
+It holds, as JSON, whatever the standard attributes cannot express.
 """
 
 import binascii
@@ -14,13 +14,15 @@ from afterlog.model.values import REF, Binary
 ATTRIBUTE: Final = "afterlog.exact"
 SCOPE: Final = "afterlog.scope"
 LIBRARY: Final = "afterlog"
-_DEEPEST = 70
+_MAX_DEPTH = 70
 
 
-class Exact(msgspec.Struct, omit_defaults=True, kw_only=True):
-    """To get `data` back from the attributes: drop `added`, parse `json`, and put in `data`.
+class Original(msgspec.Struct, omit_defaults=True, kw_only=True):
+    """The original fields of a span or event. The field names are part of the export format.
 
-    `parent` is given where the exported one is a stand-in; it is empty for none.
+    To rebuild `data` from the attributes, drop the keys in `added`, parse those in `json`, and add
+    `data`. `parent` is set where the exported parent is a synthetic root; it is empty for no
+    parent.
     """
 
     id: str | None = None
@@ -43,62 +45,66 @@ class Exact(msgspec.Struct, omit_defaults=True, kw_only=True):
     data: dict[str, Any] = {}
 
     def note_differences(self, wanted: dict[str, Any], received: dict[str, Any]) -> None:
-        """Note what `restore` needs to turn the fields that a reader gets into those wanted."""
+        """Record what `restore` needs to turn the fields that import receives into those wanted."""
         self.added = [key for key in received if key not in wanted]
         for key, value in wanted.items():
             if key not in received or received[key] != value:
-                if received.get(key) == pack(value):
+                if received.get(key) == to_json(value):
                     self.json.append(key)
                 else:
                     self.data[key] = value
 
     def restore(self, received: dict[str, Any]) -> dict[str, Any]:
+        """Return the original `data`, given the fields that import received."""
         added = set(self.added)
         data = {key: value for key, value in received.items() if key not in added}
         for key in self.json:
             try:
-                data[key] = _untagged(msgspec.json.decode(data[key]), 0)
+                data[key] = _untag_bytes(msgspec.json.decode(data[key]), 0)
             except (KeyError, TypeError, ValueError, RecursionError):
                 continue  # a collector on the way may have cut or removed the attribute
         return data | self.data
 
 
-def take(attributes: dict[str, Any]) -> Exact | None:
-    """Take the attribute out, if it is there and whole."""
+def pop_from(attributes: dict[str, Any]) -> Original | None:
+    """Remove and decode the attribute. Return None, and leave it, if it is missing or damaged."""
     if ATTRIBUTE not in attributes:
         return None
     try:
-        exact = msgspec.json.decode(attributes[ATTRIBUTE], type=Exact)
-        exact.data = _untagged(exact.data, 0)
-        exact.artifacts = [
-            Artifact(one.name, one.format, _untagged(one.value, 0)) for one in exact.artifacts
+        original = msgspec.json.decode(attributes[ATTRIBUTE], type=Original)
+        original.data = _untag_bytes(original.data, 0)
+        original.artifacts = [
+            Artifact(artifact.name, artifact.format, _untag_bytes(artifact.value, 0))
+            for artifact in original.artifacts
         ]
     except (TypeError, ValueError, RecursionError):
         return None
     del attributes[ATTRIBUTE]
-    return exact
+    return original
 
 
-def pack(value: Any) -> str:
-    """JSON text, in which bytes stay distinct from their base64."""
-    return msgspec.json.encode(_tagged(msgspec.to_builtins(value, builtin_types=[bytes]))).decode()
+def to_json(value: Any) -> str:
+    """Encode a value as JSON in which bytes can be told from base64 text."""
+    return msgspec.json.encode(
+        _tag_bytes(msgspec.to_builtins(value, builtin_types=[bytes]))
+    ).decode()
 
 
-def _tagged(value: Any) -> Any:
+def _tag_bytes(value: Any) -> Any:
     if type(value) is dict:
-        return {key: _tagged(item) for key, item in value.items()}
+        return {key: _tag_bytes(item) for key, item in value.items()}
     if type(value) is list:
-        return [_tagged(item) for item in value]
+        return [_tag_bytes(item) for item in value]
     return {REF: "bytes", "value": value} if type(value) is bytes else value
 
 
-def _untagged(value: Any, depth: int) -> Any:
-    if depth > _DEEPEST:
+def _untag_bytes(value: Any, depth: int) -> Any:
+    if depth > _MAX_DEPTH:
         raise ValueError("nested too deeply")
     if type(value) is list:
-        return [_untagged(item, depth + 1) for item in value]
+        return [_untag_bytes(item, depth + 1) for item in value]
     if type(value) is not dict:
         return value
     if value.keys() == {REF, "value"} and value[REF] == "bytes":
         return Binary(binascii.a2b_base64(value["value"]))
-    return {key: _untagged(item, depth + 1) for key, item in value.items()}
+    return {key: _untag_bytes(item, depth + 1) for key, item in value.items()}
