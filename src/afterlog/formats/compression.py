@@ -10,7 +10,7 @@ from afterlog.model.limits import TooLargeError
 
 MAX_EXPANSION = 1000
 ALWAYS_ALLOWED_BYTES = 64 * 1024 * 1024
-_BUFFER_BYTES = 64 * 1024
+_BUFFER_BYTES = 256 * 1024
 
 
 def is_compressed(path: Path) -> bool:

@@ -120,6 +120,8 @@ class Source:
 
     def max_values(self) -> int:
         """Return how many JSON values the current line or document may hold."""
+        if self.size <= MOST_VALUES:
+            return MOST_VALUES
         return max(MOST_VALUES, self.size_on_disk() // _BYTES_PER_VALUE)
 
     def content(self) -> bytes:

@@ -2,20 +2,18 @@
 
 from collections.abc import Container, Iterable, Iterator
 from itertools import groupby
-from math import inf
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from afterlog.config.settings import STORE_NAME, Privacy, Settings, project_scope
 from afterlog.formats.base import RunLocation
 from afterlog.importing.projects import is_local, project_files, with_files
-from afterlog.model.lists import SharedList
 from afterlog.model.records import START, Record
 from afterlog.model.scopes import project_key, split_key
 from afterlog.model.times import format_timestamp, now, parse_timestamp
 from afterlog.storage import state
-from afterlog.storage.json_values import MAX_DEPTH, MAX_ITEMS, to_json_fields
+from afterlog.storage.json_values import is_plain, to_json_fields
 from afterlog.storage.masking.masker import masker_for
 from afterlog.storage.removed import Removed, removed_from
 from afterlog.storage.state import Pruned
@@ -23,8 +21,6 @@ from afterlog.storage.writer import stem_for, writer_for
 
 if TYPE_CHECKING:
     from afterlog.importing.reimport import Reimport
-
-_NUMBERS = (int, bool, float)
 
 
 class Restore(NamedTuple):
@@ -170,9 +166,7 @@ class ImportWriter:
             if item.type == START and not item.parent and (item.scope is None or self._scope):
                 item.scope, item.project = split_key(destination.scope)
             needs_whole_lists = texts or self._reimport  # both look inside each `SharedList`
-            if item.data and (
-                needs_whole_lists or _plain_size(item.data.values(), MAX_DEPTH) > MAX_ITEMS
-            ):
+            if item.data and (needs_whole_lists or not is_plain(item.data)):
                 item.data = to_json_fields(item.data)
             if texts:
                 item = texts.mask_record(item)
@@ -210,21 +204,3 @@ class ImportWriter:
             self._projects[folder] = _Destination(masker_for(privacy).scope(key, folder), privacy)
         scope, privacy, _ = self._projects[folder]
         return _Destination(given_scope or scope, privacy)
-
-
-def _plain_size(values: Iterable[Any], depth: int) -> float:
-    """Infinite for values that need converting. Parsed JSON seldom does, and a copy is slow."""
-    size: float = 0
-    for value in values:
-        kind = type(value)
-        if kind is str:
-            size += len(value) + 1
-        elif kind is dict and depth:
-            size += len("".join(value)) + 1 + _plain_size(value.values(), depth - 1)
-        elif kind is list and depth:
-            size += 1 + _plain_size(value, depth - 1)
-        elif value is None or kind is SharedList or (kind in _NUMBERS and -(2**63) < value < 2**63):
-            size += 1
-        else:
-            return inf
-    return size

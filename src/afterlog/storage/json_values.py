@@ -38,6 +38,36 @@ def to_json_fields(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
+def is_plain(fields: dict[str, Any]) -> bool:
+    """Return whether the fields can be stored without `to_json_fields`, which copies them.
+
+    That is nearly always true of parsed JSON. A `SharedList` counts as plain, and nothing may
+    hold itself.
+    """
+    size = 0  # items plus characters, so that one comparison covers both limits
+    level: Iterable[Any] = fields.values()
+    for _ in range(MAX_DEPTH):
+        below: list[Any] = []
+        for value in level:
+            kind = type(value)
+            if kind is str:
+                size += len(value)
+            elif kind is dict:
+                size += len("".join(value))
+                below += value.values()
+            elif kind is list:
+                below += value
+            elif kind is int or kind is float:
+                if not -_INT_LIMIT < value < _INT_LIMIT:  # also true of NaN
+                    return False
+            elif not (value is None or kind is bool or kind is SharedList):
+                return False
+        if not below:
+            return size <= MAX_ITEMS
+        size, level = size + len(below), below
+    return False
+
+
 def to_json_value(value: object) -> Any:
     """Return a copy of a value that holds only JSON values and `Binary`."""
     if value is None or type(value) is bool or (type(value) is str and len(value) < 2**20):

@@ -34,7 +34,7 @@ def read_request(body: bytes, encoding: Encoding) -> Batch:
         FormatError: It is not an OTLP trace request.
         TooLargeError: It is over a limit in `limits`.
     """
-    size_limits = limits.for_request()
+    size_limits = limits.of_request()
     if encoding == "protobuf":
         groups = _from_protobuf(body, size_limits)
     else:
@@ -103,7 +103,7 @@ def _read(source: Source) -> Iterator[RunLocation | Record]:
 
 def _decode_chunk(source: Source, chunk: list[Any] | bytes) -> list[Group]:
     """Decode a request in protobuf, or the JSON requests of one line or document."""
-    size_limits = limits.for_file(source.size_on_disk())
+    size_limits = limits.of_file(source.size_on_disk())
     if isinstance(chunk, bytes):
         groups = _from_protobuf(chunk, size_limits)
     else:

@@ -20,9 +20,11 @@ class Limits(NamedTuple):
     values: int
 
     def check_spans(self, count: int) -> None:
+        """Check the number of spans."""
         _check(count, self.spans, "spans")
 
     def check_events(self, count: int) -> None:
+        """Check the number of events and links."""
         _check(count, self.spans * _EVENTS_PER_SPAN, "events and links")
 
     def check_protobuf(self, body: bytes) -> None:
@@ -52,12 +54,12 @@ class Limits(NamedTuple):
             _check(count, self.values, "values")
 
 
-def for_request() -> Limits:
+def of_request() -> Limits:
     """Return the limits for a request sent over HTTP."""
     return Limits(MOST_SPANS, MOST_VALUES)
 
 
-def for_file(size: int) -> Limits:
+def of_file(size: int) -> Limits:
     """Return the limits for a request of `size` bytes on disk, which any real one is within."""
     return Limits(max(MOST_SPANS, size // _BYTES_PER_SPAN), max(MOST_VALUES, size // 2))
 

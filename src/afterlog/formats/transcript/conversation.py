@@ -32,31 +32,41 @@ class Trigger(Struct, array_like=True):
     by_person: bool = True
 
 
-class ConversationState(Struct, omit_defaults=True):
-    """What is saved between imports. The field names are stored; times are in microseconds.
+_STORED_NAMES = {
+    "last_active": "active",
+    "trigger": "cue",
+    "provisional_status": "looks_over",
+    "has_provisional_end": "looked_over",
+}
+
+
+class ConversationState(Struct, omit_defaults=True, rename=_STORED_NAMES):
+    """What is saved between imports. Times are in microseconds.
+
+    Stores hold these fields by name, so a field that is renamed goes in `_STORED_NAMES`.
 
     Attributes:
         now: The time of the current row.
-        active: When the agent last did something.
+        last_active: When the agent last did something.
         begun: Whether the session's or sub-agent's span has been started.
         named: Whether the session has been given a name.
-        cue: The trigger of the next turn.
+        trigger: What will begin the next turn.
         turn: The span of the turn in progress.
         turn_began: When that turn began.
-        looks_over: The status that the turn would get if it ended now, if it appears to be over.
-        looked_over: Whether it has ever appeared to be over, so that an end may have been written.
+        provisional_status: The turn's status, if it appears to be over but is not marked so.
+        has_provisional_end: Whether it ever appeared to be over, so that an end may be stored.
         model: The model that new calls use.
     """
 
     now: int = 0
-    active: int = 0
+    last_active: int = 0
     begun: bool = False
     named: bool = False
-    cue: Trigger | None = None
+    trigger: Trigger | None = None
     turn: str | None = None
     turn_began: int = 0
-    looks_over: Outcome | None = None
-    looked_over: bool = False
+    provisional_status: Outcome | None = None
+    has_provisional_end: bool = False
     model: str | None = None
 
 
@@ -103,24 +113,25 @@ class Conversation:
         self.previous_time = now if 0 < now < at else at
 
     def add_input(self, role: str, content: Any, **fields: Any) -> None:
-        """Add a message to the input of the next model call."""
-        since = max(self.state.active, self.state.cue.at if self.state.cue else 0) or self.state.now
+        """Add a message to the input of the next model call, unless the user has deleted it."""
+        state = self.state
+        since = max(state.last_active, state.trigger.at if state.trigger else 0) or state.now
         if content and not self.spans.is_deleted(since):
             self._pending_input.append({"role": role, "content": content, **fields})
 
     def note_trigger(self, key: str, prompt: Any = None, *, by_person: bool = True) -> None:
         """Note something that may begin a turn. `key` identifies it in the source."""
-        if by_person or self.state.looks_over:
+        if by_person or self.state.provisional_status:
             self._close_unmarked_turn()
-        if not (self.state.turn or (self.state.cue and not by_person)):
-            self.state.cue, self._prompt = Trigger(key, self.state.now, by_person), prompt
+        if not (self.state.turn or (self.state.trigger and not by_person)):
+            self.state.trigger, self._prompt = Trigger(key, self.state.now, by_person), prompt
 
     def begin_turn(self, prompt: str | None = None) -> str:
         """Return the span of the turn in progress, or begin a new turn from the latest trigger."""
         state, prompt = self.state, prompt or self._prompt
         if state.turn:
             return state.turn
-        trigger = state.cue or Trigger(str(state.now), self.previous_time)
+        trigger = state.trigger or Trigger(str(state.now), self.previous_time)
         title = first_line(prompt) if prompt and trigger.by_person else None
         if self.is_subagent:
             state.turn = self.span
@@ -129,20 +140,21 @@ class Conversation:
             state.turn = derive_span_id(TURN, trigger.key)
             if title and state.begun and not state.named:
                 self.spans.add(UPDATE, self.span, trigger.at, name=title)
-            state.named |= bool(state.cue and trigger.by_person)
+            state.named |= bool(state.trigger and trigger.by_person)
             self._end_idle_period(trigger, title)
             self.spans.start(
                 state.turn, trigger.at, self.span, "step", TURN, data=non_empty(prompt=prompt)
             )
-        state.turn_began = state.active = trigger.at
-        state.cue = state.looks_over = self._prompt = None
-        state.looked_over = self.is_subagent and state.looked_over
+        state.turn_began = state.last_active = trigger.at
+        state.trigger = state.provisional_status = self._prompt = None
+        state.has_provisional_end = self.is_subagent and state.has_provisional_end
         return state.turn
 
     def end_turn(self, status: Outcome | None = None, error: str | None = None) -> None:
         """End the turn in progress, at the current time."""
-        self.state.active = self.state.now if self.state.turn else self.state.active
-        self._end_turn(status or self.state.looks_over or "ok", error)
+        if self.state.turn:
+            self.state.last_active = self.state.now
+        self._end_turn(status or self.state.provisional_status or "ok", error)
 
     def interrupt(self, reason: str = INTERRUPTED) -> None:
         """Cancel the turn in progress, with its model call and its open tool calls."""
@@ -152,7 +164,7 @@ class Conversation:
         if call and not (call.tools or call.is_complete):
             call.stop(state.now, "cancelled", reason)
         elif (
-            not (self.open_tools or state.looks_over)
+            not (self.open_tools or state.provisional_status)
             and state.now - self.previous_time > _MIN_REQUEST
         ):
             self.start_call().stop(state.now, "cancelled", reason)
@@ -169,8 +181,8 @@ class Conversation:
         self.spans.start(
             span, began, turn, "model", "chat", data=non_empty(input=self._pending_input)
         )
-        self._pending_input, self.open_tools, self.state.looks_over = [], {}, None
-        self.state.active = self.state.now
+        self._pending_input, self.open_tools, self.state.provisional_status = [], {}, None
+        self.state.last_active = self.state.now
         self.call = ModelCall(self.spans, span, turn, began)
         self.call.model = self.state.model
         return self.call
@@ -181,25 +193,29 @@ class Conversation:
 
     def note_reply(self, call: ModelCall, *, final: bool) -> None:
         """Note that part of a reply arrived. `final` says that it appears to end the turn."""
-        self.state.active = self.state.now
-        self.state.looks_over = call.status if final and not call.tools else None
-        self.state.looked_over |= bool(self.state.looks_over)
+        self.state.last_active = self.state.now
+        self.state.provisional_status = call.status if final and not call.tools else None
+        self.state.has_provisional_end |= bool(self.state.provisional_status)
 
     def start_tool(self, call_id: str, name: str, arguments: Any, *, shared: bool = False) -> None:
         """Start a tool call. `shared` says that its ID is unique across all sessions."""
         if self.call:
             self.call.tools.append(name)
         self.open_tools[call_id] = name, arguments
-        turn, self.state.looks_over = self.begin_turn(), None
-        fields = {"call": call_id if shared else None, "data": {"input": arguments}}
-        self.spans.start(tool_span(call_id), self.state.now, turn, "tool", name, **fields)
+        turn, self.state.provisional_status = self.begin_turn(), None
+        call, data = call_id if shared else None, {"input": arguments}
+        self.spans.start(
+            tool_span(call_id), self.state.now, turn, "tool", name, call=call, data=data
+        )
 
     def finish_tool(self, call_id: str, result: ToolResult) -> None:
         """End a tool call, and add its result to the input of the next model call."""
         span, now = tool_span(call_id), self.state.now
         name, _ = self.open_tools.pop(call_id, (None, None))
         # The call's own row may be lost, and a span with no parent would be a second root.
-        fields = {} if name else {"parent": self.state.turn or self.span, "kind": "tool"}
+        fields: dict[str, Any] = (
+            {} if name else {"parent": self.state.turn or self.span, "kind": "tool"}
+        )
         data = non_empty(output=result.whole or result.output, exit_code=result.exit_code)
         self.spans.end(
             span, now, result.status, error=result.error, ms=result.ms, data=data, **fields
@@ -213,7 +229,7 @@ class Conversation:
         content = result.output if result.whole else citation(span)
         self.add_input("tool", content, name=name, span=span)
         if self.state.turn:
-            self.state.active = now
+            self.state.last_active = now
 
     def add_compaction(self, began: int | None, **facts: Any) -> str:
         """Add a compaction that ends now, and return its span.
@@ -222,16 +238,16 @@ class Conversation:
         """
         state = self.state
         span = derive_span_id("compaction", self.span, str(state.now))
-        if state.looks_over:
+        if state.provisional_status:
             self._close_unmarked_turn()
-        start = min(max(began or state.now, state.active), state.now)
+        start = min(max(began or state.now, state.last_active), state.now)
         if not state.turn:
             self._end_idle_period(Trigger(span, start))
         kind = "model" if began else "step"
         self.spans.start(span, start, state.turn or self.span, kind, "compaction")
         self.spans.event("compaction", span, state.now, **facts)
         self.spans.end(span, state.now)
-        state.active, state.cue = state.now, None
+        state.last_active, state.trigger = state.now, None
         return span
 
     def event(self, type: str, **data: Any) -> None:
@@ -251,11 +267,10 @@ class Conversation:
         state = self.state
         if self.call:
             self.call.write_end()
-        if state.turn and state.looks_over:
-            self.spans.end(
-                state.turn, state.active, state.looks_over, error=self.call and self.call.error
-            )
-        elif state.turn and state.looked_over:
+        if state.turn and state.provisional_status:
+            error = self.call.error if self.call else None
+            self.spans.end(state.turn, state.last_active, state.provisional_status, error=error)
+        elif state.turn and state.has_provisional_end:
             self.spans.add(
                 UPDATE, state.turn, state.now, ms=max(0, state.now - state.turn_began) / 1000
             )
@@ -270,12 +285,11 @@ class Conversation:
 
     def _end_idle_period(self, trigger: Trigger, title: str | None = None) -> None:
         """Add the wait between the last activity and a trigger, or start the session's span."""
-        idle = self.state.active
+        idle = self.state.last_active
         if self.state.begun and idle + _MIN_WAIT < trigger.at and not self.is_subagent:
             wait = derive_span_id("wait", trigger.key)
-            name, data = (
-                ("next prompt", _ON_PERSON) if trigger.by_person else ("background task", None)
-            )
+            name = "next prompt" if trigger.by_person else "background task"
+            data = _ON_PERSON if trigger.by_person else None
             self.spans.start(wait, idle, self.span, "wait", name, data=data)
             self.spans.end(wait, trigger.at)
         self._start_own_span(self.began or trigger.at, title or self.name)
@@ -283,8 +297,8 @@ class Conversation:
     def _close_unmarked_turn(self) -> None:
         """Close the current turn because something new begins, though its end was not marked."""
         state = self.state
-        if state.looks_over:
-            self._end_turn(state.looks_over, None)
+        if state.provisional_status:
+            self._end_turn(state.provisional_status, None)
         elif self.open_tools or (self.call and not self.call.status):
             self.flush()
             state.turn = self.call = None
@@ -296,8 +310,8 @@ class Conversation:
         if self.state.turn:
             error = error or (self.call.error if self.call else None)
             self._end_call()
-            self.spans.end(self.state.turn, self.state.active, status, error=error)
-        self.state.turn = self.state.looks_over = None
+            self.spans.end(self.state.turn, self.state.last_active, status, error=error)
+        self.state.turn = self.state.provisional_status = None
 
     def _end_call(self) -> None:
         if self.call:

@@ -98,9 +98,16 @@ class ModelCall:
         for number, (model, usage) in enumerate(self.advisors):
             # A sibling, since the usage of a child would be counted in place of this call's.
             span = derive_span_id("advisor", self.span, str(number))
-            fields = {"parent": self._turn, "kind": "model", "name": "advisor"}
-            identity = {"call": call and f"{call}:advisor:{number}", "data": non_empty(model=model)}
-            self._spans.end(span, self.last, "ok", usage=usage, **fields, **identity)
+            self._spans.end(
+                span,
+                self.last,
+                parent=self._turn,
+                kind="model",
+                name="advisor",
+                call=call and f"{call}:advisor:{number}",
+                usage=usage,
+                data=non_empty(model=model),
+            )
 
     def _start_attempt(self, at: int) -> str:
         """End any back-off, start the span of the next attempt, and return its ID."""

@@ -5,10 +5,12 @@ from typing import Any, TypeVar
 
 from afterlog.formats.source import Source
 from afterlog.model.ids import derive_span_id
-from afterlog.model.records import END, MAX_MS, START, UPDATE, VERSION, Outcome, Record
+from afterlog.model.records import END, MAX_MS, START, UPDATE, VERSION, Outcome, Record, Usage
 from afterlog.model.times import format_timestamp
 
 T = TypeVar("T")
+_Start = tuple[str, str, str, str | None, dict[str, Any] | None]
+"""A span's parent, kind, name, call and data."""
 
 _SHORT_LIVED_KINDS = frozenset({"model", "tool", "wait", "attempt"})
 
@@ -26,7 +28,7 @@ class SpanBuilder:
         self._source = source
         self._timed = timed
         self._ready: list[Record] = []
-        self._open_starts: dict[str, Record] = {}
+        self._open_starts: dict[str, _Start] = {}
         self._began: dict[str, int] = {}
 
     def is_deleted(self, at: int) -> bool:
@@ -35,29 +37,69 @@ class SpanBuilder:
 
     def add(self, type: str, span: str, at: int, **fields: Any) -> None:
         """Add a record of any type."""
-        self._ready.append(self._record(type, span, format_timestamp(at), fields))
+        ts = format_timestamp(at)
+        self._ready.append(
+            Record(v=VERSION, ts=ts, type=type, run=self.run, span=span, origin="import", **fields)
+        )
 
-    def start(self, span: str, at: int, parent: str, kind: str, name: str, **fields: Any) -> None:
+    def start(
+        self,
+        span: str,
+        at: int,
+        parent: str,
+        kind: str,
+        name: str,
+        *,
+        call: str | None = None,
+        data: dict[str, Any] | None = None,
+    ) -> None:
         """Start a span. The start of a short-lived one is held back, to be merged into its end."""
-        record = self._record(START if self._timed else UPDATE, span, "", fields)
-        record.parent, record.kind, record.name = parent, kind, name
         if self._timed and kind in _SHORT_LIVED_KINDS:
-            self._open_starts[span], self._began[span] = record, at
+            self._open_starts[span], self._began[span] = (parent, kind, name, call, data), at
         else:
-            record.ts = format_timestamp(at)
-            self._ready.append(record)
+            type = START if self._timed else UPDATE
+            self.add(type, span, at, parent=parent, kind=kind, name=name, call=call, data=data)
 
-    def end(self, span: str, at: int, status: Outcome = "ok", **fields: Any) -> None:
+    def end(
+        self,
+        span: str,
+        at: int,
+        status: Outcome = "ok",
+        *,
+        parent: str | None = None,
+        kind: str | None = None,
+        name: str | None = None,
+        error: str | None = None,
+        ms: float | None = None,
+        call: str | None = None,
+        usage: Usage | None = None,
+        data: dict[str, Any] | None = None,
+    ) -> None:
         """End a span, in one record with its start if that was held back."""
-        record = self._record(END, span, format_timestamp(at), fields)
-        record.status = status
-        if (began := self._began.get(span)) is not None and record.ms is None:
-            record.ms = min(max(0, at - began) / 1000, MAX_MS)
+        if ms is None and span in self._began:
+            ms = min(max(0, at - self._began[span]) / 1000, MAX_MS)
         if start := self._open_starts.pop(span, None):
-            record.parent, record.kind, record.name = start.parent, start.kind, start.name
-            record.call = record.call or start.call
-            if not self.is_deleted(self._began[span]):
-                record.data = (start.data or {}) | (record.data or {}) or None
+            parent, kind, name, start_call, start_data = start
+            call = call or start_call
+            if start_data and not self.is_deleted(self._began[span]):
+                data = start_data | (data or {})
+        record = Record(
+            v=VERSION,
+            ts=format_timestamp(at),
+            type=END,
+            run=self.run,
+            span=span,
+            parent=parent,
+            kind=kind,
+            name=name,
+            status=status,
+            ms=ms,
+            error=error,
+            origin="import",
+            call=call,
+            usage=usage,
+            data=data,
+        )
         self._ready.append(record)
 
     def event(self, type: str, span: str, at: int, **data: Any) -> None:
@@ -67,9 +109,9 @@ class SpanBuilder:
 
     def flush_starts(self) -> None:
         """Stop holding back the starts of the spans that are still open."""
-        for span, record in self._open_starts.items():
-            record.ts = format_timestamp(self._began[span])
-            self._ready.append(record)
+        for span, (parent, kind, name, call, data) in self._open_starts.items():
+            at = self._began[span]
+            self.add(START, span, at, parent=parent, kind=kind, name=name, call=call, data=data)
         self._open_starts.clear()
 
     def drain(self, *, discard: bool = False) -> list[Record]:
@@ -91,11 +133,6 @@ class SpanBuilder:
                 source.skip("row of an unexpected shape")
             if self._ready or source.already_imported:
                 yield from self.drain(discard=source.already_imported)
-
-    def _record(self, type: str, span: str, ts: str, fields: dict[str, Any]) -> Record:
-        return Record(
-            v=VERSION, ts=ts, type=type, run=self.run, span=span, origin="import", **fields
-        )
 
 
 def non_empty(**fields: Any) -> dict[str, Any] | None:

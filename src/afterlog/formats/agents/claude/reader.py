@@ -188,7 +188,7 @@ class _Reader:
             call.retry(
                 conversation.state.now, rows.api_error(row.error), row.retry_in_ms or 0, limit
             )
-            conversation.state.active = conversation.state.now
+            conversation.state.last_active = conversation.state.now
         elif row.subtype == "turn_duration":
             conversation.advance_clock(parse_time(row.timestamp))
             conversation.end_turn()

@@ -21,6 +21,8 @@ BOOKKEEPING_TYPES = frozenset(
 
 
 class Message(Struct, gc=False):
+    """The API message in a user or assistant row."""
+
     content: str | list[dict[str, Any]] = ""
     id: str | None = None
     model: str | None = None
@@ -43,6 +45,8 @@ class ToolUseResult(Struct, rename="camel", gc=False):
 
 
 class Compaction(Struct, rename="camel", gc=False):
+    """The `compactMetadata` of a compaction's row."""
+
     trigger: str | None = None
     pre_tokens: int | None = None
     post_tokens: int | None = None
@@ -50,6 +54,8 @@ class Compaction(Struct, rename="camel", gc=False):
 
 
 class Origin(Struct, gc=False):
+    """Where a user row came from."""
+
     kind: str | None = None
 
 

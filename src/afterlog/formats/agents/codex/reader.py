@@ -119,7 +119,11 @@ class _Reader:
             call = self._calls.on_usage_record(item.usage, item.response_id, self._row_time)
             call.model = item.model or call.model
         elif kind == "compacted":
-            began = conversation.state.cue.at if conversation.state.cue else conversation.state.now
+            began = (
+                conversation.state.trigger.at
+                if conversation.state.trigger
+                else conversation.state.now
+            )
             conversation.advance_clock(self._row_time)
             span = conversation.add_compaction(
                 began, trigger="auto" if conversation.state.turn else "manual"
@@ -149,7 +153,7 @@ class _Reader:
             if error := item.error and first_line(_error_message(item.error)):
                 conversation.start_call().stop(conversation.state.now, "error", error)
             conversation.end_turn("error" if error else "ok", error or None)
-            conversation.state.cue = None
+            conversation.state.trigger = None
         elif kind == "turn_aborted":
             conversation.advance_clock(self._row_time)
             conversation.interrupt(
@@ -179,7 +183,7 @@ class _Reader:
         if self._state.has_turns and conversation.state.turn:
             conversation.event("annotation", note=text, by="person")
             return
-        if not conversation.state.cue:
+        if not conversation.state.trigger:
             conversation.note_trigger(str(conversation.state.now))
         conversation.begin_turn(text if type(text) is str else None)
 

@@ -28,6 +28,7 @@ class Tokens(Struct, omit_defaults=True, gc=False):
 
     @property
     def total(self) -> int:
+        """All the tokens, added up here if the rollout gives no total."""
         return self.total_tokens or self.input_tokens + self.output_tokens
 
     def since(self, earlier: "Tokens") -> "Tokens":
@@ -42,11 +43,15 @@ class Tokens(Struct, omit_defaults=True, gc=False):
 
 
 class Counters(Struct, gc=False):
+    """The `info` of a `token_count` event: the running total, and the last call's usage."""
+
     total_token_usage: Tokens | None = None
     last_token_usage: Tokens | None = None
 
 
 class ThreadSettings(Struct, gc=False):
+    """The part of a thread's settings that affects its price."""
+
     service_tier: str | None = None
 
 

@@ -233,8 +233,16 @@ class _Reader:
                     parse_time(tool.timestamp) or conversation.state.now,
                 )
                 data = non_empty(input=tool.args, output=result.output, exit_code=result.exit_code)
-                fields = {"parent": turn, "kind": "tool", "name": tool.name, "error": result.error}
-                conversation.spans.end(tool_span(tool.id), at, result.status, data=data, **fields)
+                conversation.spans.end(
+                    tool_span(tool.id),
+                    at,
+                    result.status,
+                    parent=turn,
+                    kind="tool",
+                    name=tool.name,
+                    error=result.error,
+                    data=data,
+                )
 
     def _tools(self, tools: list[ToolCall]) -> None:
         """Add tool calls.
@@ -252,9 +260,13 @@ class _Reader:
             result = tool.parsed_result()
             conversation.finish_tool(tool.id, result)
             if tool.agent_id:
-                fields = {"parent": tool_span(tool.id), "kind": "agent", "name": tool.name}
                 conversation.spans.end(
-                    subagent_span(tool.agent_id), conversation.state.now, result.status, **fields
+                    subagent_span(tool.agent_id),
+                    conversation.state.now,
+                    result.status,
+                    parent=tool_span(tool.id),
+                    kind="agent",
+                    name=tool.name,
                 )
 
 

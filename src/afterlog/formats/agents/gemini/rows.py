@@ -44,11 +44,15 @@ class Tokens(Struct, gc=False):
 
 
 class Thought(Struct, gc=False):
+    """A summary of the model's reasoning."""
+
     subject: str | None = None
     description: str | None = None
 
 
 class ToolCall(Struct, rename="camel", gc=False):
+    """A tool call in a reply, with its result once it has one."""
+
     id: str
     name: str
     args: Any = None
