@@ -14,6 +14,7 @@ from afterlog.formats.source import Source
 from afterlog.importing.native import FORMAT
 from afterlog.model.errors import UsageError
 from afterlog.model.records import Record
+from afterlog.storage.paths import EVENTS_SUFFIX, INDEX
 
 FORMS = ("ndjson", "otlp", "protobuf")
 
@@ -220,3 +221,11 @@ def test_a_session_goes_on_after_its_own_export_is_imported(store, tmp_path, for
     assert store.run().status == "ok"
     store.import_files(session.user(5, "More").user(7, "[Request interrupted by user]").save())
     assert (store.run().status, store.trace().root.duration_ms) == ("cancelled", 7000)
+
+
+def test_another_stores_index_log_is_not_taken_for_a_trace_file(live, store_path, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    trace = next(store_path.glob("traces/*/*" + EVENTS_SUFFIX))
+    (other / f"{INDEX}-wal").write_bytes(trace.read_bytes())
+    with afterlog.Store(tmp_path / "copy") as copy:
+        assert not copy.import_files(other).runs

@@ -12,7 +12,8 @@ Paths = Sequence[str | os.PathLike[str]]
 OnError = Callable[[OSError], None]
 
 _IGNORED_FOLDERS = frozenset({".git", "node_modules", "__pycache__"})
-_IGNORED_SUFFIXES = (".md", CONTENT_SUFFIX, STATE, INDEX)
+# An index's write-ahead log holds copies of record lines, and could pass for a trace file.
+_IGNORED_SUFFIXES = (".md", CONTENT_SUFFIX, STATE, INDEX, f"{INDEX}-wal")
 _TEXT_DATA_SUFFIXES = (".jsonl", ".jsonl.zst", ".json", ".ndjson", ".log", ".logfmt")
 _DATA_SUFFIXES = (*_TEXT_DATA_SUFFIXES, ".db", ".sqlite", ".pb", ".binpb", ".protobuf", ".otlp")
 
