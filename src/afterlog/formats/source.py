@@ -13,7 +13,7 @@ from typing import IO, TypeVar
 import msgspec
 
 from afterlog.formats.compression import is_compressed, open_bytes
-from afterlog.formats.decoding import decode as decode
+from afterlog.formats.decoding import decode
 from afterlog.model.limits import LONGEST_JSON, MOST_VALUES, TooLargeError
 from afterlog.model.times import parse_timestamp
 

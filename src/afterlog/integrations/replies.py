@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from afterlog.formats.source import decode
+from afterlog.formats.decoding import decode
 from afterlog.model.records import Usage
 
 Json = dict[str, Any]

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from afterlog.formats.source import decode
+from afterlog.formats.decoding import decode
 from afterlog.model.errors import UsageError
 from afterlog.model.ids import derive_run_id, derive_span_id, is_run_id
 from afterlog.model.limits import check_values
