@@ -7,12 +7,13 @@ import threading
 
 import pytest
 from index.samples import LONG, append, sample
-from support import python, record, run_id, span, write
+from support import T0, python, record, run_id, span, write
 
 import afterlog
 from afterlog.model.records import END, UPDATE, Usage
 from afterlog.model.times import SECOND
 from afterlog.operations.many_runs import cached_trace
+from afterlog.operations.reading import why
 
 
 def test_a_summary_lasts_until_its_run_or_its_label_changes(store, store_path, monkeypatch):
@@ -75,6 +76,19 @@ def test_a_run_that_is_deleted_while_it_is_summarized_leaves_no_text(
     monkeypatch.setattr(store.index, "save_summaries", overtaken)
     store.report_scope()
     assert not any(b"zqxjk" in path.read_bytes() for path in store_path.glob("index.db*"))
+
+
+def test_a_silent_run_is_examined_again_only_when_its_silence_reads_differently(
+    store, store_path, monkeypatch
+):
+    write(store_path, span(1, "task", 0, None))
+    read, spans, messages = [], store.index.spans, []
+    monkeypatch.setattr(store.index, "spans", lambda run: read.append(run) or spans(run))
+    for seconds in (1, 599, 7200, 7210, 10_800):
+        monkeypatch.setattr(why, "now", lambda seconds=seconds: T0 + seconds * SECOND)
+        messages += [symptom.message for symptom in store.why(scope="test").symptoms]
+    assert [message.split()[9] for message in messages] == ["2h00m", "2h00m", "3h00m"]
+    assert len(read) == 3
 
 
 def test_a_check_sees_content_that_arrives_after_its_events(store, store_path):

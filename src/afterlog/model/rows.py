@@ -237,8 +237,7 @@ class UsageRow(Struct, array_like=True, gc=False):
 class RunFilter(Struct, frozen=True, kw_only=True):
     """Which rows to fetch. None lets everything through; `scopes` holds scope keys.
 
-    A run is inside a time range if any part of it is. It is on the `page` that holds its home:
-    its own start, or that of its session if that is earlier, so that the two are read together.
+    A run is inside a time range if any part of it is.
     """
 
     runs: tuple[str, ...] | None = None
@@ -248,7 +247,6 @@ class RunFilter(Struct, frozen=True, kw_only=True):
     agent: str | None = None
     host: str | None = None
     sessions: tuple[str, ...] | None = None
-    page: range | None = None
 
     def covers(self, spend: UsageRow) -> bool:
         """Whether any of the row's quarter of an hour is inside the time range."""

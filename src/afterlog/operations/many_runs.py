@@ -33,6 +33,7 @@ def analyze_each_run(
     analyze: Callable[[list[Run]], T],
     result_type: type[T],
     running: bool,
+    clock_key: Callable[[list[Run]], object] | None = None,
 ) -> Iterator[tuple[Run, T]]:
     """Yield each matching run, newest first, with what `analyze` returns for it.
 
@@ -40,6 +41,7 @@ def analyze_each_run(
         question: The name of the analysis, followed by the settings that it depends on.
         analyze: Takes a run followed by the commands that ran inside it.
         running: Whether to include the runs that are still running.
+        clock_key: See `cached_summaries`.
     """
     where = to_run_filter(context, filters)
     context.prices.reload()
@@ -59,7 +61,7 @@ def analyze_each_run(
             kind=str(question[0]),
             result_type=result_type,
             settings=settings,
-            is_final=_has_ended,
+            clock_key=clock_key,
         )
         yield from zip(roots, results, strict=True)
 
@@ -118,7 +120,3 @@ def _without_late_commands(tree: list[Run]) -> list[Run]:
         if _began_inside(run, kept):
             kept[run.id] = run
     return list(kept.values())
-
-
-def _has_ended(tree: list[Run]) -> bool:
-    return tree[0].status != "unfinished" and all(run.status != "running" for run in tree)

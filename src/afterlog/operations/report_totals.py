@@ -97,7 +97,6 @@ def _summaries(context: StoreContext, filters: Filters) -> Iterator[RunSummary]:
             kind="report" if agent is None else f"report of {agent!a}",
             result_type=RunSummary,
             settings=patterns,
-            is_final=_none_running,
         )
 
 
@@ -115,7 +114,6 @@ def _critical_path(
         kind="critical path",
         result_type=Path,
         settings=(agent, limit),
-        is_final=_none_running,
     )
     return path
 
@@ -145,10 +143,6 @@ def _is_nested(run: Run, session: Run | None) -> bool:
 
 def _oldest_first(runs: Iterable[Run]) -> list[Run]:
     return sorted(runs, key=attrgetter("start_us", "id"))
-
-
-def _none_running(group: list[Run]) -> bool:
-    return all(run.status != "running" for run in group)
 
 
 def _trace(context: StoreContext, group: list[Run]) -> Trace:

@@ -29,14 +29,16 @@ def cached_summaries(
     kind: str,
     result_type: type[T],
     settings: object,
-    is_final: Callable[[RunGroup], bool],
+    clock_key: Callable[[RunGroup], object] | None = None,
 ) -> Iterator[T]:
     """Yield `compute(group)` for each group, from the index's cache where it is still valid.
+
+    Nothing is cached for a group with a running run, since that grows longer all the time.
 
     Args:
         kind: The name of the result. The index keeps one summary of each kind for a run.
         settings: Everything else that the result depends on. Its `ascii()` is part of the key.
-        is_final: Whether a group's result can be cached, which it cannot if time alone changes it.
+        clock_key: For a result that depends on the time, returns a value that changes when it does.
     """
     versions = index.versions([run.id for group in groups for run in group])
     stored = index.summaries(kind, [group[0].id for group in groups])
@@ -45,14 +47,15 @@ def cached_summaries(
     bodies = []
     for group in groups:
         run_id = group[0].id
+        clock = clock_key(group) if clock_key else None
         # The runs themselves are in the key, since they were loaded before their versions were.
-        inputs = msgpack.encode((common, group, _states(index, group, versions)))
+        inputs = msgpack.encode((common, clock, group, _states(index, group, versions)))
         key = blake2b(inputs, digest_size=12).hexdigest()
         summary = stored.get(run_id)
         if not summary or summary.key != key:
             with gc_paused():
                 summary = Summary(key, msgpack.encode(compute(group)))
-            if is_final(group):
+            if all(run.status != "running" for run in group):
                 new[run_id] = summary
         bodies.append(summary.body)
     if new:

@@ -63,7 +63,7 @@ class Tally(Struct, array_like=True, gc=False):
     def shorten(self) -> None:
         """Move the durations into the histogram, unless there are few enough to keep."""
         if self.histogram or len(self.durations_us) > EXACT_CALLS:
-            add_counts(self.histogram, Counter(map(_nearest_bucket, self.durations_us)))
+            add_counts(self.histogram, Counter(map(_nearest_bucket, sorted(self.durations_us))))
             self.durations_us = []
 
     def median_and_p95(self) -> tuple[int, int] | tuple[None, None]:

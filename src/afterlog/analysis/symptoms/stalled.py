@@ -4,11 +4,17 @@ from collections.abc import Iterator
 
 from afterlog.analysis.evidence import innermost_spans, join_names, quote_span
 from afterlog.analysis.symptoms._base import Context, SymptomType, Threshold
-from afterlog.config.symptoms import Length, length_ms
+from afterlog.config.symptoms import Length, SymptomSettings, length_ms
 from afterlog.model.units import duration
 from afterlog.model.verdicts import Symptom
 
 _STALLED_AFTER = Threshold[Length]("stalled_after", Length, "10m")
+
+
+def silence_key(settings: SymptomSettings, silent_ms: float) -> str | None:
+    """Return a value that changes whenever a longer silence would change this symptom."""
+    is_stalled = silent_ms >= length_ms(getattr(settings, _STALLED_AFTER.key))
+    return duration(silent_ms) if is_stalled else None
 
 
 def _find(context: Context) -> Iterator[Symptom]:

@@ -48,6 +48,15 @@ class Database:
                 self.in_memory = True
                 return job(self.update(rebuild=True))
 
+    def run_on_new_connection(self, job: Job[T]) -> T:
+        """Run a long job like `run`, but without making the other threads wait for it."""
+        if self._is_same_file():
+            with closing(Database(self.store)) as other:
+                other.open()
+                if self._is_same_file():
+                    return other.run(job)
+        return self.run(job)
+
     def read(self, job: Job[T]) -> T:
         """Run a job on one snapshot of the index, whatever other processes write meanwhile."""
 
@@ -192,12 +201,12 @@ def _connect(path: Path | str) -> sqlite3.Connection:
     try:
         # The trace files can rebuild the index, so a power cut may cost time but no data.
         db.executescript(
-            "PRAGMA synchronous = OFF; PRAGMA cache_size = -32000; PRAGMA journal_size_limit = 0"
+            "PRAGMA synchronous = OFF; PRAGMA cache_size = -8000; PRAGMA journal_size_limit = 0"
         )
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if version == 0 and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
             db.executescript(
-                "PRAGMA journal_mode = WAL;"
+                "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL;"
                 f"BEGIN; {TABLES} PRAGMA user_version = {SCHEMA_VERSION}; COMMIT;"
             )
         elif version != SCHEMA_VERSION:

@@ -8,7 +8,7 @@ import msgspec
 
 from afterlog.model.errors import AfterlogError
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 """An index with another version is rebuilt. Increase it when a table changes, and when the same
 files would give different rows: a new field on `Run`, or a change to merging, totals or folding."""
 
@@ -111,12 +111,17 @@ CREATE TABLE spans (
 );
 CREATE INDEX spans_by_run ON spans (run, id);
 CREATE INDEX spans_by_start ON spans (start);
+CREATE INDEX spans_by_day ON spans (day, input_tokens, output_tokens, cost_usd);
+CREATE INDEX spans_by_model ON spans (model, input_tokens, output_tokens, cost_usd);
+CREATE INDEX spans_by_kind ON spans (kind, name, duration_ms, stage, cost_usd);
+CREATE INDEX failed_spans ON spans (name) WHERE status = 'error';
 CREATE TABLE events (
     id TEXT, ts TEXT, ts_us INTEGER, day TEXT, type TEXT, run TEXT, span TEXT, scope TEXT,
     agent, stage,                      -- from `data`, so of any type
     source TEXT, summary TEXT, data TEXT
 );
 CREATE INDEX events_by_run ON events (run);
+CREATE INDEX events_by_type ON events (type);
 CREATE UNIQUE INDEX events_without_run ON events (ts_us, id) WHERE run IS NULL;
 """
 

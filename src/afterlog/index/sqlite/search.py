@@ -23,6 +23,7 @@ from afterlog.storage.content import content_in
 _SCANNED_BYTES = 64
 """Only this much of a long phrase is scanned for, since a long pattern is slow to compile."""
 
+_REFERENCE = rb'"\$afterlog"'
 _JSON_CONTENT = rb'\{"\$afterlog":"json"'
 
 
@@ -31,13 +32,17 @@ class Scanner:
 
     def __init__(self, db: sqlite3.Connection, store: Path, phrase: Phrase) -> None:
         self._store = store
-        self._finder = _LineFinder(_pattern(phrase))
+        words = _scanned_words(phrase)
+        self._finder = _LineFinder(encoded.WHITE_SPACE.join(words))
+        # One word is found several times as fast as a phrase, and rules out most blocks.
+        self._word_finder = _LineFinder(max(words, key=len))
+        self._reference_finder = _LineFinder(_REFERENCE)
         self._json_finder = _LineFinder(_JSON_CONTENT)
         self._search_exactly = encoded.pattern(phrase).search
         self._keys_by_file: dict[str, set[str]] = {}
         self._folded_matches: dict[int, list[int]] = {}
         for block, text in db.execute("SELECT block, text FROM folded_blocks"):
-            if numbers := self._finder.line_numbers(text):
+            if self._word_finder.finds(text) and (numbers := self._finder.line_numbers(text)):
                 self._folded_matches[block] = numbers
         self._content_blocks: defaultdict[str, list[tuple[int, int, int]]] = defaultdict(list)
         query = """SELECT path, blocks.id, offset, length FROM files JOIN blocks ON files.id = file
@@ -50,14 +55,14 @@ class Scanner:
         matches = self._confirmed(self._matching_lines(block.id, text))
         keys = self._matching_content(block.path)
         if keys and encoded.cites_any(text, keys):
-            for start, line in _lines(text):
+            for start, line in self._reference_finder.lines(text):
                 if encoded.cites_any(line, keys):
                     matches[start] = line
         return b"\n".join([matches[start] for start in sorted(matches)])
 
     def _matching_lines(self, block: int, text: bytes) -> dict[int, bytes]:
         """Return the lines of a block that match as they are or when folded, by their offsets."""
-        matches = dict(self._finder.lines(text))
+        matches = dict(self._finder.lines(text)) if self._word_finder.finds(text) else {}
         if numbers := self._folded_matches.get(block):
             all_lines = list(_lines(text))
             matches.update(all_lines[number] for number in numbers if number < len(all_lines))
@@ -97,6 +102,9 @@ class _LineFinder:
         self._database = hyperscan.Database()
         self._database.compile([pattern], flags=hyperscan.HS_FLAG_CASELESS)
 
+    def finds(self, text: bytes) -> bool:
+        return self._first_match_end(memoryview(text)) is not None
+
     def lines(self, text: bytes) -> Iterator[tuple[int, bytes]]:
         """Yield each matching line, with its offset."""
         view, position = memoryview(text), 0
@@ -129,11 +137,10 @@ def _stop_at_match(pattern: int, start: int, end: int, flags: int, ends: object)
     return True
 
 
-def _pattern(phrase: Phrase) -> bytes:
-    """Return a pattern for the start of the phrase, as JSON would encode it."""
+def _scanned_words(phrase: Phrase) -> list[bytes]:
+    """Return a pattern for each word at the start of the phrase, as JSON would encode it."""
     words = b" ".join(encoded.encoded_words(phrase))[:_SCANNED_BYTES].split()
-    escaped = [b"".join(b"\\x%02x" % byte for byte in word) for word in words]
-    return encoded.WHITE_SPACE.join(escaped)
+    return [b"".join(b"\\x%02x" % byte for byte in word) for word in words]
 
 
 def _lines(text: bytes) -> Iterator[tuple[int, bytes]]:

@@ -90,7 +90,7 @@ def run_query(
             return database.read_only_snapshot(db)
 
     def attempt() -> Rows:
-        with gc_paused(), closing(database.run(take_snapshot)) as db:
+        with gc_paused(), closing(database.run_on_new_connection(take_snapshot)) as db:
             function_errors = _define_functions(db, context)
             _restrict_to_views(db)
             return _execute(db, query, function_errors, seconds, limit)

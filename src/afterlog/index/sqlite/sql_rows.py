@@ -17,11 +17,11 @@ from afterlog.index.sqlite import runs
 from afterlog.index.sqlite.database import Database
 from afterlog.index.sqlite.schema import column, get_setting, set_setting, to_json
 from afterlog.model.records import TOKEN_FIELDS
-from afterlog.model.rows import Event, Run, Span
+from afterlog.model.rows import Event, Span
 from afterlog.model.times import format_timestamp, now
 from afterlog.model.trace import Liveness, Trace, resolve_run_status, resolve_span_statuses
 
-_RUNS_PER_TRANSACTION = 50
+_RUNS_PER_TRANSACTION = 25
 _NO_TOKENS = (None,) * len(TOKEN_FIELDS)
 _INSERT_SPAN = f"INSERT INTO spans VALUES ({', '.join('?' * len(VIEWS['spans']))})"
 _INSERT_EVENT = """
@@ -41,10 +41,15 @@ def update(
     """
     outdated = iter(list(_outdated_runs(db, context, liveness)))
     while batch := list(islice(outdated, _RUNS_PER_TRANSACTION)):
+        with database.reading(db):
+            rows = [_rows_of(db, database.store, run, context, liveness) for run, _ in batch]
         with database.writing(db):
-            for run_id, sql_version in batch:
-                _save_run(db, database.store, run_id, context, liveness)
-                db.execute("UPDATE runs SET sql_version = ? WHERE id = ?", [sql_version, run_id])
+            for (run, sql_version), (spans, events) in zip(batch, rows, strict=True):
+                db.execute("DELETE FROM spans WHERE run = ?", [run])
+                db.execute("DELETE FROM events WHERE run = ?", [run])
+                db.executemany(_INSERT_SPAN, spans)
+                db.executemany(_INSERT_EVENT, events)
+                db.execute("UPDATE runs SET sql_version = ? WHERE id = ?", [sql_version, run])
     _update_events_without_run(database, db, context)
 
 
@@ -63,23 +68,19 @@ def _outdated_runs(
             yield run_id, sql_version
 
 
-def _save_run(
+def _rows_of(
     db: sqlite3.Connection, store: Path, run_id: str, context: QueryContext, liveness: Liveness
-) -> None:
+) -> tuple[list[tuple[object, ...]], list[dict[str, object]]]:
+    """Return a run's rows for `spans` and for `events`."""
     (body,) = column(db, "SELECT body FROM runs WHERE id = ?", run_id)
-    run: Run = resolve_run_status(runs.decode_run(body), liveness, now())
+    run = resolve_run_status(runs.decode_run(body), liveness, now())
     records, _ = runs.load_records(db, store, run_id)
     trace = Trace(run, runs.merge_spans(db, run_id, records), events_in(records))
     resolve_span_statuses(run, trace.spans, liveness)
     context.price(trace.spans)
     scope = context.label(run.scope)
-    db.execute("DELETE FROM spans WHERE run = ?", [run_id])
-    db.execute("DELETE FROM events WHERE run = ?", [run_id])
-    db.executemany(_INSERT_SPAN, (_span_row(span, scope) for span in trace.spans))
-    db.executemany(
-        _INSERT_EVENT,
-        (_event_row(event, scope, trace.by_id.get(event.span or "")) for event in trace.events),
-    )
+    events = [_event_row(event, scope, trace.by_id.get(event.span or "")) for event in trace.events]
+    return [_span_row(span, scope) for span in trace.spans], events
 
 
 def _update_events_without_run(

@@ -11,6 +11,7 @@ from afterlog.analysis.attempts import Attempt
 from afterlog.analysis.roles import Roles
 from afterlog.analysis.symptoms import SYMPTOM_NAMES, Examined, examine, symptom_settings
 from afterlog.analysis.symptoms.not_converging import not_converging_across_runs
+from afterlog.analysis.symptoms.stalled import silence_key
 from afterlog.model.rows import Run, RunFilter
 from afterlog.model.surveys import Survey
 from afterlog.model.times import now
@@ -67,7 +68,13 @@ def _examine_runs(context: StoreContext, request: WhyRequest) -> Iterator[tuple[
 
     if selects_many_runs(request.run, request.filters):
         yield from many_runs.analyze_each_run(
-            context, request.filters, ("why", settings), analyze, Examined, running=True
+            context,
+            request.filters,
+            ("why", settings),
+            analyze,
+            Examined,
+            running=True,
+            clock_key=lambda tree: silence_key(settings, _silent_ms(context, tree)),
         )
     else:
         (tree,) = run_trees(context, [find_run(context, request.run)])
