@@ -25,6 +25,7 @@ def store_path(tmp_path, monkeypatch):
     for name, value in {**variables, "TZ": "UTC"}.items():
         monkeypatch.setenv(name, str(value))
     signal.pthread_sigmask(signal.SIG_SETMASK, [])  # chdb blocks SIGPIPE, and children inherit that
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     return tmp_path / "store"
 
 

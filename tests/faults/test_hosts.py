@@ -128,12 +128,12 @@ def test_a_pair_that_is_pruned_while_a_record_is_prepared_does_not_take_it_along
     store, store_path, monkeypatch
 ):
     def slowly(*given):
-        monkeypatch.setattr(writer, "prepare", encoding.encode_record)
+        monkeypatch.setattr(writer, "encode_record", encoding.encode_record)
         assert store.prune("1d").runs == 1
         return encoding.encode_record(*given)
 
     write(store_path, span(1, "old", -(10**8), -(10**8)))
-    monkeypatch.setattr(writer, "prepare", slowly)
+    monkeypatch.setattr(writer, "encode_record", slowly)
     afterlog.Recorder(scope="test").span("new", big="x" * 2000).end()
     root = store.trace(content=True).root
     assert (root.name, root.data) == ("new", {"big": "x" * 2000})
