@@ -24,7 +24,7 @@ from afterlog.recording.command.output import TAIL, Output, reason
 from afterlog.render.text import Line, render
 from afterlog.storage import paths, state
 from afterlog.storage.masking.masker import Masker
-from afterlog.web import parameters, payloads
+from afterlog.web import parameters, routes
 from afterlog.web.guard import Guard
 
 
@@ -77,7 +77,7 @@ def host(data):
     name, _, origin = data.partition(b"\n")
     request = Request({"type": "http", "headers": [(b"host", name), (b"origin", origin)]})
     with suppress(HTTPException):
-        Guard(None, [], False).check_place(request)
+        Guard(None, [], False).check_host_and_origin(request)
         assert origin.lower().endswith(b"://" + name.lower())
 
 
@@ -98,10 +98,10 @@ def address(data):
 
 
 def query(data):
-    for payload in payloads.ROUTES.values():
+    for route in routes.ROUTES.values():
         with suppress(UsageError):
             given = parse_qsl(data.decode(errors="replace"), keep_blank_values=True)
-            parameters.parse(parameters.parameters_of(payload), given)
+            parameters.parse(route.parameters, given)
 
 
 def terminal(data):

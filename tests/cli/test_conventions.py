@@ -126,7 +126,7 @@ def test_a_suggested_command_works_as_printed(cli, recorded, store_path, words):
 def test_a_suggestion_never_repeats_a_password():
     url = "clickhouse://ada:" + "hunter2" + "@127.0.0.1:1/db"
     with click.Context(group) as ctx:
-        ctx.meta["afterlog.storage"] = url
+        ctx.meta["afterlog.store"] = url
         assert runnable("See: afterlog runs") == "See: afterlog --store URL runs"
 
 

@@ -22,11 +22,11 @@ from afterlog.analysis.symptoms import not_converging
 from afterlog.cli import options
 from afterlog.index.base import RecordFilter
 from afterlog.index.clickhouse import engine, prefetch, records, remote, schema
-from afterlog.mcp import explaining, finding
+from afterlog.mcp import explain_tools, list_tools
 from afterlog.model.records import UPDATE, Artifact, Finding, Process, Usage
 from afterlog.operations import many_runs
 from afterlog.operations.reading import cost, search
-from afterlog.web import payloads
+from afterlog.web.routes import ROUTES
 
 WARM_UP, FEW, MANY, PAGE = 4, 64, 256, 16
 BYTES_A_RUN = 350
@@ -73,7 +73,7 @@ def growth(teams, engine_folder, tmp_path, monkeypatch):
         (remote, "_MAX_SUMMARY_BYTES", 0),
         (remote, "_FIRST_MENTIONS", PAGE),
         (cost, "_NAMED_AT_ONCE", PAGE),
-        (explaining, "_MOST_LISTED", PAGE),
+        (explain_tools, "_MOST_LISTED", PAGE),
         (not_converging, "_MOST_SPANS", PAGE),
         (search, "_CACHED_TRACES", 2),
         (remote, "_MENTIONS_AHEAD", PAGE),
@@ -169,23 +169,23 @@ def test_a_command(growth, line):
         ("/api/traces", {}),
         ("/api/traces/{run}/waterfall", {"run": RUN}),
         ("/api/events", {}),
-        ("/api/search", {"q": "brief", "limit": 5}),
+        ("/api/search", {"text": "brief", "limit": 5}),
         ("/api/cost", {"by": "run", "limit": 5}),
         ("/api/report/days", {}),
     ],
 )
 def test_a_route(growth, route, given):
-    assert growth(lambda team: payloads.ROUTES[route](team, **given)) < BYTES_A_RUN
+    assert growth(lambda team: ROUTES[route].answer(team, **given)) < BYTES_A_RUN
 
 
 @pytest.mark.parametrize(
     "tool",
     [
-        finding.ListRuns(),
-        finding.Sql(query="SELECT * FROM spans"),
-        explaining.Cost(by="run"),
-        explaining.Why(since="2026-01-01"),
-        explaining.Check(since="2026-01-01"),
+        list_tools.ListRuns(),
+        list_tools.Sql(query="SELECT * FROM spans"),
+        explain_tools.Cost(by="run"),
+        explain_tools.Why(since="2026-01-01"),
+        explain_tools.Check(since="2026-01-01"),
     ],
     ids=lambda tool: type(tool).__name__,
 )

@@ -9,7 +9,7 @@ from support import stored_bytes
 
 import afterlog
 from afterlog.mcp import process
-from afterlog.mcp.running import RunCommand
+from afterlog.mcp.command_tools import RunCommand
 
 # The reader of the pipe sees its end only when every process that holds it has gone.
 HOLD = "echo begun; exec 3>held; (trap '' TERM; echo >&3; sleep 300) & sleep 300"

@@ -9,14 +9,14 @@ import pytest
 from serving import serving
 from support import ROOT
 
-from afterlog.web import payloads
+from afterlog.web.routes import ROUTES
 
 EVENT = {"type": "log"}
 
 
 def test_every_reading_route_needs_the_token(client, filled):
     del client.headers["authorization"]
-    for path in (*payloads.ROUTES, "/api/stream"):
+    for path in (*ROUTES, "/api/stream"):
         url = path.format(run="1", span="2", name="a")
         for sent in ({}, {"params": {"token": "é"}}, {"headers": {"authorization": "Bearer tt"}}):
             answer = client.get(url, **sent)

@@ -200,6 +200,6 @@ def test_a_request_with_too_much_in_it_is_refused_whole(client, store, monkeypat
 
 
 def test_the_bodies_that_wait_are_bounded(client, monkeypatch):
-    monkeypatch.setattr(receiver, "_MOST_HELD", 100)
+    monkeypatch.setattr(receiver, "_MAX_BUFFERED_BYTES", 100)
     answers = [client.post("/v1/traces", content=b" " * n + b"{}", headers=JSON) for n in (99, 98)]
     assert [answer.status_code for answer in answers] == [503, 200]

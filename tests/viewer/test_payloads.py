@@ -10,16 +10,16 @@ from viewer import scenes
 
 import afterlog
 from afterlog.model.records import Usage
-from afterlog.web.shown import shown
+from afterlog.web.detail_pane import span_panes
+from afterlog.web.display_values import display_value
 from afterlog.web.standalone import standalone
-from afterlog.web.step import steps
-from afterlog.web.waterfall import waterfall
+from afterlog.web.waterfall import build_waterfall
 
 HOUR = 3600
 
 
 def drawn(store):
-    return waterfall(store.trace(), store.catalog)
+    return build_waterfall(store.trace(), store.catalog)
 
 
 def test_events_go_among_the_spans_and_failures_count_upward(store, store_path):
@@ -59,11 +59,11 @@ def test_an_image_is_known_by_its_bytes():
     image = {"base64": text, "image": "image/png", "size": len(scenes.png())}
     wrapped = {"type": "image", "source": {"type": "base64", "media_type": "x", "data": text}}
     for value in (scenes.png(), text, f"data:image/gif;base64,{text}", wrapped):
-        assert shown(value) == image
-    assert shown({"before": text}) == {"fields": [("before", image)]}
+        assert display_value(value) == image
+    assert display_value({"before": text}) == {"fields": [("before", image)]}
     for words in (f"data:image/svg+xml;base64,{text}", text[:-1], "UklGR" + "A" * 19):
-        assert shown(words) == words
-    assert shown(b"<svg onload=alert(1)>")["image"] is None
+        assert display_value(words) == words
+    assert display_value(b"<svg onload=alert(1)>")["image"] is None
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_an_image_is_known_by_its_bytes():
 def test_a_chat_of_any_shape_loses_nothing(store, store_path, data):
     write(store_path, span(1, "chat", 0, 1, kind="model", data=data))
     trace = store.trace()
-    assert "needle" in str(next(steps(store, trace, trace.spans))["chat"])
+    assert "needle" in str(next(span_panes(store, trace, trace.spans))["chat"])
 
 
 def test_an_export_holds_a_growing_history_and_its_image_once(store):
@@ -108,10 +108,10 @@ def test_every_public_sample_can_be_drawn(corpus, cli, store):
     assert len(runs) > 20
     for run in runs:
         trace = store.trace(run.id)
-        rows = waterfall(trace, store.catalog).rows
+        rows = build_waterfall(trace, store.catalog).rows
         assert len(rows) == len(trace.spans) + len(trace.events)
         assert rows[0].tokens == run.tokens.total
-        assert len(list(steps(store, trace, trace.spans))) == len(trace.spans)
+        assert len(list(span_panes(store, trace, trace.spans))) == len(trace.spans)
 
 
 def test_a_row_reads_as_it_does_in_the_terminal(store, store_path):

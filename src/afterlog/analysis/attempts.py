@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from itertools import pairwise, takewhile
 from operator import add, attrgetter
 
-from msgspec import Struct
+from msgspec import Struct, structs
 from msgspec.structs import astuple
 
 from afterlog.analysis.failures import FAILED, verb
 from afterlog.analysis.timing import is_command, is_retry
+from afterlog.model.json_output import JsonStruct
 from afterlog.model.records import Finding, Status
 from afterlog.model.rows import Span
-from afterlog.model.times import format_timestamp
 from afterlog.model.trace import Trace
 
 
@@ -37,7 +37,7 @@ class Skipped(Struct, array_like=True, frozen=True, gc=False):
 _NONE_SKIPPED = Skipped()
 
 
-class Attempt(Struct, omit_defaults=True, gc=False):
+class Attempt(JsonStruct, omit_defaults=True, gc=False):
     """An attempt, a command, or another span that has findings.
 
     Attributes:
@@ -75,14 +75,19 @@ class Attempt(Struct, omit_defaults=True, gc=False):
         """The distinct rules that fired, in order."""
         return list({finding.rule: None for finding in self.findings or ()})
 
-    def as_json(self) -> dict[str, object]:
-        keys = ("run", "span", "status", "duration_ms", "findings", "fixed", "still", "returned")
-        return {key: getattr(self, key) for key in keys} | {
-            "start": format_timestamp(self.start_us)
-        }
+
+class SeriesAttempt(Attempt, kw_only=True):
+    """An attempt and its number in a series. `findings` is null if it was never checked."""
+
+    json_keys = (
+        *("attempt", "run", "span", "status", "duration_ms", "findings"),
+        *("fixed", "still", "returned", "start_us"),
+    )
+
+    attempt: int
 
 
-class Series(Struct, gc=False):
+class Series(JsonStruct, gc=False):
     """Attempts at one thing, oldest first.
 
     Attributes:
@@ -98,15 +103,14 @@ class Series(Struct, gc=False):
     checked: bool = True
     not_converging: str | None = None
 
-    def as_json(self) -> dict[str, object]:
+    json_keys = ("name", "scope", "count", "not_converging", "attempts_json")
+
+    @property
+    def attempts_json(self) -> list[SeriesAttempt]:
         numbered = enumerate(self.attempts, self.count - len(self.attempts) + 1)
-        return {
-            "name": self.name,
-            "scope": self.scope,
-            "count": self.count,
-            "not_converging": self.not_converging,
-            "attempts": [{"attempt": index} | attempt.as_json() for index, attempt in numbered],
-        }
+        return [
+            SeriesAttempt(**structs.asdict(attempt), attempt=number) for number, attempt in numbered
+        ]
 
 
 class Rule(Struct, gc=False):

@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from msgspec import Struct, structs
+from msgspec import Struct, UnsetType, structs
 
 from afterlog.analysis.cost_rates import charge, tidy
 from afterlog.config.prices import Rates
+from afterlog.model.json_output import JsonStruct
 from afterlog.model.rows import Tokens, UsageRow
 from afterlog.model.totals import add_up
 
@@ -17,7 +18,7 @@ _Batch = tuple[UsageRow, float | None, int]
 """Calls at one rate, with their dollars and their tokens that have no price."""
 
 
-class CostRow(Struct, gc=False):
+class CostRow(JsonStruct, gc=False):
     """The calls of one day, model, scope or run.
 
     Attributes:
@@ -32,6 +33,13 @@ class CostRow(Struct, gc=False):
         duplicate_tokens: The tokens of the duplicate calls.
         name: The run's name, if the key is a run.
     """
+
+    json_keys = (
+        *("tokens", "cost_usd", "unpriced_tokens", "calls", "partial_calls"),
+        *("calls_without_usage", "duplicate_calls", "duplicate_tokens", "name", "lower_bound"),
+    )
+    # Which of these a row has depends on the grouping: see `Cost.json_row`.
+    json_types = dict.fromkeys((*get_args(By), "tz", "name"), str | None | UnsetType)
 
     key: str | None
     tokens: Tokens = Tokens()
@@ -59,7 +67,7 @@ class Unpriced(Struct, frozen=True):
     tokens: int
 
 
-class Cost(Struct, kw_only=True):
+class Cost(JsonStruct, kw_only=True):
     """The cost of model calls, in groups.
 
     Attributes:
@@ -90,8 +98,7 @@ class Cost(Struct, kw_only=True):
         return structs.asdict(self) | {"rows": self.json_rows(), "total": self._fields(self.total)}
 
     def _fields(self, row: CostRow) -> dict[str, Any]:
-        fields = structs.asdict(row) | {"lower_bound": row.lower_bound}
-        del fields["key"]
+        fields = row.as_json()
         if self.by != "run":
             del fields["name"]
         return fields | {"tz": self.tz} if self.by == "day" else fields

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import Any, Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from afterlog.analysis.captions import caption
 from afterlog.analysis.diff_align import align, unique_positions
+from afterlog.model.json_output import JsonStruct
 from afterlog.model.rows import Run, Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import citing_messages, main_argument, one_line
@@ -47,7 +48,7 @@ class Step(Struct, gc=False):
     b: Side | None
 
 
-class RunDiff(Struct):
+class RunDiff(JsonStruct):
     """`steps` are in tree order, and `first_divergence` is a position in them.
 
     Runs diverge where a step is added or missing, or has another input, model, status or
@@ -61,9 +62,6 @@ class RunDiff(Struct):
     missing: int
     changed: int
     steps: list[Step]
-
-    def as_json(self) -> dict[str, Any]:
-        return structs.asdict(self) | {"a": self.a.as_json(), "b": self.b.as_json()}
 
 
 class _Node(Struct, gc=False):

@@ -1,9 +1,9 @@
 """Divides a run's time among its spans, and among models, tools and waiting."""
 
 from operator import add
+from typing import TypedDict
 
-from msgspec import Struct
-
+from afterlog.model.json_output import JsonStruct
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
 from afterlog.model.tree import TURN
@@ -15,8 +15,20 @@ _Times = tuple[list[int], list[float], list[float]]
 """The `own`, `share` and `waited` of a `Timing`."""
 
 
-class Split(Struct, frozen=True, array_like=True, gc=False):
+class TimeSplit(TypedDict):
+    """Milliseconds, which add up to the wall time."""
+
+    model: float
+    tool: float
+    wait: float
+    other: float
+
+
+class Split(JsonStruct, frozen=True, array_like=True, gc=False):  # type: ignore[misc]
     """Time by what it was spent on. The parts are whole microseconds, so their sum is exact."""
+
+    json_inline = True
+    json_keys = ("wall_us", "time_ms")
 
     model_us: int = 0
     tool_us: int = 0
@@ -34,12 +46,10 @@ class Split(Struct, frozen=True, array_like=True, gc=False):
     def wall_us(self) -> int:
         return sum(self.parts)
 
-    def as_json(self) -> dict[str, object]:
-        categories = zip(("model", "tool", "wait", "other"), self.parts, strict=True)
-        return {
-            "wall_ms": self.wall_us / 1000,
-            "time_ms": {category: us / 1000 for category, us in categories},
-        }
+    @property
+    def time_ms(self) -> TimeSplit:
+        model, tool, wait, other = (us / 1000 for us in self.parts)
+        return TimeSplit(model=model, tool=tool, wait=wait, other=other)
 
 
 class Timing:

@@ -14,18 +14,18 @@ if TYPE_CHECKING:
 
     from afterlog.operations.store import Store
 
-Offers = Iterable[tuple[str, str]]
+Candidates = Iterable[tuple[str, str]]
 """Each word, and what to say beside it."""
 
 Completer = Callable[[click.Context, click.Parameter, str], list["CompletionItem"]]
 
-_MOST = 50
+_MAX_RUNS = 50
 
 
-def _completer(offers: Callable[["Store", str | None, str], Offers]) -> Completer:
-    """`offers` gets the store, the run that was typed earlier, and the word so far."""
+def _completer(candidates: Callable[["Store", str | None, str], Candidates]) -> Completer:
+    """Make a click completer of `candidates(store, the run typed earlier, the word so far)`."""
 
-    def complete(ctx: click.Context, _: click.Parameter, start: str) -> list["CompletionItem"]:
+    def complete(ctx: click.Context, _: click.Parameter, prefix: str) -> list["CompletionItem"]:
         from click.shell_completion import CompletionItem
 
         from afterlog.operations.store import Store
@@ -34,49 +34,55 @@ def _completer(offers: Callable[["Store", str | None, str], Offers]) -> Complete
         # Where a line ends in an option that still lacks its value, click leaves RUN unparsed.
         run = ctx.params.get("run_option") or ctx.params.get("run") or next(iter(ctx.args), None)
         try:
-            with Store(ctx.meta.get("afterlog.storage")) as store:
-                found = dict(offers(store, run, start))
+            with Store(ctx.meta.get("afterlog.store")) as store:
+                descriptions = dict(candidates(store, run, prefix))
         except (AfterlogError, OSError):
             return []
         # Bash puts a word on the command line as it is, so only harmless ones are offered.
         return [
-            CompletionItem(word, help=safe(one_line(about, 60)) or None)
-            for word, about in found.items()
-            if word.startswith(start) and shlex.quote(word) == word
+            CompletionItem(word, help=safe(one_line(description, 60)) or None)
+            for word, description in descriptions.items()
+            if word.startswith(prefix) and shlex.quote(word) == word
         ]
 
     return complete
 
 
 @_completer
-def runs(store: "Store", _: str | None, start: str) -> Offers:
-    if start:
-        found = [store.run(one) for one in store.run_ids(start, _MOST)]
+def runs(store: "Store", _: str | None, prefix: str) -> Candidates:
+    if prefix:
+        matches = [store.run(run_id) for run_id in store.run_ids(prefix, _MAX_RUNS)]
     else:
-        found = store.runs(limit=_MOST)
-    return ((run.id if len(start) > 8 else run.id[:8], run.name) for run in found)
+        matches = store.runs(limit=_MAX_RUNS)
+    return ((run.id if len(prefix) > 8 else run.id[:8], run.name) for run in matches)
 
 
 @_completer
-def spans(store: "Store", run: str | None, start: str) -> Offers:
-    return ((s.id if len(start) > 8 else s.id[:8], s.name) for s in store.trace(run).spans)
+def spans(store: "Store", run: str | None, prefix: str) -> Candidates:
+    return (
+        (span.id if len(prefix) > 8 else span.id[:8], span.name) for span in store.trace(run).spans
+    )
 
 
 @_completer
-def scopes(store: "Store", *_: object) -> Offers:
+def scopes(store: "Store", *_: object) -> Candidates:
     return ((scope, "") for scope in store.scopes())
 
 
 @_completer
-def agents(store: "Store", *_: object) -> Offers:
+def agents(store: "Store", *_: object) -> Candidates:
     return ((tag, "") for run in store.runs(limit=1000) for tag in run.agents)
 
 
 @_completer
-def artifacts(store: "Store", run: str | None, _: str) -> Offers:
-    return ((one.name, one.format) for one in store.artifacts(run))
+def artifacts(store: "Store", run: str | None, _: str) -> Candidates:
+    return ((artifact.name, artifact.format) for artifact in store.artifacts(run))
 
 
 @_completer
-def event_types(store: "Store", *_: object) -> Offers:
+def event_types(store: "Store", *_: object) -> Candidates:
     return ((name, entry.about) for name, entry in store.catalog.items())
+
+
+BY_PARAMETER = {"span": spans, "scope": scopes, "agent": agents}
+"""The completers of the options that come from a request type."""

@@ -18,7 +18,9 @@ _OWN_FLAGS = ("-h", "--help", "--version")
 _SECTIONS = ("Record", "Read", "Explain", "Share", "Keep")
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
+    """Finds its commands in `cli/commands`, and imports each only when it is needed."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         files = os.listdir(commands.__path__[0])
         names = (file.removesuffix(".py") for file in files if file.endswith(".py"))
@@ -29,24 +31,29 @@ class _Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """A command's options may come before it. With no command, they are those of `runs`."""
-        at = 0
-        while at < len(args) and args[at].startswith("-") and args[at] not in _OWN_FLAGS:
-            at += 1 if "=" in args[at] or args[at] == "--json" else 2
-        options = [word for word in args[:at] if word.startswith("-")]
+        position = 0
+        while (
+            position < len(args)
+            and args[position].startswith("-")
+            and args[position] not in _OWN_FLAGS
+        ):
+            position += 1 if "=" in args[position] or args[position] == "--json" else 2
+        options = [word for word in args[:position] if word.startswith("-")]
         listing = any(not word.startswith("--store") for word in options)
-        if at < len(args) and args[at] in self.list_commands(ctx):
-            args = [args[at], *args[:at], *args[at + 1 :]]
-        elif listing or (at >= len(args) and not ctx.resilient_parsing):
+        if position < len(args) and args[position] in self.list_commands(ctx):
+            args = [args[position], *args[:position], *args[position + 1 :]]
+        elif listing or (position >= len(args) and not ctx.resilient_parsing):
             args = ["runs", *args]
-        with _explained(ctx):
+        with _reporting_errors(ctx):
             return super().parse_args(ctx, args)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in self.list_commands(ctx) and not ctx.resilient_parsing:
             import difflib
 
-            close = difflib.get_close_matches(args[0], self.list_commands(ctx), n=1)
-            ctx.fail(f"No such command {args[0]!r}." + "".join(f" Try {c!r}." for c in close))
+            similar = difflib.get_close_matches(args[0], self.list_commands(ctx), n=1)
+            advice = f" Try {similar[0]!r}." if similar else ""
+            ctx.fail(f"No such command {args[0]!r}.{advice}")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -62,13 +69,13 @@ class _Commands(click.Group):
                     formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _explained(ctx):
+        with _reporting_errors(ctx):
             return super().invoke(ctx)
 
 
 @contextmanager
-def _explained(ctx: click.Context) -> Iterator[None]:
-    """Every mistake reads alike, whether click found it or a use case did."""
+def _reporting_errors(ctx: click.Context) -> Iterator[None]:
+    """Print an error from click or from an operation in one form, and exit with 2 or 1."""
     try:
         yield
     except BrokenPipeError:
@@ -93,7 +100,7 @@ def _module(name: str) -> ModuleType:
     return import_module(f"{commands.__name__}.{'import_' if name == 'import' else name}")
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @store_option
 @click.version_option(package_name="afterlog", message="afterlog %(version)s")
 def cli() -> None:

@@ -1,8 +1,8 @@
-"""The options that mean the same in every command."""
+"""The options that commands share, and those that follow from an operation's request type."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import wraps
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 import click
 
@@ -11,12 +11,15 @@ from afterlog.config.settings import is_url
 from afterlog.model.errors import UsageError
 
 if TYPE_CHECKING:
+    from afterlog.operations.declaration import Parameter, Request
     from afterlog.operations.store import Store
+
+_Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
 def _remember_store(ctx: click.Context, _: click.Parameter, value: str | None) -> None:
     if value is not None:
-        ctx.meta["afterlog.storage"] = value
+        ctx.meta["afterlog.store"] = value
 
 
 store_option = click.option(
@@ -31,36 +34,68 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON
 scope_option = click.option(
     "--scope", metavar="S", shell_complete=completion.scopes, help="Only this scope."
 )
-agent_option = click.option(
-    "--agent",
-    metavar="TAG",
-    shell_complete=completion.agents,
-    help="Only runs with this agent tag.",
-)
-host_option = click.option("--host", metavar="NAME", help="Only runs recorded on this host.")
-since_option = click.option(
-    "--since", metavar="WHEN", help="From this time: 2h, 3d, yesterday, last-week or a date."
-)
-until_option = click.option("--until", metavar="WHEN", help="Before this time.")
 limit_option = click.option(
     "--limit", metavar="N", type=click.IntRange(min=0), help="At most this many."
 )
 
 
-def filter_options(function: Callable[..., None]) -> Callable[..., None]:
-    return agent_option(host_option(since_option(until_option(function))))
+def request_options(request_type: "type[Request]", *, omit: Collection[str] = ()) -> _Decorator:
+    """Give a command an option for each parameter of a request, and pass it the `request`.
+
+    `run` and the required parameters are positional, so the command declares those itself, under
+    the same names. So it does with any that it names in `omit`, unless it has no use for them.
+    """
+    parameters = list(request_type.parameters())
+
+    def decorate(function: Callable[..., None]) -> Callable[..., None]:
+        @wraps(function)
+        def with_request(**arguments: Any) -> None:
+            names = [parameter.name for parameter in parameters if parameter.name in arguments]
+            values = {name: arguments.pop(name) for name in names}
+            function(request=request_type.from_values(values), **arguments)
+
+        for parameter in reversed(parameters):
+            if not (parameter.required or parameter.name in ("run", *omit)):
+                _option(parameter)(with_request)
+        return with_request
+
+    return decorate
+
+
+def _option(parameter: "Parameter") -> _Decorator:
+    name, help = parameter.name, parameter.help
+    flags = [f"--{flag.replace('_', '-')}" for flag in (name, help.alias) if flag]
+    settings: dict[str, Any] = {"help": help.text, "metavar": help.metavar}
+    value_type = parameter.type
+    if parameter.repeatable:
+        (value_type,) = get_args(value_type)
+        settings |= {"multiple": True, "callback": lambda _, __, values: list(values) or None}
+    elif get_origin(value_type) is tuple:
+        settings["nargs"] = len(get_args(value_type))
+        value_type = get_args(value_type)[0]
+    if value_type is bool:
+        settings["is_flag"] = True
+    elif get_origin(value_type) is Literal:
+        settings["type"] = click.Choice(get_args(value_type), case_sensitive=False)
+    elif help.minimum is not None:
+        settings["type"] = click.IntRange(min=help.minimum)
+    else:
+        settings["type"] = value_type
+    if parameter.default:
+        settings |= {"default": parameter.default, "show_default": True}
+    return click.option(*flags, name, shell_complete=completion.BY_PARAMETER.get(name), **settings)
 
 
 def run_argument(function: Callable[..., None]) -> Callable[..., None]:
-    """RUN, which may also be spelled as the `--run RUN` of `search`."""
+    """Give a command the argument RUN, which may also be written `--run RUN`, as in `search`."""
 
     @wraps(function)
     def with_one_run(run: str | None, run_option: str | None, **others: object) -> None:
         if None not in (run, run_option):  # then the first word is the command's next argument
-            free = next((key for key in ("name", "other") if others.get(key, "") is None), None)
-            if free is None:
+            unset = [key for key in ("name", "other") if key in others and others[key] is None]
+            if not unset:
                 raise click.UsageError("Give the run once: as RUN, or with --run.")
-            others[free] = run
+            others[unset[0]] = run
         function(run=run if run_option is None else run_option, **others)
 
     argument = click.argument("run", required=False, shell_complete=completion.runs)
@@ -75,20 +110,21 @@ def run_argument(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def store_path() -> str | None:
-    """What `--store` said, before or after the command."""
+    """Return the value of `--store`, whether it came before or after the command."""
     ctx = click.get_current_context(silent=True)
-    path: str | None = ctx.meta.get("afterlog.storage") if ctx else None
+    path: str | None = ctx.meta.get("afterlog.store") if ctx else None
     return path
 
 
 def store_folder() -> str | None:
-    """As `store_path`, for a command that records."""
+    """Return `store_path` for a command that records. Raise UsageError if it is a URL."""
     if is_url(path := store_path()):
         raise UsageError("Recording is local. Give --store a folder, then: afterlog push URL")
     return path
 
 
 def open_store() -> "Store":
+    """Open the store until the command ends, and then report any unreadable lines."""
     from afterlog.operations.store import Store
 
     ctx = click.get_current_context()

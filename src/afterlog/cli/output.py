@@ -12,6 +12,7 @@ import msgspec
 
 from afterlog.cli.options import store_path
 from afterlog.config.settings import is_url
+from afterlog.model.json_output import to_json
 from afterlog.render.text import Block, render, safe, with_commands
 
 if TYPE_CHECKING:
@@ -26,16 +27,16 @@ _PIPE_WIDTH = 160
 
 
 def width() -> int:
-    """The width to lay out for. A pipe gets a generous one."""
+    """Return the width to lay out for. A pipe gets a generous one."""
     return _screen_width() or _PIPE_WIDTH
 
 
 def _screen_width() -> int | None:
-    """A pipe has none, so nothing in it is cut, unless COLUMNS says otherwise."""
+    """Return COLUMNS or the terminal's width. A pipe has none, so nothing in it is cut."""
     # Readline exports COLUMNS with LINES to every child, so that pair is nobody's request.
-    asked = "LINES" not in os.environ
-    if asked and (given := os.environ.get("COLUMNS", "")).isdecimal() and int(given) > 0:
-        return int(given)
+    set_by_user = "LINES" not in os.environ
+    if set_by_user and (columns := os.environ.get("COLUMNS", "")).isdecimal() and int(columns) > 0:
+        return int(columns)
     try:
         return os.get_terminal_size(sys.stdout.fileno()).columns or None
     except (OSError, ValueError):
@@ -43,6 +44,7 @@ def _screen_width() -> int | None:
 
 
 def print_result(as_json: bool, rows: Iterable[object], view: Iterable[Block]) -> None:
+    """Print the rows as JSON, or else the view. Only the one that is printed is read."""
     if as_json:
         print_json(rows)
     else:
@@ -50,7 +52,7 @@ def print_result(as_json: bool, rows: Iterable[object], view: Iterable[Block]) -
 
 
 def print_view(blocks: Iterable[Block], *, live: bool = False) -> None:
-    """`live` shows each line at once, for output that waits between lines."""
+    """Print blocks as text. `live` flushes each line, for output that waits between lines."""
     environ = os.environ
     terminal = sys.stdout.isatty() and environ.get("TERM") != "dumb"
     color = not environ.get("NO_COLOR") and (terminal or bool(environ.get("FORCE_COLOR")))
@@ -60,9 +62,9 @@ def print_view(blocks: Iterable[Block], *, live: bool = False) -> None:
 
 
 def print_json(rows: Iterable[object], *, live: bool = False) -> None:
-    """One object a line. A row with an `as_json` method chooses its own keys."""
-    lines = (msgspec.json.encode(getattr(row, "as_json", lambda row=row: row)()) for row in rows)
-    print_encoded_json((line + b"\n" for line in lines), live=live)
+    """Print one JSON object a line."""
+    lines = (msgspec.json.encode(to_json(row)) + b"\n" for row in rows)
+    print_encoded_json(lines, live=live)
 
 
 def print_encoded_json(chunks: Iterable[bytes], *, live: bool = False) -> None:
@@ -79,16 +81,16 @@ def print_bytes(chunks: Iterable[bytes], *, live: bool = False) -> None:
 
 
 def note(message: str) -> None:
-    """A word to the person, kept out of the output that a program reads."""
+    """Print a message on standard error, apart from the output that a program reads."""
     click.echo(safe(runnable(message)), err=True)
 
 
 def runnable(text: str) -> str:
-    """The text, with each command that it suggests sent to the store that this one was."""
+    """Return the text with this command's `--store` added to each command that it suggests."""
     if not (store := store_path()):
         return text
-    secret = is_url(store) and ("@" in store or "?" in store)
-    start = f"afterlog --store {'URL' if secret else shlex.quote(store)} "
+    may_hold_secret = is_url(store) and ("@" in store or "?" in store)
+    start = f"afterlog --store {'URL' if may_hold_secret else shlex.quote(store)} "
     return _SUGGESTION.sub(lambda _: start, text)
 
 

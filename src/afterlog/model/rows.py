@@ -1,12 +1,13 @@
 """What readers get back: runs, spans and events, merged from their records."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from msgspec import Struct
 
+from afterlog.model.json_output import JsonStruct
 from afterlog.model.records import Artifact, Finding, Origin, Process, Status, Usage
-from afterlog.model.times import QUARTER_HOUR, format_timestamp, to_datetime
+from afterlog.model.times import QUARTER_HOUR, to_datetime
 
 UNNAMED = "(unnamed)"
 TOOL_KINDS = frozenset({"tool", "command"})
@@ -29,7 +30,15 @@ class Tokens(Struct, frozen=True, gc=False):
         return None if self.input is None else sum(part or 0 for part in parts)
 
 
-class Span(Struct, omit_defaults=True, gc=False):
+class ArtifactEntry(TypedDict):
+    """An artifact without its content."""
+
+    name: str
+    size: int | None
+    format: Literal["text", "json", "bytes"]
+
+
+class Span(JsonStruct, omit_defaults=True, gc=False):
     """One step of a run.
 
     A span with no end has no `duration_ms`. Its `end_us` is the last sign of life in it, or the
@@ -37,6 +46,12 @@ class Span(Struct, omit_defaults=True, gc=False):
     run that it was replayed from, or in the spans below it. A span that was `sent` over HTTP is a
     program's own, with no `origin`, but has no writer.
     """
+
+    json_keys = (
+        *("id", "parent", "run", "kind", "name", "status", "start_us", "duration_ms", "error"),
+        *("depth", "agent", "stage", "source", "attempt", "usage", "duplicate", "cost_usd"),
+        *("findings", "artifacts_json", "data"),
+    )
 
     run: str
     id: str
@@ -93,40 +108,23 @@ class Span(Struct, omit_defaults=True, gc=False):
         named = (self.label("speed"), self.label("service_tier"))
         return next((name for name in named if name not in _USUAL_TIERS), None)
 
+    @property
+    def artifacts_json(self) -> list[ArtifactEntry]:
+        return [
+            {"name": artifact.name, "size": artifact.size, "format": artifact.format}
+            for artifact in self.artifacts
+        ]
+
     def label(self, key: str) -> str | None:
         """A field of `data`, if it is text."""
         value = self.data.get(key)
         return value if type(value) is str and value else None
 
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "id": self.id,
-            "parent": self.parent,
-            "run": self.run,
-            "kind": self.kind,
-            "name": self.name,
-            "status": self.status,
-            "start": format_timestamp(self.start_us),
-            "duration_ms": self.duration_ms,
-            "error": self.error,
-            "depth": self.depth,
-            "agent": self.agent,
-            "stage": self.stage,
-            "source": self.source,
-            "attempt": self.attempt,
-            "usage": self.usage,
-            "duplicate": self.duplicate,
-            "cost_usd": self.cost_usd,
-            "findings": self.findings,
-            "artifacts": [
-                {"name": a.name, "size": a.size, "format": a.format} for a in self.artifacts
-            ],
-            "data": self.data,
-        }
 
-
-class Event(Struct, omit_defaults=True, gc=False):
+class Event(JsonStruct, omit_defaults=True, gc=False):
     """Something that happened at one instant, inside a span or outside any."""
+
+    json_keys = ("ts_us", "id", "type", "run", "span", "summary", "source", "data")
 
     id: str
     ts_us: int
@@ -141,15 +139,16 @@ class Event(Struct, omit_defaults=True, gc=False):
     def ts(self) -> datetime:
         return to_datetime(self.ts_us)
 
-    def as_json(self) -> dict[str, Any]:
-        fields = ("id", "type", "run", "span", "summary", "source", "data")
-        return {"ts": format_timestamp(self.ts_us)} | {
-            field: getattr(self, field) for field in fields
-        }
 
-
-class Run(Struct, omit_defaults=True, gc=False):
+class Run(JsonStruct, omit_defaults=True, gc=False):
     """A run and its totals. `writers` are the processes that have spans open in it."""
+
+    json_keys = (
+        *("id", "name", "scope", "status", "model", "agents", "host", "session", "error"),
+        *("spans", "open_spans", "tool_calls", "tool_errors", "tool_cancelled", "model_calls"),
+        *("model_calls_without_usage", "tokens", "cost_usd", "unpriced_tokens", "partial_calls"),
+        *("start_us", "duration_ms", "wall_ms", "agent", "lower_bound"),
+    )
 
     id: str
     name: str
@@ -198,16 +197,6 @@ class Run(Struct, omit_defaults=True, gc=False):
     def duration_ms(self) -> float | None:
         """None for a run that has not ended."""
         return None if self.status in OPEN_STATUSES else self.wall_ms
-
-    def as_json(self) -> dict[str, Any]:
-        hidden = ("start_us", "end_us", "writers")
-        fields = {key: getattr(self, key) for key in self.__struct_fields__ if key not in hidden}
-        derived = ("duration_ms", "wall_ms", "agent", "lower_bound")
-        return (
-            fields
-            | {"start": format_timestamp(self.start_us)}
-            | {k: getattr(self, k) for k in derived}
-        )
 
 
 class UsageRow(Struct, array_like=True, gc=False):

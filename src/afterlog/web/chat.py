@@ -8,7 +8,7 @@ from typing import Any
 
 from afterlog.formats.genai.messages import parsed
 from afterlog.model.values import text_of
-from afterlog.web.shown import shown
+from afterlog.web.display_values import display_value
 
 _CALL = ("call", "arguments", "input", "args")
 _RESULT = ("result", "content", "output", "response")
@@ -23,19 +23,24 @@ _PARTS = {
 """By a block's type: how it is drawn, and then the keys that may hold its body."""
 
 
-def take_chat(data: dict[str, Any]) -> list[dict[str, Any]]:
-    """Move the prompt and the reply out of a model call's data."""
-    asked = _messages(data.pop("input", None), "user")
+def pop_chat(data: dict[str, Any]) -> list[dict[str, Any]]:
+    """Remove the prompt and the reply from a model call's data, and return them as messages."""
+    prompt = _messages(data.pop("input", None), "user")
     replies = _messages(data.pop("output", None), "assistant")
-    if beside := {key: data.pop(key) for key in ("thinking", "tool_calls") if key in data}:
+    if extras := {key: data.pop(key) for key in ("thinking", "tool_calls") if key in data}:
         first, *others = replies or [{"role": "assistant"}]
-        apart = first.keys() & beside.keys()
-        replies = [*replies, {"role": "assistant"} | beside] if apart else [first | beside, *others]
-    return [_message(one, False) for one in asked] + [_message(one, True) for one in replies]
+        if first.keys() & extras.keys():  # merging would overwrite a field of the reply
+            replies.append({"role": "assistant"} | extras)
+        else:
+            replies = [first | extras, *others]
+    return [
+        *(_message(message, reply=False) for message in prompt),
+        *(_message(message, reply=True) for message in replies),
+    ]
 
 
 def _messages(value: Any, role: str) -> list[dict[str, Any]]:
-    items = _listed(value)
+    items = _as_list(value)
     if any(map(_has_role, items)):
         return [item if _has_role(item) else {"role": role, "content": item} for item in items]
     return [{"role": role, "content": value}] if items else []
@@ -48,37 +53,39 @@ def _has_role(item: Any) -> bool:
 def _message(message: dict[str, Any], reply: bool) -> dict[str, Any]:
     rest = dict(message)
     role = rest.pop("role")
-    plain = "result" if role == "tool" else "text"
-    blocks = [*_listed(rest.pop("content", None)), *_listed(rest.pop("parts", None))]
+    default_form = "result" if role == "tool" else "text"
+    blocks = [*_as_list(rest.pop("content", None)), *_as_list(rest.pop("parts", None))]
     parts = [
-        *(_part(one, "thinking") for one in _listed(rest.pop("thinking", None))),
-        *(_part(one, plain) for one in blocks),
-        *(_part(one, "call") for one in _listed(rest.pop("tool_calls", None))),
+        *(_part(block, "thinking") for block in _as_list(rest.pop("thinking", None))),
+        *(_part(block, default_form) for block in blocks),
+        *(_part(block, "call") for block in _as_list(rest.pop("tool_calls", None))),
     ]
     return {"role": role, "reply": reply, "parts": parts, **_name_and_more(rest)}
 
 
-def _part(block: Any, plain: str) -> dict[str, Any]:
-    """`plain` is how a block that names no type is drawn."""
+def _part(block: Any, default_form: str) -> dict[str, Any]:
+    """Return one block of a message. `default_form` is how to draw one that names no type."""
     if type(block) is not dict:
-        return {"form": plain, "value": shown(block)}
-    known = _PARTS.get(text_of(block.get("type")), _CALL if plain == "call" else None)
+        return {"form": default_form, "value": display_value(block)}
+    known = _PARTS.get(text_of(block.get("type")), _CALL if default_form == "call" else None)
     if not known:
-        return {"form": "result", "value": shown(block)}
+        return {"form": "result", "value": display_value(block)}
     form, *keys = known
     rest = {key: value for key, value in block.items() if key != "type"}
     if type(inner := rest.get("function")) is dict and not inner.keys() & rest.keys():
         rest |= rest.pop("function")
     body = next((rest.pop(key) for key in keys if key in rest), None)
-    value = None if body is None else shown(parsed(body) if form == "call" else body)
+    value = None if body is None else display_value(parsed(body) if form == "call" else body)
     return {"form": form, "value": value, **_name_and_more(rest)}
 
 
 def _name_and_more(fields: dict[str, Any]) -> dict[str, Any]:
-    told = {key: value for key, value in fields.items() if value is not None}
-    name = text_of(told.pop("name", ""))
-    return {"name": name, "more": [(key, shown(value)) for key, value in told.items()]}
+    present = {key: value for key, value in fields.items() if value is not None}
+    name = text_of(present.pop("name", ""))
+    return {"name": name, "more": [(key, display_value(value)) for key, value in present.items()]}
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if type(value) is list else [] if value in (None, "") else [value]
+def _as_list(value: Any) -> list[Any]:
+    if type(value) is list:
+        return value
+    return [] if value in (None, "") else [value]

@@ -1,4 +1,4 @@
-"""Who may ask: the checks of Host, Origin and token, and the headers that every answer has."""
+"""Access control: the checks of Host, Origin and token, and the security headers."""
 
 import ipaddress
 import re
@@ -26,11 +26,12 @@ _HEADERS = {
     "cross-origin-opener-policy": "same-origin",
     "cache-control": "no-store",
 }
-_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d{1,5})?")
+_IPV6, _NAME, _PORT = r"\[([0-9a-f:.]+)\]", r"([\w.-]+)", r":\d{1,5}"
+_HOST = re.compile(f"(?:{_IPV6}|{_NAME})(?:{_PORT})?")
 
 
 class Guard:
-    """Each check raises HTTPException."""
+    """Decides who may use the server. Each check raises HTTPException to refuse a request."""
 
     def __init__(self, token: str | None, hosts: Collection[str], open_writes: bool) -> None:
         if token is not None and not re.fullmatch("[!-~]+", token):
@@ -43,22 +44,23 @@ class Guard:
         self._open_writes = open_writes
 
     def new_ticket(self) -> str:
-        """It stands for the token once. A browser's command line shows its URL to every user."""
+        """Return a secret to exchange for the token once. Any user can see a browser's argv."""
         self._tickets.add(ticket := secrets.token_urlsafe(24))
         return ticket
 
-    def redeem(self, ticket: str) -> str | None:
+    def redeem_ticket(self, ticket: str) -> str | None:
+        """Return the token if the ticket is valid, and invalidate the ticket."""
         if ticket not in self._tickets:
             return None
         self._tickets.remove(ticket)
         return self._token
 
-    def check_place(self, request: Request) -> None:
-        """A web page can reach this machine under a name of its own, but not under an address."""
+    def check_host_and_origin(self, request: Request) -> None:
+        """Refuse other sites. By DNS rebinding, a web page can reach us under its own name."""
         host = request.headers.get("host", "").lower()
         parts = _HOST.fullmatch(host)
         name = parts and (parts[1] or parts[2])
-        if not name or not (name in self._hosts or _address(name)):
+        if not name or not (name in self._hosts or _is_ip_address(name)):
             raise HTTPException(
                 403,
                 f"This server does not answer to the name {host[:80]!r}. "
@@ -69,7 +71,7 @@ class Guard:
             raise HTTPException(403, "Pages from another origin may not use this server.")
 
     def check_reader(self, request: Request) -> None:
-        self.check_place(request)
+        self.check_host_and_origin(request)
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         given = bearer.strip() if scheme.lower() == "bearer" else request.query_params.get("token")
         if self._token is not None and not (
@@ -84,13 +86,13 @@ class Guard:
 
     def check_writer(self, request: Request) -> None:
         if self._open_writes:
-            self.check_place(request)
+            self.check_host_and_origin(request)
         else:
             self.check_reader(request)
 
 
 class SafeHeaders:
-    """Gives every answer the strictest headers, but for those that it has set itself."""
+    """Middleware that adds the security headers which a response has not set itself."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -106,7 +108,7 @@ class SafeHeaders:
         await self._app(scope, receive, send_safely)
 
 
-def _address(name: str) -> bool:
+def _is_ip_address(name: str) -> bool:
     try:
         ipaddress.ip_address(name)
     except ValueError:

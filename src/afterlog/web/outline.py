@@ -1,27 +1,26 @@
 """A trace as the API gives it: a lean row for every span, and one span with its values."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from afterlog.analysis.media import media_type
 from afterlog.model.catalog import EventType
+from afterlog.model.json_output import JsonStruct
 from afterlog.model.records import Finding, Status
-from afterlog.model.rows import Event, Span
+from afterlog.model.rows import ArtifactEntry, Event, Run, Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import REF, main_argument, one_line
 from afterlog.operations.store import Store
 from afterlog.render.events import event_text
 from afterlog.render.outline import events_by_span
-from afterlog.web import shapes
 
-Catalog = Mapping[str, EventType]
-
-_LINE = 120
+_MAX_LINE = 120
 
 
-class Row(Struct, omit_defaults=True, gc=False):
+class OutlineRow(Struct, omit_defaults=True, gc=False):
     """A span without its values. What it does not have is left out.
 
     `start_ms` and `end_ms` count from the run's start. An open span has no `duration_ms`, and its
@@ -46,11 +45,11 @@ class Row(Struct, omit_defaults=True, gc=False):
     attempt: int | None = None
     series: str | None = None
     findings: list[Finding] | None = None
-    artifacts: list[shapes.ArtifactEntry] | None = None
+    artifacts: list[ArtifactEntry] | None = None
     run: str | None = None
 
 
-class Mark(Struct, gc=False):
+class OutlineEvent(Struct, gc=False):
     """An event on one line. `at_ms` counts from the run's start."""
 
     id: str
@@ -60,43 +59,67 @@ class Mark(Struct, gc=False):
     text: str
 
 
-_ABOUT = "A run, with its spans in tree order and its events in time order."
-Outline = Annotated[
-    shapes.Json, shapes.shape("Outline", _ABOUT, run=shapes.RUN, spans=list[Row], events=list[Mark])
-]
+class Outline(JsonStruct):
+    """A run, with its spans in tree order and its events in time order."""
+
+    run: Run
+    spans: list[OutlineRow]
+    events: list[OutlineEvent]
 
 
-def outline(trace: Trace, catalog: Catalog) -> Outline:
-    run, zero = trace.run.id, trace.run.start_us
-    return {
-        "run": trace.run.as_json(),
-        "spans": [_row(span, run, zero) for span in trace.spans],
-        "events": [
-            Mark(one.id, one.span, one.type, (one.ts_us - zero) / 1000, event_text(one, catalog))
-            for one in trace.events
-        ],
-    }
+class EventDetail(Event, kw_only=True):
+    """An event with its values in full, and the one line of `text` that describes it."""
+
+    json_extra = ("text",)
+
+    text: str
 
 
-def detail(store: Store, trace: Trace, span: Span) -> shapes.Span:
-    def told(event: Event) -> shapes.Json:
-        data = _with_bytes_named(store.resolve(event.data))
-        return event.as_json() | {"data": data, "text": event_text(event, store.catalog)}
+class SpanDetail(Span, kw_only=True):
+    """A span and its events, with their values in full."""
 
-    (whole,) = store.whole([span], trace)
-    events = [told(event) for event in events_by_span(trace).get(span.id, [])]
-    return whole.as_json() | {"data": _with_bytes_named(whole.data), "events": events}
+    json_extra = ("events",)
+
+    events: list[EventDetail]
 
 
-def _row(span: Span, run: str, zero: int) -> Row:
-    row = Row(
+def build_outline(trace: Trace, catalog: Mapping[str, EventType]) -> Outline:
+    """Return a row for each of the trace's spans and events, without their values."""
+    run = trace.run
+    events = [
+        OutlineEvent(
+            event.id,
+            event.span,
+            event.type,
+            (event.ts_us - run.start_us) / 1000,
+            event_text(event, catalog),
+        )
+        for event in trace.events
+    ]
+    return Outline(run, [_row(span, run.id, run.start_us) for span in trace.spans], events)
+
+
+def span_detail(store: Store, trace: Trace, span: Span) -> SpanDetail:
+    """Return one of the trace's spans and its events, with their values loaded."""
+    (loaded,) = store.whole([span], trace)
+    detail = SpanDetail(**asdict(loaded), events=[])
+    detail.data = _describe_bytes(loaded.data)
+    for event in events_by_span(trace).get(span.id, []):
+        event_detail = EventDetail(**asdict(event), text=event_text(event, store.catalog))
+        event_detail.data = _describe_bytes(store.resolve(event.data))
+        detail.events.append(event_detail)
+    return detail
+
+
+def _row(span: Span, run: str, run_start_us: int) -> OutlineRow:
+    row = OutlineRow(
         span.id,
         span.depth,
         span.kind,
         span.name,
         span.status,
-        (span.start_us - zero) / 1000,
-        (span.end_us - zero) / 1000,
+        (span.start_us - run_start_us) / 1000,
+        (span.end_us - run_start_us) / 1000,
         span.parent,
         span.duration_ms,
         cost_usd=span.cost_usd,
@@ -108,25 +131,24 @@ def _row(span: Span, run: str, zero: int) -> Row:
     if span.kind == "model":
         row.model = span.model
     elif span.data and (argument := main_argument(span.data)):
-        row.argument = one_line(argument, _LINE)
+        row.argument = one_line(argument, _MAX_LINE)
     if span.error:
-        row.error = one_line(span.error, _LINE)
+        row.error = one_line(span.error, _MAX_LINE)
     if span.usage and not span.duplicate:
         row.tokens = span.usage.total
     if span.artifacts:
-        row.artifacts = [
-            {"name": a.name, "format": a.format, "size": a.size} for a in span.artifacts
-        ]
+        row.artifacts = span.artifacts_json
     if span.run != run:
         row.run = span.run
     return row
 
 
-def _with_bytes_named(value: Any) -> Any:
+def _describe_bytes(value: Any) -> Any:
+    """Return the value with an object in place of any bytes, to tell them from text in JSON."""
     if type(value) is dict:
-        return {key: _with_bytes_named(item) for key, item in value.items()}
+        return {key: _describe_bytes(item) for key, item in value.items()}
     if type(value) is list:
-        return [_with_bytes_named(item) for item in value]
+        return [_describe_bytes(item) for item in value]
     if isinstance(value, bytes):
         return {REF: "bytes", "size": len(value), "media_type": media_type(value), "base64": value}
     return value

@@ -26,62 +26,67 @@ T = TypeVar("T")
 MAX_BODY = 64 * 1024 * 1024
 JSON, NDJSON, PROTOBUF = "application/json", "application/x-ndjson", "application/x-protobuf"
 OTLP_TYPES: Mapping[str, "Encoding"] = {PROTOBUF: "protobuf", JSON: "json"}
-EVENTS_PARAMETERS = {"scope": parameters.Parameter("scope", parameters.Text, None)}
-_MOST_HELD = 4 * MAX_BODY
-_SILENCE_SECONDS = 30
+EVENTS_PARAMETERS = {"scope": parameters.UrlParameter("scope", parameters.Text)}
+_MAX_BUFFERED_BYTES = 4 * MAX_BODY
+_READ_TIMEOUT_SECONDS = 30
 
 
 class Receiver:
-    """Bodies arrive side by side, up to a total size, and are unpacked and written in turn."""
+    """Reads many request bodies at once, up to a total size, and writes one at a time."""
 
     def __init__(self, store: Store, guard: Guard) -> None:
         self._store = store
         self._guard = guard
-        self._turn = anyio.CapacityLimiter(1)
-        self._held = 0
+        self._write_limiter = anyio.CapacityLimiter(1)
+        self._buffered_bytes = 0
         # glibc keeps twice the largest block that was ever freed (see mallopt(3)). Without this
         # one, which is never touched, each request takes its memory from the kernel anew.
         bytes(8 * 1024 * 1024)
 
     async def events(self, request: Request) -> Response:
         self._guard.check_writer(request)
-        _accepted(request, JSON, NDJSON, "application/ndjson", "application/jsonl")
+        _require_content_type(request, JSON, NDJSON, "application/ndjson", "application/jsonl")
         given = parameters.parse(EVENTS_PARAMETERS, request.query_params.multi_items())
-        written = await self._take(request, lambda b: self._store.receive(b, **given))
+        written = await self._read_and_write(
+            request, lambda body: self._store.receive(body, **given)
+        )
         return Response(msgspec.json.encode(written), media_type=JSON)
 
     async def traces(self, request: Request) -> Response:
         self._guard.check_writer(request)
-        form = _accepted(request, *OTLP_TYPES)
-        encoding = OTLP_TYPES[form]
-        rejections = await self._take(request, lambda b: self._store.receive_otlp(b, encoding))
-        return Response(_export_response(rejections, form), media_type=form)
+        media_type = _require_content_type(request, *OTLP_TYPES)
+        encoding = OTLP_TYPES[media_type]
+        rejections = await self._read_and_write(
+            request, lambda body: self._store.receive_otlp(body, encoding)
+        )
+        return Response(_export_response(rejections, media_type), media_type=media_type)
 
     async def other_signal(self, request: Request) -> Response:
-        self._guard.check_place(request)
+        self._guard.check_host_and_origin(request)
         raise HTTPException(404, "afterlog takes traces only, at /v1/traces.")
 
-    async def _take(self, request: Request, write: Callable[[bytes], T]) -> T:
-        packing = request.headers.get("content-encoding", "").strip().lower() or "identity"
-        if packing not in ("identity", "gzip"):
+    async def _read_and_write(self, request: Request, write: Callable[[bytes], T]) -> T:
+        """Read the request's body within the limits, and pass it to `write` on a thread."""
+        encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
+        if encoding not in ("identity", "gzip"):
             raise HTTPException(415, "Content-Encoding must be gzip, or absent.")
         if float(request.headers.get("content-length", 0)) > MAX_BODY:
             raise _too_large()
         body, size, chunks = BytesIO(), 0, request.stream()
         try:
             while True:
-                with anyio.fail_after(_SILENCE_SECONDS):
+                with anyio.fail_after(_READ_TIMEOUT_SECONDS):
                     if not (chunk := await anext(chunks)):
                         break
-                size, self._held = size + len(chunk), self._held + len(chunk)
+                size, self._buffered_bytes = size + len(chunk), self._buffered_bytes + len(chunk)
                 if size > MAX_BODY:
                     raise _too_large()
-                if self._held > _MOST_HELD:
+                if self._buffered_bytes > _MAX_BUFFERED_BYTES:
                     raise HTTPException(503, "Too many bodies are waiting. Try again in a moment.")
                 body.write(chunk)
-            unpack = _inflated if packing == "gzip" else bytes
+            decompress = _gunzip if encoding == "gzip" else bytes
             return await anyio.to_thread.run_sync(
-                lambda: write(unpack(body.getvalue())), limiter=self._turn
+                lambda: write(decompress(body.getvalue())), limiter=self._write_limiter
             )
         except TooLargeError as error:
             raise HTTPException(
@@ -92,7 +97,7 @@ class Receiver:
         except (ClientDisconnect, TimeoutError):
             raise HTTPException(503, "The body stopped before its end. Send it again.") from None
         finally:
-            self._held -= size
+            self._buffered_bytes -= size
 
 
 def content_type(request: Request) -> str:
@@ -100,41 +105,41 @@ def content_type(request: Request) -> str:
 
 
 def protobuf_status(message: str) -> bytes:
-    """A `google.rpc.Status`. A span's status has `message` in the same field, and needs no gRPC."""
+    """Encode a `google.rpc.Status`. A span's status has the same field, and needs no gRPC."""
     from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
     return Status(message=message).SerializeToString()
 
 
-def _accepted(request: Request, *types: str) -> str:
+def _require_content_type(request: Request, *types: str) -> str:
     if (given := content_type(request)) not in types:
         raise HTTPException(415, f"Content-Type must be {' or '.join(types)}.")
     return given
 
 
-def _inflated(body: bytes) -> bytes:
+def _gunzip(body: bytes) -> bytes:
     try:
-        whole = gzip.GzipFile(fileobj=BytesIO(body)).read(MAX_BODY + 1)
+        data = gzip.GzipFile(fileobj=BytesIO(body)).read(MAX_BODY + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise HTTPException(400, f"The body is not whole gzip: {error}.") from None
-    if len(whole) > MAX_BODY:
+    if len(data) > MAX_BODY:
         raise _too_large()
-    return whole
+    return data
 
 
 def _too_large() -> HTTPException:
     return HTTPException(413, "A body may be 64 MiB, after inflating too. Send smaller batches.")
 
 
-def _export_response(rejections: Mapping[str, int], form: str) -> bytes:
+def _export_response(rejections: Mapping[str, int], media_type: str) -> bytes:
     if not rejections:
-        return b"{}" if form == JSON else b""
+        return b"{}" if media_type == JSON else b""
     count = sum(rejections.values())
     message = "; ".join(f"{cause}: {number}" for cause, number in rejections.items())
-    if form == JSON:
+    if media_type == JSON:
         partial = {"rejectedSpans": str(count), "errorMessage": message}
         return msgspec.json.encode({"partialSuccess": partial})
     from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 
-    told = service.ExportTracePartialSuccess(rejected_spans=count, error_message=message)
-    return service.ExportTraceServiceResponse(partial_success=told).SerializeToString()
+    partial_success = service.ExportTracePartialSuccess(rejected_spans=count, error_message=message)
+    return service.ExportTraceServiceResponse(partial_success=partial_success).SerializeToString()

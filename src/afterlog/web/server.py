@@ -3,8 +3,12 @@
 import asyncio
 import errno
 import ipaddress
+import os
 import secrets
 import socket
+import sys
+import threading
+import webbrowser
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from types import FrameType
@@ -23,7 +27,7 @@ _GRACE_SECONDS = 5
 
 
 class Server(uvicorn.Server):
-    """It listens from the moment that it is made. `url` opens the viewer, and holds the token.
+    """A server that listens as soon as it is made. `url` opens the viewer, and holds the token.
 
     Writing needs no token only if nothing but this machine can reach it: an allowed name means
     that there is a proxy in front.
@@ -34,7 +38,9 @@ class Server(uvicorn.Server):
     ) -> None:
         token = secrets.token_urlsafe(24) if token is None else token
         self._listeners = _listen(host, port)
-        addresses = [ipaddress.ip_address(one.getsockname()[0]) for one in self._listeners]
+        addresses = [
+            ipaddress.ip_address(listener.getsockname()[0]) for listener in self._listeners
+        ]
         self.local = not hosts and all(address.is_loopback for address in addresses)
         self._app = create_app(store, token=token, hosts=[host, *hosts], open_writes=self.local)
         self.origin = _origin(self._listeners[0])
@@ -53,15 +59,19 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
 
-    def one_time_url(self) -> str:
-        return f"{self.origin}/?ticket={self._app.state.guard.new_ticket()}"
+    def open_browser(self) -> None:
+        """Open the viewer, unless there is no display: Python would start a text browser here."""
+        variables = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
+        if sys.platform == "darwin" or any(map(os.environ.get, variables)):
+            url = f"{self.origin}/?ticket={self._app.state.guard.new_ticket()}"
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
     def run_until_interrupted(self) -> None:
         with suppress(KeyboardInterrupt):
             self.run(self._listeners)
 
     async def main_loop(self) -> None:
-        """uvicorn's own wakes ten times a second. This one sleeps until a signal."""
+        """Sleep until a signal. uvicorn's own loop wakes ten times a second."""
         loop, signalled = asyncio.get_running_loop(), asyncio.Event()
         self._wake = lambda: loop.call_soon_threadsafe(signalled.set)
         if not self.should_exit:
@@ -74,10 +84,10 @@ class Server(uvicorn.Server):
 
 
 def _listen(host: str, port: int) -> list[socket.socket]:
-    """On every address of the name: some exporters take `localhost` to be ::1 alone."""
+    """Listen on every address of the name: some exporters take `localhost` to be ::1 alone."""
     try:
-        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        (family, address), *others = sorted({(one[0], str(one[4][0])) for one in found})
+        infos = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        (family, address), *others = sorted({(info[0], str(info[4][0])) for info in infos})
         listeners = [socket.create_server((address, port), family=family)]
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:

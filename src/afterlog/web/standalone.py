@@ -14,13 +14,14 @@ import msgspec
 from afterlog.analysis.diff_attempts import diff_attempts
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
+from afterlog.operations.reading.why import WhyRequest, why
 from afterlog.operations.store import Store
-from afterlog.web import payloads
-from afterlog.web.step import steps
-from afterlog.web.waterfall import waterfall
+from afterlog.web.detail_pane import span_panes
+from afterlog.web.waterfall import build_waterfall
 
 _STATIC = files("afterlog.web") / "static"
 _ALL_PAIRS_UP_TO = 6
+_REPORT_ROWS = 50
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -38,13 +39,13 @@ _PAGE = """<!doctype html>
 
 
 def standalone(store: Store, run: str | None = None) -> bytes:
-    """The file's bytes. Its policy lets it load nothing and send nothing."""
+    """Return a run's HTML file. Its security policy lets it load nothing and send nothing."""
     trace = store.trace(run)
-    table = _Table()
-    answers = {address: table.add(answer) for address, answer in _answers(store, trace)}
+    table = _ValueTable()
+    answers = {address: table.add(answer) for address, answer in _api_responses(store, trace)}
     table.entries += [answers, trace.run.id]
     table.entries.append({"answers": len(table.entries) - 2, "run": len(table.entries) - 1})
-    saved = _script_text(table.entries)
+    saved = _script_json(table.entries)
     # No recorded text can hold the hash of all recorded text.
     nonce = hashlib.sha256(saved.encode()).hexdigest()
     allowed = f"script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; img-src data:"
@@ -54,12 +55,12 @@ def standalone(store: Store, run: str | None = None) -> bytes:
         nonce=nonce,
         icon=_data_url("image/svg+xml", _read("icon.svg")),
         css="\n".join(map(_read, sheets)),
-        imports=_script_text({"imports": dict(_modules())}),
+        imports=_script_json({"imports": dict(_modules())}),
         saved=saved,
     ).encode()
 
 
-class _Table:
+class _ValueTable:
     """Each distinct value once, so that a growing history or a repeated image is not copied.
 
     A list or an object names its items by their positions. `static/saved.js` reads it back.
@@ -70,6 +71,7 @@ class _Table:
         self._positions: dict[tuple[Any, ...], int] = {}
 
     def add(self, value: Any) -> int:
+        """Store a value, unless an equal one is there, and return its position."""
         key: tuple[Any, ...]
         if isinstance(value, msgspec.Struct):
             value = msgspec.to_builtins(value)
@@ -87,16 +89,16 @@ class _Table:
         return position
 
 
-def _answers(store: Store, trace: Trace) -> Iterator[tuple[str, Any]]:
-    """Each under the address that `static/api.js` asks for."""
+def _api_responses(store: Store, trace: Trace) -> Iterator[tuple[str, Any]]:
+    """Yield each response that the viewer may need, with the path that `static/api.js` asks for."""
     run = trace.run.id
-    rows = waterfall(trace, store.catalog)
+    rows = build_waterfall(trace, store.catalog)
     del rows.run["host"]  # the page never shows it, so its sender could not know it was there
     yield f"traces/{run}/waterfall", rows
-    yield f"traces/{run}/why", payloads.why(store, run)
-    yield f"traces/{run}/report", payloads.report(store, run)
-    for step in steps(store, trace, trace.spans):
-        yield f"traces/{run}/waterfall/{step['id']}", step
+    yield f"traces/{run}/why", store.call(why, WhyRequest(run=run))
+    yield f"traces/{run}/report", store.report(run, limit=_REPORT_ROWS).as_json()
+    for pane in span_panes(store, trace, trace.spans):
+        yield f"traces/{run}/waterfall/{pane['id']}", pane
     for a, b in _attempt_pairs(trace):
         query = urlencode({"series": a.series, "a": a.attempt, "b": b.attempt})
         diff = diff_attempts((trace, a), (trace, b), store.resolve)
@@ -117,7 +119,7 @@ def _attempt_pairs(trace: Trace) -> Iterator[tuple[Span, Span]]:
 
 
 def _modules() -> Iterator[tuple[str, str]]:
-    """A module at a `data:` address has no folder, so it imports the others by name."""
+    """Yield the import map's entries. At a `data:` URL, a module must import others by name."""
     for name in sorted(file.name for file in _STATIC.iterdir() if file.name.endswith(".js")):
         source = _read(name).replace(' from "./', ' from "afterlog/')
         yield f"afterlog/{name}", _data_url("text/javascript", source)
@@ -131,6 +133,6 @@ def _data_url(media_type: str, text: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(text.encode()).decode()}"
 
 
-def _script_text(value: object) -> str:
+def _script_json(value: object) -> str:
     """JSON with no `<`, so that nothing in it can end the element that holds it."""
     return msgspec.json.encode(value).decode().replace("<", "\\u003c")

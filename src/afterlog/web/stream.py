@@ -12,8 +12,8 @@ from afterlog.model.errors import AfterlogError
 from afterlog.operations.store import Store
 from afterlog.web.parameters import RunId, Text
 
-_PAUSE_SECONDS = 0.4
-_PAUSES_TO_HEARTBEAT = 40
+_POLL_SECONDS = 0.4
+_POLLS_PER_HEARTBEAT = 40
 
 
 def stream(
@@ -34,27 +34,30 @@ def stream(
         yield _message("ready", {})
         for change in changes:
             records = change.records() if send == "records" else ()
-            told = [_message("record", record) for record in records]
+            events = [_message("record", record) for record in records]
             if change.runs:
-                told.append(_message("change", {"runs": change.runs}))
-            yield b"".join(told)
+                events.append(_message("change", {"runs": change.runs}))
+            yield b"".join(events)
 
     return messages()
 
 
-async def paced(messages: Iterator[bytes], closing: Event) -> AsyncIterator[bytes]:
-    """No thread is held between two looks. The heartbeat keeps proxies from hanging up."""
-    quiet = 0
+async def poll(messages: Iterator[bytes], closing: Event) -> AsyncIterator[bytes]:
+    """Yield the messages as they come, until `closing` is set, holding no thread in between.
+
+    A heartbeat keeps proxies from hanging up.
+    """
+    idle_polls = 0
     while not closing.is_set():
         try:
-            news = await run_in_threadpool(next, messages)
+            message = await run_in_threadpool(next, messages)
         except (AfterlogError, OSError) as error:
             yield _message("problem", {"message": str(error).encode(errors="replace").decode()})
             return
-        quiet = 0 if news else quiet + 1
-        if quiet % _PAUSES_TO_HEARTBEAT == 0:
-            yield news or b":\n\n"
-        await anyio.sleep(_PAUSE_SECONDS)
+        idle_polls = 0 if message else idle_polls + 1
+        if idle_polls % _POLLS_PER_HEARTBEAT == 0:
+            yield message or b":\n\n"
+        await anyio.sleep(_POLL_SECONDS)
 
 
 def _message(event: str, data: object) -> bytes:

@@ -17,7 +17,7 @@ from afterlog.render.spending import spent_under
 from afterlog.render.timeline import idle_stretches
 
 
-class Row(Struct, omit_defaults=True, gc=False):
+class WaterfallRow(Struct, omit_defaults=True, gc=False):
     """A span or, with the kind `event`, an event. Times are milliseconds since the run began.
 
     A failure began in a row that has `failure`, and `failures_inside` counts those under a row.
@@ -49,12 +49,13 @@ class Waterfall(Struct):
     """`rows` are in tree order. `idle` has the long stretches that are best drawn short."""
 
     run: dict[str, Any]
-    rows: list[Row]
+    rows: list[WaterfallRow]
     idle: list[tuple[float, float]]
 
 
-def waterfall(trace: Trace, catalog: Mapping[str, EventType]) -> Waterfall:
-    zero = trace.run.start_us
+def build_waterfall(trace: Trace, catalog: Mapping[str, EventType]) -> Waterfall:
+    """Return a row for each span and event, with failures and cost added up under each span."""
+    run_start_us = trace.run.start_us
     rows = {span.id: _span_row(span, trace) for span in trace.spans}
     for failure in failures(trace):
         rows[failure.span.id].failure = one_line(failure.message)
@@ -64,19 +65,24 @@ def waterfall(trace: Trace, catalog: Mapping[str, EventType]) -> Waterfall:
     for key, spent in spent_under(trace).items():
         if key in rows and spent.tokens:
             rows[key].tokens, rows[key].cost_usd = spent.tokens, spent.usd if spent.priced else None
-    idle = [((a - zero) / 1000, (b - zero) / 1000) for a, b in idle_stretches(trace, trace.root)]
+    idle = [
+        ((a - run_start_us) / 1000, (b - run_start_us) / 1000)
+        for a, b in idle_stretches(trace, trace.root)
+    ]
     ordered = [
-        rows[item.id] if isinstance(item, Span) else _event_row(item, depth, zero, catalog)
+        rows[item.id] if isinstance(item, Span) else _event_row(item, depth, run_start_us, catalog)
         for depth, item in in_order(trace, trace.root)
     ]
     return Waterfall(trace.run.as_json(), ordered, idle)
 
 
-def _span_row(span: Span, trace: Trace) -> Row:
-    zero = trace.run.start_us
-    start, end = (span.start_us - zero) / 1000, (span.end_us - zero) / 1000
-    row = Row(span.id, span.depth, span.kind, one_line(span.name), start, end, span.status)
-    argument = _reply(span, trace.run.model) if span.kind == "model" else caption(span, trace.root)
+def _span_row(span: Span, trace: Trace) -> WaterfallRow:
+    run_start_us = trace.run.start_us
+    start, end = (span.start_us - run_start_us) / 1000, (span.end_us - run_start_us) / 1000
+    row = WaterfallRow(span.id, span.depth, span.kind, one_line(span.name), start, end, span.status)
+    argument = (
+        _model_caption(span, trace.run.model) if span.kind == "model" else caption(span, trace.root)
+    )
     if argument and (argument := one_line(argument)) != row.name:
         row.argument = argument.removeprefix(row.name + " ")
     row.untimed = span.duration_ms is None
@@ -90,13 +96,17 @@ def _span_row(span: Span, trace: Trace) -> Row:
     return row
 
 
-def _reply(call: Span, usual_model: str | None) -> str | None:
-    """A column of one model's name says nothing, so a call to that one shows how it answered."""
-    if not (said := first_words(call.data.get("output"))):
+def _model_caption(call: Span, usual_model: str | None) -> str | None:
+    """Return the start of a call's reply, after its model's name if that is not the usual one."""
+    if not (reply := first_words(call.data.get("output"))):
         return call.model
-    return said if call.model in (None, usual_model) else f"{call.model} · {said}"
+    return reply if call.model in (None, usual_model) else f"{call.model} · {reply}"
 
 
-def _event_row(event: Event, depth: int, zero: int, catalog: Mapping[str, EventType]) -> Row:
-    at = (event.ts_us - zero) / 1000
-    return Row(event.id, depth, "event", event.type, at, at, "ok", event_text(event, catalog))
+def _event_row(
+    event: Event, depth: int, run_start_us: int, catalog: Mapping[str, EventType]
+) -> WaterfallRow:
+    at = (event.ts_us - run_start_us) / 1000
+    return WaterfallRow(
+        event.id, depth, "event", event.type, at, at, "ok", event_text(event, catalog)
+    )

@@ -1,32 +1,13 @@
 """The types of a report. Times are microseconds here, and milliseconds in JSON."""
 
-from typing import Any
-
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from afterlog.analysis.attempts import Rule, Series
 from afterlog.analysis.timing import Split
-from afterlog.model.times import format_timestamp
+from afterlog.model.json_output import JsonStruct
 
 
-class _ReportRow(Struct, gc=False):
-    def as_json(self) -> dict[str, Any]:
-        row: dict[str, Any] = {}
-        for key, value in structs.asdict(self).items():
-            if isinstance(value, Split):
-                row |= value.as_json()
-            elif key == "start_us":
-                row["start"] = format_timestamp(value)
-            elif key.endswith("_us"):
-                row[f"{key[:-3]}_ms"] = None if value is None else value / 1000
-            elif isinstance(value, list) and value and hasattr(value[0], "as_json"):
-                row[key] = [item.as_json() for item in value]
-            else:
-                row[key] = value
-        return row
-
-
-class Group(_ReportRow):
+class Group(JsonStruct):
     """The calls of one verb, stage or agent. `name` is None for those with no stage or no tag.
 
     A verb's `total_us` adds up its calls, with what ran inside them. That of a stage or an agent
@@ -51,7 +32,7 @@ class Verb(Group):
     tagged: bool
 
 
-class Step(_ReportRow):
+class Step(JsonStruct):
     """`duration_us` is the span's time in the list that it is in; `total_us`, its whole length."""
 
     run: str
@@ -72,7 +53,7 @@ class Path(Struct):
     longest: list[Step] = []
 
 
-class Cause(_ReportRow):
+class Cause(JsonStruct):
     """Failures with one cause. The latest is the example, and `run` and `span` say where it is."""
 
     cause: str
@@ -84,7 +65,7 @@ class Cause(_ReportRow):
     start_us: int
 
 
-class Report(_ReportRow):
+class Report(JsonStruct):
     """One run, or the runs of a scope. `title` is the run's name or the scope.
 
     `runs` counts the `nested_runs` too, which are shown inside the session that ran them. In a
@@ -113,12 +94,16 @@ class Report(_ReportRow):
     series: list[Series]
     rules: list[Rule]
 
-    def as_json(self) -> dict[str, Any]:
+    json_extra = ("lost_share",)
+
+    @property
+    def lost_share(self) -> float:
+        """The part of the time, idling aside, that went to failed and repeated calls."""
         lost, working = self.failed_us + self.repeated_us, self.time.wall_us - self.idle_us
-        return super().as_json() | {"lost_share": lost / working if working else 0.0}
+        return lost / working if working else 0.0
 
 
-class Totals(_ReportRow):
+class Totals(JsonStruct):
     """Some runs, added up. `untagged_calls` are among `calls`; `causes` counts the `failures`."""
 
     runs: int

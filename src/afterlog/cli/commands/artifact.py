@@ -1,9 +1,11 @@
 import sys
 
 import click
+from msgspec.structs import replace
 
 from afterlog.cli import completion, options, output
 from afterlog.model.errors import NotFoundError, UsageError
+from afterlog.operations.reading.artifact import ArtifactContent, ArtifactRequest, artifact
 from afterlog.operations.store import Store
 from afterlog.render import units
 from afterlog.render.artifacts import artifacts_table, indented
@@ -15,21 +17,10 @@ SECTION = "Read"
 @click.command("artifact")
 @options.run_argument
 @click.argument("name", required=False, shell_complete=completion.artifacts)
-@click.option(
-    "--span", metavar="ID", shell_complete=completion.spans, help="Only in this span, or under it."
-)
-@click.option("--attempt", metavar="N", type=click.IntRange(min=1), help="Only in this attempt.")
-@options.limit_option
+@options.request_options(ArtifactRequest, omit=["name"])
 @options.json_option
 @options.store_option
-def command(
-    run: str | None,
-    name: str | None,
-    span: str | None,
-    attempt: int | None,
-    limit: int | None,
-    as_json: bool,
-) -> None:
+def command(request: ArtifactRequest, as_json: bool) -> None:
     """List a run's artifacts, or print one.
 
     Of several artifacts with one name, the last is printed. A pipe or a file gets its exact bytes.
@@ -42,27 +33,25 @@ def command(
       afterlog artifact 3f2a frame.png > frame.png
     """
     store = options.open_store()
-    if run is not None and name is None and _names_an_artifact(store, run):
-        run, name = None, run
-    if name is not None:
-        content = store.artifact(run, name, span=span, attempt=attempt)
-        if as_json:
-            output.print_json([{"name": name, "content": content}])
-        else:
-            _print_content(name, content)
-        return
-    found = store.artifacts(run, span=span, attempt=attempt)
-    output.print_result(as_json, found[:limit], [artifacts_table(found[:limit])])
-    if not found:
-        output.note(f"No artifacts there, in {store.location}.")
+    if request.run is not None and request.name is None and _names_an_artifact(store, request.run):
+        request = replace(request, run=None, name=request.run)
+    result = store.call(artifact, request)
+    if not isinstance(result, ArtifactContent):
+        output.print_result(as_json, result.artifacts, [artifacts_table(result.artifacts)])
+        if not result.artifacts and request.limit != 0:
+            output.note(f"No artifacts there, in {store.location}.")
+    elif as_json:
+        output.print_json([result])
+    else:
+        _print_content(result.name, result.content)
 
 
 def _names_an_artifact(store: Store, word: str) -> bool:
-    """Whether a lone word is no run, but an artifact of the latest."""
+    """Return whether a lone argument is not a run, but an artifact of the latest run."""
     try:
         store.run(word)
     except NotFoundError:
-        return any(one.name == word for one in store.artifacts())
+        return any(entry.name == word for entry in store.artifacts())
     return False
 
 

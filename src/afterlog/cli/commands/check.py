@@ -1,9 +1,9 @@
 import sys
-from typing import Any
 
 import click
 
 from afterlog.cli import options, output
+from afterlog.operations.reading.check import CheckRequest, check_each
 from afterlog.render.check import checking_view
 
 SECTION = "Explain"
@@ -11,11 +11,10 @@ SECTION = "Explain"
 
 @click.command("check")
 @options.run_argument
-@options.scope_option
-@options.filter_options
+@options.request_options(CheckRequest)
 @options.json_option
 @options.store_option
-def command(run: str | None, as_json: bool, **filters: Any) -> None:
+def command(request: CheckRequest, as_json: bool) -> None:
     """Hold a finished run against the rules in afterlog.toml.
 
     It exits 1 if a rule is broken, or if there was nothing to check. With --scope or --since, it
@@ -31,9 +30,9 @@ def command(run: str | None, as_json: bool, **filters: Any) -> None:
       afterlog check
       afterlog check --scope my-project --since 1h
     """
-    checking = options.open_store().iter_check(run, **filters)
+    checking = options.open_store().call(check_each, request)
     if as_json:
-        verdicts = (verdict for part in checking for verdict in part.verdicts)
+        verdicts = (verdict for checked in checking for verdict in checked.verdicts)
         output.print_json(map(output.with_runnable_command, verdicts))
         if not (checking.passed or checking.first_failure):
             output.note("No rule applied, so nothing was checked.")

@@ -37,11 +37,14 @@ def command(run: str | None, yes: bool, dry_run: bool, database: str | None, as_
     store = options.open_store()
     if not (yes or dry_run):
         plan = store.delete(run, database=database, dry_run=True)
-        run, about = plan.run or run, ""  # the latest run may be another by the time of the answer
+        run, details = (
+            plan.run or run,
+            "",
+        )  # the latest run may be another by the time of the answer
         with suppress(NotFoundError):  # its name is left out, since the secret may be there
-            found = store.run(run)
-            about = f" ({safe(one_line(found.scope, 40))}, {units.age(found.start_us)})"
-        ask(f"Delete run {run[:8]}{about} for good?")
+            target = store.run(run)
+            details = f" ({safe(one_line(target.scope, 40))}, {units.age(target.start_us)})"
+        ask(f"Delete run {run[:8]}{details} for good?")
     removal = store.delete(run, database=database, dry_run=dry_run)
     output.print_result(as_json, [removal], removal_view(removal))
     sys.exit(1 if removal.kept else 0)

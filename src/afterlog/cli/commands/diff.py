@@ -1,6 +1,10 @@
 import click
 
+from afterlog.analysis.diff import RunDiff
 from afterlog.cli import completion, options, output
+from afterlog.operations.reading.diff import DiffRequest, diff
+from afterlog.render.diff import diff_view
+from afterlog.render.diff_attempts import attempts_view
 
 SECTION = "Explain"
 
@@ -8,25 +12,11 @@ SECTION = "Explain"
 @click.command("diff")
 @options.run_argument
 @click.argument("other", metavar="[RUN]", required=False, shell_complete=completion.runs)
-@click.option(
-    "--attempts",
-    metavar="A B",
-    nargs=2,
-    type=click.IntRange(min=1),
-    help="Compare these two attempts: their briefs, answers and findings.",
-)
-@click.option("--series", metavar="NAME", help="Which attempts, if the run has several series.")
+@options.request_options(DiffRequest, omit=["other"])
 @click.option("--all", "unfold", is_flag=True, help="Fold nothing.")
 @options.json_option
 @options.store_option
-def command(
-    run: str | None,
-    other: str | None,
-    attempts: tuple[int, int] | None,
-    series: str | None,
-    unfold: bool,
-    as_json: bool,
-) -> None:
+def command(request: DiffRequest, unfold: bool, as_json: bool) -> None:
     """Compare two runs step by step, or two attempts line by line.
 
     Given one run, it compares that with the latest.
@@ -36,17 +26,11 @@ def command(
       afterlog diff 3fa9 b71c
       afterlog diff 3fa9 --attempts 1 2
     """
-    from afterlog.render.diff import diff_view
-    from afterlog.render.diff_attempts import attempts_view
-
-    store = options.open_store()
-    result: object
-    if attempts:
-        result = drafts = store.diff_attempts(run, *attempts, series=series, other_run=other)
-        view = attempts_view(drafts, fold=not unfold)
-    elif run is None or series:
+    if not request.attempts and (request.run is None or request.series):
         raise click.UsageError("Give two runs, or --attempts 1 2. For their ids: afterlog runs")
+    result = options.open_store().call(diff, request)
+    if isinstance(result, RunDiff):
+        view = diff_view(result, fold=not unfold)
     else:
-        result = runs = store.diff(run, other)
-        view = diff_view(runs, fold=not unfold)
+        view = attempts_view(result, fold=not unfold)
     output.print_result(as_json, [result], view)

@@ -15,7 +15,7 @@ SECTION = "Share"
 @options.run_argument
 @click.option(
     "--format",
-    "form",
+    "file_format",
     type=click.Choice([*get_args(ExportFormat), "html"], case_sensitive=False),
     default="ndjson",
     show_default=True,
@@ -30,7 +30,9 @@ SECTION = "Share"
     help="Write to this file, in place of standard output.",
 )
 @options.store_option
-def command(run: str | None, form: ExportFormat | Literal["html"], file: Path | None) -> None:
+def command(
+    run: str | None, file_format: ExportFormat | Literal["html"], file: Path | None
+) -> None:
     """Write one run, with all its content, as one file.
 
     \b
@@ -40,13 +42,13 @@ def command(run: str | None, form: ExportFormat | Literal["html"], file: Path | 
       afterlog export --format html -o run.html
     """
     store = options.open_store()
-    found = store.run(run)
-    if form == "html":
+    exported = store.run(run)
+    if file_format == "html":
         from afterlog.web.standalone import standalone
 
-        pieces = iter([standalone(store, found.id)])
+        pieces = iter([standalone(store, exported.id)])
     else:
-        pieces = store.export(found.id, format=form)
+        pieces = store.export(exported.id, format=file_format)
     if file is None or str(file) == "-":
         output.print_encoded_json(pieces)
         return
@@ -57,4 +59,4 @@ def command(run: str | None, form: ExportFormat | Literal["html"], file: Path | 
             out.writelines(pieces)
     except OSError as error:
         raise AfterlogError(f"Cannot write {file}: {error.strerror}.") from None
-    output.note(f"Wrote run {found.id[:8]} to {file}.")
+    output.note(f"Wrote run {exported.id[:8]} to {file}.")

@@ -46,12 +46,14 @@ def command(
     """
     store = options.open_store()
     on_progress = _Progress() if sys.stderr.isatty() else None
-    said: set[Problem] = set()
+    reported: set[Problem] = set()
 
     def report(result: "Imported") -> None:
-        for line in problem_lines(problem for problem in result.problems if problem not in said):
+        for line in problem_lines(
+            problem for problem in result.problems if problem not in reported
+        ):
             output.note(f"afterlog: {line}")
-        said.update(result.problems)
+        reported.update(result.problems)
         if as_json:
             output.print_json([result])
         elif result.found_any:
@@ -65,7 +67,7 @@ def command(
             report(next(results))
             output.note("Watching for changes. Ctrl-C stops it.")
             for result in results:
-                if result.runs or not said.issuperset(result.problems):
+                if result.runs or not reported.issuperset(result.problems):
                     result.unchanged = result.elsewhere = 0
                     report(result)
         return

@@ -29,7 +29,7 @@ def command(allow_run: bool) -> None:
     """
     if not all(map(find_spec, ("mcp_types", "tomlkit"))):
         raise missing_extra("mcp")
-    from afterlog.mcp.server import serve
+    from afterlog.mcp.server import create_server, serve
     from afterlog.operations.store import Store
 
-    serve(partial(Store, options.store_path()), allow_run=allow_run)
+    serve(create_server(partial(Store, options.store_path()), allow_run=allow_run))

@@ -27,7 +27,7 @@ SECTION = "Record"
 @click.option("--kill-after", type=float, hidden=True, help="Seconds from a SIGTERM to SIGKILL.")
 @options.store_option
 @click.argument("argv", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
-def command(argv: tuple[str, ...], **given: Any) -> None:
+def command(argv: tuple[str, ...], **settings: Any) -> None:
     """Run a command and record it.
 
     The command's input, output, terminal, signals and exit status are as they would be without
@@ -41,4 +41,4 @@ def command(argv: tuple[str, ...], **given: Any) -> None:
     """
     from afterlog.cli.wrapping import run
 
-    run(list(argv), store=options.store_folder(), **given)
+    run(list(argv), store=options.store_folder(), **settings)

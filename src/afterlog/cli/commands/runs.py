@@ -1,26 +1,21 @@
 from itertools import chain, islice
-from typing import Any, get_args
 
 import click
+from msgspec.structs import replace
 
 from afterlog.cli import options, output
-from afterlog.model.records import Status
+from afterlog.operations.reading.runs import RunsRequest, iter_runs, runs
 from afterlog.render.runs import runs_table
 
 SECTION = "Read"
-_SHOWN = 30
+_DEFAULT_ROWS = 30
 
 
 @click.command("runs")
-@options.scope_option
-@click.option(
-    "--status", type=click.Choice(get_args(Status), case_sensitive=False), help="Only this status."
-)
-@options.filter_options
-@options.limit_option
+@options.request_options(RunsRequest, omit=["offset"])
 @options.json_option
 @options.store_option
-def command(limit: int | None, as_json: bool, **filters: Any) -> None:
+def command(request: RunsRequest, as_json: bool) -> None:
     """List runs, newest first.
 
     \b
@@ -29,20 +24,22 @@ def command(limit: int | None, as_json: bool, **filters: Any) -> None:
       afterlog runs --scope my-project --json
     """
     store = options.open_store()
-    capped = limit is None and not as_json
-    if as_json and limit is None:
-        found = store.iter_runs(**filters)
-        runs = list(islice(found, 1))
-        output.print_json(chain(runs, found))
+    capped = request.limit is None and not as_json
+    if as_json and request.limit is None:
+        remaining = store.call(iter_runs, request)
+        listed = list(islice(remaining, 1))
+        output.print_json(chain(listed, remaining))
     else:
-        runs = store.runs(limit=_SHOWN + 1 if capped else limit, **filters)
-        listed = runs[:_SHOWN] if capped else runs
+        page = store.call(runs, replace(request, limit=_DEFAULT_ROWS) if capped else request)
+        listed = page.runs
         output.print_result(as_json, listed, [] if as_json else [runs_table(listed)])
-    if capped and len(runs) > _SHOWN:
-        output.note(f"These are the newest {_SHOWN}. For more, add: --limit 200")
-    elif not runs and limit != 0 and any(filters.values()):
+        if capped and page.next_offset:
+            output.note(f"These are the newest {_DEFAULT_ROWS}. For more, add: --limit 200")
+    if listed or request.limit == 0:
+        return
+    if request.status or any(request.filters.values()):
         output.note(f"No runs match in {store.location}.")
-    elif not runs and limit != 0:
+    else:
         output.note(
             f"No runs in {store.location} yet. Try `afterlog import`, or `afterlog run -- COMMAND`."
         )

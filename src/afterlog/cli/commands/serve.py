@@ -44,7 +44,6 @@ def command(port: int, token: str | None, host: str, hosts: tuple[str, ...], no_
       afterlog serve
       afterlog serve --port 8080 --no-open
     """
-    from afterlog.web.browser import open_viewer
     from afterlog.web.server import Server
 
     store = options.open_store()
@@ -58,5 +57,5 @@ def command(port: int, token: str | None, host: str, hosts: tuple[str, ...], no_
         output.note("Other machines may reach this server, and it speaks plain HTTP.")
     output.note("Stop it with Ctrl-C.")
     if not no_open:
-        open_viewer(server.one_time_url())
+        server.open_browser()
     server.run_until_interrupted()

@@ -2,8 +2,8 @@ import sys
 
 import click
 
-from afterlog.cli import completion, options, output
-from afterlog.model.errors import NotFoundError
+from afterlog.cli import options, output
+from afterlog.operations.reading.show import ShowRequest, trace_to_show
 from afterlog.render.outline import FITS
 from afterlog.render.show import closer_look, show
 from afterlog.render.text import Line
@@ -13,21 +13,11 @@ SECTION = "Read"
 
 @click.command("show")
 @options.run_argument
-@click.option(
-    "--span",
-    metavar="ID",
-    shell_complete=completion.spans,
-    help="One span in full, by the start of its id.",
-)
-@click.option(
-    "--scope", metavar="S", shell_complete=completion.scopes, help="The latest run of this scope."
-)
+@options.request_options(ShowRequest)
 @click.option("--all", "unfold", is_flag=True, help="Fold nothing, however long the run.")
 @options.json_option
 @options.store_option
-def command(
-    run: str | None, span: str | None, scope: str | None, unfold: bool, as_json: bool
-) -> None:
+def command(request: ShowRequest, unfold: bool, as_json: bool) -> None:
     """Show a run as a tree of its steps.
 
     RUN is an id or the start of one. Left out, or `latest`, it is this project's latest run.
@@ -38,19 +28,15 @@ def command(
       afterlog show 3f2a --span 9c1e
     """
     store = options.open_store()
-    if scope is not None and run is None:
-        if not (latest := store.runs(scope=scope, limit=1)):
-            raise NotFoundError(f"{store.location} has no run in {scope!r}. See: afterlog runs")
-        run = latest[0].id
-    trace = store.trace(run)
+    trace = store.call(trace_to_show, request)
     if as_json:
-        spans = [trace.span(span)] if span else trace.spans
+        spans = [trace.span(request.span)] if request.span else trace.spans
         output.print_json(store.whole(spans, trace))
-    elif span:
+    elif request.span:
         from afterlog.render.detail import detail
 
-        (found,) = store.whole([trace.span(span)], trace)
-        output.print_view(detail(trace, found, width=output.width(), catalog=store.catalog))
+        (span,) = store.whole([trace.span(request.span)], trace)
+        output.print_view(detail(trace, span, width=output.width(), catalog=store.catalog))
     else:
         fits = None if unfold else FITS
         output.print_view(show(trace, width=output.width(), fits=fits, catalog=store.catalog))

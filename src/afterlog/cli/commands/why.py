@@ -1,9 +1,8 @@
-from typing import Any
-
 import click
 
 from afterlog.analysis.symptoms import SYMPTOM_NAMES
 from afterlog.cli import options, output
+from afterlog.operations.reading.why import WhyRequest, survey
 from afterlog.render.why import SHOWN, survey_view
 
 SECTION = "Explain"
@@ -21,19 +20,15 @@ Examples:
 
 @click.command("why", help=_HELP)
 @options.run_argument
-@options.scope_option
-@options.filter_options
-@options.limit_option
-@click.option("--all", "everything", is_flag=True, help="List every symptom of each kind.")
+@options.request_options(WhyRequest)
+@click.option("--all", "unfold", is_flag=True, help="List every symptom of each kind.")
 @options.json_option
 @options.store_option
-def command(
-    run: str | None, everything: bool, limit: int | None, as_json: bool, **filters: Any
-) -> None:
+def command(request: WhyRequest, unfold: bool, as_json: bool) -> None:
     store = options.open_store()
-    survey = store.iter_why(run, **filters)
-    shown = None if everything or limit is not None else SHOWN
-    rows = (output.with_runnable_command(symptom) for _, symptom in survey.first(limit))
-    output.print_result(as_json, rows, survey_view(survey, shown=shown, limit=limit))
-    if not survey.examined:
+    result, limit = store.call(survey, request), request.limit
+    per_kind = None if unfold or limit is not None else SHOWN
+    rows = (output.with_runnable_command(symptom) for _, symptom in result.first(limit))
+    output.print_result(as_json, rows, survey_view(result, shown=per_kind, limit=limit))
+    if not result.examined:
         output.note(f"No runs match in {store.location}.")

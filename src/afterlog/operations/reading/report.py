@@ -9,6 +9,7 @@ from afterlog.analysis.report import DayTotals, Report, ScopeTotals
 from afterlog.config.causes import declared_rules
 from afterlog.config.zones import time_zone
 from afterlog.model.errors import NotFoundError, UsageError
+from afterlog.model.json_output import JsonStruct
 from afterlog.operations import report_totals
 from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Help, Limit, Request, RunOrLatest, TimeZone, operation
@@ -48,11 +49,11 @@ class RulesRequest(Request, frozen=True, kw_only=True):
     limit: Limit = None
 
 
-class ScopeList(Struct):
+class ScopeList(JsonStruct):
     scopes: list[ScopeTotals]
 
 
-class DayList(Struct):
+class DayList(JsonStruct):
     days: list[DayTotals]
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Annotated, get_args
 
-from msgspec import Struct
-
 from afterlog.model.errors import UsageError
+from afterlog.model.json_output import JsonStruct
 from afterlog.model.records import Status
 from afterlog.model.rows import Run
 from afterlog.operations.context import StoreContext
@@ -21,7 +20,7 @@ class RunsRequest(Request, frozen=True, kw_only=True):
     offset: Offset = 0
 
 
-class RunPage(Struct):
+class RunPage(JsonStruct):
     """`next_offset` asks for the next page. On the last, it is null."""
 
     runs: list[Run]

@@ -7,11 +7,12 @@ from itertools import islice
 from operator import attrgetter
 from typing import Annotated, Any, Literal, get_args
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from afterlog.analysis.matches import Match, Matcher
 from afterlog.index.blocks import as_event, is_event
 from afterlog.model.errors import UsageError
+from afterlog.model.json_output import JsonStruct
 from afterlog.model.phrase import Phrase
 from afterlog.model.records import Kind, StoredRecord
 from afterlog.model.rows import RunFilter, Span
@@ -43,12 +44,17 @@ class SearchRequest(Request, frozen=True, kw_only=True):
     offset: Offset = 0
 
 
-class Hit(Struct, frozen=True, kw_only=True):
+class Hit(JsonStruct, frozen=True, kw_only=True):  # type: ignore[misc]
     """One field or artifact that holds the text.
 
     `kind` and `name` are the span's, or `event` and its type. `attempt` is the number of the
     nearest attempt around it, and `attempt_span` that attempt's id.
     """
+
+    json_keys = (
+        *("run", "run_name", "scope", "span", "event", "kind", "name", "attempt", "attempt_name"),
+        *("attempt_span", "field", "artifact", "match", "ts", "snippet"),
+    )
 
     run: str | None
     run_name: str | None
@@ -71,20 +77,18 @@ class Hit(Struct, frozen=True, kw_only=True):
     def snippet(self) -> str:
         return self.before + self.match + self.after
 
-    def as_json(self) -> dict[str, Any]:
-        hidden = ("at_us", "before", "after")
-        fields = {key: getattr(self, key) for key in self.__struct_fields__ if key not in hidden}
-        return fields | {"ts": format_timestamp(self.at_us), "snippet": self.snippet}
+    @property
+    def ts(self) -> str:
+        return format_timestamp(self.at_us)
 
 
-class SplitHit(Hit, frozen=True, kw_only=True):
+class SplitHit(Hit, frozen=True, kw_only=True):  # type: ignore[misc]
     """A hit whose JSON also has the text `before` and `after` the match, for highlighting."""
 
-    def as_json(self) -> dict[str, Any]:
-        return super().as_json() | {"before": self.before, "after": self.after}
+    json_extra = ("before", "after")
 
 
-class HitPage(Struct):
+class HitPage(JsonStruct):
     """`next_offset` asks for the next page. On the last, it is null."""
 
     hits: list[SplitHit]

@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-from msgspec import Struct
-
 from afterlog.model.errors import NotFoundError
+from afterlog.model.json_output import JsonStruct
 from afterlog.model.rows import Run, Span
 from afterlog.model.trace import Trace
 from afterlog.operations.context import StoreContext
@@ -20,7 +19,7 @@ class ShowRequest(Request, frozen=True, kw_only=True):
     scope: Annotated[str | None, Help("The latest run of this scope.", "S")] = None
 
 
-class RunSpans(Struct):
+class RunSpans(JsonStruct):
     """A run, and its spans in tree order."""
 
     run: Run

@@ -9,7 +9,13 @@ from msgspec import Struct
 
 from afterlog.analysis.attempts import Attempt
 from afterlog.analysis.roles import Roles
-from afterlog.analysis.symptoms import SYMPTOM_NAMES, Examined, examine, symptom_settings
+from afterlog.analysis.symptoms import (
+    SEVERE_SYMPTOMS,
+    SYMPTOM_NAMES,
+    Examined,
+    examine,
+    symptom_settings,
+)
 from afterlog.analysis.symptoms.not_converging import not_converging_across_runs
 from afterlog.analysis.symptoms.stalled import silence_key
 from afterlog.model.rows import Run, RunFilter
@@ -32,19 +38,21 @@ class WhyRequest(Request, frozen=True, kw_only=True):
 
 
 class SymptomList(Struct):
-    """Worst first. A healthy run has none."""
+    """Worst first. A healthy run has none. `severe` names the kinds to show as errors."""
 
     symptoms: list[Symptom]
+    severe: list[str]
 
 
 @operation
 def why(context: StoreContext, request: WhyRequest) -> SymptomList:
     """Say what is wrong with a run, worst first, with the spans that show it. Start here.
 
-    It finds crashes, failures, stalls, loops, polling, error streaks, unverified edits and
-    attempts that do not converge. With scope or since in place of run, it looks at many runs.
+    It finds symptoms such as crashes, failures, stalls, loops, error streaks and unverified edits.
+    With scope or since in place of run, it looks at many runs.
     """
-    return SymptomList([symptom for _, symptom in survey(context, request).first(request.limit)])
+    symptoms = [symptom for _, symptom in survey(context, request).first(request.limit)]
+    return SymptomList(symptoms, list(SEVERE_SYMPTOMS))
 
 
 def survey(context: StoreContext, request: WhyRequest) -> Survey:

@@ -11,29 +11,32 @@ from afterlog.operations.store import Store
 from afterlog.render.artifacts import indented
 from afterlog.render.events import event_text
 from afterlog.render.outline import events_by_span
-from afterlog.web.chat import take_chat
-from afterlog.web.shown import shown
+from afterlog.web.chat import pop_chat
+from afterlog.web.display_values import display_value
 
 
-def steps(store: Store, trace: Trace, spans: Iterable[Span]) -> Iterator[dict[str, Any]]:
+def span_panes(store: Store, trace: Trace, spans: Iterable[Span]) -> Iterator[dict[str, Any]]:
+    """Yield the pane's JSON for each of these spans of the trace."""
     events = events_by_span(trace)
     for span in store.whole(spans, trace):
-        yield _step(span, events.get(span.id, []), store)
+        yield _pane(span, events.get(span.id, []), store)
 
 
-def _step(span: Span, events: list[Event], store: Store) -> dict[str, Any]:
+def _pane(span: Span, events: list[Event], store: Store) -> dict[str, Any]:
     data = dict(span.data)
-    chat = take_chat(data) if span.kind == "model" else []
+    chat = pop_chat(data) if span.kind == "model" else []
     return span.as_json() | {
         "model": span.model,
         "chat": chat,
-        "data": [(key, shown(value)) for key, value in data.items()],
-        "artifacts": [_artifact(one, store.resolve(one.value)) for one in span.artifacts],
+        "data": [(key, display_value(value)) for key, value in data.items()],
+        "artifacts": [
+            _artifact(artifact, store.resolve(artifact.value)) for artifact in span.artifacts
+        ],
         "events": [
             event.as_json()
             | {
                 "text": event_text(event, store.catalog),
-                "data": shown(store.resolve(event.data)) if event.data else None,
+                "data": display_value(store.resolve(event.data)) if event.data else None,
             }
             for event in events
         ],
@@ -43,4 +46,4 @@ def _step(span: Span, events: list[Event], store: Store) -> dict[str, Any]:
 def _artifact(artifact: Artifact, value: Any) -> dict[str, Any]:
     if artifact.format == "json" and not is_ref(value):
         value = indented(value)
-    return {"name": artifact.name, "size": artifact.size, "value": shown(value)}
+    return {"name": artifact.name, "size": artifact.size, "value": display_value(value)}

@@ -9,11 +9,14 @@ from msgspec import Meta
 
 from afterlog.index.base import Rows
 from afterlog.index.sql_views import VIEWS
+from afterlog.mcp.operation_tool import OperationTool, tool_for
 from afterlog.mcp.reply import WIDTH, Reply, call, plain
-from afterlog.mcp.tool import Count, OnlyRun, Picker, Reader, Skip, nothing
+from afterlog.mcp.tool import Count, Skip, no_results
 from afterlog.model.errors import NotFoundError
-from afterlog.model.records import Status
-from afterlog.operations.reading.search import SearchKind
+from afterlog.operations.reading.events import events
+from afterlog.operations.reading.runs import runs
+from afterlog.operations.reading.search import iter_hits, search
+from afterlog.operations.reading.sql import sql
 from afterlog.operations.store import Store
 from afterlog.recording.command.session import session_of
 from afterlog.render.detail import value_blocks
@@ -27,46 +30,38 @@ _SQL_WIDTH = 400
 _COLUMNS = " ".join(f"{view}({', '.join(columns)})." for view, columns in VIEWS.items())
 
 
-class ListRuns(Picker, kw_only=True):
-    """List recorded runs, newest first, with id, status, duration, tokens and cost."""
-
-    status: Status | None = None
+@tool_for(runs)
+class ListRuns(OperationTool, kw_only=True):
     limit: Count = 20
     skip: Skip = 0
 
     def answer(self, store: Store) -> Reply:
-        filters = self.filters("status")
-        runs = store.runs(limit=self.limit + 1, offset=self.skip, **filters)
-        if not runs and (filters or self.skip):
-            return nothing("runs match", store)
-        if not runs:
+        request = self.request(limit=self.limit + 1)
+        listed = store.call(runs, request).runs
+        if not listed and (request.filters or request.status or self.skip):
+            return no_results("runs match", store)
+        if not listed:
             how = "`afterlog import` in a shell reads agents' sessions, this one included."
-            return nothing("runs yet", store, how)
+            return no_results("runs yet", store, how)
         data, notes = self.page(
-            runs, lambda some: plain([runs_table(some)]), self.skip, self.limit, "older runs"
+            listed, lambda rows: plain([runs_table(rows)]), self.skip, self.limit, "older runs"
         )
         if own := store.settings.run or session_of(os.environ).get("session_run"):
             with suppress(NotFoundError):
                 notes.append(f"This server was started in a run: {call('why', store.run(own).id)}")
-        first = next((run for run in runs if run.status in ("error", "crashed")), runs[0]).id
+        first = next((run for run in listed if run.status in ("error", "crashed")), listed[0]).id
         return Reply(data, [*notes, f"Next: {call('why', first)} or {call('outline', first)}"])
 
 
-class Events(Picker, kw_only=True):
+@tool_for(events)
+class Events(OperationTool, kw_only=True):
     """List the latest records in time order: events, and spans' starts, updates and ends.
 
     A line has the time, run, span, type and what happened.
     """
 
-    run: OnlyRun = None
-    type: Annotated[
-        str | None, Meta(description="Globs, with commas between: guard.*,span.end,annotation")
-    ] = None
-    source: Annotated[str | None, Meta(description="A glob for the script or file behind it.")] = (
-        None
-    )
     tail: Annotated[Count, Meta(description="How many of the last to show.")] = 50
-    skip: Annotated[Skip, Meta(description="How many of the last to pass over.")] = 0
+    skip: Annotated[Skip, Meta(description="In text, how many of the last to pass over.")] = 0
     whole: Annotated[bool, Meta(description="Every field in full, in place of a line.")] = False
 
     def answer(self, store: Store) -> Reply:
@@ -74,51 +69,46 @@ class Events(Picker, kw_only=True):
             for record in records:
                 yield from (*value_blocks(store.resolve(record)), Line())
 
-        def view(latest: Sequence[dict[str, Any]]) -> str:
-            records = latest[::-1]
+        def view(newest_first: Sequence[dict[str, Any]]) -> str:
+            records = newest_first[::-1]
             return plain(in_full(records) if self.whole else compact_lines(records, store.catalog))
 
-        records = store.events(
-            types=[glob.strip() for glob in self.type.split(",")] if self.type else (),
-            tail=self.skip + self.tail + 1,
-            **self.filters("run", "source"),
-        )
-        if not (latest := list(records)[::-1][self.skip :]):
-            return nothing("records match", store)
-        data, notes = self.page(latest, view, self.skip, self.tail, "earlier records")
+        records = self.result(store, tail=self.skip + self.tail + 1).records
+        if not (newest_first := records[::-1][self.skip :]):
+            return no_results("records match", store)
+        data, notes = self.page(newest_first, view, self.skip, self.tail, "earlier records")
         if "…" in data and not self.whole:
             notes.append("Left out: the text at each …. For every field in full, add whole=true.")
         return Reply(data, notes)
 
 
-class Search(Picker, kw_only=True):
+@tool_for(search)
+class Search(OperationTool, kw_only=True):
     """Find a phrase in names, errors, prompts, outputs, events and artifacts.
 
     It can be part of a word or path, in any letter case; no character is special. Each hit names
     its span and field. Given a run, it also says which attempts lack the phrase.
     """
 
-    text: str
-    run: OnlyRun = None
-    kind: SearchKind | None = None
     limit: Count = 20
     skip: Skip = 0
 
     def answer(self, store: Store) -> Reply:
-        filters = self.filters("run", "kind")
-        most = None if self.run else self.skip + self.limit + 1
-        found = store.search(self.text, limit=most, **filters)
-        if not (hits := found[self.skip :]):
-            return nothing("hits", store, "The text is one phrase: try fewer words or filters.")
-        verdicts: list[Block] = []
-        if self.run and not (self.skip or self.since or self.until):
-            verdicts += attempts_view(store.trace(self.run), found)
+        request = self.request()
+        run, filters = request.run, request.filters
+        needed = None if run else self.skip + self.limit + 1
+        all_hits = list(store.call(iter_hits, self.request(limit=needed, offset=0)))
+        if not (hits := all_hits[self.skip :]):
+            return no_results("hits", store, "The text is one phrase: try fewer words or filters.")
+        attempts: list[Block] = []
+        if run and not (self.skip or "since" in filters or "until" in filters):
+            attempts += attempts_view(store.trace(run), all_hits)
         data, notes = self.page(
             hits,
-            lambda some: plain([*hits_view(some, WIDTH), *verdicts]),
+            lambda rows: plain([*hits_view(rows, WIDTH), *attempts]),
             self.skip,
             self.limit,
-            f"later hits, of {len(found):,} in all" if self.run else "older hits",
+            f"later hits, of {len(all_hits):,} in all" if run else "older hits",
         )
         if hit := next((hit for hit in hits if hit.run and hit.span), None):
             closer = call("span", hit.run or "", hit.span)
@@ -126,30 +116,24 @@ class Search(Picker, kw_only=True):
         return Reply(data, notes)
 
 
-class Sql(Reader, kw_only=True):
-    """Run one read-only SQLite SELECT on the views runs, spans and events.
-
-    `data` is JSON. A large value in it is a reference, which whole(x) resolves, as in
-    whole(json_extract(data, '$.output')). A result of one cell is shown in full. A store in
-    ClickHouse takes that dialect instead.
-    """
-
-    query: Annotated[str, Meta(description=_COLUMNS)]
+@tool_for(sql)
+class Sql(OperationTool, kw_only=True):
+    query: Annotated[str, Meta(description=f"{_COLUMNS} A result of one cell is shown in full.")]
     seconds: Annotated[float, Meta(gt=0, le=60, description="The time limit.")] = 10.0
     limit: Count = 100
-    skip: Skip = 0
+    skip: Annotated[Skip, Meta(description="In text, how many rows to pass over.")] = 0
 
     def answer(self, store: Store) -> Reply:
-        result = store.sql(self.query, seconds=self.seconds, limit=self.skip + self.limit + 1)
+        result = self.result(store, limit=self.skip + self.limit + 1)
         match rows := result.rows[self.skip :]:
             case []:
-                return nothing("rows", store)
+                return no_results("rows", store)
             case [(str(cell),)]:
                 return Reply(plain(value_blocks({result.columns[0]: cell})))
         width = max(_SQL_WIDTH, self.max_tokens // len(rows))
         data, notes = self.page(
             rows,
-            lambda some: plain([rows_table(Rows(result.columns, list(some)))], width),
+            lambda page_rows: plain([rows_table(Rows(result.columns, list(page_rows)))], width),
             self.skip,
             self.limit,
             "later rows",

@@ -14,7 +14,7 @@ from anyio.from_thread import check_cancelled
 from msgspec import Meta, to_builtins
 
 from afterlog.config.commands import TIMEOUT, Command, Line, Seconds, commands
-from afterlog.mcp.looking import span_reply
+from afterlog.mcp.inspect_tools import span_reply
 from afterlog.mcp.process import run_group
 from afterlog.mcp.reply import TOKENS, Reply, plain
 from afterlog.mcp.tool import Reader, Tool
@@ -30,8 +30,9 @@ _Line = Annotated[Line, Meta(description="One line for sh, run in the server's f
 _Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9 _.:-]*$", max_length=80)]
 _Timeout = Annotated[Seconds, Meta(description="Seconds until it is stopped.")]
 _KILL_SECONDS = 2
-_VARIABLE = re.compile(r"(?i)((bearer|basic|token) )?\$\{?[a-z_]\w*\}?")
-_RULE = """The keys of one kind of rule: after + must_follow; before + must_precede; never; \
+_AUTH_SCHEME = r"((bearer|basic|token) )?"
+_VARIABLE = re.compile(_AUTH_SCHEME + r"\$\{?[a-z_]\w*\}?", re.IGNORECASE)
+_RULE_HELP = """The keys of one kind of rule: after + must_follow; before + must_precede; never; \
 count + min and/or max; max_time, max_wait and/or max_cost; no_symptoms. The first four take \
 selectors: a glob for a span's name or an event's type, or an object of name, kind, status, does \
 (edit or verify), contains, agent, stage, event, data. Examples: \
@@ -110,7 +111,7 @@ class SaveCheck(Tool, kw_only=True):
     destructive = idempotent = True
 
     name: _Name
-    rule: Annotated[dict[str, Any], Meta(description=_RULE)]
+    rule: Annotated[dict[str, Any], Meta(description=_RULE_HELP)]
 
     def answer(self, store: Store) -> Reply:
         path = settings_editor.project_file(store.settings.cwd)
@@ -119,12 +120,12 @@ class SaveCheck(Tool, kw_only=True):
 
 
 def _saved(path: Path, replaced: bool, advice: str) -> Reply:
-    instead = ", in place of the one with that name" * replaced
+    instead = ", in place of the one with that name" if replaced else ""
     return Reply(notes=[f"Saved to {str(path)!r}{instead}.", advice])
 
 
-def _words(line: str) -> list[str]:
-    """A line that needs no shell runs without one, and so is recorded as it was written."""
+def _argv(line: str) -> list[str]:
+    """Split a command line. One that needs no shell runs without, and is recorded as written."""
     with suppress(ValueError):
         if shlex.join(words := shlex.split(line)) == line and shutil.which(words[0]):
             return words
@@ -132,7 +133,7 @@ def _words(line: str) -> list[str]:
 
 
 def _run(store: Store, name: str | None, line: str, seconds: float) -> Reply:
-    """`afterlog run` does the recording. The reply is read back from the store, so it is masked."""
+    """Run a line under `afterlog run`. The reply is read back from the store, so it is masked."""
     settings = store.settings
     if not settings.enabled:
         raise AfterlogError("Nothing was run, since AFTERLOG=0. Unset it to record.")
@@ -140,15 +141,15 @@ def _run(store: Store, name: str | None, line: str, seconds: float) -> Reply:
     environ = {**os.environ, "AFTERLOG_RUN": settings.run_name or run}
     wrapper = [sys.executable, "-P", "-m", "afterlog", "run", f"--store={store.path}"]
     name = name or name_of([word for word in line.split() if "=" not in word] or ["sh"])
-    argv = [*wrapper, f"--name={name}", f"--kill-after={_KILL_SECONDS}", "--", *_words(line)]
+    argv = [*wrapper, f"--name={name}", f"--kill-after={_KILL_SECONDS}", "--", *_argv(line)]
     pid, code, timed_out = run_group(argv, environ, seconds, check_cancelled)
     outcome = f"It ended with exit code {code}." if code >= 0 else f"It died of signal {-code}."
     if timed_out:
         outcome = f"It timed out after {seconds:g} s, and its process group was ended."
     with suppress(AfterlogError, OSError):
         trace = store.trace(run)
-        own = [one for one in trace.spans if one.writer and one.writer.pid == pid]
-        for span in store.whole(own[:1]):
+        wrapper_spans = [span for span in trace.spans if span.writer and span.writer.pid == pid]
+        for span in store.whole(wrapper_spans[:1]):
             if timed_out:
                 store.annotate(run, outcome, span=span.id, by="afterlog")
             reply = span_reply(trace, span, TOKENS)

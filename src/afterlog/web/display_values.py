@@ -6,19 +6,20 @@ from typing import Any
 from afterlog.analysis.media import OTHER_BYTES, image_in, media_type
 from afterlog.model.values import is_ref, text_of
 
-Shown = str | dict[str, Any]
+DisplayValue = str | dict[str, Any]
 """A value to draw: text, or an object with one of `literal`, `fields`, `items` and `base64`.
 
 Numbers are spelled out and fields are pairs, because JavaScript would round a large number and
 sort the keys that look like one.
 """
 
-_LARGEST_DOWNLOAD = 8_000_000
-_AROUND_AN_IMAGE = {"data", "source", "url", "image_url", "content", "inline_data", "inlineData"}
-_ABOUT_AN_IMAGE = {"type", "media_type", "mime_type", "mimeType", "modality"}
+_MAX_DOWNLOAD_BYTES = 8_000_000
+_IMAGE_WRAPPER_KEYS = {"data", "source", "url", "image_url", "content", "inline_data", "inlineData"}
+_IMAGE_METADATA_KEYS = {"type", "media_type", "mime_type", "mimeType", "modality"}
 
 
-def shown(value: Any) -> Shown:
+def display_value(value: Any) -> DisplayValue:
+    """Return a recorded value in the form that the viewer draws."""
     if isinstance(value, bytes):
         return _binary(value)
     if isinstance(value, str):
@@ -26,27 +27,27 @@ def shown(value: Any) -> Shown:
     if is_ref(value):
         return f"{text_of(value)} [the rest is missing from the store]"
     if type(value) is dict and value:
-        fields = [(key, shown(item)) for key, item in value.items()]
+        fields = [(key, display_value(item)) for key, item in value.items()]
         return _wrapped_image(fields) or {"fields": fields}
     if type(value) is list and value:
-        return {"items": [shown(item) for item in value]}
+        return {"items": [display_value(item) for item in value]}
     return {"literal": text_of(value)}
 
 
 def _binary(value: bytes) -> dict[str, Any]:
-    """An image is known by its first bytes, never by a name or a type that came with it."""
+    """Describe some bytes. An image is known by its first bytes, never by a name or a type."""
     image = None if (kind := media_type(value)) == OTHER_BYTES else kind
-    wanted = image or len(value) <= _LARGEST_DOWNLOAD
+    include_bytes = image or len(value) <= _MAX_DOWNLOAD_BYTES
     return {
-        "base64": binascii.b2a_base64(value, newline=False).decode() if wanted else None,
+        "base64": binascii.b2a_base64(value, newline=False).decode() if include_bytes else None,
         "image": image,
         "size": len(value),
     }
 
 
-def _wrapped_image(fields: list[tuple[str, Shown]]) -> Shown | None:
-    """The image in a vendor's wrapping, if the wrapping says nothing else."""
-    match [(key, item) for key, item in fields if key not in _ABOUT_AN_IMAGE]:
-        case [(key, {"image": str()} as image)] if key in _AROUND_AN_IMAGE:
+def _wrapped_image(fields: list[tuple[str, DisplayValue]]) -> DisplayValue | None:
+    """Return the image inside a vendor's wrapper object, if that holds nothing else."""
+    match [(key, item) for key, item in fields if key not in _IMAGE_METADATA_KEYS]:
+        case [(key, {"image": str()} as image)] if key in _IMAGE_WRAPPER_KEYS:
             return image
     return None
