@@ -12,7 +12,7 @@ from starlette.requests import Request
 from afterlog.analysis import failures, media, shell
 from afterlog.analysis.checks.matching import glob
 from afterlog.config.addresses import Address
-from afterlog.config.commands import Command
+from afterlog.config.sections import Command
 from afterlog.config.settings import Privacy
 from afterlog.index import encoded
 from afterlog.model.errors import AfterlogError, UsageError

@@ -5,7 +5,7 @@ import pytest
 from support import record, run_id, span, span_id, stored_bytes, write
 
 from afterlog import Store
-from afterlog.config.commands import Command
+from afterlog.config.sections import Command
 from afterlog.model.errors import AfterlogError
 from afterlog.model.times import now
 from afterlog.operations import settings_editor

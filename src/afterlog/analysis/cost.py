@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from msgspec import Struct, UnsetType, structs
 
 from afterlog.analysis.cost_rates import charge, tidy
-from afterlog.config.prices import Rates
+from afterlog.config.sections import Rates
 from afterlog.model.json_output import JsonStruct
 from afterlog.model.rows import Tokens, UsageRow
 from afterlog.model.totals import add_up

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, structs, to_builtins
 
-from afterlog.config.prices import Rates
+from afterlog.config.sections import Rates
 from afterlog.model.records import Usage
 from afterlog.model.rows import UsageRow
 from afterlog.model.times import SECOND

@@ -11,7 +11,7 @@ from afterlog.model.rows import Event, Run, RunFilter, Span, UsageRow
 from afterlog.storage.lines import Line
 
 if TYPE_CHECKING:
-    from afterlog.config.prices import Rates
+    from afterlog.config.sections import Rates
     from afterlog.model.phrase import Phrase
 
 UsageGroup = Literal["run", "scope", "all"]

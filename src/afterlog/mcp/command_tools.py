@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from anyio.from_thread import check_cancelled
 from msgspec import Meta, to_builtins
 
-from afterlog.config.commands import TIMEOUT, Command, Line, Seconds, commands
+from afterlog.config.sections import TIMEOUT, Command, Line, Seconds, commands
 from afterlog.mcp.inspect_tools import span_reply
 from afterlog.mcp.process import run_group
 from afterlog.mcp.reply import TOKENS, Reply, plain

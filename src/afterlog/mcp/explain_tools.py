@@ -19,8 +19,7 @@ from afterlog.render.check import checking_view
 from afterlog.render.cost import cost_view
 from afterlog.render.diff import diff_view
 from afterlog.render.diff_attempts import attempts_view
-from afterlog.render.report import ROWS, report_view, scopes_table
-from afterlog.render.report_attempts import rules_view
+from afterlog.render.report import ROWS, report_view, rules_view, scopes_table
 from afterlog.render.why import SHOWN, survey_view
 
 _Unfold = Annotated[bool, Meta(description="Fold nothing.")]

@@ -1,5 +1,9 @@
-"""The results of `why` and `check`."""
+"""The results of `why` and `check`: as lists, and as streams for more runs than fit in memory."""
 
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Literal
 
 from msgspec import Struct
@@ -66,3 +70,52 @@ class Checked(Struct, frozen=True):
     def __bool__(self) -> bool:
         """Return `passed`, so that `assert store.check()` cannot pass by mistake."""
         return self.passed
+
+
+class Survey(Struct, frozen=True, kw_only=True):
+    """The symptoms of many runs.
+
+    Attributes:
+        examined: How many runs were examined.
+        runs_with_symptoms: How many of them have a symptom.
+        runs_with: How many have each kind of symptom.
+        newest: The newest run that was examined.
+        found: Each symptom with its run, worst first. It can be iterated more than once.
+    """
+
+    examined: int
+    runs_with_symptoms: int
+    runs_with: Counter[str]
+    newest: Run | None
+    found: Iterable[tuple[Run, Symptom]]
+
+    def first(self, limit: int | None) -> Iterator[tuple[Run, Symptom]]:
+        """Iterate over the first `limit` symptoms, or over all of them if it is None."""
+        return islice(self.found, None if limit is None else min(limit, sys.maxsize))
+
+
+class Checking:
+    """Yields each run's verdicts, newest run first. It can be iterated only once.
+
+    `runs`, `results`, `first_failure` and `passed` cover the runs that it has yielded so far.
+    """
+
+    def __init__(self, parts: Iterable[Checked]) -> None:
+        self._parts = parts
+        self.runs = 0
+        self.results: Counter[str] = Counter()
+        self.first_failure: Verdict | None = None
+        self._any_passed = False
+
+    def __iter__(self) -> Iterator[Checked]:
+        for part in self._parts:
+            self.runs += len(part.runs)
+            self.results.update(verdict.result for verdict in part.verdicts)
+            failures = (verdict for verdict in part.verdicts if verdict.failed)
+            self.first_failure = self.first_failure or next(failures, None)
+            self._any_passed |= part.passed
+            yield part
+
+    @property
+    def passed(self) -> bool:
+        return self._any_passed and not self.first_failure

@@ -90,14 +90,14 @@ def _health(scope: str, pairs: "list[PairInfo]", runs: list[Run]) -> ScopeHealth
 def _problems(settings: Settings) -> Iterator[str]:
     from afterlog.analysis.checks.rules import read_rules
     from afterlog.analysis.symptoms import symptom_settings
-    from afterlog.config import causes, prices
+    from afterlog.config import sections
 
     for read in (
         Settings.privacy,
         lambda settings: settings.table("events", EventType),
-        lambda settings: settings.table("prices", prices.Rates),
-        causes.user_causes,
-        causes.declared_rules,
+        lambda settings: settings.table("prices", sections.Rates),
+        sections.user_causes,
+        sections.declared_rules,
         symptom_settings,
         read_rules,
     ):

@@ -8,7 +8,7 @@ from genai_prices.data import providers
 from genai_prices.data_snapshot import DataSnapshot
 
 from afterlog.analysis.cost_rates import UNKNOWN, Period, Tariff
-from afterlog.config.prices import Rates
+from afterlog.config.sections import Rates
 from afterlog.model.times import SECOND, from_datetime, to_datetime
 
 # Not the library's current snapshot: a host program may have told it to download another.

@@ -12,7 +12,7 @@ import msgspec
 
 from afterlog.analysis.cost_rates import UNKNOWN, Tariff, charge, overridden, rates_at, tidy
 from afterlog.config.files import ConfigError
-from afterlog.config.prices import Rates, own_rates
+from afterlog.config.sections import Rates, own_rates
 from afterlog.config.settings import Settings, user_folder
 from afterlog.index.base import Index
 from afterlog.model.rows import Run, RunFilter, Span, UsageRow

@@ -12,7 +12,7 @@ from afterlog.analysis.failures import Causes
 from afterlog.analysis.report import DayTotals, Path, Report, ScopeTotals, totals
 from afterlog.analysis.report.summary import RunSummary, decode_attempts, summarize
 from afterlog.analysis.report.sums import Sums
-from afterlog.config.causes import user_causes
+from afterlog.config.sections import user_causes
 from afterlog.model.rows import Run, RunFilter
 from afterlog.model.sessions import nest_runs
 from afterlog.model.times import to_datetime

@@ -16,8 +16,8 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Table
 
 from afterlog.analysis.checks.rules import Rule, parse_rule
-from afterlog.config.commands import Command
 from afterlog.config.files import FILE_NAME, ConfigError, nearest, read_section
+from afterlog.config.sections import Command
 from afterlog.config.settings import project_root
 
 _BOM = "\ufeff"

@@ -28,9 +28,8 @@ if TYPE_CHECKING:
     from afterlog.model.records import Status
     from afterlog.model.rows import Event, Run, Span
     from afterlog.model.sending import Pushed
-    from afterlog.model.surveys import Checking, Survey
     from afterlog.model.trace import Trace
-    from afterlog.model.verdicts import Checked, Diagnosis
+    from afterlog.model.verdicts import Checked, Checking, Diagnosis, Survey
     from afterlog.operations.doctor import Health
     from afterlog.operations.export import ExportFormat
     from afterlog.operations.filters import Filters

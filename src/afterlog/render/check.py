@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from afterlog.model.surveys import Checking
-from afterlog.model.verdicts import Checked, Verdict
+from afterlog.model.verdicts import Checked, Checking, Verdict
 from afterlog.render import units
 from afterlog.render.text import Block, Line, Styled
 from afterlog.render.why import evidence, run_heading, sentence

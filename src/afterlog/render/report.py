@@ -1,13 +1,12 @@
-"""Renders the report of a run or a scope, and the table of scopes."""
+"""Renders the report of a run or a scope, and the tables of scopes and rules."""
 
 from collections.abc import Iterator, Sequence
 
+from afterlog.analysis.attempts import Attempt, Rule, Series
 from afterlog.analysis.report import Group, Report, ScopeTotals, Step, Verb
 from afterlog.analysis.timing import Split
 from afterlog.model.values import one_line
 from afterlog.render import units
-from afterlog.render.report_attempts import attempts_view
-from afterlog.render.report_parts import ids_of, more, right, section
 from afterlog.render.text import Block, Cell, Column, Line, Styled, Table
 
 ROWS = 10
@@ -33,15 +32,19 @@ def report_view(report: Report, limit: int | None = ROWS) -> Iterator[Block]:
     yield from _steps("Slowest steps, by their own time", report.slowest[:limit], report)
     yield from _critical_path(report)
     yield from _failures(report, limit)
-    yield from attempts_view(report, limit)
+    yield from _attempts(report, limit)
 
 
 def scopes_table(rows: Sequence[ScopeTotals]) -> Table:
     """Return a table that compares scopes by time, failures and convergence."""
     figures = ("runs", "time", "model", "tool", "wait", "lost", "failures")
-    columns = [Column("scope", least=10), *right(*figures), Column("cause", least=12, spare=True)]
+    columns = [
+        Column("scope", least=10),
+        *_right_columns(*figures),
+        Column("cause", least=12, spare=True),
+    ]
     return Table(
-        [*columns, *right("stuck", "age")],
+        [*columns, *_right_columns("stuck", "age")],
         [
             [
                 row.scope,
@@ -85,7 +88,7 @@ def _time(report: Report) -> Iterator[Block]:
     if report.idle_us:
         note = Styled("waiting between turns, left out of the shares", "dim")
         rows.append(["idle", _duration(report.idle_us), "", note])
-    yield from section("Time", Table([Column(), *right("", ""), Column()], rows, 2))
+    yield from _section("Time", Table([Column(), *_right_columns("", ""), Column()], rows, 2))
     if lost := report.failed_us + report.repeated_us:
         parts = (("failed", report.failed_us), ("repeated", report.repeated_us))
         breakdown = " and ".join(f"{_duration(us)} in {word} work" for word, us in parts if us)
@@ -100,7 +103,7 @@ def _time_without_idle(totals: Report | ScopeTotals) -> Split:
 def _groups(
     title: str, groups: Sequence[Group], unnamed_label: str, limit: int | None
 ) -> list[Block]:
-    figures = right("calls", "total", "median", "p95", "waiting", "failed", "cancelled")
+    figures = _right_columns("calls", "total", "median", "p95", "waiting", "failed", "cancelled")
     rows: list[list[Cell]] = [
         [
             Styled(row.name or unnamed_label, _style(row.kind) if isinstance(row, Verb) else ""),
@@ -112,14 +115,14 @@ def _groups(
         for row in groups[:limit]
     ]
     table = Table([Column(least=12), *figures], rows, 2)
-    return section(title, table) + more(len(groups) - len(rows), "rows")
+    return _section(title, table) + _more_note(len(groups) - len(rows), "rows")
 
 
 def _steps(title: str, steps: Sequence[Step], report: Report) -> list[Block]:
     rows: list[list[Cell]] = [
         [
             _duration(step.duration_us),
-            Styled(ids_of(step.run, step.span, report), "cyan"),
+            Styled(_show_ids(step.run, step.span, report), "cyan"),
             [
                 Styled(step.name, _style(step.kind)),
                 Styled("" if step.status == "ok" else f" {step.status}", "red"),
@@ -128,7 +131,7 @@ def _steps(title: str, steps: Sequence[Step], report: Report) -> list[Block]:
         ]
         for step in steps
     ]
-    return section(title, Table([Column(right=True), Column(), Column(least=20)], rows, 2))
+    return _section(title, Table([Column(right=True), Column(), Column(least=20)], rows, 2))
 
 
 def _detail(step: Step) -> str:
@@ -169,11 +172,11 @@ def _failures(report: Report, limit: int | None) -> Iterator[Block]:
         is_single_message = cause.count == 1 and any(mark in cause.cause for mark in "<…")
         title = cause.example if is_single_message else cause.cause
         yield Line([f"{cause.count:>{count_width},}  ", Styled(title, "red")], lines=3)
-        ids = Styled(ids_of(cause.run, cause.span, report), "cyan")
+        ids = Styled(_show_ids(cause.run, cause.span, report), "cyan")
         yield Line([indent, ids, f"  in {verbs}"])
         if cause.example != title:
             yield Line([indent, Styled(cause.example, "dim")], lines=3)
-    yield from more(len(report.failures) - len(shown), "causes")
+    yield from _more_note(len(report.failures) - len(shown), "causes")
 
 
 def _style(kind: str) -> str:
@@ -195,3 +198,114 @@ def _bar_length(us: int, time: Split) -> int:
 def _percent(us: int, time: Split) -> str:
     share = us / time.wall_us if us else 0
     return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def _attempts(report: Report, limit: int | None) -> Iterator[Block]:
+    """Render the report's series of attempts, and at most `limit` of its rules."""
+    yield from _retries([series for series in report.series if not series.checked], report)
+    for series in report.series:
+        if series.checked:
+            yield from _series(series, report)
+    yield from _more_note(report.series_count - len(report.series), "series")
+    if report.rules:
+        yield from _section("Rules", _rules(report.rules[:limit], indent=2, scopes=False))
+        yield from _more_note(len(report.rules) - len(report.rules[:limit]), "rules")
+
+
+def rules_view(rules: Sequence[Rule], limit: int | None = None) -> Iterator[Block]:
+    """Render at most `limit` rules that fired, and then the declared rules that never did."""
+    fired = [row for row in rules if row.fired]
+    never_fired: list[list[Cell]] = [
+        [row.rule, Styled(row.about or "", "dim")] for row in rules if not row.fired
+    ]
+    yield _rules(fired[:limit])
+    yield from _more_note(len(fired) - len(fired[:limit]), "rules")
+    if never_fired:
+        table = Table([Column(least=20), Column(least=10)], never_fired, 2)
+        yield from _section("Declared, and never fired", table)[0 if fired else 1 :]
+
+
+def _rules(rules: Sequence[Rule], *, indent: int = 0, scopes: bool = True) -> Table:
+    figures = _right_columns("fired", "fixed next", "still firing", "came back", "scopes")
+    rows: list[list[Cell]] = [
+        [
+            row.rule,
+            *(f"{count:,}" for count in (row.fired, row.fixed, row.still, row.returned)),
+            str(row.scopes) if scopes else "",
+            Styled(row.about or "", "dim"),
+        ]
+        for row in rules
+    ]
+    return Table([Column("rule", least=20), *figures, Column("about", least=8)], rows, indent)
+
+
+def _retries(unchecked: Sequence[Series], report: Report) -> list[Block]:
+    """Render series that have no findings to compare, by their length and last status."""
+    rows: list[list[Cell]] = [
+        [
+            series.name,
+            units.plural(series.count, "attempt"),
+            Styled(_show_ids(series.attempts[-1].run, series.attempts[-1].span, report), "cyan"),
+            ["last: ", units.status(series.attempts[-1].status)],
+        ]
+        for series in unchecked
+    ]
+    columns = [Column(least=12), Column(right=True), Column(), Column()]
+    return _section("Tried more than once", Table(columns, rows, 2))
+
+
+def _series(series: Series, report: Report) -> Iterator[Block]:
+    first = series.count - len(series.attempts) + 1
+    rows: list[list[Cell]] = []
+    for number, attempt in enumerate(series.attempts, first):
+        ids = Styled(_show_ids(attempt.run, attempt.span, report), "cyan")
+        outcome = (units.status(attempt.status), units.duration(attempt.duration_ms))
+        change, *others = _changes(attempt)
+        rows.append([str(number), ids, *outcome, change])
+        rows += [["", "", "", "", other] for other in others]
+    columns = [Column(right=True), Column(), Column(), Column(right=True), Column(least=20)]
+    latest = f", the latest {len(series.attempts)}" if first > 1 else ""
+    title = f"{series.name}: {units.plural(series.count, 'attempt')}{latest}"
+    yield from _section(title, Table(columns, rows, 2))
+    if series.not_converging:
+        yield Line(Styled(f"  Not converging: {series.not_converging}", "yellow"))
+
+
+def _changes(attempt: Attempt) -> list[Cell]:
+    """Return a line for each group of rules: came back, new, still firing and fixed."""
+    if attempt.findings is None:
+        return [Styled("not checked", "dim")]
+    known = {*attempt.still, *attempt.returned}
+    groups = (
+        ("came back", attempt.returned, "red"),
+        ("new", [rule for rule in attempt.rules if rule not in known], "yellow"),
+        ("still", attempt.still, "yellow"),
+        ("fixed", attempt.fixed, "green"),
+    )
+    lines: list[Cell] = [] if attempt.findings else [Styled("clean", "green")]
+    for word, rules, style in groups:
+        if rules:
+            lines.append([Styled(f"{word} ", style), ", ".join(rules)])
+    return lines
+
+
+def _section(title: str, table: Table) -> list[Block]:
+    """Return a titled table, or nothing if the table has no rows."""
+    return [Line(), Line(Styled(title, "bold")), table] if table.rows else []
+
+
+def _more_note(count: int, what: str) -> list[Block]:
+    """Return a note that `count` rows were left out, or nothing if none were."""
+    text = f"  … and {count:,} more; raise --limit to see all the {what}"
+    return [Line(Styled(text, "dim"))] if count else []
+
+
+def _show_ids(run: str, span: str, report: Report) -> str:
+    """Return the ids to give to `afterlog show`, without the run's if it is the report's own."""
+    span = span.rpartition(":")[2][:8]
+    return span if run == report.run else f"{run[:8]} {span}"
+
+
+def _right_columns(*titles: str) -> list[Column]:
+    """Return a right-aligned column for each title."""
+    return [Column(title, right=True) for title in titles]

@@ -5,9 +5,8 @@ from itertools import groupby, islice
 
 from afterlog.analysis.symptoms import SEVERE_SYMPTOMS
 from afterlog.model.rows import Run
-from afterlog.model.surveys import Survey
 from afterlog.model.values import one_line
-from afterlog.model.verdicts import Symptom
+from afterlog.model.verdicts import Survey, Symptom
 from afterlog.render import units
 from afterlog.render.runs import NAME_LENGTH, run_duration
 from afterlog.render.text import Block, Line, Styled, suggestion
@@ -29,10 +28,10 @@ def survey_view(
     """
     has_many_runs, of_all = survey.examined > 1, f"of {survey.examined:,} runs"
     if has_many_runs:
-        yield Line(Styled(f"{survey.ill:,} {of_all} with symptoms", "bold"))
+        yield Line(Styled(f"{survey.runs_with_symptoms:,} {of_all} with symptoms", "bold"))
     elif survey.newest:
         yield run_heading(survey.newest)
-        if not survey.ill:
+        if not survey.runs_with_symptoms:
             yield Line(Styled("No symptoms.", "green"))
     for name, pairs in groupby(survey.first(limit), lambda pair: pair[1].symptom):
         share = f"  in {survey.runs_with[name]:,} {of_all}" if has_many_runs else ""

@@ -10,8 +10,7 @@ from afterlog.operations.reading.report import (
     report_rules,
     report_scopes,
 )
-from afterlog.render.report import ROWS, report_view, scopes_table
-from afterlog.render.report_attempts import rules_view
+from afterlog.render.report import ROWS, report_view, rules_view, scopes_table
 
 SECTION = "Explain"
 

@@ -1,15 +1,19 @@
 import click
 
-from afterlog.analysis.symptoms import SYMPTOM_NAMES
+from afterlog.analysis.symptoms import SYMPTOM_TYPES
 from afterlog.cli import options, output
 from afterlog.operations.reading.why import WhyRequest, survey
 from afterlog.render.why import SHOWN, survey_view
 
 SECTION = "Explain"
+_SYMPTOMS = "\n".join(f"  {kind.name:18} {kind.description}" for kind in SYMPTOM_TYPES)
 _HELP = f"""Say what is wrong with a run, worst first.
 
-The symptoms are {", ".join(SYMPTOM_NAMES[:-1])} and {SYMPTOM_NAMES[-1]}. With --scope or --since,
-it looks at every run that fits.
+With --scope or --since, it looks at every run that fits.
+
+\b
+Symptoms:
+{_SYMPTOMS}
 
 \b
 Examples:

@@ -13,8 +13,7 @@ from afterlog.analysis.symptoms import symptom_settings
 from afterlog.config.files import FILE_NAME
 from afterlog.model.errors import NotFoundError
 from afterlog.model.rows import Run
-from afterlog.model.surveys import Checking
-from afterlog.model.verdicts import Checked, Verdict
+from afterlog.model.verdicts import Checked, Checking, Verdict
 from afterlog.operations import many_runs
 from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Request, RunOrLatest, operation

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from afterlog.analysis.attempts import Rule
 from afterlog.analysis.report import DayTotals, Report, ScopeTotals
-from afterlog.config.causes import declared_rules
+from afterlog.config.sections import declared_rules
 from afterlog.config.zones import time_zone
 from afterlog.model.errors import NotFoundError, UsageError
 from afterlog.model.json_output import JsonStruct

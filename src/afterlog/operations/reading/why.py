@@ -19,9 +19,8 @@ from afterlog.analysis.symptoms import (
 from afterlog.analysis.symptoms.not_converging import not_converging_across_runs
 from afterlog.analysis.symptoms.stalled import silence_key
 from afterlog.model.rows import Run, RunFilter
-from afterlog.model.surveys import Survey
 from afterlog.model.times import now
-from afterlog.model.verdicts import Diagnosis, Symptom
+from afterlog.model.verdicts import Diagnosis, Survey, Symptom
 from afterlog.operations import many_runs
 from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Limit, Request, RunOrLatest, operation
@@ -128,5 +127,9 @@ def _sort_symptoms(context: StoreContext, examined: Iterable[tuple[Run, Examined
         runs_with_symptoms += 1
         runs_with.update({kind for _, kind in pairs})
     return Survey(
-        examined=count, ill=runs_with_symptoms, runs_with=runs_with, newest=newest, found=symptoms
+        examined=count,
+        runs_with_symptoms=runs_with_symptoms,
+        runs_with=runs_with,
+        newest=newest,
+        found=symptoms,
     )
