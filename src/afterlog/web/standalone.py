@@ -63,7 +63,7 @@ def standalone(store: Store, run: str | None = None) -> bytes:
 class _ValueTable:
     """Each distinct value once, so that a growing history or a repeated image is not copied.
 
-    A list or an object names its items by their positions. `static/saved.js` reads it back.
+    A list or an object names its items by their positions. `static/embedded.js` reads it back.
     """
 
     def __init__(self) -> None:

@@ -1,52 +1,53 @@
-// Every question that the page asks. Addresses are relative, so any prefix works.
+// The HTTP API. URLs are relative, so the viewer works under any path prefix.
 
-import { afterClick } from "./pointer.js";
-import { recall, remember } from "./preferences.js";
+import { clickHandled } from "./dom.js";
+import { embedded } from "./embedded.js";
+import { getPreference, setPreference } from "./preferences.js";
 import { queryString } from "./router.js";
-import { saved } from "./saved.js";
 
-const LARGEST_PAGE = 200;
+const MAX_PAGE_SIZE = 200;
 const tz = Intl.DateTimeFormat().resolvedOptions().timeZone;
-const token = saved ? null : takeToken();
+const token = embedded ? null : takeToken();
 
-const trace = (run, ...rest) => ["traces", run, ...rest].join("/");
+const tracePath = (run, ...rest) => ["traces", run, ...rest].join("/");
 
 export const api = {
   about: () => get("about"),
-  runs: (filters, wanted) => pages("traces", "runs", filters, wanted),
-  search: (filters, wanted) => pages("search", "hits", filters, wanted),
-  waterfall: (run) => get(trace(run, "waterfall")),
-  step: (run, span) => get(trace(run, "waterfall", span)),
-  why: (run) => get(trace(run, "why")),
-  report: (run) => get(trace(run, "report")),
-  attempts: (run, series, a, b) => get(trace(run, "attempts", "diff"), { series, a, b }),
+  runs: (filters, limit) => getPages("traces", "runs", filters, limit),
+  search: (filters, limit) => getPages("search", "hits", filters, limit),
+  waterfall: (run) => get(tracePath(run, "waterfall")),
+  step: (run, span) => get(tracePath(run, "waterfall", span)),
+  why: (run) => get(tracePath(run, "why")),
+  report: (run) => get(tracePath(run, "report")),
+  attempts: (run, series, a, b) => get(tracePath(run, "attempts", "diff"), { series, a, b }),
   diff: (a, b) => get("diff", { a, b }),
   days: (filters) => get("report/days", { ...filters, tz }),
   rules: (filters) => get("report/rules", filters),
   scopeReport: (filters) => get("report", { ...filters, limit: 10 }),
   cost: (by, filters) => get("cost", { by, ...filters, tz }),
-  exported: async (run) => (await request(`${trace(run, "export")}?format=html`)).blob(),
+  exportHtml: async (run) => (await request(`${tracePath(run, "export")}?format=html`)).blob(),
   stream: (signal) => request("stream", signal),
 };
 
+/** Fetch JSON from the server, or in an exported file, look it up in the embedded responses. */
 async function get(path, params = {}) {
-  const address = path + queryString(params);
-  if (!saved) return (await request(address)).json().finally(afterClick);
-  if (address in saved.answers) return saved.answers[address];
+  const url = path + queryString(params);
+  if (!embedded) return (await request(url)).json().finally(clickHandled);
+  if (url in embedded.answers) return embedded.answers[url];
   throw new Error(
     "This file does not hold that. Run afterlog serve on its store to see everything.",
   );
 }
 
-/** The first `wanted` items of a list, and whether there are more. */
-async function pages(path, key, filters, wanted) {
+/** Fetch the first `limit` items of a paged list. `more` says whether there are others. */
+async function getPages(path, key, filters, limit) {
   const items = [];
   let offset = 0;
-  while (offset !== null && items.length < wanted) {
+  while (offset !== null && items.length < limit) {
     const page = await get(path, {
       ...filters,
       offset,
-      limit: Math.min(wanted - items.length, LARGEST_PAGE),
+      limit: Math.min(limit - items.length, MAX_PAGE_SIZE),
     });
     items.push(...page[key]);
     offset = page.next_offset;
@@ -54,24 +55,26 @@ async function pages(path, key, filters, wanted) {
   return { items, more: offset !== null };
 }
 
-async function request(address, signal) {
+async function request(url, signal) {
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  const response = await fetch(`api/${address}`, { headers, signal }).catch(() => {
+  const response = await fetch(`api/${url}`, { headers, signal }).catch(() => {
     throw new Error("The server does not answer. Start it again with afterlog serve.");
   });
   if (response.ok) return response;
-  const refusal = await response.json().catch(() => ({}));
-  throw new Error(refusal.message ?? `The server answered ${response.status}.`);
+  const error = await response.json().catch(() => ({}));
+  throw new Error(error.message ?? `The server answered ${response.status}.`);
 }
 
-/** The token leaves the address at once, so that a copied link or a screenshot does not hold it. */
+/**
+ * Return the access token, and remove it from the URL so that links and screenshots don't leak it.
+ */
 function takeToken() {
   const url = new URL(location);
   const name = `token:${url.pathname}`;
-  const given = url.searchParams.get("token");
-  if (!given) return recall(name);
-  remember(name, given);
+  const fromUrl = url.searchParams.get("token");
+  if (!fromUrl) return getPreference(name);
+  setPreference(name, fromUrl);
   url.searchParams.delete("token");
   history.replaceState(null, "", url);
-  return given;
+  return fromUrl;
 }

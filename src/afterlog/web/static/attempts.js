@@ -2,17 +2,17 @@
 
 import { api } from "./api.js";
 import { artifact } from "./detail.js";
-import { fill, h, refill } from "./dom.js";
+import { h, redraw, setChildren } from "./dom.js";
 import { duration, plural } from "./format.js";
-import { change } from "./router.js";
-import { spanLink, withCode } from "./summary.js";
+import { setParams } from "./router.js";
+import { renderBackticks, spanLink } from "./summary.js";
 import { textDiff } from "./textdiff.js";
-import { card, empty, note, paramSelect, problem, status, table, tag } from "./widgets.js";
+import { card, emptyState, errorBanner, note, paramSelect, status, table, tag } from "./widgets.js";
 
-const HOLDERS_ASKED = 8;
+const MAX_SPANS_WITH_IMAGES = 8;
 
-/** Each series, as the rows of its attempts in order. */
-export function seriesOf(rows) {
+/** Group a run's attempt rows by series, each in attempt order. */
+export function attemptSeries(rows) {
   const series = Map.groupBy(
     rows.filter((row) => row.attempt),
     (row) => row.series,
@@ -20,22 +20,23 @@ export function seriesOf(rows) {
   return [...series.values()].map((attempts) => attempts.sort((a, b) => a.attempt - b.attempt));
 }
 
+/** The Attempts tab: a table of one series, above a diff of two of its attempts. */
 export class Attempts {
   #overview = h(".cards");
   #diff = h(".cards");
-  #asked = null;
-  element = h(".scrolls", this.#overview, this.#diff);
+  #pairKey = null;
+  element = h(".scrollable", this.#overview, this.#diff);
 
   async show({ run, rows }, report, params) {
-    const series = seriesOf(rows);
+    const series = attemptSeries(rows);
     const attempts =
       series.find(([first]) => first.series === params.series) ??
-      series.find((one) => one.length > 1) ??
+      series.find((candidate) => candidate.length > 1) ??
       series[0];
     if (!attempts)
-      return fill(
+      return setChildren(
         this.#overview,
-        empty(
+        emptyState(
           "No attempts",
           h(
             "p",
@@ -45,112 +46,121 @@ export class Attempts {
           ),
         ),
       );
-    const numbered = (number) => attempts.find((row) => row.attempt === Number(number));
-    const b = numbered(params.b) ?? attempts[1] ?? attempts[0];
-    const a = numbered(params.a) ?? numbered(b.attempt - 1) ?? b;
-    refill(this.#overview, overview(series, attempts, report, a, b));
-    const asked = JSON.stringify([a, b]);
-    if (asked === this.#asked) return;
-    this.#asked = asked;
-    const drawn = a === b ? null : await sideBySide(run.id, rows, a, b).catch(problem);
-    if (asked === this.#asked) fill(this.#diff, drawn);
+    const byNumber = (number) => attempts.find((row) => row.attempt === Number(number));
+    const b = byNumber(params.b) ?? attempts[1] ?? attempts[0];
+    const a = byNumber(params.a) ?? byNumber(b.attempt - 1) ?? b;
+    redraw(this.#overview, overview(series, attempts, report, a, b));
+    const pairKey = JSON.stringify([a, b]);
+    if (pairKey === this.#pairKey) return;
+    this.#pairKey = pairKey;
+    const view = a === b ? null : await sideBySide(run.id, rows, a, b).catch(errorBanner);
+    if (pairKey === this.#pairKey) setChildren(this.#diff, view);
   }
 }
 
 function overview(series, attempts, report, a, b) {
   const [{ name, series: id }] = attempts;
   const ids = new Set(attempts.map((row) => row.id));
-  const judged = report?.series.find((one) =>
-    one.attempts.some((attempt) => ids.has(attempt.span)),
+  const reported = report?.series.find((candidate) =>
+    candidate.attempts.some((attempt) => ids.has(attempt.span)),
   );
-  const outcomes = new Map(judged?.attempts.map((attempt) => [attempt.span, attempt]));
-  const choice = (side, chosen) => (row) =>
+  const outcomes = new Map(reported?.attempts.map((attempt) => [attempt.span, attempt]));
+  const radioColumn = (side, chosen) => (row) =>
     h("input", {
       type: "radio",
       name: side,
       checked: row === chosen,
       "aria-label": `Attempt ${row.attempt} on the ${side === "a" ? "left" : "right"}`,
       "data-key": `${side}${row.attempt}`,
-      onchange: () => change({ series: id, a: a.attempt, b: b.attempt, [side]: row.attempt }),
+      onchange: () => setParams({ series: id, a: a.attempt, b: b.attempt, [side]: row.attempt }),
     });
   const columns = [
-    ["Left", choice("a", a), ".choice"],
-    ["Right", choice("b", b), ".choice"],
+    ["Left", radioColumn("a", a), ".choice"],
+    ["Right", radioColumn("b", b), ".choice"],
     ["Attempt", (row) => spanLink(row.id, `Attempt ${row.attempt}`)],
     ["Status", (row) => status(row.status ?? "ok")],
     ["Time", (row) => duration(row.untimed ? null : row.end - row.start), ".number"],
-    ["Findings", (row) => findings(row, outcomes.get(row.id)), ".fills.tags"],
+    ["Findings", (row) => findings(row, outcomes.get(row.id)), ".grow.tags"],
   ];
-  const options = series.map((one, at) => [
-    one[0].series,
-    `${at + 1}. ${one[0].name}, ${plural(one.length, "attempt")}`,
+  const options = series.map((candidate, index) => [
+    candidate[0].series,
+    `${index + 1}. ${candidate[0].name}, ${plural(candidate.length, "attempt")}`,
   ]);
   return card(
     name,
     series.length > 1
       ? paramSelect("series", "Series", id, options)
       : note(plural(attempts.length, "attempt")),
-    judged?.not_converging &&
-      h("p.verdict", tag("not converging", "warning"), h("span", withCode(judged.not_converging))),
+    reported?.not_converging &&
+      h(
+        "p.verdict",
+        tag("not converging", "warning"),
+        h("span", renderBackticks(reported.not_converging)),
+      ),
     h(".attempt-list", table("Attempts", columns, attempts)),
   );
 }
 
-/** The report has the `outcome` of only the latest attempts of a long series. */
+/** Render an attempt's findings. In a long series, only the latest attempts have an `outcome`. */
 function findings(row, outcome) {
   if (!outcome && row.findings != null) return plural(row.findings, "finding");
-  if (!outcome?.findings) return h("span.quiet", row.failure ?? (outcome && "not checked"));
+  if (!outcome?.findings) return h("span.muted", row.failure ?? (outcome && "not checked"));
   const { still, returned, fixed } = outcome;
   const fired = [...new Set(outcome.findings.map(({ rule }) => rule))];
-  const word = (rule) =>
-    returned.includes(rule) ? "came back" : still.includes(rule) ? "still" : "new";
+  const ruleState = (rule) => {
+    if (returned.includes(rule)) return "came back";
+    return still.includes(rule) ? "still" : "new";
+  };
   return [
-    fired.length ? fired.map((rule) => ruleTag(word(rule), rule)) : tag("clean", "ok"),
+    fired.length ? fired.map((rule) => ruleTag(ruleState(rule), rule)) : tag("clean", "ok"),
     fixed.map((rule) => ruleTag("fixed", rule)),
   ];
 }
 
-const ruleTag = (word, rule) =>
-  tag([h("i", word), rule], { fixed: "ok", still: "warning" }[word] ?? "error");
+const ruleTag = (ruleState, rule) =>
+  tag([h("i", ruleState), rule], { fixed: "ok", still: "warning" }[ruleState] ?? "error");
 
-/** The images that an attempt and the first few spans in it kept as artifacts. */
+/** Fetch the image artifacts of an attempt and of the first few spans inside it. */
 async function imagesOf(run, rows, attempt) {
   const start = rows.indexOf(attempt);
-  const end = rows.findIndex((row, at) => at > start && row.depth <= attempt.depth);
-  const holders = rows.slice(start, end < 0 ? undefined : end).filter((row) => row.artifacts);
+  const end = rows.findIndex((row, index) => index > start && row.depth <= attempt.depth);
+  const withArtifacts = rows.slice(start, end < 0 ? undefined : end).filter((row) => row.artifacts);
   const steps = await Promise.all(
-    holders.slice(0, HOLDERS_ASKED).map((row) => api.step(run, row.id)),
+    withArtifacts.slice(0, MAX_SPANS_WITH_IMAGES).map((row) => api.step(run, row.id)),
   );
-  return steps.flatMap((step) => step.artifacts).filter((one) => one.value.image);
+  return steps.flatMap((step) => step.artifacts).filter((item) => item.value.image);
 }
 
 async function sideBySide(run, rows, left, right) {
-  const [{ a, b, texts, fixed, still, new: fresh }, ...images] = await Promise.all([
+  const [{ a, b, texts, fixed, still, new: added }, ...images] = await Promise.all([
     api.attempts(run, left.series, left.attempt, right.attempt),
     imagesOf(run, rows, left),
     imagesOf(run, rows, right),
   ]);
-  const word = (rule) =>
-    fixed?.includes(rule)
-      ? "fixed"
-      : still?.includes(rule)
-        ? "still"
-        : fresh?.includes(rule) && "new";
-  const side = (attempt, at) =>
+  const ruleState = (rule) => {
+    if (fixed?.includes(rule)) return "fixed";
+    if (still?.includes(rule)) return "still";
+    return added?.includes(rule) && "new";
+  };
+  const side = (attempt, index) =>
     h(
       "div",
       h(
         "h2",
         `Attempt ${attempt.number}`,
         status(attempt.status),
-        h("span.quiet", duration(attempt.duration_ms)),
+        h("span.muted", duration(attempt.duration_ms)),
       ),
       attempt.error && h("p.reason", attempt.error),
       attempt.findings?.map(({ rule, message }) =>
-        h("p.finding", word(rule) ? ruleTag(word(rule), rule) : tag(rule, "warning"), message),
+        h(
+          "p.finding",
+          ruleState(rule) ? ruleTag(ruleState(rule), rule) : tag(rule, "warning"),
+          message,
+        ),
       ),
       !attempt.findings?.length && note(attempt.findings ? "Checked, and clean." : "Not checked."),
-      images[at].map(artifact),
+      images[index].map(artifact),
     );
   return [
     h("section.card.sides", [a, b].map(side)),

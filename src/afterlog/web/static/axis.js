@@ -1,7 +1,7 @@
-// The time axis above the waterfall, and its lines down across the rows.
+// The time axis above the waterfall, and its grid lines behind the rows.
 
-import { clamp, drag, fill, h, percent } from "./dom.js";
-import { clock, day, duration, rounded } from "./format.js";
+import { clamp, drag, h, percent, setChildren } from "./dom.js";
+import { clock, day, duration, trimZeros } from "./format.js";
 
 const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000];
 const STEPS = [
@@ -21,52 +21,58 @@ export class Axis {
     Object.assign(this, { scale, onZoom });
   }
 
-  /** Where a pointer is: 0 at the left edge and 1 at the right. */
+  /** Return a pointer event's position along the axis, from 0 (left) to 1 (right). */
   placeOf(event) {
     const { left, width } = this.element.getBoundingClientRect();
     return clamp((event.clientX - left) / width, 0, 1);
   }
 
-  /** `zero` is when the run began. */
-  draw(zero) {
+  /** Draw the ticks and the idle periods. `runStart` is in milliseconds since the epoch. */
+  draw(runStart) {
     const { scale } = this;
     const pixels = this.element.clientWidth;
-    const idle = scale.stretches.filter((one) => one.isIdle);
+    const idle = scale.segments.filter((segment) => segment.isIdle);
     const bands = idle.map(({ start, end }) => [scale.place(start), scale.place(end), end - start]);
-    const ticks = pixels ? this.#ticks(zero, pixels) : [];
-    const named = bands.filter(([left, right]) => (right - left) * pixels >= IDLE_LABEL_PIXELS);
-    fill(
+    const ticks = pixels ? this.#ticks(runStart, pixels) : [];
+    const labelled = bands.filter(([left, right]) => (right - left) * pixels >= IDLE_LABEL_PIXELS);
+    setChildren(
       this.element,
       ticks.map(([place, label]) => h("span.tick", { style: { left: percent(place) } }, label)),
-      named.map(([left, right, ms]) => h("span.idle", between(left, right), duration(ms))),
-      scale.isZoomed && h("span.window", between(...scale.window)),
+      labelled.map(([left, right, ms]) =>
+        h("span.idle", horizontalStyle(left, right), duration(ms)),
+      ),
+      scale.isZoomed && h("span.window", horizontalStyle(...scale.window)),
     );
-    fill(
+    setChildren(
       this.lines,
       ticks.map(([place]) => h("span.tick", { style: { left: percent(place) } })),
-      bands.map(([left, right]) => h("span.idle", between(left, right))),
+      bands.map(([left, right]) => h("span.idle", horizontalStyle(left, right))),
     );
   }
 
-  /** Time since the start, or the time of day where that would be too long to tell ticks apart. */
-  #ticks(zero, pixels) {
+  /**
+   * Return [position, label] for each tick. A label is the elapsed time, or the time of day where
+   * elapsed times would be too long to tell apart.
+   */
+  #ticks(runStart, pixels) {
     const { scale } = this;
     const [first, last] = [scale.timeAt(0), scale.timeAt(1)];
-    const least = (scale.width * LABEL_PIXELS) / pixels;
-    const byClock = last > HOUR || (last > MINUTE && least <= SECOND / 2);
-    const room = byClock && least < SECOND ? 1.4 : 1;
-    const step = STEPS.find((one) => one >= least * room && (one >= 1 || !byClock)) ?? least;
-    const offset = byClock ? zero - new Date(zero).getTimezoneOffset() * MINUTE : 0;
+    const minStep = (scale.width * LABEL_PIXELS) / pixels;
+    const byClock = last > HOUR || (last > MINUTE && minStep <= SECOND / 2);
+    const labelScale = byClock && minStep < SECOND ? 1.4 : 1;
+    const step =
+      STEPS.find((size) => size >= minStep * labelScale && (size >= 1 || !byClock)) ?? minStep;
+    const offset = byClock ? runStart - new Date(runStart).getTimezoneOffset() * MINUTE : 0;
     const ticks = [];
-    let lastDay = day(zero);
-    for (const { start, end, isIdle } of scale.stretches) {
+    let lastDay = day(runStart);
+    for (const { start, end, isIdle } of scale.segments) {
       if (isIdle) continue;
-      const edge = Math.min(1, scale.place(end)) - (LABEL_PIXELS * 0.7 * room) / pixels;
+      const lastPlace = Math.min(1, scale.place(end)) - (LABEL_PIXELS * 0.7 * labelScale) / pixels;
       for (let n = Math.ceil((Math.max(start, first) + offset) / step); ; n++) {
         const time = n * step - offset;
-        if (time > end || scale.place(time) > edge) break;
-        const today = day(zero + time);
-        const label = today === lastDay && step < DAY ? clock(zero + time, step) : today;
+        if (time > end || scale.place(time) > lastPlace) break;
+        const today = day(runStart + time);
+        const label = today === lastDay && step < DAY ? clock(runStart + time, step) : today;
         ticks.push([scale.place(time), byClock ? label : elapsed(time, step)]);
         lastDay = today;
       }
@@ -74,13 +80,14 @@ export class Axis {
     return ticks;
   }
 
+  /** Let the user drag along the axis to select a range, and zoom to it. */
   #brush(down) {
     const start = this.placeOf(down);
-    const mark = this.lines.appendChild(h("span.brush"));
+    const selection = this.lines.appendChild(h("span.brush"));
     let range = [start, start];
     const move = (event) => {
       range = [start, this.placeOf(event)].sort((a, b) => a - b);
-      Object.assign(mark.style, between(...range).style);
+      Object.assign(selection.style, horizontalStyle(...range).style);
     };
     drag(down, move, () => {
       if (range[1] - range[0] > 0.01) this.scale.frame(...range);
@@ -89,14 +96,14 @@ export class Axis {
   }
 }
 
-/** The style of something that lies between two places, cut off at the edges. */
-export function between(left, right) {
+/** Return the attributes of an element that spans two positions, clipped to the axis. */
+export function horizontalStyle(left, right) {
   const [from, to] = [clamp(left, 0, 1), clamp(right, 0, 1)];
   return { style: { left: percent(from), width: percent(to - from) } };
 }
 
 function elapsed(ms, step) {
-  if (ms >= MINUTE) return rounded(duration(ms));
+  if (ms >= MINUTE) return trimZeros(duration(ms));
   if (!ms) return "0";
   return ms >= SECOND ? `${Number((ms / SECOND).toFixed(6))}s` : `${Number(ms.toFixed(3))}ms`;
 }

@@ -1,35 +1,40 @@
-// Stacked bars by day, with the same figures in a table for those who would rather read them.
+// A stacked bar chart by day, with the same figures as a table.
 
-import { fill, h, percent } from "./dom.js";
-import { date, day, rounded } from "./format.js";
+import { h, percent, setChildren } from "./dom.js";
+import { date, day, trimZeros } from "./format.js";
 import { card, note, table, toggle } from "./widgets.js";
 
-const LABELS = 7;
+const MAX_LABELS = 7;
 
 /**
- * `days` are dates such as `2027-01-02`. Each of `series` has a `label`, a `kind` for its colour and
- * `of(day)`. `steps` are the distances between grid lines to choose from, smallest first.
+ * Render a chart card. `days` are dates such as `2027-01-02`. Each of `series` has a `label`, a
+ * `kind` for its colour, and `of(day)` for its value. `format` turns a value into text. `steps` are
+ * the possible distances between grid lines, smallest first.
  */
 export function chart(spec) {
-  const { title, total, days, series, spell, nothing } = spec;
-  const used = days.filter((key) => series.some((one) => one.of(key) > 0));
-  if (!used.length) return card(title, null, h(".chart.blank", note(nothing)));
-  const off = new Set();
+  const { title, total, days, series, format, emptyText } = spec;
+  const used = days.filter((key) => series.some((item) => item.of(key) > 0));
+  if (!used.length) return card(title, null, h(".chart.blank", note(emptyText)));
+  const hiddenSeries = new Set();
   const frame = h("div", plot(spec));
-  const entry = (one) =>
-    toggle([swatch(one), h("span", { title: one.label }, one.label)], true, (on) => {
-      off[on ? "delete" : "add"](one);
-      fill(frame, plot({ ...spec, series: series.filter((other) => !off.has(other)) }));
+  const legendEntry = (item) =>
+    toggle([swatch(item), h("span", { title: item.label }, item.label)], true, (on) => {
+      if (on) hiddenSeries.delete(item);
+      else hiddenSeries.add(item);
+      setChildren(
+        frame,
+        plot({ ...spec, series: series.filter((other) => !hiddenSeries.has(other)) }),
+      );
     });
-  const columns = series.map((one) => [
-    one.label,
-    (key) => one.of(key) > 0 && spell(one.of(key)),
+  const columns = series.map((item) => [
+    item.label,
+    (key) => item.of(key) > 0 && format(item.of(key)),
     ".number",
   ]);
   return card(
     title,
-    h("b.grand", total),
-    h(".chart", frame, h(".series", series.map(entry))),
+    h("b.grand-total", total),
+    h(".chart", frame, h(".series", series.map(legendEntry))),
     h(
       "details.as-table",
       h("summary", "As a table"),
@@ -38,39 +43,41 @@ export function chart(spec) {
   );
 }
 
-function plot({ title, total, days, series, spell, steps }) {
-  const sum = (key) => series.reduce((amount, one) => amount + (one.of(key) ?? 0), 0);
+function plot({ title, total, days, series, format, steps }) {
+  const sum = (key) => series.reduce((amount, item) => amount + (item.of(key) ?? 0), 0);
   const highest = Math.max(steps[0], ...days.map(sum));
-  const step = steps.find((one) => highest / one <= 4) ?? highest / 4;
-  const lines = Array.from({ length: Math.ceil(highest / step) + 1 }, (_, at) => at * step);
+  const step = steps.find((size) => highest / size <= 4) ?? highest / 4;
+  const lines = Array.from({ length: Math.ceil(highest / step) + 1 }, (_, index) => index * step);
   const top = lines.at(-1);
-  const tip = h(".tip", { hidden: true });
-  const every = Math.ceil(days.length / LABELS);
+  const tooltip = h(".tooltip", { hidden: true });
+  const labelEvery = Math.ceil(days.length / MAX_LABELS);
 
-  const column = (key, at) => {
-    const parts = series.filter((one) => one.of(key) > 0);
-    const explain = () => {
-      const place = (at + 0.5) / days.length;
-      tip.hidden = !parts.length;
+  const column = (key, index) => {
+    const parts = series.filter((item) => item.of(key) > 0);
+    const showTooltip = () => {
+      const place = (index + 0.5) / days.length;
+      tooltip.hidden = !parts.length;
       Object.assign(
-        tip.style,
+        tooltip.style,
         place < 0.5
-          ? { left: percent((at + 1) / days.length), right: "" }
-          : { left: "", right: percent(1 - at / days.length) },
+          ? { left: percent((index + 1) / days.length), right: "" }
+          : { left: "", right: percent(1 - index / days.length) },
       );
-      fill(
-        tip,
+      setChildren(
+        tooltip,
         h("b", date(noon(key))),
-        parts.map((one) => h("p", swatch(one), h("span", one.label), h("b", spell(one.of(key))))),
+        parts.map((item) =>
+          h("p", swatch(item), h("span", item.label), h("b", format(item.of(key)))),
+        ),
       );
     };
-    const bars = parts.map((one) =>
-      h("span", { "data-kind": one.kind, style: { flex: (100 * one.of(key)) / sum(key) } }),
+    const bars = parts.map((item) =>
+      h("span", { "data-kind": item.kind, style: { flex: (100 * item.of(key)) / sum(key) } }),
     );
-    const label = (days.length - 1 - at) % every === 0 && h("span.day", day(noon(key)));
+    const label = (days.length - 1 - index) % labelEvery === 0 && h("span.day", day(noon(key)));
     return h(
       ".column",
-      { onpointerenter: explain },
+      { onpointerenter: showTooltip },
       bars.length > 0 && h(".stack", { style: { height: percent(sum(key) / top) } }, bars),
       label,
     );
@@ -80,17 +87,17 @@ function plot({ title, total, days, series, spell, steps }) {
     {
       role: "img",
       "aria-label": `${title}: ${total}. The table that follows has the figures.`,
-      onpointerleave: () => (tip.hidden = true),
+      onpointerleave: () => (tooltip.hidden = true),
     },
     lines.map((level) =>
       h(
-        ".level",
+        ".gridline",
         { style: { bottom: percent(level / top) } },
-        h("span", level ? rounded(spell(level)) : 0),
+        h("span", level ? trimZeros(format(level)) : 0),
       ),
     ),
     days.map(column),
-    tip,
+    tooltip,
   );
 }
 

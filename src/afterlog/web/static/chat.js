@@ -2,18 +2,18 @@
 
 import { h } from "./dom.js";
 import { plural } from "./format.js";
+import { containsHighlight, highlight } from "./highlight.js";
 import { icon } from "./icons.js";
-import { holdsSought, marked } from "./sought.js";
 import { fields, text, value } from "./values.js";
 import { kindIcon } from "./widgets.js";
 
-const LATEST_SHOWN = 5;
+const RECENT_MESSAGES = 5;
 const SHORT_MESSAGE = 400;
 
-/** A long history opens at its end, which is what the call added. */
+/** Render a list of messages. In a long one, all but the most recent start out hidden. */
 export function chat(messages) {
-  const old = messages.slice(0, -LATEST_SHOWN);
-  const earlier = old.length > 1 && !holdsSought(old) ? old : [];
+  const old = messages.slice(0, -RECENT_MESSAGES);
+  const earlier = old.length > 1 && !containsHighlight(old) ? old : [];
   const open = () => button.replaceWith(h(".chat", earlier.map(message)));
   const button = h(
     "button.more",
@@ -23,11 +23,12 @@ export function chat(messages) {
   return h(".chat", earlier.length > 0 && button, messages.slice(earlier.length).map(message));
 }
 
-/** Long instructions are folded: they are the same in call after call, and push the reply away. */
+/** Render one message. Long system prompts start collapsed, since they repeat in every call. */
 function message({ role, name, reply, parts, more }) {
-  const instructs = role === "system" || role === "developer";
-  const open = !instructs || JSON.stringify(parts).length < SHORT_MESSAGE || holdsSought(parts);
-  const start = typeof parts[0]?.value === "string" && parts[0].value.slice(0, 200);
+  const isInstruction = role === "system" || role === "developer";
+  const open =
+    !isInstruction || JSON.stringify(parts).length < SHORT_MESSAGE || containsHighlight(parts);
+  const preview = typeof parts[0]?.value === "string" && parts[0].value.slice(0, 200);
   return h(
     "details.message",
     { open, "data-role": role, "data-reply": reply },
@@ -36,7 +37,7 @@ function message({ role, name, reply, parts, more }) {
       h("span.role", role),
       name && h("span", name),
       reply && h("span", "reply"),
-      h("span.start", start),
+      h("span.start", preview),
       icon("chevron"),
     ),
     parts.map(part),
@@ -44,14 +45,14 @@ function message({ role, name, reply, parts, more }) {
   );
 }
 
-function part({ form, name, value: shown, more }) {
-  const isProse = typeof shown === "string" && (form === "text" || form === "thinking");
+function part({ form, name, value: content, more }) {
+  const isProse = typeof content === "string" && (form === "text" || form === "thinking");
   return h(
     ".part",
     { "data-form": form },
     form === "thinking" && h("span.key", "Thinking"),
     name && h(".callee", kindIcon("tool"), name),
-    isProse ? text(shown, withFences) : shown != null && value(shown),
+    isProse ? text(content, renderFences) : content != null && value(content),
     otherFields(more),
   );
 }
@@ -60,8 +61,8 @@ const otherFields = (pairs) =>
   pairs?.length > 0 &&
   h("details.other", h("summary", pairs.map(([key]) => key).join(", ")), fields(pairs));
 
-/** Code between fences is set as code. No character is left out: this is what the model saw. */
-const withFences = (prose) =>
+/** Render fenced code as code. The fences stay, since this is exactly what the model saw. */
+const renderFences = (prose) =>
   prose
     .split(/(^```[^]*?(?:\n```|(?![^])))/m)
-    .map((piece, at) => (at % 2 ? h("code", marked(piece)) : marked(piece)));
+    .map((piece, index) => (index % 2 ? h("code", highlight(piece)) : highlight(piece)));

@@ -2,11 +2,20 @@
 
 import { api } from "./api.js";
 import { Detail } from "./detail.js";
-import { fill, h, percent, refill } from "./dom.js";
-import { cost, count, duration, moment, runDuration, shortId, tokens, whole } from "./format.js";
+import { h, percent, redraw, setChildren } from "./dom.js";
+import {
+  cost,
+  count,
+  dateTime,
+  duration,
+  integer,
+  runDuration,
+  shortId,
+  tokens,
+} from "./format.js";
 import { icon } from "./icons.js";
-import { change, href, runHref } from "./router.js";
-import { panes } from "./splitter.js";
+import { href, runHref, setParams } from "./router.js";
+import { splitPanes } from "./splitter.js";
 import { figureList } from "./summary.js";
 import { Tree } from "./tree.js";
 import { kindIcon, sideLetter, status, tag, toggle } from "./widgets.js";
@@ -14,37 +23,38 @@ import { kindIcon, sideLetter, status, tag, toggle } from "./widgets.js";
 const DIFFERENCES = { input: "input differs", model: "model differs", findings: "findings differ" };
 const MARKS = { added: "+", missing: "−", changed: "~", same: "" };
 
+/** The page that compares two runs, step by step. */
 export class ComparePage {
   #ids;
   #diff = null;
   #longest = 0;
   #heading = h("header.pair-head");
-  #verdict = h(".counts");
+  #counts = h(".counts");
   #difference = h("p");
   #details = [new Detail("A"), new Detail("B")];
   #tree = new Tree({
     label: "Steps of both runs",
     draw: (step, handle) => stepElement(step, handle, this.#longest),
-    onSelect: (step) => change({ step: step.id }),
+    onSelect: (step) => setParams({ step: step.id }),
     onOpen: ({ a, b }) => (location.hash = runHref(this.#ids[b ? 1 : 0], { span: (b ?? a).span })),
   });
   element = h(
     ".run-page",
     { hidden: true },
     this.#heading,
-    panes(
+    splitPanes(
       h(
         ".waterfall.aligned",
         h(
           ".toolbar",
-          this.#verdict,
+          this.#counts,
           toggle("Changes only", false, (only) => this.#tree.filter(only ? isChanged : null)),
         ),
         h(
           ".tree-head.columns",
           h("span", "Step"),
-          h("span.spent", "Tokens"),
-          h("span.took", "Time"),
+          h("span.usage", "Tokens"),
+          h("span.duration", "Time"),
           h("span.track", "A above B"),
         ),
         h(".tree-body", this.#tree.element),
@@ -72,10 +82,10 @@ export class ComparePage {
     if (first) await this.refresh(null);
     const step = this.#tree.find(params.step) ?? this.#tree.rows[this.#diff.first_divergence ?? 0];
     this.#tree.reveal(step);
-    fill(this.#difference, difference(step));
-    [step.a, step.b].forEach((side, at) => {
-      this.#details[at].element.hidden = !side;
-      if (side) this.#details[at].show(this.#ids[at], { id: side.span });
+    setChildren(this.#difference, difference(step));
+    [step.a, step.b].forEach((side, index) => {
+      this.#details[index].element.hidden = !side;
+      if (side) this.#details[index].show(this.#ids[index], { id: side.span });
     });
     if (first) this.#tree.focus();
   }
@@ -94,22 +104,22 @@ export class ComparePage {
       icon("swap"),
     );
     this.#ids = [a.id, b.id];
-    // The bars are to the scale of the longest piece of work, or they would all be slivers.
+    // Scale the bars to the longest leaf step that is not a wait, or they would all be slivers.
     const work = steps.filter((step) => step.kind !== "wait");
     const leaves = work.flatMap((step) => [step.a, step.b]).filter((side) => side && !side.inside);
     this.#longest = leaves.reduce((most, side) => Math.max(most, side.duration_ms), 0);
     this.element.hidden = false;
-    refill(
+    redraw(
       this.#heading,
-      h("h1.unseen", "Two runs compared"),
+      h("h1.visually-hidden", "Two runs compared"),
       runCard("A", a),
       swap,
       runCard("B", b),
     );
-    refill(this.#verdict, verdict(this.#diff));
+    redraw(this.#counts, changeCounts(this.#diff));
     this.#tree.setRows(
-      steps.map((step, at) =>
-        Object.assign(step, { id: String(at), first: at === first_divergence }),
+      steps.map((step, index) =>
+        Object.assign(step, { id: String(index), first: index === first_divergence }),
       ),
     );
   }
@@ -117,15 +127,18 @@ export class ComparePage {
 
 const isChanged = (step) => step.changes.length > 0;
 
-const changeOf = (step) =>
-  !step.a ? "added" : !step.b ? "missing" : isChanged(step) ? "changed" : "same";
+function changeOf(step) {
+  if (!step.a) return "added";
+  if (!step.b) return "missing";
+  return isChanged(step) ? "changed" : "same";
+}
 
 function runCard(letter, run) {
   const name = h("a", { href: runHref(run.id), title: run.name, "data-key": letter }, run.name);
   const facts = h(
     "p.run-facts",
     status(run.status),
-    h("span", moment(run.start)),
+    h("span", dateTime(run.start)),
     h("span", h("code", shortId(run.id))),
   );
   return h(
@@ -133,25 +146,25 @@ function runCard(letter, run) {
     h(".identity", h("h2", sideLetter(letter), name), facts),
     figureList({
       Duration: runDuration(run),
-      Spans: whole(run.spans),
+      Spans: integer(run.spans),
       Tokens: tokens(run.tokens),
       Cost: cost(run),
     }),
   );
 }
 
-function verdict({ first_divergence, added, missing, changed }) {
+function changeCounts({ first_divergence, added, missing, changed }) {
   const totals = [
     [added, "added", "ok"],
     [missing, "missing", "error"],
     [changed, "changed", "warning"],
   ];
-  const jump = () => change({ step: String(first_divergence) });
+  const jump = () => setParams({ step: String(first_divergence) });
   return [
     first_divergence === null
       ? h("span", "Both runs took the same steps, with the same outcomes.")
       : h("button", { type: "button", "data-key": "first", onclick: jump }, "First divergence"),
-    totals.map(([total, word, tone]) => total > 0 && tag(`${whole(total)} ${word}`, tone)),
+    totals.map(([total, word, tone]) => total > 0 && tag(`${integer(total)} ${word}`, tone)),
   ];
 }
 
@@ -159,14 +172,14 @@ function stepElement(step, handle, longest) {
   const { a, b, changes } = step;
   const sides = [a, b].filter(Boolean);
   const kind = changeOf(step);
-  const both = (spell) => [...new Set(sides.map(spell))].join(" → ");
+  const both = (format) => [...new Set(sides.map(format))].join(" → ");
   const bar = (side, letter) =>
     h("span.length", {
       "data-side": side ? letter : null,
-      "data-beyond": side?.duration_ms > longest,
+      "data-overflows": side?.duration_ms > longest,
       style: { width: percent(Math.min(1, side?.duration_ms / longest) || 0) },
     });
-  const shown = sides.at(-1);
+  const latest = sides.at(-1);
   return h(
     ".row.columns",
     { "data-change": kind, "data-first": step.first },
@@ -179,25 +192,25 @@ function stepElement(step, handle, longest) {
       sides.some((side) => side.status !== "ok") &&
         tag(
           both((side) => side.status),
-          shown.status,
+          latest.status,
         ),
       Object.entries(DIFFERENCES).map(
-        ([what, words]) => changes.includes(what) && tag(words, "warning"),
+        ([field, label]) => changes.includes(field) && tag(label, "warning"),
       ),
       h(
         "span.argument",
         step.kind === "model"
           ? both((side) => side.model)
-          : shown.argument !== step.name && shown.argument,
+          : latest.argument !== step.name && latest.argument,
       ),
     ),
     h(
-      "span.spent",
+      "span.usage",
       { "data-differs": changes.includes("tokens") },
       sides.some((side) => side.tokens) && both((side) => count(side.tokens) || "?"),
     ),
     h(
-      "span.took",
+      "span.duration",
       { "data-differs": changes.includes("time") },
       both((side) => duration(side.duration_ms)),
     ),
@@ -206,11 +219,11 @@ function stepElement(step, handle, longest) {
 }
 
 function difference(step) {
-  const said = {
+  const descriptions = {
     added: "Only B has this step.",
     missing: "Only A has this step.",
     changed: `Differs in ${new Intl.ListFormat("en-GB").format(step.changes)}.`,
     same: "The same in both runs.",
   };
-  return [h("span", said[changeOf(step)]), step.first && tag("first divergence", "accent")];
+  return [h("span", descriptions[changeOf(step)]), step.first && tag("first divergence", "accent")];
 }

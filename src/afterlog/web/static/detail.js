@@ -1,25 +1,25 @@
-// The pane beside the waterfall: one span in full.
+// The detail pane beside the waterfall, which shows one span in full.
 
 import { api } from "./api.js";
 import { chat } from "./chat.js";
-import { fill, h } from "./dom.js";
-import { clock, duration, moment, money, size, whole } from "./format.js";
+import { h, setChildren } from "./dom.js";
+import { clock, dateTime, duration, integer, money, size } from "./format.js";
 import { icon } from "./icons.js";
 import { runHref } from "./router.js";
 import { downloadButton, fields, text, value } from "./values.js";
 import { attemptNumber } from "./waterfall.js";
 import {
   copyButton,
-  inSteps,
+  errorBanner,
   kindIcon,
   note,
-  problem,
+  showInBatches,
   sideLetter,
   status,
   tag,
 } from "./widgets.js";
 
-const OWN_SECTIONS = {
+const FIELD_SECTIONS = {
   prompt: "Prompt",
   command: "Command",
   input: "Input",
@@ -30,7 +30,7 @@ const TOKENS = { input: "in", cache_read: "cache read", cache_write: "cache writ
 
 export class Detail {
   element = h("aside.detail", { "aria-label": "Span", tabindex: 0 });
-  #wanted = null;
+  #request = null;
   #busy = false;
   #drawn = {};
 
@@ -40,22 +40,25 @@ export class Detail {
     if (letter) this.element.ariaLabel = `Span in ${letter}`;
   }
 
-  /** One request at a time, so that a held arrow key skips the spans that it passes. */
+  /**
+   * Fetch and show a span. Requests go one at a time, so a held arrow key skips the spans that it
+   * passes.
+   */
   async show(run, row, eventId) {
-    this.#wanted = { run, row, eventId };
+    this.#request = { run, row, eventId };
     if (this.#busy) return;
     this.#busy = true;
-    for (let asked; asked !== this.#wanted;) {
-      asked = this.#wanted;
-      const step = await api.step(asked.run, asked.row.id).catch((error) => error);
-      if (asked === this.#wanted) this.#draw(step, asked);
+    for (let request; request !== this.#request;) {
+      request = this.#request;
+      const step = await api.step(request.run, request.row.id).catch((error) => error);
+      if (request === this.#request) this.#draw(step, request);
     }
     this.#busy = false;
   }
 
   showProblem(error) {
     this.#drawn = {};
-    fill(this.element, problem(error));
+    setChildren(this.element, errorBanner(error));
   }
 
   #draw(step, { run, row, eventId }) {
@@ -64,7 +67,7 @@ export class Detail {
     if (step instanceof Error) return this.showProblem(step);
     // A live update that changes nothing here must not close what the reader has opened.
     if (before.json === this.#drawn.json && before.eventId === eventId) return;
-    fill(
+    setChildren(
       this.element,
       heading(run, row, step, this.letter),
       facts(step),
@@ -94,9 +97,9 @@ function heading(run, row, step, letter) {
 function facts(step) {
   const { usage } = step;
   const used = Object.entries(TOKENS).filter(([key]) => usage?.[key] != null);
-  const tokens = used.map(([key, word]) => `${whole(usage[key])} ${word}`).join(" · ");
-  const known = {
-    Started: moment(step.start, 1),
+  const tokens = used.map(([key, label]) => `${integer(usage[key])} ${label}`).join(" · ");
+  const entries = {
+    Started: dateTime(step.start, 1),
     Took: step.duration_ms != null && duration(step.duration_ms),
     Model: step.model,
     Tokens: tokens + (usage?.partial ? ", at least" : ""),
@@ -108,18 +111,20 @@ function facts(step) {
   };
   return h(
     "dl.facts",
-    Object.entries(known).map(([name, fact]) => fact && [h("dt", name), h("dd", fact)]),
+    Object.entries(entries).map(([name, fact]) => fact && [h("dt", name), h("dd", fact)]),
   );
 }
 
 function sections(row, step, eventId) {
   const data = new Map(step.data);
-  const stated = (key, shown) =>
-    ["model", "agent", "stage"].includes(key) ? shown === step[key] : key === "limit" && row.limit;
+  const isShownElsewhere = (key, content) =>
+    ["model", "agent", "stage"].includes(key)
+      ? content === step[key]
+      : key === "limit" && row.limit;
   const rest = step.data.filter(
-    ([key, shown]) => !Object.hasOwn(OWN_SECTIONS, key) && !stated(key, shown),
+    ([key, content]) => !Object.hasOwn(FIELD_SECTIONS, key) && !isShownElsewhere(key, content),
   );
-  const atEvent = step.events.findIndex((one) => one.id === eventId);
+  const eventIndex = step.events.findIndex((event) => event.id === eventId);
   return [
     step.status === "crashed" &&
       h(".outcome", { "data-status": "crashed" }, "In flight when its process died."),
@@ -130,11 +135,11 @@ function sections(row, step, eventId) {
         step.findings.length ? step.findings.map(finding) : note("Checked, and clean."),
       ),
     step.chat.length > 0 && section("Conversation", chat(step.chat)),
-    Object.entries(OWN_SECTIONS).map(
+    Object.entries(FIELD_SECTIONS).map(
       ([key, title]) => data.has(key) && section(title, value(data.get(key))),
     ),
-    step.artifacts.length > 0 && section("Artifacts", inSteps(step.artifacts, 20, artifact)),
-    step.events.length > 0 && section("Events", events(step.events, atEvent)),
+    step.artifacts.length > 0 && section("Artifacts", showInBatches(step.artifacts, 20, artifact)),
+    step.events.length > 0 && section("Events", events(step.events, eventIndex)),
     rest.length > 0 && section("Data", fields(rest)),
   ];
 }
@@ -143,31 +148,34 @@ const section = (title, body) => h("section", h("h3", title), body);
 
 const finding = ({ rule, message }) => h("p.finding", tag(rule, "warning"), message);
 
-export function artifact({ name, size: bytes, value: shown }) {
+export function artifact({ name, size: bytes, value: content }) {
   const caption = h(
     "figcaption",
     icon("artifact"),
     h("span.name", name),
     h("span", size(bytes)),
-    downloadButton(name, shown),
+    downloadButton(name, content),
   );
   return h(
     "figure.artifact",
     caption,
-    value(shown),
-    shown.base64 === null && note("Get it with afterlog artifact."),
+    value(content),
+    content.base64 === null && note("Get it with afterlog artifact."),
   );
 }
 
-/** Of very many, those around the one at `chosen`; the waterfall has them all. */
-function events(all, chosen) {
-  const from = chosen < 100 ? 0 : chosen - 50;
-  const event = ({ ts, type, text: words, data }, at) =>
+/** Render a span's events. If the selected one is far down, start shortly before it. */
+function events(list, selected) {
+  const from = selected < 100 ? 0 : selected - 50;
+  const event = ({ ts, type, text: summary, data }, index) =>
     h(
       "details.event",
-      { open: at === chosen },
-      h("summary", h("time", clock(ts, 1)), h("span", h("code", type), " ", words)),
+      { open: index === selected },
+      h("summary", h("time", clock(ts, 1)), h("span", h("code", type), " ", summary)),
       data ? value(data) : note("It has no fields."),
     );
-  return [from > 0 && note(`After ${whole(from)} earlier ones:`), inSteps(all, 100, event, from)];
+  return [
+    from > 0 && note(`After ${integer(from)} earlier ones:`),
+    showInBatches(list, 100, event, from),
+  ];
 }

@@ -1,28 +1,33 @@
-// Building elements. A string is always a text node: nothing in the viewer parses markup.
+// Helpers that build DOM elements. A string always becomes a text node: nothing parses HTML.
 
 const COLOUR_CODE = /\x1b\[[\d;]*m/g;
 const CONTROL = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]/g;
 
-/** `h("a.quiet", { href, onclick }, "text", child)`. Children that are false or null are left out. */
+/**
+ * Create an element: `h("a.muted", { href, onclick }, "text", child)`. False and null children are
+ * skipped.
+ */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag || "div");
   if (classes.length) element.className = classes.join(" ");
-  if (children[0]?.constructor === Object) setAll(element, children.shift());
-  return fill(element, children);
+  if (children[0]?.constructor === Object) setAttributes(element, children.shift());
+  return setChildren(element, children);
 }
 
-export function fill(element, ...children) {
+/** Replace an element's children with nodes, strings or nested arrays of them, and return it. */
+export function setChildren(element, ...children) {
   const nodes = document.createDocumentFragment();
   for (const child of children.flat(Infinity)) {
     if (child instanceof Node) nodes.append(child);
-    else if (child || child === 0) nodes.append(visible(String(child)));
+    else if (child || child === 0) nodes.append(showControlCharacters(String(child)));
   }
   element.replaceChildren(nodes);
   return element;
 }
 
-export function setAll(element, attributes) {
+/** Set attributes, `on...` listeners and a `style` object. Null removes an attribute. */
+export function setAttributes(element, attributes) {
   for (const [name, value] of Object.entries(attributes)) {
     if (value == null) element.removeAttribute(name);
     else if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
@@ -35,14 +40,14 @@ export function setAll(element, attributes) {
   return element;
 }
 
-/** Redraws an element, and gives the focus back to the one inside it with the same `data-key`. */
-export function refill(element, ...children) {
+/** Replace an element's children, and restore the focus to the child with the same `data-key`. */
+export function redraw(element, ...children) {
   const key = element.contains(document.activeElement) && document.activeElement.dataset.key;
-  fill(element, children);
+  setChildren(element, children);
   if (key) element.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
 }
 
-/** Follows a pointer that has just gone down, until it comes up. */
+/** Track a drag from its pointerdown event: call `move` as it moves, and `done` when it ends. */
 export function drag(event, move, done) {
   const target = event.currentTarget;
   const dragging = new AbortController();
@@ -53,20 +58,36 @@ export function drag(event, move, done) {
   signal.addEventListener("abort", () => done?.());
 }
 
+/** Have the browser save `content` as a file. */
 export function download(name, content) {
   const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
   h("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-export const percent = (share) => `${share * 100}%`;
+export const percent = (fraction) => `${fraction * 100}%`;
 
-export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
+export const clamp = (value, min, max) => Math.min(Math.max(value, min), max);
 
-/** Control characters get a picture, so that text cannot hide or reorder any of itself. */
-function visible(text) {
+/** Replace control characters with visible symbols, so that text cannot hide or reorder itself. */
+function showControlCharacters(text) {
   return text.replace(COLOUR_CODE, "").replace(CONTROL, (character) => {
     const code = character.charCodeAt(0);
     return code < 32 ? String.fromCharCode(0x2400 + code) : "\ufffd";
   });
 }
+
+// A click is lost if its target is redrawn between press and release, as a live update would do.
+const LONGEST_CLICK_MS = 500;
+
+let pressed = null;
+
+addEventListener("pointerdown", () => {
+  pressed = new Promise((resolve) => {
+    addEventListener("click", resolve, { once: true, capture: true });
+    setTimeout(resolve, LONGEST_CLICK_MS);
+  }).then(() => new Promise((resolve) => setTimeout(resolve)));
+});
+
+/** Return a promise that resolves once any click in progress has been handled. */
+export const clickHandled = () => pressed;

@@ -1,17 +1,17 @@
-// Amounts and times as people read them, spelled as the command line spells them.
+// Format amounts and times in the same way as the command line.
 
-const two = (number) => String(number).padStart(2, "0");
-const dated = (options) => new Intl.DateTimeFormat("en-GB", { hourCycle: "h23", ...options });
+const twoDigits = (number) => String(number).padStart(2, "0");
+const dateFormat = (options) => new Intl.DateTimeFormat("en-GB", { hourCycle: "h23", ...options });
 
 const CLOCK = { hour: "2-digit", minute: "2-digit" };
-const DAY = dated({ day: "numeric", month: "short" });
-const DATE = dated({ day: "numeric", month: "short", year: "numeric" });
-const MINUTE = dated(CLOCK);
-const SECOND = dated({ ...CLOCK, second: "2-digit" });
-const MILLISECOND = dated({ ...CLOCK, second: "2-digit", fractionalSecondDigits: 3 });
+const DAY = dateFormat({ day: "numeric", month: "short" });
+const DATE = dateFormat({ day: "numeric", month: "short", year: "numeric" });
+const MINUTE = dateFormat(CLOCK);
+const SECOND = dateFormat({ ...CLOCK, second: "2-digit" });
+const MILLISECOND = dateFormat({ ...CLOCK, second: "2-digit", fractionalSecondDigits: 3 });
 
-export const whole = new Intl.NumberFormat("en-US").format;
-const cents = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD" }).format;
+export const integer = new Intl.NumberFormat("en-US").format;
+const dollars = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD" }).format;
 
 export function duration(ms) {
   if (ms == null) return "?";
@@ -21,8 +21,8 @@ export function duration(ms) {
   const seconds = Math.round(ms / 1000);
   const minutes = Math.floor(seconds / 60);
   const hours = Math.floor(minutes / 60);
-  if (hours >= 48) return `${Math.floor(hours / 24)}d${two(hours % 24)}h`;
-  return hours ? `${hours}h${two(minutes % 60)}m` : `${minutes}m${two(seconds % 60)}s`;
+  if (hours >= 48) return `${Math.floor(hours / 24)}d${twoDigits(hours % 24)}h`;
+  return hours ? `${hours}h${twoDigits(minutes % 60)}m` : `${minutes}m${twoDigits(seconds % 60)}s`;
 }
 
 export function count(number) {
@@ -35,7 +35,7 @@ export function count(number) {
 export function money(usd) {
   if (usd == null) return "";
   if (usd > 0 && usd < 0.01) return usd >= 0.00005 ? `$${usd.toFixed(4)}` : "<$0.0001";
-  return cents(usd);
+  return dollars(usd);
 }
 
 export function size(bytes) {
@@ -44,22 +44,27 @@ export function size(bytes) {
   return bytes >= 1e3 ? `${(bytes / 1e3).toFixed(1)} kB` : `${bytes} B`;
 }
 
-/** A round amount on an axis needs no zeros: `5m`, not `5m00s`. */
-export const rounded = (text) => text.replace(/\.0+(?!\d)|(?<=[a-z])00[a-z]$/, "");
+/** Drop trailing zeros from an axis label: `5m00s` becomes `5m`. */
+export const trimZeros = (text) => text.replace(/\.0+(?!\d)|(?<=[a-z])00[a-z]$/, "");
 
-export const share = (part) => (part > 0 && part < 0.005 ? "<1%" : `${Math.round(part * 100)}%`);
+export const percentage = (fraction) =>
+  fraction > 0 && fraction < 0.005 ? "<1%" : `${Math.round(fraction * 100)}%`;
 
-export const plural = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const plural = (number, noun) => `${integer(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 export const day = (time) => DAY.format(new Date(time));
 
 export const date = (time) => DATE.format(new Date(time));
 
-/** The time of day, finely enough to tell apart two times that are `within` milliseconds apart. */
-export const clock = (time, within = 1000) =>
-  (within >= 60_000 ? MINUTE : within >= 1000 ? SECOND : MILLISECOND).format(new Date(time));
+/** Format the time of day, to the minute, second or millisecond that `precisionMs` needs. */
+export const clock = (time, precisionMs = 1000) => clockFormat(precisionMs).format(new Date(time));
 
-export const moment = (time, within) => `${date(time)}, ${clock(time, within)}`;
+function clockFormat(precisionMs) {
+  if (precisionMs >= 60_000) return MINUTE;
+  return precisionMs >= 1000 ? SECOND : MILLISECOND;
+}
+
+export const dateTime = (time, precisionMs) => `${date(time)}, ${clock(time, precisionMs)}`;
 
 export function age(time) {
   const minutes = Math.floor((Date.now() - new Date(time)) / 60_000);
@@ -71,10 +76,10 @@ export function age(time) {
 
 export const shortId = (id) => id.slice(0, 8);
 
-/** A `+` says that the run has not ended. */
+/** Format a run's duration, with `+` if it has not ended. */
 export const runDuration = (run) => duration(run.wall_ms) + (run.duration_ms == null ? "+" : "");
 
-/** A `+` says that the true cost may be more. */
+/** Format a cost, with `+` if it is only a lower bound. */
 export const cost = ({ cost_usd, lower_bound }) =>
   money(cost_usd) + (cost_usd != null && lower_bound ? "+" : "");
 

@@ -1,6 +1,6 @@
 // Line icons on a 16 by 16 grid.
 
-import { setAll } from "./dom.js";
+import { setAttributes } from "./dom.js";
 
 const RING = "M8 2.25a5.75 5.75 0 1 0 0 11.5a5.75 5.75 0 0 0 0-11.5Z";
 const PATHS = {
@@ -37,12 +37,12 @@ const PATHS = {
   help: `${RING}M6.3 6.5a1.75 1.75 0 1 1 2.5 1.6c-.5.25-.8.6-.8 1.1M8 11.2h.01`,
 };
 
-/** A kind that has no icon of its own gets that of a step. */
+/** Return the SVG icon with this name. An unknown name gets the icon of a step. */
 export function icon(name) {
-  const svg = make("svg", { class: "icon", viewBox: "0 0 16 16", "aria-hidden": true });
-  svg.append(make("path", { d: Object.hasOwn(PATHS, name) ? PATHS[name] : PATHS.step }));
+  const svg = svgElement("svg", { class: "icon", viewBox: "0 0 16 16", "aria-hidden": true });
+  svg.append(svgElement("path", { d: Object.hasOwn(PATHS, name) ? PATHS[name] : PATHS.step }));
   return svg;
 }
 
-const make = (tag, attributes) =>
-  setAll(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes);
+const svgElement = (tag, attributes) =>
+  setAttributes(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes);

@@ -1,9 +1,9 @@
-// The keyboard: what each key does, and the sheet that says so.
+// Keyboard shortcuts, and the help dialog that lists them.
 
 import { h } from "./dom.js";
 import { iconButton } from "./widgets.js";
 
-const SHEET = {
+const SHORTCUTS = {
   Anywhere: [
     ["/", "Search, or filter a run"],
     ["r", "Runs"],
@@ -28,16 +28,16 @@ const SHEET = {
   ],
 };
 
-/** `actions` gives the keys that work at present, each with its function. */
+/** Handle key presses. `actions()` returns the current map from a key to its handler. */
 export function listenForKeys(actions) {
   document.addEventListener("keydown", (event) => {
     if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.target.matches("input[type=search], select")) {
       if (event.key === "Escape") event.target.blur();
     } else if (!event.target.closest("dialog")) {
-      // The arrows scroll whatever has the focus, so they are ours only while nothing has it.
-      const free = event.target.matches("body, main, .list a");
-      const key = (free && { ArrowDown: "j", ArrowUp: "k" }[event.key]) || event.key;
+      // Arrow keys scroll the focused element, so treat them as j and k only when there is none.
+      const nothingFocused = event.target.matches("body, main, .list a");
+      const key = (nothingFocused && { ArrowDown: "j", ArrowUp: "k" }[event.key]) || event.key;
       const action = actions()[key];
       if (action) event.preventDefault();
       action?.();
@@ -53,15 +53,15 @@ export function showHelp() {
     ),
     h("dd", meaning),
   ];
-  const sheet = h(
-    "dialog.sheet",
-    { "aria-label": "Keyboard", closedby: "any", onclose: () => sheet.remove() },
+  const dialog = h(
+    "dialog.shortcuts",
+    { "aria-label": "Keyboard", closedby: "any", onclose: () => dialog.remove() },
     h(
       "header",
       h("h2", "Keyboard"),
-      iconButton("close", "Close", () => sheet.close()),
+      iconButton("close", "Close", () => dialog.close()),
     ),
-    Object.entries(SHEET).map(([title, lines]) =>
+    Object.entries(SHORTCUTS).map(([title, lines]) =>
       h("section", h("h3", title), h("dl", lines.map(line))),
     ),
     h(
@@ -69,6 +69,6 @@ export function showHelp() {
       "To zoom with the mouse, drag along the time axis, double-click a span, or scroll with Ctrl.",
     ),
   );
-  document.body.append(sheet);
-  sheet.showModal();
+  document.body.append(dialog);
+  dialog.showModal();
 }

@@ -1,23 +1,23 @@
-// Hears from the server when runs change.
+// Live updates from the server.
 
 import { api } from "./api.js";
 
 const RETRY_MS = 2000;
 
 /**
- * `onChange` gets the ids of the runs that changed, or null when any may have. A hidden tab hangs
- * up, because a browser allows only six connections to one server.
+ * Call `onChange` with the ids of the runs that changed, or with null if any may have. A hidden tab
+ * disconnects, because a browser allows only six connections to one server.
  */
-export function listen(onChange, onConnection) {
-  let listening = null;
+export function listenForChanges(onChange, onConnection) {
+  let controller = null;
   let missed = document.hidden ? null : []; // at first the page has only just loaded
-  const follow = async () => {
-    listening?.abort();
+  const connect = async () => {
+    controller?.abort();
     if (document.hidden) return;
-    const { signal } = (listening = new AbortController());
+    const { signal } = (controller = new AbortController());
     while (!signal.aborted) {
       try {
-        for await (const [event, data] of messages(await api.stream(signal))) {
+        for await (const [event, data] of serverSentEvents(await api.stream(signal))) {
           if (event === "ready") {
             onConnection(true);
             onChange(missed);
@@ -25,27 +25,29 @@ export function listen(onChange, onConnection) {
           if (event === "change") onChange(data.runs);
         }
       } catch {
-        // However the stream ended, the answer is to connect again.
+        // However the stream ended, reconnect.
       }
       missed = null;
       if (!signal.aborted) onConnection(false);
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
     }
   };
-  document.addEventListener("visibilitychange", follow);
-  follow();
+  document.addEventListener("visibilitychange", connect);
+  connect();
 }
 
-/** EventSource cannot send a token in a header, so the stream is read here. */
-async function* messages(response) {
+/**
+ * Yield [event, data] pairs. EventSource is not used, since it cannot send the token in a header.
+ */
+async function* serverSentEvents(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
+  let buffer = "";
   for (let read; !(read = await reader.read()).done;) {
-    const whole = (rest + read.value).split("\n\n");
-    rest = whole.pop();
-    for (const message of whole) {
-      const found = /^event: (\w+)\ndata: (.*)$/s.exec(message);
-      if (found) yield [found[1], JSON.parse(found[2])];
+    const complete = (buffer + read.value).split("\n\n");
+    buffer = complete.pop();
+    for (const message of complete) {
+      const match = /^event: (\w+)\ndata: (.*)$/s.exec(message);
+      if (match) yield [match[1], JSON.parse(match[2])];
     }
   }
 }

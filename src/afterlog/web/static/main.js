@@ -1,23 +1,23 @@
-// The frame around every page, and which page the address asks for.
+// The entry point: the top bar, and routing from the URL to a page.
 //
-// A page is made from the address's path. It has an `element`, `load(params)` to fetch and draw,
-// and `keys`. It may have `refresh(changedRuns)` for live updates, in place of another `load`.
+// A page is created from the URL's path. It has an `element`, `keys`, and `load(params)` to fetch
+// and draw. For live updates, its `refresh(changedRuns)` is called if it has one, or else `load`.
 
 import { ComparePage } from "./compare.js";
-import { fill, h, setAll } from "./dom.js";
+import { h, setAttributes, setChildren } from "./dom.js";
+import { embedded } from "./embedded.js";
 import { icon } from "./icons.js";
 import { listenForKeys, showHelp } from "./keys.js";
-import { listen } from "./live.js";
-import { current, href } from "./router.js";
+import { listenForChanges } from "./live.js";
+import { restoreTheme, switchTheme } from "./preferences.js";
+import { currentRoute, href } from "./router.js";
 import { RunPage } from "./run.js";
 import { RunsPage } from "./runs.js";
-import { saved } from "./saved.js";
-import { restoreTheme, switchTheme } from "./theme.js";
 import { TrendsPage } from "./trends.js";
-import { iconButton, problem } from "./widgets.js";
+import { errorBanner, iconButton } from "./widgets.js";
 
-const RUNNING_MS = 2000;
-const REST = 9; // so following a large run takes a tenth of a core
+const RUNNING_REFRESH_MS = 2000;
+const REST_RATIO = 9; // so following a large run takes a tenth of a core
 
 const main = h("main", { tabindex: -1 });
 const alerts = h(".alerts");
@@ -28,62 +28,67 @@ const links = {
 };
 let page = null;
 let pagePath = null;
-let waiting = null; // the runs that changed while a refresh was under way
+let pendingChanges = null; // the runs that changed while a refresh was under way
 
 function pageFor([section, ...ids]) {
-  if (saved) return new RunPage(saved.run);
+  if (embedded) return new RunPage(embedded.run);
   if (section === "trends") return new TrendsPage();
   if (section === "compare" && ids.length === 2) return new ComparePage(...ids);
   return section === "runs" && ids.length ? new RunPage(ids[0]) : new RunsPage();
 }
 
 async function navigate() {
-  const { path, params } = current();
+  const { path, params } = currentRoute();
   if (String(path) !== pagePath) {
     [page, pagePath] = [pageFor(path), String(path)];
     for (const [name, link] of Object.entries(links)) {
-      setAll(link, {
+      setAttributes(link, {
         "aria-current": (name === "trends") === (path[0] === "trends") ? "page" : null,
       });
     }
-    fill(alerts);
-    fill(main, page.element).focus();
+    setChildren(alerts);
+    setChildren(main, page.element).focus();
   }
-  await reporting((shown) => shown.load(params));
+  await showingErrors((target) => target.load(params));
 }
 
-/** Runs one of the page's requests, and says so if it fails. */
-async function reporting(work) {
-  const shown = page;
-  const failure = await work(shown).then(() => null, problem);
-  if (shown === page) fill(alerts, failure);
+/** Run one of the page's requests, and show its error if it fails. */
+async function showingErrors(work) {
+  const target = page;
+  const failure = await work(target).then(() => null, errorBanner);
+  if (target === page) setChildren(alerts, failure);
 }
 
-/** One refresh at a time, and then a longer rest, so that a busy store cannot swamp the page. */
+/**
+ * Refresh the page. Refreshes go one at a time with a pause after each, so a busy store cannot
+ * swamp it.
+ */
 async function refresh(runs) {
-  const busy = waiting !== null;
-  (waiting ??= []).push(runs);
-  while (!busy && waiting.length) {
-    const changed = waiting.includes(null) ? null : waiting.flat();
+  const busy = pendingChanges !== null;
+  (pendingChanges ??= []).push(runs);
+  while (!busy && pendingChanges.length) {
+    const changed = pendingChanges.includes(null) ? null : pendingChanges.flat();
     const began = performance.now();
-    waiting = [];
-    await reporting((shown) => shown.refresh?.(changed) ?? shown.load(current().params));
-    await new Promise((resolve) => setTimeout(resolve, (performance.now() - began) * REST));
+    pendingChanges = [];
+    await showingErrors(
+      (target) => target.refresh?.(changed) ?? target.load(currentRoute().params),
+    );
+    await new Promise((resolve) => setTimeout(resolve, (performance.now() - began) * REST_RATIO));
   }
-  if (!busy) waiting = null;
+  if (!busy) pendingChanges = null;
 }
 
 function topBar() {
   return h(
     "header.top",
     h(
-      saved ? "span.brand" : "a.brand",
-      { href: saved ? null : href(["runs"]) },
+      embedded ? "span.brand" : "a.brand",
+      { href: embedded ? null : href(["runs"]) },
       icon("logo"),
       "afterlog",
     ),
-    saved
-      ? h("span.quiet", "An exported run")
+    embedded
+      ? h("span.muted", "An exported run")
       : h("nav", { "aria-label": "Pages" }, Object.values(links)),
     h(
       ".tools",
@@ -95,18 +100,18 @@ function topBar() {
 }
 
 const goTo = (path, params) => () => (location.hash = href(path, params));
-const everywhere = saved ? {} : { r: goTo(["runs"]), t: goTo(["trends"]), "/": goTo(["runs"]) };
+const globalKeys = embedded ? {} : { r: goTo(["runs"]), t: goTo(["trends"]), "/": goTo(["runs"]) };
 
 restoreTheme();
-fill(document.body, topBar(), alerts, main);
-listenForKeys(() => ({ ...everywhere, d: switchTheme, "?": showHelp, ...page.keys }));
+setChildren(document.body, topBar(), alerts, main);
+listenForKeys(() => ({ ...globalKeys, d: switchTheme, "?": showHelp, ...page.keys }));
 addEventListener("hashchange", navigate);
-addEventListener("unhandledrejection", ({ reason }) => fill(alerts, problem(reason)));
+addEventListener("unhandledrejection", ({ reason }) => setChildren(alerts, errorBanner(reason)));
 await navigate();
-if (!saved) {
-  listen(refresh, (live) =>
-    fill(setAll(connection, { "data-live": live }), live ? "Live" : "Offline"),
+if (!embedded) {
+  listenForChanges(refresh, (live) =>
+    setChildren(setAttributes(connection, { "data-live": live }), live ? "Live" : "Offline"),
   );
-  // What is still running grows longer without writing anything.
-  setInterval(() => !document.hidden && page.isRunning && refresh(null), RUNNING_MS);
+  // A running span's duration grows even when nothing is written.
+  setInterval(() => !document.hidden && page.isRunning && refresh(null), RUNNING_REFRESH_MS);
 }

@@ -1,21 +1,21 @@
 // A run's report: what took the time, and what failed.
 
 import { h } from "./dom.js";
-import { duration, plural, whole } from "./format.js";
+import { duration, integer, plural } from "./format.js";
 import { spanLink } from "./summary.js";
-import { card, kindIcon, meters, note, table, tag } from "./widgets.js";
+import { barColumn, card, kindIcon, note, table, tag } from "./widgets.js";
 
-const GROUPS_SHOWN = 30;
+const MAX_ROWS = 30;
 
 export function reportView(report) {
   const { verbs, stages, agents, slowest, critical_path, critical_steps, failures, rules } = report;
-  const named = (rows) => rows.filter((row) => row.name).length;
-  const ofPath =
+  const countNamed = (rows) => rows.filter((row) => row.name).length;
+  const pathNote =
     critical_steps > critical_path.length
-      ? `The longest ${critical_path.length} of ${whole(critical_steps)} steps`
+      ? `The longest ${critical_path.length} of ${integer(critical_steps)} steps`
       : "What the end waited for";
   return h(
-    ".flow",
+    ".card-grid",
     failures.length > 0 &&
       wide(
         card(
@@ -24,14 +24,14 @@ export function reportView(report) {
           causeTable(failures, (cause, text) => spanLink(cause.span, text)),
         ),
       ),
-    groups("By verb or tool", verbs),
+    groupCard("By verb or tool", verbs),
     slowest.length > 0 &&
       card("Slowest steps", note("By their own time"), stepTable("Slowest steps", slowest)),
-    named(stages) > 0 && groups("By stage", stages),
-    named(agents) > 1 && groups("By agent", agents),
+    countNamed(stages) > 0 && groupCard("By stage", stages),
+    countNamed(agents) > 1 && groupCard("By agent", agents),
     rules.length > 0 && card("Rules", null, ruleTable(rules)),
     critical_path.length > 0 &&
-      card("Critical path", note(ofPath), stepTable("Critical path", critical_path)),
+      card("Critical path", note(pathNote), stepTable("Critical path", critical_path)),
   );
 }
 
@@ -40,22 +40,22 @@ export const wide = (element) => {
   return element;
 };
 
-/** `link(cause, text)` makes the link to a cause's example. */
+/** Render a table of failure causes. `link(cause, text)` returns the link to a cause's example. */
 export function causeTable(causes, link) {
   const verbs = (cause) => Object.keys(cause.verbs).join(", ");
   const columns = [
     ["Cause", (cause) => h("span", { title: cause.cause }, cause.cause), ".clipped.cause"],
-    ["Count", (cause) => whole(cause.count), ".number"],
-    ["In", verbs, ".clipped.quiet.verbs.optional"],
-    ["Latest example", (cause) => link(cause, cause.example), ".clipped.fills"],
+    ["Count", (cause) => integer(cause.count), ".number"],
+    ["In", verbs, ".clipped.muted.verbs.optional"],
+    ["Latest example", (cause) => link(cause, cause.example), ".clipped.grow"],
   ];
-  return table("Failures", columns, causes.slice(0, GROUPS_SHOWN));
+  return table("Failures", columns, causes.slice(0, MAX_ROWS));
 }
 
 export function ruleTable(rules) {
-  const figure = (title, key) => [
+  const countColumn = (title, key) => [
     title,
-    (rule) => h(rule[key] ? "span" : "span.quiet", whole(rule[key])),
+    (rule) => h(rule[key] ? "span" : "span.muted", integer(rule[key])),
     ".number",
   ];
   const name = (rule) => [
@@ -63,18 +63,18 @@ export function ruleTable(rules) {
     " ",
     !rule.fired && tag("never fired"),
     " ",
-    h("span.quiet", rule.about),
+    h("span.muted", rule.about),
   ];
   const columns = [
-    figure("Fired", "fired"),
-    figure("Fixed", "fixed"),
-    figure("Still fired", "still"),
-    figure("Came back", "returned"),
+    countColumn("Fired", "fired"),
+    countColumn("Fixed", "fixed"),
+    countColumn("Still fired", "still"),
+    countColumn("Came back", "returned"),
   ];
-  return table("Rules", [["Rule", name, ".clipped.fills"], ...columns], rules);
+  return table("Rules", [["Rule", name, ".clipped.grow"], ...columns], rules);
 }
 
-function groups(title, rows) {
+function groupCard(title, rows) {
   if (!rows.length) return null;
   const columns = [
     [
@@ -85,18 +85,17 @@ function groups(title, rows) {
         " ",
         row.failures > 0 && tag(`${row.failures} failed`, "error"),
       ],
-      ".clipped.fills",
+      ".clipped.grow",
     ],
-    ["Calls", (row) => whole(row.calls), ".number"],
-    ["Median", (row) => duration(row.median_ms), ".number.quiet.optional"],
-    ["p95", (row) => duration(row.p95_ms), ".number.quiet.optional"],
+    ["Calls", (row) => integer(row.calls), ".number"],
+    ["Median", (row) => duration(row.median_ms), ".number.muted.optional"],
+    ["p95", (row) => duration(row.p95_ms), ".number.muted.optional"],
     ["Total", (row) => duration(row.total_ms), ".number"],
-    meters(rows, (row) => row.total_ms),
+    barColumn(rows, (row) => row.total_ms),
   ];
-  const left =
-    rows.length > GROUPS_SHOWN &&
-    note(`The longest ${GROUPS_SHOWN} of ${plural(rows.length, "row")}`);
-  return card(title, left, table(title, columns, rows.slice(0, GROUPS_SHOWN)));
+  const overflowNote =
+    rows.length > MAX_ROWS && note(`The longest ${MAX_ROWS} of ${plural(rows.length, "row")}`);
+  return card(title, overflowNote, table(title, columns, rows.slice(0, MAX_ROWS)));
 }
 
 function stepTable(label, steps) {
@@ -104,12 +103,12 @@ function stepTable(label, steps) {
     kindIcon(step.kind),
     spanLink(step.span, step.name),
     " ",
-    h("span.quiet", step.argument),
+    h("span.muted", step.argument),
   ];
   const time = ["Time", (step) => duration(step.duration_ms), ".number"];
   return table(
     label,
-    [["Step", name, ".clipped.fills"], time, meters(steps, (step) => step.duration_ms)],
+    [["Step", name, ".clipped.grow"], time, barColumn(steps, (step) => step.duration_ms)],
     steps,
   );
 }

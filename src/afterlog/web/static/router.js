@@ -1,7 +1,7 @@
-// The address holds all that a link needs: `#/runs/ID?span=ID`. It is after the `#`, so the
-// viewer works under any prefix and from a file.
+// Routing. All state is in the URL's fragment, such as `#/runs/ID?span=ID`, so the viewer works
+// under any path prefix and from a file.
 
-export function current() {
+export function currentRoute() {
   const [path, ...query] = location.hash.slice(1).split("?");
   const params = Object.fromEntries(new URLSearchParams(query.join("?")));
   return { path: path.split("/").filter(Boolean), params };
@@ -11,14 +11,14 @@ export const href = (path, params = {}) => `#/${path.join("/")}${queryString(par
 
 export const runHref = (run, params) => href(["runs", run], params);
 
-/** The present address, with some parameters changed. */
+/** Return the current URL with some parameters changed. */
 export function withParams(changes) {
-  const { path, params } = current();
+  const { path, params } = currentRoute();
   return href(path, { ...params, ...changes });
 }
 
-/** Changes parameters, and adds nothing to the history. */
-export const change = (changes) => location.replace(withParams(changes));
+/** Change parameters of the current URL, without adding a history entry. */
+export const setParams = (changes) => location.replace(withParams(changes));
 
 export function queryString(params) {
   const query = String(new URLSearchParams(Object.entries(params).filter(([, value]) => value)));

@@ -1,14 +1,14 @@
 // One run: what is wrong with it, where its time went, and its timeline, attempts and report.
 
 import { api } from "./api.js";
-import { Attempts, seriesOf } from "./attempts.js";
+import { Attempts, attemptSeries } from "./attempts.js";
 import { Detail } from "./detail.js";
-import { h, refill } from "./dom.js";
+import { h, redraw } from "./dom.js";
+import { embedded } from "./embedded.js";
 import { shortId } from "./format.js";
 import { reportView } from "./report.js";
-import { change, href, withParams } from "./router.js";
-import { saved } from "./saved.js";
-import { panes } from "./splitter.js";
+import { href, setParams, withParams } from "./router.js";
+import { splitPanes } from "./splitter.js";
 import { runHeading, symptomList, timeSplit } from "./summary.js";
 import { Waterfall } from "./waterfall.js";
 import { note } from "./widgets.js";
@@ -16,7 +16,7 @@ import { note } from "./widgets.js";
 export class RunPage {
   #id;
   #params = {};
-  #first = null;
+  #rowsFetched = null;
   #data = null;
   #report = null;
   #symptoms = "";
@@ -26,13 +26,13 @@ export class RunPage {
     split: h(".split"),
     tabs: h("nav.tabs", { "aria-label": "Views of the run" }),
   };
-  #waterfall = new Waterfall((row) => change(this.#addressOf(row)));
+  #waterfall = new Waterfall((row) => setParams(this.#paramsFor(row)));
   #detail = new Detail();
   #attempts = new Attempts();
   #views = {
-    timeline: panes(this.#waterfall.element, this.#detail.element),
+    timeline: splitPanes(this.#waterfall.element, this.#detail.element),
     attempts: this.#attempts.element,
-    report: h(".scrolls"),
+    report: h(".scrollable"),
   };
   element = h(
     ".run-page",
@@ -57,7 +57,7 @@ export class RunPage {
       1: open(null),
       2: open("attempts"),
       3: open("report"),
-      ...(!saved && { c: () => (location.hash = href(["runs"], { pick: this.#id })) }),
+      ...(!embedded && { c: () => (location.hash = href(["runs"], { pick: this.#id })) }),
       ...(this.#tab === "timeline" && this.#waterfall.keys),
     };
   }
@@ -67,19 +67,22 @@ export class RunPage {
   }
 
   async load(params) {
-    const first = !this.#first;
+    const isFirstLoad = !this.#rowsFetched;
     this.#params = params;
-    await (this.#first ??= this.#fetchRows());
+    await (this.#rowsFetched ??= this.#fetchRows());
     this.#draw(true);
-    if (!first) return;
+    if (!isFirstLoad) return;
     if (this.#tab === "timeline") this.#waterfall.tree.focus();
     await this.#fetchAnalysis();
   }
 
-  /** A command that a session ran is a run of its own, so any change may concern an open call. */
+  /**
+   * Reload if this run changed. A command run by a session is its own run, so any change may affect
+   * an open span.
+   */
   async refresh(changed) {
     if (changed && !changed.includes(this.#id) && this.#data?.rows.every(hasEnded)) return;
-    await (this.#first = this.#fetchRows());
+    await (this.#rowsFetched = this.#fetchRows());
     this.#draw(false);
     await this.#fetchAnalysis();
   }
@@ -89,23 +92,24 @@ export class RunPage {
     this.#id = run.id;
     this.element.hidden = false;
     if (this.element.isConnected) document.title = `${run.name || shortId(run.id)} · afterlog`;
-    refill(this.#parts.heading, runHeading(run));
+    redraw(this.#parts.heading, runHeading(run));
     this.#waterfall.setData(this.#data);
   }
 
-  /** Asked for after the rows, which are on screen sooner that way. */
+  /** Fetch the symptoms and the report. This follows the rows, so that those appear sooner. */
   async #fetchAnalysis() {
     const [why, report] = await Promise.all([api.why(this.#id), api.report(this.#id)]);
     this.#report = report;
-    if (this.#symptoms !== (this.#symptoms = JSON.stringify(why)))
-      refill(this.#parts.symptoms, symptomList(why));
-    refill(this.#parts.split, timeSplit(report));
+    const symptoms = JSON.stringify(why);
+    if (symptoms !== this.#symptoms) redraw(this.#parts.symptoms, symptomList(why));
+    this.#symptoms = symptoms;
+    redraw(this.#parts.split, timeSplit(report));
     if (this.#tab !== "timeline") this.#draw(false);
   }
 
-  /** `moved` says that the address changed, so the selection is to be brought into sight. */
-  #draw(moved) {
-    const series = seriesOf(this.#data.rows);
+  /** Draw the tabs and the open view. If `navigated`, scroll the selection into view. */
+  #draw(navigated) {
+    const series = attemptSeries(this.#data.rows);
     const tab = (name, label, total) =>
       h(
         "a",
@@ -117,33 +121,36 @@ export class RunPage {
         label,
         total > 0 && h("span.total", total),
       );
-    refill(
+    redraw(
       this.#parts.tabs,
       tab("timeline", "Timeline"),
       tab("attempts", "Attempts", series.flat().length),
       tab("report", "Report"),
     );
     for (const [name, view] of Object.entries(this.#views)) view.hidden = name !== this.#tab;
-    if (this.#tab === "timeline") this.#drawSelection(moved);
+    if (this.#tab === "timeline") this.#drawSelection(navigated);
     if (this.#tab === "attempts") this.#attempts.show(this.#data, this.#report, this.#params);
     if (this.#tab === "report")
-      refill(this.#views.report, this.#report ? reportView(this.#report) : note("Working it out…"));
+      redraw(this.#views.report, this.#report ? reportView(this.#report) : note("Working it out…"));
   }
 
-  /** With none in the address, a run that went wrong opens at its last failure. */
-  #drawSelection(moved) {
+  /** Show the selected span. If the URL names none, a failed run opens at its last failure. */
+  #drawSelection(navigated) {
     const { tree } = this.#waterfall;
     const { span, event } = this.#params;
     const { rows, run } = this.#data;
-    const failed = ["error", "crashed"].includes(run.status) && rows.findLast((one) => one.failure);
-    const named = span && (tree.find(span) ?? rows.find((one) => one.id.startsWith(span)));
-    const row = tree.find(event) ?? (span ? named : (!moved && tree.selected) || failed || rows[0]);
+    const failed =
+      ["error", "crashed"].includes(run.status) && rows.findLast((candidate) => candidate.failure);
+    const linked =
+      span && (tree.find(span) ?? rows.find((candidate) => candidate.id.startsWith(span)));
+    const row =
+      tree.find(event) ?? (span ? linked : (!navigated && tree.selected) || failed || rows[0]);
     if (!row) return this.#detail.showProblem(new Error(`This run has no span ${span}.`));
-    if (moved) this.#waterfall.reveal(row);
+    if (navigated) this.#waterfall.reveal(row);
     this.#detail.show(this.#id, row.kind === "event" ? tree.parent(row) : row, event);
   }
 
-  #addressOf(row) {
+  #paramsFor(row) {
     const isEvent = row.kind === "event";
     return {
       span: (isEvent ? this.#waterfall.tree.parent(row) : row).id,

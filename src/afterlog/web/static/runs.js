@@ -1,15 +1,15 @@
 // The list of runs, with its filters and the search.
 
 import { api } from "./api.js";
-import { fill, h, refill } from "./dom.js";
-import { age, cost, moment, runDuration, shortId, tokens, whole } from "./format.js";
+import { h, redraw, setChildren } from "./dom.js";
+import { age, cost, dateTime, integer, runDuration, shortId, tokens } from "./format.js";
 import { icon } from "./icons.js";
-import { change, href, runHref } from "./router.js";
+import { href, runHref, setParams } from "./router.js";
 import { hitList } from "./search.js";
-import { command, empty, paramSelect, scopeSelect, status, table, tag } from "./widgets.js";
+import { command, emptyState, paramSelect, scopeSelect, status, table, tag } from "./widgets.js";
 
-const PAGE = 100;
-const TYPING_MS = 150;
+const PAGE_SIZE = 100;
+const DEBOUNCE_MS = 150;
 const STATUSES = ["running", "ok", "error", "crashed", "cancelled", "unfinished"];
 const KINDS = ["model", "tool", "command", "step", "attempt", "wait", "agent", "event", "artifact"];
 const PERIODS = [
@@ -23,28 +23,28 @@ const PERIODS = [
 export class RunsPage {
   isRunning = false;
   #params = {};
-  #wanted = PAGE;
+  #limit = PAGE_SIZE;
   #agents = new Set();
-  #typing = null;
+  #debounce = null;
   #search = h("input", {
     type: "search",
     placeholder: "Search prompts, replies, tool calls and errors",
     "aria-label": "Search",
     oninput: () => {
-      clearTimeout(this.#typing);
-      this.#typing = setTimeout(
-        () => this.element.isConnected && change({ q: this.#search.value.trim() }),
-        TYPING_MS,
+      clearTimeout(this.#debounce);
+      this.#debounce = setTimeout(
+        () => this.element.isConnected && setParams({ q: this.#search.value.trim() }),
+        DEBOUNCE_MS,
       );
     },
     onkeydown: (event) => {
       if (event.key !== "Enter" && event.key !== "ArrowDown") return;
       event.preventDefault();
-      this.#step(1);
+      this.#moveFocus(1);
     },
   });
   #filters = h(".filters");
-  #picking = h(".picking", { role: "status" });
+  #compareBanner = h(".compare-banner", { role: "status" });
   #list = h(".list");
   element = h(
     ".page",
@@ -54,13 +54,13 @@ export class RunsPage {
       h("label.field.search", icon("search"), this.#search, h("kbd", "/")),
       this.#filters,
     ),
-    this.#picking,
+    this.#compareBanner,
     this.#list,
   );
   keys = {
     "/": () => this.#search.select(),
-    j: () => this.#step(1),
-    k: () => this.#step(-1),
+    j: () => this.#moveFocus(1),
+    k: () => this.#moveFocus(-1),
     x: () => document.activeElement.closest("tr")?.querySelector("input").click(),
   };
 
@@ -71,21 +71,21 @@ export class RunsPage {
     const [about, { items, more }] = await Promise.all([
       api.about(),
       q
-        ? api.search({ q, scope, agent, since, kind }, this.#wanted)
-        : api.runs({ scope, agent, since, status }, this.#wanted),
+        ? api.search({ q, scope, agent, since, kind }, this.#limit)
+        : api.runs({ scope, agent, since, status }, this.#limit),
     ]);
     if (params !== this.#params) return;
     for (const run of items) for (const name of run.agents ?? []) this.#agents.add(name);
     this.isRunning = items.some((run) => run.status === "running");
     this.#drawFilters(about.scopes);
-    this.#drawPicking(items);
+    this.#drawCompareBanner(items);
     const showMore = () => {
-      this.#wanted += PAGE;
+      this.#limit += PAGE_SIZE;
       return this.load(this.#params);
     };
-    refill(
+    redraw(
       this.#list,
-      items.length ? (q ? hitList(items) : this.#table(items)) : nothing(params, about),
+      items.length ? (q ? hitList(items) : this.#table(items)) : noResults(params, about),
       more &&
         h("button.more", { type: "button", "data-key": "more", onclick: showMore }, "Show more"),
     );
@@ -94,11 +94,11 @@ export class RunsPage {
   #drawFilters(scopes) {
     const { q, scope, agent, since, status, kind } = this.#params;
     const options = (all, names) => [["", all], ...names.map((name) => [name, name])];
-    // Redrawing a menu would close it under the reader's hand.
+    // Redraw only on a change, since redrawing closes an open menu.
     const state = JSON.stringify([this.#params, scopes, this.#agents.size]);
     if (this.#filters.dataset.state === state) return;
     this.#filters.dataset.state = state;
-    refill(
+    redraw(
       this.#filters,
       scopeSelect(scope, scopes),
       (agent || this.#agents.size > 0) &&
@@ -110,12 +110,16 @@ export class RunsPage {
     );
   }
 
-  #drawPicking(runs) {
+  #drawCompareBanner(runs) {
     const { pick } = this.#params;
     const name = runs.find((run) => run.id === pick)?.name;
-    const cancel = h("button", { type: "button", onclick: () => change({ pick: null }) }, "Cancel");
-    fill(
-      this.#picking,
+    const cancel = h(
+      "button",
+      { type: "button", onclick: () => setParams({ pick: null }) },
+      "Cancel",
+    );
+    setChildren(
+      this.#compareBanner,
       pick && [
         icon("compare"),
         h("span", "Pick a run to compare with ", h("b", name ?? shortId(pick))),
@@ -128,9 +132,9 @@ export class RunsPage {
     const { pick } = this.#params;
     const picked = (run) => {
       if (pick && pick !== run.id) location.hash = href(["compare", pick, run.id]);
-      else change({ pick: pick ? null : run.id });
+      else setParams({ pick: pick ? null : run.id });
     };
-    const box = (run) =>
+    const checkbox = (run) =>
       h("input", {
         type: "checkbox",
         checked: run.id === pick,
@@ -151,15 +155,15 @@ export class RunsPage {
       run.error && h("span.reason", run.error),
     ];
     const columns = [
-      [h("span.unseen", "Compare"), box, ".pick"],
+      [h("span.visually-hidden", "Compare"), checkbox, ".pick"],
       ["Status", (run) => status(run.status), ".state"],
       ["Run", name, ".run"],
-      ["Scope", (run) => run.scope, ".quiet.scope.optional"],
-      ["Model", (run) => run.model, ".quiet.model.optional"],
-      ["Tool calls", (run) => run.tool_calls > 0 && whole(run.tool_calls), ".number.optional"],
+      ["Scope", (run) => run.scope, ".muted.scope.optional"],
+      ["Model", (run) => run.model, ".muted.model.optional"],
+      ["Tool calls", (run) => run.tool_calls > 0 && integer(run.tool_calls), ".number.optional"],
       [
         "Failed",
-        (run) => run.tool_errors > 0 && tag(whole(run.tool_errors), "error"),
+        (run) => run.tool_errors > 0 && tag(integer(run.tool_errors), "error"),
         ".number.failed.optional",
       ],
       ["Tokens", (run) => tokens(run.tokens), ".number.optional"],
@@ -167,38 +171,42 @@ export class RunsPage {
       ["Duration", runDuration, ".number"],
       [
         "Started",
-        (run) => h("time", { datetime: run.start, title: moment(run.start) }, age(run.start)),
-        ".number.quiet.started",
+        (run) => h("time", { datetime: run.start, title: dateTime(run.start) }, age(run.start)),
+        ".number.muted.started",
       ],
     ];
     return table("Runs", columns, runs);
   }
 
-  #step(by) {
+  #moveFocus(offset) {
     const links = [...this.#list.querySelectorAll("a[data-key]")];
-    links[links.indexOf(document.activeElement) + by]?.focus();
+    links[links.indexOf(document.activeElement) + offset]?.focus();
   }
 }
 
-function nothing({ q, scope, agent, since, status, kind }, about) {
+function noResults({ q, scope, agent, since, status, kind }, about) {
   const store = h("code", about.store);
   const clear =
     (scope || agent || since || (q ? kind : status)) &&
     h("a", { href: href(["runs"], { q }) }, "Clear the filters");
   if (q)
-    return empty("Nothing matches", h("p", "No recorded text in ", store, ` holds “${q}”.`), clear);
+    return emptyState(
+      "Nothing matches",
+      h("p", "No recorded text in ", store, ` holds “${q}”.`),
+      clear,
+    );
   if (clear)
-    return empty("No run fits", h("p", "No run in ", store, " passes these filters."), clear);
-  const way = (title, line) => h("li", h("span", title), command(line));
-  return empty(
+    return emptyState("No run fits", h("p", "No run in ", store, " passes these filters."), clear);
+  const suggestion = (title, line) => h("li", h("span", title), command(line));
+  return emptyState(
     "No runs yet",
     h("p", "This page watches ", store, " and shows each run as it starts."),
     h(
-      "ul.ways",
-      way("Bring in your Claude Code, Codex and Gemini CLI sessions", "afterlog import"),
-      way("Record any command", "afterlog run -- make test"),
-      way("Record from Python", 'with afterlog.span("my task", kind="agent"): ...'),
-      way(
+      "ul.suggestions",
+      suggestion("Bring in your Claude Code, Codex and Gemini CLI sessions", "afterlog import"),
+      suggestion("Record any command", "afterlog run -- make test"),
+      suggestion("Record from Python", 'with afterlog.span("my task", kind="agent"): ...'),
+      suggestion(
         "Send OpenTelemetry traces",
         `export OTEL_EXPORTER_OTLP_ENDPOINT=${new URL(".", location).href.slice(0, -1)}`,
       ),

@@ -1,14 +1,16 @@
-// From a run's milliseconds to a place across the waterfall, with idle stretches drawn short.
+// Map a run's milliseconds to horizontal positions in the waterfall, with idle periods shortened.
 
 import { clamp } from "./dom.js";
 
 const IDLE_SHARE = 0.11;
 const ALL_IDLE_SHARE = 0.3;
-const CLOSEST_MS = 0.01;
+const MIN_WIDTH_MS = 0.01;
 
 export class Scale {
-  /** In order, the parts of the run: when each starts and ends, and where it lies along the axis. */
-  #stretches = [];
+  /**
+   * The busy and idle periods in order: `start` and `end` in time, `from` and `to` along the axis.
+   */
+  #segments = [];
   #length = 1;
   #low = 0;
   #high = 1;
@@ -21,63 +23,64 @@ export class Scale {
     return this.#high - this.#low;
   }
 
-  /** The part of the whole axis that is in sight, as two shares of it. */
+  /** The visible range, as two fractions of the whole axis. */
   get window() {
     return [this.#low / this.#length, this.#high / this.#length];
   }
 
-  /** The stretches in sight. */
-  get stretches() {
-    return this.#stretches.filter((one) => one.to > this.#low && one.from < this.#high);
+  /** The segments that are visible. */
+  get segments() {
+    return this.#segments.filter((segment) => segment.to > this.#low && segment.from < this.#high);
   }
 
-  /** Keeps the same time in sight, unless all of it was. */
+  /** Set the run's duration and idle periods. If zoomed in, keep the same time range visible. */
   setRun(wall, idle) {
-    const sight = this.isZoomed && [this.timeAt(0), this.timeAt(1)];
+    const visible = this.isZoomed && [this.timeAt(0), this.timeAt(1)];
     const busy = Math.max(
-      idle.length ? 1 : CLOSEST_MS,
-      idle.reduce((left, [start, end]) => left - (end - start), wall),
+      idle.length ? 1 : MIN_WIDTH_MS,
+      idle.reduce((rest, [start, end]) => rest - (end - start), wall),
     );
-    const short = busy * Math.min(IDLE_SHARE, ALL_IDLE_SHARE / idle.length);
-    const edges = [0, ...idle.flat(), Math.max(wall, CLOSEST_MS)];
+    const idleLength = busy * Math.min(IDLE_SHARE, ALL_IDLE_SHARE / idle.length);
+    const edges = [0, ...idle.flat(), Math.max(wall, MIN_WIDTH_MS)];
     this.#length = 0;
-    this.#stretches = edges.slice(1).map((end, at) => {
-      const [start, from, isIdle] = [edges[at], this.#length, at % 2 === 1];
-      this.#length += isIdle ? short : end - start;
+    this.#segments = edges.slice(1).map((end, index) => {
+      const [start, from, isIdle] = [edges[index], this.#length, index % 2 === 1];
+      this.#length += isIdle ? idleLength : end - start;
       return { start, end, from, to: this.#length, isIdle };
     });
-    if (sight) this.#look(...sight.map((time) => this.#along(time)));
+    if (visible) this.#setRange(...visible.map((time) => this.#offsetOf(time)));
     else this.showAll();
   }
 
-  /** 0 at the left edge and 1 at the right. */
+  /** Return a time's position: 0 at the left edge and 1 at the right. */
   place(time) {
-    return (this.#along(time) - this.#low) / this.width;
+    return (this.#offsetOf(time) - this.#low) / this.width;
   }
 
+  /** Return the time at a position. It is the inverse of `place`. */
   timeAt(place) {
-    const along = this.#low + place * this.width;
-    const { start, end, from, to } = this.#lastFrom("from", along);
-    return start + ((along - from) / (to - from || 1)) * (end - start);
+    const offset = this.#low + place * this.width;
+    const { start, end, from, to } = this.#segmentAt("from", offset);
+    return start + ((offset - from) / (to - from || 1)) * (end - start);
   }
 
   showAll() {
-    this.#look(0, this.#length);
+    this.#setRange(0, this.#length);
   }
 
   show(start, end) {
-    const [low, high] = [this.#along(start), this.#along(end)];
+    const [low, high] = [this.#offsetOf(start), this.#offsetOf(end)];
     const margin = (high - low) * 0.04 || this.#length / 200;
-    this.#look(low - margin, high + margin);
+    this.#setRange(low - margin, high + margin);
   }
 
-  /** Brings what lies between two places to the edges. */
+  /** Zoom so that two positions become the edges. */
   frame(left, right) {
-    this.#look(this.#low + left * this.width, this.#low + right * this.width);
+    this.#setRange(this.#low + left * this.width, this.#low + right * this.width);
   }
 
   zoom(factor, around) {
-    const part = Math.max(1 / factor, CLOSEST_MS / this.width);
+    const part = Math.max(1 / factor, MIN_WIDTH_MS / this.width);
     this.frame(around * (1 - part), around * (1 - part) + part);
   }
 
@@ -85,24 +88,25 @@ export class Scale {
     this.frame(by, 1 + by);
   }
 
-  #look(low, high) {
-    const width = clamp(high - low, CLOSEST_MS, this.#length);
+  #setRange(low, high) {
+    const width = clamp(high - low, MIN_WIDTH_MS, this.#length);
     this.#low = clamp(low, 0, this.#length - width);
     this.#high = this.#low + width;
   }
 
-  #along(time) {
-    const { start, end, from, to } = this.#lastFrom("start", time);
+  #offsetOf(time) {
+    const { start, end, from, to } = this.#segmentAt("start", time);
     return from + ((time - start) / (end - start || 1)) * (to - from);
   }
 
-  #lastFrom(key, value) {
-    let [low, high] = [0, this.#stretches.length - 1];
+  /** Return the last segment whose `key` is at most `value`. */
+  #segmentAt(key, value) {
+    let [low, high] = [0, this.#segments.length - 1];
     while (low < high) {
       const middle = Math.ceil((low + high) / 2);
-      if (this.#stretches[middle][key] <= value) low = middle;
+      if (this.#segments[middle][key] <= value) low = middle;
       else high = middle - 1;
     }
-    return this.#stretches[low];
+    return this.#segments[low];
   }
 }

@@ -1,22 +1,22 @@
-// What a search found, run by run.
+// Search results, grouped by run.
 
 import { h } from "./dom.js";
 import { age, shortId } from "./format.js";
 import { runHref } from "./router.js";
-import { inSteps, kindIcon } from "./widgets.js";
+import { kindIcon, showInBatches } from "./widgets.js";
 
-const HITS_AT_ONCE = 5;
+const HITS_PER_BATCH = 5;
 
 export function hitList(hits) {
-  return [...Map.groupBy(hits, (hit) => hit.run)].map(([run, found]) => {
-    const [{ run_name, scope, ts }] = found;
+  return [...Map.groupBy(hits, (hit) => hit.run)].map(([run, runHits]) => {
+    const [{ run_name, scope, ts }] = runHits;
     const name = run
       ? h("a", { href: runHref(run), tabindex: -1 }, run_name ?? shortId(run))
       : "Outside any run";
     return h(
       "section.card.hits",
-      h("header", h("h2", name), h("span.quiet", scope), h("time.quiet", age(ts))),
-      inSteps(found, HITS_AT_ONCE, hitLine),
+      h("header", h("h2", name), h("span.muted", scope), h("time.muted", age(ts))),
+      showInBatches(runHits, HITS_PER_BATCH, hitLine),
     );
   });
 }
@@ -31,7 +31,7 @@ function hitLine(hit) {
   return h(
     "a.hit",
     link,
-    h("span.place", kindIcon(hit.kind), h("span.name", hit.name), h("span.quiet", place)),
+    h("span.place", kindIcon(hit.kind), h("span.name", hit.name), h("span.muted", place)),
     h("span.snippet", hit.before, h("mark", hit.match), hit.after),
   );
 }

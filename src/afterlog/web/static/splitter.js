@@ -1,10 +1,10 @@
-// Two panes side by side, with an edge that can be dragged or moved with the arrow keys.
+// Two panes side by side, with a divider that can be dragged or moved with the arrow keys.
 
 import { clamp, drag, h } from "./dom.js";
-import { recall, remember } from "./preferences.js";
+import { getPreference, setPreference } from "./preferences.js";
 
-export function panes(left, right) {
-  const edge = h(".splitter", {
+export function splitPanes(left, right) {
+  const divider = h(".splitter", {
     role: "separator",
     tabindex: 0,
     "aria-label": "Width of the detail pane",
@@ -15,14 +15,14 @@ export function panes(left, right) {
       drag(down, (event) => resize(((end - event.clientX) / width) * 100));
     },
     onkeydown: (event) =>
-      resize(Number(edge.ariaValueNow) + ({ ArrowLeft: 3, ArrowRight: -3 }[event.key] ?? 0)),
+      resize(Number(divider.ariaValueNow) + ({ ArrowLeft: 3, ArrowRight: -3 }[event.key] ?? 0)),
   });
-  const element = h(".panes", left, edge, right);
-  const resize = (share) => {
-    edge.ariaValueNow = clamp(share, 20, 70).toFixed(1);
-    element.style.setProperty("--pane", `${edge.ariaValueNow}%`);
-    remember("pane", edge.ariaValueNow);
+  const element = h(".panes", left, divider, right);
+  const resize = (percent) => {
+    divider.ariaValueNow = clamp(percent, 20, 70).toFixed(1);
+    element.style.setProperty("--pane", `${divider.ariaValueNow}%`);
+    setPreference("pane", divider.ariaValueNow);
   };
-  resize(Number(recall("pane")) || 34);
+  resize(Number(getPreference("pane")) || 34);
   return element;
 }

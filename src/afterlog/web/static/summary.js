@@ -1,41 +1,41 @@
 // The top of a run's page: its facts, its symptoms, and the bar that splits its time.
 
 import { api } from "./api.js";
-import { download, fill, h } from "./dom.js";
+import { download, h, setChildren } from "./dom.js";
+import { embedded } from "./embedded.js";
 import {
   cost,
+  dateTime,
   duration,
-  moment,
+  integer,
+  percentage,
   plural,
   runDuration,
-  share,
   shortId,
   tokens,
-  whole,
 } from "./format.js";
 import { icon } from "./icons.js";
-import { current, href } from "./router.js";
-import { saved } from "./saved.js";
-import { copyButton, inSteps, status } from "./widgets.js";
+import { currentRoute, href } from "./router.js";
+import { copyButton, showInBatches, status } from "./widgets.js";
 
-export const USES = { model: "Model", tool: "Tools", wait: "Waiting", other: "Other" };
-const SYMPTOMS_AT_ONCE = 3;
-const WORTH_DRAWING = 0.005;
+export const TIME_CATEGORIES = { model: "Model", tool: "Tools", wait: "Waiting", other: "Other" };
+const SYMPTOMS_PER_BATCH = 3;
+const MIN_SHARE = 0.005;
 
-const spanHref = (span) => href(current().path, { span });
+const spanHref = (span) => href(currentRoute().path, { span });
 
-/** A link to a span of the run that is open. */
+/** Return a link to a span of the open run. */
 export const spanLink = (span, ...text) => h("a", { href: spanHref(span), "data-key": span }, text);
 
 export function runHeading(run) {
-  const scope = saved
+  const scope = embedded
     ? run.scope
     : h("a", { href: href(["runs"], { scope: run.scope }), "data-key": "scope" }, run.scope);
-  const facts = [scope, moment(run.start, 60_000), run.agents.slice(0, 3).join(", "), run.model];
+  const facts = [scope, dateTime(run.start, 60_000), run.agents.slice(0, 3).join(", "), run.model];
   const figures = {
     Duration: runDuration(run),
-    Spans: whole(run.spans),
-    "Tool calls": run.tool_calls > 0 && whole(run.tool_calls),
+    Spans: integer(run.spans),
+    "Tool calls": run.tool_calls > 0 && integer(run.tool_calls),
     Tokens: tokens(run.tokens),
     Cost: cost(run),
   };
@@ -51,12 +51,12 @@ export function runHeading(run) {
       ),
     ),
     figureList(figures),
-    !saved && actions(run),
+    !embedded && actions(run),
   ];
 }
 
 function actions({ id }) {
-  const save = async () => download(`afterlog-${shortId(id)}.html`, await api.exported(id));
+  const save = async () => download(`afterlog-${shortId(id)}.html`, await api.exportHtml(id));
   return h(
     ".actions",
     h(
@@ -88,36 +88,37 @@ export const figureList = (figures) =>
   );
 
 export function symptomList({ symptoms, severe }) {
-  return inSteps(symptoms, SYMPTOMS_AT_ONCE, ({ symptom, message, spans }) =>
+  return showInBatches(symptoms, SYMPTOMS_PER_BATCH, ({ symptom, message, spans }) =>
     h(
       ".symptom",
       { "data-tone": severe.includes(symptom) ? "error" : "warning" },
       h("strong", icon("warning"), symptom),
-      h("p", withCode(message)),
-      spans.length > 0 && evidence(spans),
+      h("p", renderBackticks(message)),
+      spans.length > 0 && evidenceButton(spans),
     ),
   );
 }
 
-/** Each press goes on to the next of the spans that show a symptom. */
-function evidence(spans) {
-  let at = -1;
+/** Return a button that steps through the spans that show a symptom. */
+function evidenceButton(spans) {
+  let index = -1;
   const next = () => {
-    at = (at + 1) % spans.length;
-    location.hash = spanHref(spans[at]);
-    if (spans.length > 1) fill(button, `Span ${at + 1} of ${whole(spans.length)}`, icon("chevron"));
+    index = (index + 1) % spans.length;
+    location.hash = spanHref(spans[index]);
+    if (spans.length > 1)
+      setChildren(button, `Span ${index + 1} of ${integer(spans.length)}`, icon("chevron"));
   };
   const label = spans.length > 1 ? `Show ${plural(spans.length, "span")}` : "Show the span";
   const button = h("button.more", { type: "button", onclick: next }, label);
   return button;
 }
 
-/** A sentence from the analysis, whose names are in backticks. */
-export const withCode = (sentence) =>
-  sentence.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? h("code", piece) : piece));
+/** Render a sentence, with the parts in backticks as code. */
+export const renderBackticks = (sentence) =>
+  sentence.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? h("code", piece) : piece));
 
-/** A report's time by use and in `total`, without what lay between a session's turns. */
-export const working = ({ wall_ms, time_ms, idle_ms }) => ({
+/** Return a report's time by category and its `total`, without the idle time between turns. */
+export const activeTime = ({ wall_ms, time_ms, idle_ms }) => ({
   ...time_ms,
   wait: time_ms.wait - idle_ms,
   total: wall_ms - idle_ms,
@@ -125,25 +126,34 @@ export const working = ({ wall_ms, time_ms, idle_ms }) => ({
 
 export function timeSplit(report) {
   const { idle_ms, lost_share } = report;
-  const time = working(report);
-  const uses = Object.keys(USES).filter((use) => time[use] > 0);
-  const part = (use) => time[use] / time.total;
-  const said = (use) => [h("b", duration(time[use])), share(part(use))];
+  const time = activeTime(report);
+  const categories = Object.keys(TIME_CATEGORIES).filter((category) => time[category] > 0);
+  const fraction = (category) => time[category] / time.total;
+  const amounts = (category) => [h("b", duration(time[category])), percentage(fraction(category))];
   return [
     h(
       ".split-bar",
       { "aria-hidden": true },
-      uses
-        .filter((use) => part(use) >= WORTH_DRAWING)
-        .map((use) => h("span", { "data-kind": use, style: { flex: 100 * part(use) } })),
+      categories
+        .filter((category) => fraction(category) >= MIN_SHARE)
+        .map((category) =>
+          h("span", { "data-kind": category, style: { flex: 100 * fraction(category) } }),
+        ),
     ),
     h(
       "ul.legend",
       { "aria-label": "Where the time went" },
-      uses.map((use) => h("li", h("span.swatch", { "data-kind": use }), USES[use], said(use))),
+      categories.map((category) =>
+        h(
+          "li",
+          h("span.swatch", { "data-kind": category }),
+          TIME_CATEGORIES[category],
+          amounts(category),
+        ),
+      ),
       idle_ms > 0 && h("li", "and", h("b", duration(idle_ms)), "idle between turns"),
-      lost_share >= WORTH_DRAWING &&
-        h("li.lost", h("b", share(lost_share)), "lost to failed or repeated work"),
+      lost_share >= MIN_SHARE &&
+        h("li.lost", h("b", percentage(lost_share)), "lost to failed or repeated work"),
     ),
   ];
 }

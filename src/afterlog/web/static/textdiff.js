@@ -2,10 +2,10 @@
 
 import { h } from "./dom.js";
 import { plural } from "./format.js";
-import { card, inSteps, note } from "./widgets.js";
+import { card, note, showInBatches } from "./widgets.js";
 
 const CONTEXT_LINES = 3;
-const LINES_AT_ONCE = 500;
+const LINES_PER_BATCH = 500;
 const STATES = {
   same: "The same in both",
   added: "Only on the right",
@@ -19,62 +19,67 @@ export function textDiff({ name, state, lines }) {
     added + removed
       ? [h("span.added", `+${added}`), " ", h("span.removed", `−${removed}`)]
       : "Only the line endings differ";
-  const rows = blocks(lines).flatMap((block, at, all) =>
-    block[0].op === " " ? unchanged(block, at > 0, at < all.length - 1) : changed(block),
+  const rows = blocks(lines).flatMap((block, index, all) =>
+    block[0].op === " " ? unchanged(block, index > 0, index < all.length - 1) : changed(block),
   );
-  return card(name, note(STATES[state] ?? counts), h(".diff", drawn(rows)));
+  return card(name, note(STATES[state] ?? counts), h(".diff", renderRows(rows)));
 }
 
-// A row is a function that makes its element, so that only those on show are made.
-const drawn = (rows) => inSteps(rows, LINES_AT_ONCE, (make) => make());
+// A row is a function that creates its element, so that hidden rows cost nothing.
+const renderRows = (rows) => showInBatches(rows, LINES_PER_BATCH, (make) => make());
 
-/** Unbroken stretches of lines that are the same, or that are not. */
+/** Group consecutive lines into changed and unchanged blocks. */
 function blocks(lines) {
-  const found = [];
-  lines.forEach((line, at) => {
-    if (at === 0 || (line.op === " ") !== (lines[at - 1].op === " ")) found.push([]);
-    found.at(-1).push(line);
+  const groups = [];
+  lines.forEach((line, index) => {
+    if (index === 0 || (line.op === " ") !== (lines[index - 1].op === " ")) groups.push([]);
+    groups.at(-1).push(line);
   });
-  return found;
+  return groups;
 }
 
 function unchanged(lines, afterChange, beforeChange) {
   const rows = lines.map(
-    (line) => () => h(".line", half(line.a, line.text), half(line.b, line.text)),
+    (line) => () => h(".line", halfRow(line.a, line.text), halfRow(line.b, line.text)),
   );
   const from = afterChange ? CONTEXT_LINES : 0;
   const to = rows.length - (beforeChange ? CONTEXT_LINES : 0);
   if (to - from < 4) return rows;
-  const open = (event) => event.currentTarget.replaceWith(...drawn(rows.slice(from, to)));
+  const open = (event) => event.currentTarget.replaceWith(...renderRows(rows.slice(from, to)));
   const fold = () =>
     h("button.more", { type: "button", onclick: open }, plural(to - from, "unchanged line"));
   return [...rows.slice(0, from), fold, ...rows.slice(to)];
 }
 
 function changed(lines) {
-  const [old, fresh] = ["-", "+"].map((op) => lines.filter((line) => line.op === op));
+  const [removed, added] = ["-", "+"].map((op) => lines.filter((line) => line.op === op));
   const side = (line, other, tag) =>
     line
-      ? half(line.a ?? line.b, marked(line.text, other?.text), tag)
-      : half("", "", "span.absent");
+      ? halfRow(line.a ?? line.b, markChange(line.text, other?.text), tag)
+      : halfRow("", "", "span.absent");
   return Array.from(
-    { length: Math.max(old.length, fresh.length) },
-    (_, at) => () => h(".line", side(old[at], fresh[at], "del"), side(fresh[at], old[at], "ins")),
+    { length: Math.max(removed.length, added.length) },
+    (_, index) => () =>
+      h(
+        ".line",
+        side(removed[index], added[index], "del"),
+        side(added[index], removed[index], "ins"),
+      ),
   );
 }
 
-const half = (number, text, tag = "span") =>
+const halfRow = (number, text, tag = "span") =>
   h(`${tag}.half`, h("span.line-number", number), h("code", text));
 
-/** Marks what lies between the start and the end that two lines share, in whole words. */
-function marked(text, other) {
+/** Mark the words between the prefix and the suffix that two lines share. */
+function markChange(text, other) {
   if (other === undefined) return text;
-  const [mine, theirs] = [text, other].map((line) => line.match(/[\p{L}\p{N}]+|./gsu) ?? []);
-  const most = Math.min(mine.length, theirs.length);
+  const [words, otherWords] = [text, other].map((line) => line.match(/[\p{L}\p{N}]+|./gsu) ?? []);
+  const limit = Math.min(words.length, otherWords.length);
   let [start, end] = [0, 0];
-  while (start < most && mine[start] === theirs[start]) start++;
-  while (end < most - start && mine.at(-1 - end) === theirs.at(-1 - end)) end++;
+  while (start < limit && words[start] === otherWords[start]) start++;
+  while (end < limit - start && words.at(-1 - end) === otherWords.at(-1 - end)) end++;
   if (!start && !end) return text;
-  const piece = (from, to) => mine.slice(from, to).join("");
-  return [piece(0, start), h("mark", piece(start, mine.length - end)), piece(mine.length - end)];
+  const piece = (from, to) => words.slice(from, to).join("");
+  return [piece(0, start), h("mark", piece(start, words.length - end)), piece(words.length - end)];
 }

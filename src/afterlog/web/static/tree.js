@@ -1,30 +1,33 @@
-// A tree of any size. Only the rows in sight are in the page.
+// A virtualised tree: only the rows in view are in the DOM.
 
-import { clamp, h, setAll } from "./dom.js";
+import { clamp, h, setAttributes } from "./dom.js";
 import { icon } from "./icons.js";
 
 const ROW_HEIGHT = 26;
-const SPARE_ROWS = 4;
-const DEEPEST_INDENT = 12;
+const OVERSCAN_ROWS = 4;
+const MAX_INDENT = 12;
 
 export class Tree {
   rows = [];
-  #places = new Map(); // a row's id, to its place in `rows`
+  #indexes = new Map(); // a row's id, to its index in `rows`
   #parents = [];
-  #shown = []; // the places of the rows that are neither folded away nor filtered out
-  #drawn = new Map(); // a position in `#shown`, to its element
+  #visible = []; // the indexes of the rows that are neither folded away nor filtered out
+  #elements = new Map(); // a position in `#visible`, to its element
   #folded = new Set();
-  #kept = null;
-  #test = null;
+  #matches = null;
+  #predicate = null;
   #selectedId = null;
   #height = 0;
   #canvas = h(".tree-rows");
 
-  /** Rows come in tree order, each with an `id` and a `depth`. `draw(row, handle)` makes one's element. */
+  /**
+   * Rows are in tree order, each with an `id` and a `depth`. `draw(row, handle)` returns a row's
+   * element.
+   */
   constructor({ label, draw, onSelect, onOpen }) {
     Object.assign(this, { draw, onSelect, onOpen });
     this.element = h(".tree", { role: "tree", "aria-label": label, tabindex: 0 }, this.#canvas);
-    setAll(this.element, {
+    setAttributes(this.element, {
       onscroll: () => this.#paint(),
       onkeydown: (event) => this.#onKey(event),
       onclick: (event) => this.#onClick(event),
@@ -37,51 +40,51 @@ export class Tree {
   }
 
   get isEmpty() {
-    return !this.#shown.length;
+    return !this.#visible.length;
   }
 
   /** The keys that work wherever the focus is. */
   get keys() {
-    const step = (by) => () => {
+    const step = (delta) => () => {
       this.focus();
-      this.#move(by);
+      this.#move(delta);
     };
     return { j: step(1), k: step(-1) };
   }
 
   find(id) {
-    return this.rows[this.#places.get(id)];
+    return this.rows[this.#indexes.get(id)];
   }
 
   parent(row) {
-    return this.rows[this.#parents[this.#places.get(row.id)]];
+    return this.rows[this.#parents[this.#indexes.get(row.id)]];
   }
 
   focus() {
     this.element.focus({ preventScroll: true });
   }
 
-  /** A reader who has scrolled to the end stays there as rows arrive. */
+  /** Replace the rows. If the tree was scrolled to the end, it stays there. */
   setRows(rows) {
     const { scrollTop, scrollHeight, clientHeight } = this.element;
     const following = scrollTop > 0 && scrollTop + clientHeight >= scrollHeight - 1;
-    const latest = [];
+    const lastAtDepth = [];
     this.rows = rows;
-    this.#places = new Map(rows.map((row, at) => [row.id, at]));
-    this.#parents = rows.map((row, at) => {
-      latest[row.depth] = at;
-      return latest[row.depth - 1] ?? -1;
+    this.#indexes = new Map(rows.map((row, index) => [row.id, index]));
+    this.#parents = rows.map((row, index) => {
+      lastAtDepth[row.depth] = index;
+      return lastAtDepth[row.depth - 1] ?? -1;
     });
-    this.filter(this.#test);
+    this.filter(this.#predicate);
     if (following) this.element.scrollTop = this.element.scrollHeight;
   }
 
-  /** Shows only the rows that pass, and those that hold them. */
-  filter(test) {
-    this.#test = test;
-    this.#kept = test && this.rows.map((row) => Boolean(test(row)));
-    for (let at = this.rows.length - 1; test && at > 0; at--) {
-      if (this.#kept[at]) this.#kept[this.#parents[at]] = true;
+  /** Show only the rows that pass `predicate`, and their ancestors. Null shows all. */
+  filter(predicate) {
+    this.#predicate = predicate;
+    this.#matches = predicate && this.rows.map((row) => Boolean(predicate(row)));
+    for (let index = this.rows.length - 1; predicate && index > 0; index--) {
+      if (this.#matches[index]) this.#matches[this.#parents[index]] = true;
     }
     this.#layOut();
   }
@@ -91,12 +94,12 @@ export class Tree {
     this.#layOut();
   }
 
-  /** Selects a row, unfolds what hides it and scrolls to it. */
+  /** Select a row, unfold its ancestors and scroll to it. */
   reveal(row) {
     this.#selectedId = row.id;
     let unfolded = false;
-    for (let above = this.parent(row); above; above = this.parent(above)) {
-      unfolded = this.#folded.delete(above.id) || unfolded;
+    for (let ancestor = this.parent(row); ancestor; ancestor = this.parent(ancestor)) {
+      unfolded = this.#folded.delete(ancestor.id) || unfolded;
     }
     if (unfolded) this.#layOut();
     const top = this.#position() * ROW_HEIGHT;
@@ -107,113 +110,120 @@ export class Tree {
     this.#paint();
   }
 
-  /** Goes on to the next row that passes, in a direction of 1 or -1, and round past the end. */
-  seek(test, direction) {
+  /** Select the next row that passes `predicate`, wrapping around. `direction` is 1 or -1. */
+  seek(predicate, direction) {
     const total = this.rows.length;
-    const from = this.#places.get(this.#selectedId) ?? 0;
+    const from = this.#indexes.get(this.#selectedId) ?? 0;
     for (let step = 1; step <= total; step++) {
-      const at = (from + direction * step + total) % total;
-      if (test(this.rows[at]) && this.#isKept(at)) return this.#choose(this.rows[at]);
+      const index = (from + direction * step + total) % total;
+      if (predicate(this.rows[index]) && this.#passesFilter(index))
+        return this.#select(this.rows[index]);
     }
   }
 
-  /** Each row that is in the page, with its element. */
+  /** The rows that are in the DOM, as [row, element] pairs. */
   get drawn() {
-    return [...this.#drawn].map(([position, element]) => [
-      this.rows[this.#shown[position]],
+    return [...this.#elements].map(([position, element]) => [
+      this.rows[this.#visible[position]],
       element,
     ]);
   }
 
-  #isKept(at) {
-    return !this.#kept || this.#kept[at];
+  #passesFilter(index) {
+    return !this.#matches || this.#matches[index];
   }
 
-  #hasChildren(at) {
-    return this.#parents[at + 1] === at;
+  #hasChildren(index) {
+    return this.#parents[index + 1] === index;
   }
 
   #position() {
-    return this.#shown.indexOf(this.#places.get(this.#selectedId));
+    return this.#visible.indexOf(this.#indexes.get(this.#selectedId));
   }
 
   #layOut() {
     let foldedAt = Infinity;
-    this.#shown = [];
-    this.rows.forEach((row, at) => {
-      if (row.depth > foldedAt || !this.#isKept(at)) return;
+    this.#visible = [];
+    this.rows.forEach((row, index) => {
+      if (row.depth > foldedAt || !this.#passesFilter(index)) return;
       foldedAt = this.#folded.has(row.id) ? row.depth : Infinity;
-      this.#shown.push(at);
+      this.#visible.push(index);
     });
-    this.#canvas.style.height = `${this.#shown.length * ROW_HEIGHT}px`;
+    this.#canvas.style.height = `${this.#visible.length * ROW_HEIGHT}px`;
     this.#canvas.replaceChildren();
-    this.#drawn.clear();
+    this.#elements.clear();
     this.#paint();
   }
 
   #paint() {
     const { scrollTop, clientHeight } = this.element;
-    const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - SPARE_ROWS);
+    const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - OVERSCAN_ROWS);
     const end = Math.min(
-      this.#shown.length,
-      Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT) + SPARE_ROWS,
+      this.#visible.length,
+      Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT) + OVERSCAN_ROWS,
     );
-    for (const [position, element] of this.#drawn) {
+    for (const [position, element] of this.#elements) {
       if (position >= first && position < end) continue;
       element.remove();
-      this.#drawn.delete(position);
+      this.#elements.delete(position);
     }
     let active = null;
     // From the bottom up, so that the page has the rows in the order in which they are read.
     for (let position = end - 1, next = null; position >= first; position--) {
-      if (!this.#drawn.has(position)) {
-        this.#drawn.set(position, this.#canvas.insertBefore(this.#rowElement(position), next));
+      if (!this.#elements.has(position)) {
+        this.#elements.set(position, this.#canvas.insertBefore(this.#rowElement(position), next));
       }
-      next = this.#drawn.get(position);
-      const selected = String(this.rows[this.#shown[position]].id === this.#selectedId);
+      next = this.#elements.get(position);
+      const selected = String(this.rows[this.#visible[position]].id === this.#selectedId);
       if (next.ariaSelected !== selected) next.ariaSelected = selected;
       if (selected === "true") active = next.id;
     }
-    setAll(this.element, { "aria-activedescendant": active });
+    setAttributes(this.element, { "aria-activedescendant": active });
   }
 
   #rowElement(position) {
-    const at = this.#shown[position];
-    const row = this.rows[at];
-    const parent = this.#hasChildren(at);
-    const indent = { "--depth": Math.min(row.depth, DEEPEST_INDENT) };
-    return setAll(this.draw(row, h("span.handle", { style: indent }, parent && icon("chevron"))), {
-      id: `row-${at}`,
-      role: "treeitem",
-      "aria-level": row.depth + 1,
-      "aria-expanded": parent ? !this.#folded.has(row.id) : null,
-      style: { top: `${position * ROW_HEIGHT}px`, height: `${ROW_HEIGHT}px` },
-    });
+    const index = this.#visible[position];
+    const row = this.rows[index];
+    const parent = this.#hasChildren(index);
+    const indent = { "--depth": Math.min(row.depth, MAX_INDENT) };
+    return setAttributes(
+      this.draw(row, h("span.handle", { style: indent }, parent && icon("chevron"))),
+      {
+        id: `row-${index}`,
+        role: "treeitem",
+        "aria-level": row.depth + 1,
+        "aria-expanded": parent ? !this.#folded.has(row.id) : null,
+        style: { top: `${position * ROW_HEIGHT}px`, height: `${ROW_HEIGHT}px` },
+      },
+    );
   }
 
-  #choose(row) {
+  #select(row) {
     if (!row) return;
     this.reveal(row);
     this.onSelect(row);
   }
 
-  #move(by) {
-    this.#choose(this.rows[this.#shown[clamp(this.#position() + by, 0, this.#shown.length - 1)]]);
+  #move(delta) {
+    this.#select(
+      this.rows[this.#visible[clamp(this.#position() + delta, 0, this.#visible.length - 1)]],
+    );
   }
 
-  /** Says whether there was anything to do. */
+  /** Fold or unfold a row, and return whether that changed anything. */
   #fold(row, folded) {
-    if (!this.#hasChildren(this.#places.get(row.id)) || this.#folded.has(row.id) === folded)
+    if (!this.#hasChildren(this.#indexes.get(row.id)) || this.#folded.has(row.id) === folded)
       return false;
-    this.#folded[folded ? "add" : "delete"](row.id);
+    if (folded) this.#folded.add(row.id);
+    else this.#folded.delete(row.id);
     this.#layOut();
     return true;
   }
 
-  /** A selection that was in sight stays so when something above the tree grows. */
+  /** Keep a visible selection in view when the tree's height changes. */
   #onResize() {
-    const down = this.#position() * ROW_HEIGHT - this.element.scrollTop;
-    if (this.selected && down >= 0 && down < this.#height) this.reveal(this.selected);
+    const offset = this.#position() * ROW_HEIGHT - this.element.scrollTop;
+    if (this.selected && offset >= 0 && offset < this.#height) this.reveal(this.selected);
     this.#height = this.element.clientHeight;
     this.#paint();
   }
@@ -224,7 +234,7 @@ export class Tree {
     const row = this.rows[element.id.slice("row-".length)];
     if (event.target.closest(".handle") && this.#fold(row, !this.#folded.has(row.id))) return;
     if (event.detail === 2) this.onOpen(row);
-    else this.#choose(row);
+    else this.#select(row);
   }
 
   #onKey(event) {
@@ -241,7 +251,7 @@ export class Tree {
     if (event.altKey || event.metaKey || event.ctrlKey) return;
     if (event.key in moves) this.#move(moves[event.key]);
     else if (row && event.key === "ArrowLeft")
-      this.#fold(row, true) || this.#choose(this.parent(row));
+      this.#fold(row, true) || this.#select(this.parent(row));
     else if (row && event.key === "ArrowRight") this.#fold(row, false) || this.#move(1);
     else if (row && event.key === "Enter") this.onOpen(row);
     else return;

@@ -1,13 +1,13 @@
-// Time, cost and failures by day, and what became of each rule.
+// The Trends page: time, cost and failures by day, and the outcome of each rule.
 
 import { api } from "./api.js";
 import { chart } from "./chart.js";
-import { h, refill } from "./dom.js";
-import { cost, duration, money, plural, share, tokens, whole } from "./format.js";
+import { h, redraw } from "./dom.js";
+import { cost, duration, integer, money, percentage, plural, tokens } from "./format.js";
 import { causeTable, ruleTable, wide } from "./report.js";
 import { runHref, withParams } from "./router.js";
-import { figureList, USES, working } from "./summary.js";
-import { card, empty, meters, note, paramSelect, scopeSelect, table } from "./widgets.js";
+import { activeTime, figureList, TIME_CATEGORIES } from "./summary.js";
+import { barColumn, card, emptyState, note, paramSelect, scopeSelect, table } from "./widgets.js";
 
 const PERIODS = [
   ["7d", "Last 7 days"],
@@ -17,13 +17,17 @@ const PERIODS = [
 ];
 const REFRESH_MS = 5000;
 const DAY_MS = 86_400_000;
-const MOST_DAYS_IN_A_ROW = 120;
-const CAUSES_COLOURED = 5;
-const ROUND = [1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7].flatMap((unit) => [unit, 2 * unit, 5 * unit]);
+const MAX_DAYS = 120;
+const TOP_CAUSES = 5;
+const ROUND_NUMBERS = [1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7].flatMap((unit) => [
+  unit,
+  2 * unit,
+  5 * unit,
+]);
 const ROUND_TIMES = [
-  ...ROUND.slice(0, 14),
+  ...ROUND_NUMBERS.slice(0, 14),
   ...[1, 2, 5, 10, 15, 30, 60, 120, 360, 720, 1440].map((minutes) => minutes * 60_000),
-  ...ROUND.map((days) => days * 2 * DAY_MS),
+  ...ROUND_NUMBERS.map((days) => days * 2 * DAY_MS),
 ];
 
 export class TrendsPage {
@@ -35,7 +39,7 @@ export class TrendsPage {
   #body = h(".cards");
   element = h(".page", h(".page-head", h("h1", "Trends"), this.#filters), this.#body);
 
-  /** These figures cover whole days and take work, so they follow the store at a distance. */
+  /** Reload after a delay, since these figures are expensive and change slowly. */
   async refresh() {
     this.#timer ??= setTimeout(() => {
       this.#timer = null;
@@ -47,34 +51,34 @@ export class TrendsPage {
     document.title = "Trends · afterlog";
     const { scope, since } = (this.#params = params);
     const filters = { scope, since: since === "all" ? null : (since ?? "30d") };
-    // The days and the rules reuse the report's work, which they would repeat if asked beside it.
-    const reported = api.scopeReport(filters);
+    // Ask for the days and the rules after the report, so that they reuse its cached work.
+    const reportRequest = api.scopeReport(filters);
     const answers = await Promise.all([
       api.about(),
-      reported.then(() => api.days(filters)),
+      reportRequest.then(() => api.days(filters)),
       api.cost("day", filters),
       api.cost("model", filters),
-      reported,
-      reported.then(() => api.rules(filters)),
+      reportRequest,
+      reportRequest.then(() => api.rules(filters)),
     ]);
     if (params !== this.#params) return;
     const [about, { days }, byDay, byModel, report, { rules }] = answers;
-    const asked = JSON.stringify([params, about]);
-    if (this.#drawn?.asked !== asked)
-      refill(
+    const filtersKey = JSON.stringify([params, about]);
+    if (this.#drawn?.filtersKey !== filtersKey)
+      redraw(
         this.#filters,
         scopeSelect(scope, about.scopes),
         paramSelect("since", "Period", since, PERIODS),
       );
-    const json = asked + JSON.stringify(answers);
+    const json = filtersKey + JSON.stringify(answers);
     if (this.#drawn?.json === json) return;
-    this.#drawn = { asked, json };
-    if (!days.length) return refill(this.#body, nothing(about, since));
+    this.#drawn = { filtersKey, json };
+    if (!days.length) return redraw(this.#body, noRuns(about, since));
     const dates = calendar(
       [...days, ...byDay.rows].map((row) => row.day),
       filters.since,
     );
-    refill(
+    redraw(
       this.#body,
       wide(
         h(
@@ -105,27 +109,27 @@ const exampleLink = ({ run, span }, text) =>
 
 const total = (rows, key) => rows.reduce((sum, row) => sum + row[key], 0);
 
-function nothing(about, since) {
+function noRuns(about, since) {
   const widen = since !== "all" && h("a", { href: withParams({ since: "all" }) }, "Show all time");
-  return empty(
+  return emptyState(
     "No runs in this period",
     h("p", "There is nothing to chart in ", h("code", about.store), "."),
     widen,
   );
 }
 
-/** Every day of the period, unless that is too many to draw. */
+/** Return every date of the period as `keys`, or only the `used` dates if that is too many. */
 function calendar(used, since) {
   const keys = [...new Set(used)].sort();
   const today =
     Math.floor((Date.now() - new Date().getTimezoneOffset() * 60_000) / DAY_MS) * DAY_MS;
-  const back = /^(\d+)d$/.exec(since)?.[1];
-  const first = Math.min(Date.parse(keys[0]), back ? today - back * DAY_MS : Infinity);
-  const length = (Math.max(Date.parse(keys.at(-1)), back ? today : 0) - first) / DAY_MS + 1;
-  if (length > MOST_DAYS_IN_A_ROW) return { keys, gapless: false };
+  const daysBack = /^(\d+)d$/.exec(since)?.[1];
+  const first = Math.min(Date.parse(keys[0]), daysBack ? today - daysBack * DAY_MS : Infinity);
+  const length = (Math.max(Date.parse(keys.at(-1)), daysBack ? today : 0) - first) / DAY_MS + 1;
+  if (length > MAX_DAYS) return { keys, gapless: false };
   return {
-    keys: Array.from({ length }, (_, at) =>
-      new Date(first + at * DAY_MS).toISOString().slice(0, 10),
+    keys: Array.from({ length }, (_, index) =>
+      new Date(first + index * DAY_MS).toISOString().slice(0, 10),
     ),
     gapless: true,
   };
@@ -133,10 +137,10 @@ function calendar(used, since) {
 
 function headline(days, spent, report) {
   return figureList({
-    Runs: whole(report.runs),
-    "Failed runs": whole(total(days, "failed_runs")),
-    Time: duration(working(report).total),
-    "Lost to failed or repeated work": share(report.lost_share),
+    Runs: integer(report.runs),
+    "Failed runs": integer(total(days, "failed_runs")),
+    Time: duration(activeTime(report).total),
+    "Lost to failed or repeated work": percentage(report.lost_share),
     Tokens: tokens(spent.tokens),
     Cost: cost(spent),
   });
@@ -146,62 +150,63 @@ function charts(days, totals, costs, report) {
   const [byDay, spent] = [totals, costs.rows].map(
     (rows) => new Map(rows.map((row) => [row.day, row])),
   );
-  const leading = report.failures.slice(0, CAUSES_COLOURED).map(({ cause }) => cause);
-  const causes = leading.map((cause, at) => ({
+  const topCauses = report.failures.slice(0, TOP_CAUSES).map(({ cause }) => cause);
+  const causes = topCauses.map((cause, index) => ({
     label: cause,
-    kind: `cause-${at}`,
+    kind: `cause-${index}`,
     of: (key) => new Map(Object.entries(byDay.get(key)?.causes ?? {})).get(cause) ?? 0,
   }));
   const others = {
     label: "Others",
     kind: "other",
-    of: (key) => causes.reduce((left, one) => left - one.of(key), byDay.get(key)?.failures ?? 0),
+    of: (key) =>
+      causes.reduce((rest, series) => rest - series.of(key), byDay.get(key)?.failures ?? 0),
   };
   return [
     chart({
       title: "Time by day",
-      total: duration(working(report).total),
+      total: duration(activeTime(report).total),
       days,
-      series: Object.entries(USES).map(([kind, label]) => ({
+      series: Object.entries(TIME_CATEGORIES).map(([kind, label]) => ({
         kind,
         label,
-        of: (key) => (byDay.has(key) ? working(byDay.get(key))[kind] : 0),
+        of: (key) => (byDay.has(key) ? activeTime(byDay.get(key))[kind] : 0),
       })),
-      spell: duration,
+      format: duration,
       steps: ROUND_TIMES,
-      nothing: "These runs took no time.",
+      emptyText: "These runs took no time.",
     }),
     chart({
       title: "Cost by day",
       total: cost(costs.total),
       days,
       series: [{ kind: "cost", label: "Cost", of: (key) => spent.get(key)?.cost_usd }],
-      spell: money,
-      steps: ROUND.map((step) => step / 10_000),
-      nothing: "No call in this period has a known price.",
+      format: money,
+      steps: ROUND_NUMBERS.map((step) => step / 10_000),
+      emptyText: "No call in this period has a known price.",
     }),
     chart({
       title: "Failure causes by day",
       total: plural(total(totals, "failures"), "failure"),
       days,
-      series: report.failures.length > CAUSES_COLOURED ? [...causes, others] : causes,
-      spell: whole,
-      steps: ROUND,
-      nothing: "Nothing failed in this period.",
+      series: report.failures.length > TOP_CAUSES ? [...causes, others] : causes,
+      format: integer,
+      steps: ROUND_NUMBERS,
+      emptyText: "Nothing failed in this period.",
     }),
   ];
 }
 
 function modelTable({ rows }) {
   const columns = [
-    ["Model", (row) => row.model ?? "(not recorded)", ".clipped.fills"],
-    ["Calls", (row) => whole(row.calls + row.calls_without_usage), ".number"],
+    ["Model", (row) => row.model ?? "(not recorded)", ".clipped.grow"],
+    ["Calls", (row) => integer(row.calls + row.calls_without_usage), ".number"],
     ["Tokens", (row) => tokens(row.tokens), ".number"],
-    ["Cost", (row) => cost(row) || h("span.quiet", row.calls ? "no price" : "no usage"), ".number"],
-    meters(rows, (row) => row.cost_usd, "cost"),
+    ["Cost", (row) => cost(row) || h("span.muted", row.calls ? "no price" : "no usage"), ".number"],
+    barColumn(rows, (row) => row.cost_usd, "cost"),
   ];
   return h(
-    ".bounded",
+    ".scroll-box",
     { tabindex: 0, role: "group", "aria-label": "Cost by model" },
     table("Cost by model", columns, rows),
   );

@@ -1,35 +1,35 @@
-// Recorded values, in the shapes that the server gives them: text, fields, items, images and bytes.
+// Render recorded values in the shapes that the server sends: text, fields, items, images, bytes.
 
-import { download, fill, h } from "./dom.js";
+import { download, h, setChildren } from "./dom.js";
 import { plural, size } from "./format.js";
-import { holdsSought, marked, sought } from "./sought.js";
-import { copyButton, iconButton, inSteps } from "./widgets.js";
+import { containsHighlight, findHighlight, highlight } from "./highlight.js";
+import { copyButton, iconButton, showInBatches } from "./widgets.js";
 
 const SHORT_TEXT = 72;
 const PREVIEW_CHARACTERS = 900;
 const PREVIEW_LINES = 14;
-const LEAD_IN = 120;
-const ITEMS_AT_ONCE = 50;
-const WORDS_AT_ONCE = 200;
+const CHARACTERS_BEFORE_MATCH = 120;
+const ITEMS_PER_BATCH = 50;
+const MAX_INLINE_ITEMS = 200;
 const OPEN_LEVELS = 4;
 
-export function value(shown, level = 0) {
-  if (typeof shown === "string") return text(shown);
-  if ("literal" in shown) return h("span.literal", shown.literal);
-  if ("base64" in shown) return binary(shown);
-  if (shown.items?.length <= WORDS_AT_ONCE && shown.items.every(isWord)) {
+export function value(content, level = 0) {
+  if (typeof content === "string") return text(content);
+  if ("literal" in content) return h("span.literal", content.literal);
+  if ("base64" in content) return binary(content);
+  if (content.items?.length <= MAX_INLINE_ITEMS && content.items.every(isInline)) {
     return h(
       ".words",
-      shown.items.map((item) => h("span.word", marked(item.literal ?? item))),
+      content.items.map((item) => h("span.word", highlight(item.literal ?? item))),
     );
   }
-  const pairs = shown.fields ?? shown.items.map((item, at) => [at + 1, item]);
-  if (level < OPEN_LEVELS || holdsSought(shown)) return fields(pairs, level);
+  const pairs = content.fields ?? content.items.map((item, index) => [index + 1, item]);
+  if (level < OPEN_LEVELS || containsHighlight(content)) return fields(pairs, level);
   const open = () => button.replaceWith(fields(pairs, 0));
   const button = h(
     "button.more",
     { type: "button", onclick: open },
-    plural(pairs.length, shown.fields ? "field" : "item"),
+    plural(pairs.length, content.fields ? "field" : "item"),
   );
   return button;
 }
@@ -37,29 +37,37 @@ export function value(shown, level = 0) {
 export const fields = (pairs, level = 0) =>
   h(
     ".fields",
-    inSteps(pairs, ITEMS_AT_ONCE, (pair) => field(pair, level)),
+    showInBatches(pairs, ITEMS_PER_BATCH, (pair) => field(pair, level)),
   );
 
-/** Long text shows its start, or what a search found in it, until the rest is asked for. `draw` may give parts of it a style. */
-export function text(all, draw = marked) {
+/**
+ * Render text. Long text starts as a preview of its start, or of the search match. `draw` turns
+ * text into child nodes.
+ */
+export function text(fullText, draw = highlight) {
   const head = (text) => text.slice(0, PREVIEW_CHARACTERS).split("\n", PREVIEW_LINES).join("\n");
-  const match = sought(all);
-  const late = match && match.index + match[0].length > head(all).length;
-  const start = late
-    ? `…${head(all.slice(Math.max(match.index - LEAD_IN, all.lastIndexOf("\n", match.index) + 1)))}`
-    : head(all);
+  const match = findHighlight(fullText);
+  const isPastPreview = match && match.index + match[0].length > head(fullText).length;
+  let start = head(fullText);
+  if (isPastPreview) {
+    const lineStart = fullText.lastIndexOf("\n", match.index) + 1;
+    const from = Math.max(match.index - CHARACTERS_BEFORE_MATCH, lineStart);
+    start = `…${head(fullText.slice(from))}`;
+  }
   const body = h("pre");
-  const element = h(".text", body, copyButton(all));
-  const show = (whole) => {
-    fill(body, draw(whole ? all : `${start}…`));
-    fill(more, whole ? "Show less" : `Show all ${plural(all.length, "character")}`).ariaExpanded =
-      whole;
+  const element = h(".text", body, copyButton(fullText));
+  const show = (expanded) => {
+    setChildren(body, draw(expanded ? fullText : `${start}…`));
+    setChildren(
+      more,
+      expanded ? "Show less" : `Show all ${plural(fullText.length, "character")}`,
+    ).ariaExpanded = expanded;
   };
   const more = h("button.more", {
     type: "button",
     onclick: () => show(more.ariaExpanded !== "true"),
   });
-  if (all.length - start.length < 200) fill(body, draw(all));
+  if (fullText.length - start.length < 200) setChildren(body, draw(fullText));
   else {
     show(false);
     element.append(more);
@@ -67,27 +75,27 @@ export function text(all, draw = marked) {
   return element;
 }
 
-export function downloadButton(name, shown) {
-  if (typeof shown !== "string" && !shown.base64) return null;
+export function downloadButton(name, content) {
+  if (typeof content !== "string" && !content.base64) return null;
   return iconButton("download", `Download ${name}`, () => {
-    const content = shown.base64
-      ? Uint8Array.from(atob(shown.base64), (byte) => byte.charCodeAt(0))
-      : shown;
-    download(name, content);
+    const data = content.base64
+      ? Uint8Array.from(atob(content.base64), (byte) => byte.charCodeAt(0))
+      : content;
+    download(name, data);
   });
 }
 
-const isWord = (shown) =>
-  typeof shown === "string"
-    ? shown.length <= SHORT_TEXT && !shown.includes("\n")
-    : "literal" in shown;
+const isInline = (content) =>
+  typeof content === "string"
+    ? content.length <= SHORT_TEXT && !content.includes("\n")
+    : "literal" in content;
 
-function field([key, shown], level) {
-  if (!isWord(shown)) return h(".pair", h("span.key", key), value(shown, level + 1));
+function field([key, content], level) {
+  if (!isInline(content)) return h(".pair", h("span.key", key), value(content, level + 1));
   return h(
     ".pair.inline",
     h("span.key", key),
-    typeof shown === "string" ? h("span.word", marked(shown)) : value(shown),
+    typeof content === "string" ? h("span.word", highlight(content)) : value(content),
   );
 }
 
@@ -98,13 +106,13 @@ function binary({ base64, image, size: bytes }) {
     alt: `A recorded image, ${size(bytes)}`,
   });
   const enlarge = () => {
-    const close = () => box.close();
-    const box = h(
+    const close = () => dialog.close();
+    const dialog = h(
       "dialog.lightbox",
-      { "aria-label": "Image", onclick: close, onclose: () => box.remove() },
+      { "aria-label": "Image", onclick: close, onclose: () => dialog.remove() },
       picture.cloneNode(),
     );
-    document.body.appendChild(box).showModal();
+    document.body.appendChild(dialog).showModal();
   };
   return h("button.picture", { type: "button", title: "Enlarge", onclick: enlarge }, picture);
 }

@@ -1,14 +1,14 @@
 // A run's spans and events as a tree, each with a bar that shows when it ran.
 
-import { Axis, between } from "./axis.js";
-import { clamp, h, setAll } from "./dom.js";
+import { Axis, horizontalStyle } from "./axis.js";
+import { clamp, h, setAttributes } from "./dom.js";
 import { count, duration, money, plural } from "./format.js";
 import { icon } from "./icons.js";
 import { Scale } from "./scale.js";
 import { Tree } from "./tree.js";
 import { iconButton, kindIcon, tag, toggle } from "./widgets.js";
 
-const OPEN = new Set(["running", "crashed", "unfinished"]);
+const OPEN_STATUSES = new Set(["running", "crashed", "unfinished"]);
 
 export class Waterfall {
   #scale = new Scale();
@@ -19,15 +19,15 @@ export class Waterfall {
     type: "search",
     placeholder: "Filter spans",
     "aria-label": "Filter spans",
-    oninput: (event) => this.#set({ text: event.target.value.trim().toLowerCase() }),
+    oninput: (event) => this.#setOptions({ text: event.target.value.trim().toLowerCase() }),
     onkeydown: (event) => event.key === "Enter" && this.tree.keys.j(),
   });
   #toggles = {
-    failures: toggle("Error path", false, (failures) => this.#set({ failures })),
-    events: toggle("Events", true, (events) => this.#set({ events })),
-    shorten: toggle("Shorten idle", true, (shorten) => this.#set({ shorten })),
+    failures: toggle("Error path", false, (failures) => this.#setOptions({ failures })),
+    events: toggle("Events", true, (events) => this.#setOptions({ events })),
+    shorten: toggle("Shorten idle", true, (shorten) => this.#setOptions({ shorten })),
   };
-  #nothing = h("p.note.nothing", { hidden: true }, "No span fits the filter.");
+  #noMatches = h("p.note.no-matches", { hidden: true }, "No span fits the filter.");
 
   constructor(onSelect) {
     const draw = (row, handle) => rowElement(row, handle, this.#scale);
@@ -50,11 +50,11 @@ export class Waterfall {
       h(
         ".tree-head.columns",
         h("span", "Span"),
-        h("span.spent", "Spent"),
-        h("span.took", "Time"),
+        h("span.usage", "Spent"),
+        h("span.duration", "Time"),
         this.#axis.element,
       ),
-      h(".tree-body", h(".backdrop.columns", this.#axis.lines), this.tree.element, this.#nothing),
+      h(".tree-body", h(".backdrop.columns", this.#axis.lines), this.tree.element, this.#noMatches),
     );
     this.element.addEventListener("wheel", (event) => this.#onWheel(event), { passive: false });
     new ResizeObserver(() => this.#data && this.#drawAxis()).observe(this.#axis.element);
@@ -63,13 +63,13 @@ export class Waterfall {
   get keys() {
     const { tree } = this;
     const scale = this.#scale;
-    const then = (action) => () => {
+    const andRedraw = (action) => () => {
       action();
       this.#redraw();
     };
     const middle = () =>
       tree.selected?.depth ? clamp(scale.place(tree.selected.start), 0, 1) : 0.5;
-    const zoomIn = then(() => scale.zoom(2, middle()));
+    const zoomIn = andRedraw(() => scale.zoom(2, middle()));
     return {
       ...tree.keys,
       "/": () => this.#filter.select(),
@@ -77,11 +77,11 @@ export class Waterfall {
       p: () => tree.seek((row) => row.failure, -1),
       "+": zoomIn,
       "=": zoomIn,
-      "-": then(() => scale.zoom(0.5, middle())),
-      0: then(() => scale.showAll()),
-      z: then(() => scale.show(tree.selected.start, tree.selected.end)),
-      "[": then(() => scale.pan(-0.25)),
-      "]": then(() => scale.pan(0.25)),
+      "-": andRedraw(() => scale.zoom(0.5, middle())),
+      0: andRedraw(() => scale.showAll()),
+      z: andRedraw(() => scale.show(tree.selected.start, tree.selected.end)),
+      "[": andRedraw(() => scale.pan(-0.25)),
+      "]": andRedraw(() => scale.pan(0.25)),
     };
   }
 
@@ -90,12 +90,12 @@ export class Waterfall {
     this.#toggles.failures.hidden = !data.rows.some((row) => row.failure);
     this.#toggles.events.hidden = !data.rows.some((row) => row.kind === "event");
     this.#toggles.shorten.hidden = !data.idle.length;
-    this.#set({});
+    this.#setOptions({});
     this.tree.setRows(data.rows);
-    this.#nothing.hidden = !this.tree.isEmpty;
+    this.#noMatches.hidden = !this.tree.isEmpty;
   }
 
-  /** Selects a row, and brings both it and its bar into sight. */
+  /** Select a row, and bring both it and its bar into view. */
   reveal(row) {
     const [left, right] = [this.#scale.place(row.start), this.#scale.place(row.end)];
     this.tree.reveal(row);
@@ -104,9 +104,9 @@ export class Waterfall {
     this.#redraw();
   }
 
-  #set(changes) {
+  #setOptions(changes) {
     const { text, events, failures, shorten } = Object.assign(this.#options, changes);
-    const fits = (row) =>
+    const passes = (row) =>
       (events || row.kind !== "event") &&
       (!failures || row.failure) &&
       (!text ||
@@ -114,8 +114,8 @@ export class Waterfall {
           .toLowerCase()
           .includes(text));
     this.#scale.setRun(this.#data.run.wall_ms, shorten ? this.#data.idle : []);
-    this.tree.filter(text || failures || !events ? fits : null);
-    this.#nothing.hidden = !this.tree.isEmpty;
+    this.tree.filter(text || failures || !events ? passes : null);
+    this.#noMatches.hidden = !this.tree.isEmpty;
     this.#drawAxis();
   }
 
@@ -129,7 +129,7 @@ export class Waterfall {
       placeBar(element.lastChild.firstChild, row, this.#scale);
   }
 
-  /** A pinch comes as a wheel with Ctrl. */
+  /** Zoom or pan with the wheel. A pinch gesture arrives as a wheel event with Ctrl. */
   #onWheel(event) {
     const sideways = event.shiftKey ? event.deltaX || event.deltaY : event.deltaX;
     if (event.ctrlKey || event.metaKey) {
@@ -145,18 +145,18 @@ export class Waterfall {
   }
 }
 
-/** "2 of 3", for a row that is an attempt. */
+/** Format an attempt's number, such as "2 of 3". */
 export const attemptNumber = (row) => `${row.attempt}${row.limit ? ` of ${row.limit}` : ""}`;
 
 function rowElement(row, handle, scale) {
   const { status = "ok", kind } = row;
-  const passedOn = status === "error" && !row.failure;
+  const isPropagated = status === "error" && !row.failure;
   return h(
     ".row.columns",
     {
       "data-kind": kind,
       "data-status": status,
-      "data-passed-on": passedOn,
+      "data-propagated": isPropagated,
       "data-failure": Boolean(row.failure),
     },
     h(
@@ -165,37 +165,42 @@ function rowElement(row, handle, scale) {
       handle,
       kindIcon(row.failure ? status : kind),
       h("span.name", row.name),
-      marks(row, status),
+      badges(row, status),
       row.argument && h("span.argument", row.argument),
       status === "error" && row.failure && h("span.failure", row.failure),
     ),
     h(
-      "span.spent",
+      "span.usage",
       row.cost_usd == null ? row.tokens > 0 && `${count(row.tokens)} tok` : money(row.cost_usd),
     ),
-    h("span.took", kind !== "event" && took(row)),
+    h("span.duration", kind !== "event" && elapsed(row)),
     h("span.track", placeBar(h(kind === "event" ? "span.point" : "span.bar"), row, scale)),
   );
 }
 
-function marks(row, status) {
+function badges(row, status) {
   return [
     row.attempt && h("span.number", attemptNumber(row)),
-    status === "error" ? h("span.unseen", "error") : status !== "ok" && tag(status, status),
+    status === "error"
+      ? h("span.visually-hidden", "error")
+      : status !== "ok" && tag(status, status),
     row.findings != null &&
       (row.findings ? tag(plural(row.findings, "finding"), "warning") : tag("clean", "ok")),
     row.failures_inside && h("span.inside", tag(`${row.failures_inside} failed`, "error")),
     row.artifacts &&
-      h("span.holds", { title: plural(row.artifacts, "artifact") }, icon("artifact")),
+      h("span.has-artifacts", { title: plural(row.artifacts, "artifact") }, icon("artifact")),
   ];
 }
 
-function took({ start, end, status, untimed }) {
-  if (OPEN.has(status)) return end > start ? `${duration(end - start)}+` : "?";
+function elapsed({ start, end, status, untimed }) {
+  if (OPEN_STATUSES.has(status)) return end > start ? `${duration(end - start)}+` : "?";
   return untimed ? "?" : duration(end - start);
 }
 
 function placeBar(bar, row, scale) {
   const [left, right] = [scale.place(row.start), scale.place(row.end)];
-  return setAll(bar, { hidden: right < 0 || left > 1.0001, ...between(left, right) });
+  return setAttributes(bar, {
+    hidden: right < 0 || left > 1.0001,
+    ...horizontalStyle(left, right),
+  });
 }

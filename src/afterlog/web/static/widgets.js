@@ -1,8 +1,8 @@
-// Small parts that several pages use.
+// Small components that several pages use.
 
-import { fill, h, percent } from "./dom.js";
+import { h, percent, setChildren } from "./dom.js";
 import { icon } from "./icons.js";
-import { change } from "./router.js";
+import { setParams } from "./router.js";
 
 export const status = (name) => h("span.status", { "data-status": name }, icon(name), name);
 
@@ -14,10 +14,10 @@ export const sideLetter = (letter) => h("span.letter", { "data-side": letter }, 
 
 export const note = (...text) => h("p.note", text);
 
-export const empty = (title, ...body) => h(".empty", h("h2", title), body);
+export const emptyState = (title, ...body) => h(".empty", h("h2", title), body);
 
-export const problem = (error) =>
-  h(".problem", { role: "alert" }, icon("warning"), h("span", error.message));
+export const errorBanner = (error) =>
+  h(".error-banner", { role: "alert" }, icon("warning"), h("span", error.message));
 
 export const card = (title, aside, ...body) =>
   h("section.card", h("header", h("h2", title), aside), body);
@@ -30,8 +30,8 @@ export function copyButton(text, label = "Copy") {
   if (!navigator.clipboard) return null;
   const button = iconButton("copy", label, async () => {
     await navigator.clipboard.writeText(text);
-    fill(button, icon("check"));
-    setTimeout(() => fill(button, icon("copy")), 1200);
+    setChildren(button, icon("check"));
+    setTimeout(() => setChildren(button, icon("copy")), 1200);
   });
   return button;
 }
@@ -48,17 +48,19 @@ export function toggle(label, pressed, onchange) {
   return button;
 }
 
-/** A menu that sets one parameter of the address. `options` are pairs of a value and its label. */
+/** Render a menu that sets one URL parameter. `options` are [value, label] pairs. */
 export function paramSelect(param, label, value = "", options) {
-  const known = options.some(([one]) => one === value) ? options : [...options, [value, value]];
+  const known = options.some(([option]) => option === value)
+    ? options
+    : [...options, [value, value]];
   return h(
     "select",
     {
       "aria-label": label,
       "data-key": param,
-      onchange: (event) => change({ [param]: event.target.value }),
+      onchange: (event) => setParams({ [param]: event.target.value }),
     },
-    known.map(([one, text]) => h("option", { value: one, selected: one === value }, text)),
+    known.map(([option, text]) => h("option", { value: option, selected: option === value }, text)),
   );
 }
 
@@ -68,7 +70,9 @@ export const scopeSelect = (value, scopes) =>
     ...scopes.map((scope) => [scope, scope]),
   ]);
 
-/** A column is its title, a function from a row to its cell, and its classes, such as `.number`. */
+/**
+ * Render a table. A column is [title, function from a row to its cell, classes such as `.number`].
+ */
 export function table(label, columns, rows) {
   const head = columns.map(([title, , classes = ""]) => h(`th${classes}`, { scope: "col" }, title));
   const cells = (row) => columns.map(([, cell, classes = ""]) => h(`td${classes}`, [cell(row)]));
@@ -83,23 +87,30 @@ export function table(label, columns, rows) {
   );
 }
 
-/** A column of small bars, which repeat at a glance the figure in the column before. */
-export function meters(rows, amount, kind) {
-  const most = rows.reduce((highest, row) => Math.max(highest, amount(row)), 0);
+/** Return a table column that shows `amount(row)` as a small bar. */
+export function barColumn(rows, amount, kind) {
+  const max = rows.reduce((highest, row) => Math.max(highest, amount(row)), 0);
   const bar = (row) =>
     h("span", {
       "data-kind": kind ?? row.kind,
-      style: { width: percent(amount(row) / most || 0) },
+      style: { width: percent(amount(row) / max || 0) },
     });
-  return [h("span.unseen", "As a bar"), (row) => h("span.meter", bar(row)), ".optional"];
+  return [h("span.visually-hidden", "As a bar"), (row) => h("span.meter", bar(row)), ".optional"];
 }
 
-/** Draws the first `step` items, and a button that draws the next. */
-export function inSteps(items, step, draw, from = 0) {
-  const drawn = items.slice(from, from + step).map((item, at) => draw(item, from + at));
-  const left = items.length - from - step;
-  if (left <= 0) return drawn;
-  const more = () => button.replaceWith(...inSteps(items, step, draw, from + step).flat());
-  const button = h("button.more", { type: "button", onclick: more }, `Show more (${left} left)`);
-  return [...drawn, button];
+/** Render the first `batchSize` items, and a button that renders the next batch. */
+export function showInBatches(items, batchSize, draw, from = 0) {
+  const elements = items
+    .slice(from, from + batchSize)
+    .map((item, index) => draw(item, from + index));
+  const remaining = items.length - from - batchSize;
+  if (remaining <= 0) return elements;
+  const more = () =>
+    button.replaceWith(...showInBatches(items, batchSize, draw, from + batchSize).flat());
+  const button = h(
+    "button.more",
+    { type: "button", onclick: more },
+    `Show more (${remaining} left)`,
+  );
+  return [...elements, button];
 }
