@@ -52,8 +52,6 @@ def match(text: str, start: int, end: int, needs_of: Callable[[str], Looks | Non
 
     `needs_of` says how much a value must look like a secret under a name, or None if never.
     """
-    if text[end : end + 1].islower() and text[end - 1].islower():  # "passed", "author"
-        return None
     start, end = _whole_name(text, start, end)
     name = _in_context(text, start, end)
     if (needs := needs_of(name)) is None:

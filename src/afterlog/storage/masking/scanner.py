@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from itertools import accumulate, product
 
-from afterlog.storage.keywords import Keywords
+from afterlog.storage.keywords import Hit, Keywords
 from afterlog.storage.masking import named, names, private_keys
 from afterlog.storage.masking.places import PLACES
 from afterlog.storage.masking.provider_keys import PROVIDER_KEYS
@@ -59,8 +59,24 @@ class Scanner:
         any_cases |= {form for form, any_case in in_json if any_case}
         self._words = [*dict.fromkeys([*self._matchers, *_ESCAPES, *also, *dict(in_json)])]
         self._keywords = Keywords(self._words, any_cases)
-        self.may_match = self._keywords.find
-        """Given a line of JSON, returns nothing only if no rule can match any value in it."""
+        whole_names = {word.encode() for word in names.KEYWORDS if len(word) < _SCANNED}
+        whole_names -= {word.encode()[:_SCANNED].lower() for word in own}
+        self._name_indexes = {
+            index
+            for index, word in enumerate(self._words)
+            if word in whole_names and len(self._matchers[word]) == 1
+        }
+
+    def may_match(self, data: bytes) -> bool:
+        """Whether a rule might match in a text, or in any value of a line of JSON."""
+        hits = self._keywords.find(data)
+        return bool(hits) and any(self._useful(data, hits))
+
+    def _useful(self, data: bytes, hits: list[Hit]) -> Iterator[Hit]:
+        """Leave out a name's keyword where it only starts a longer word: "passed", "author"."""
+        for end, index in hits:
+            if index not in self._name_indexes or not _is_inside_word(data[end - 1 : end + 1]):
+                yield end, index
 
     def needs_of(self, name: str) -> Looks | None:
         """How much a value must look like a secret to be masked under this name. None if never."""
@@ -70,7 +86,7 @@ class Scanner:
 
     def find(self, data: bytes, more: Callable[[bytes], list[Match]] | None = None) -> list[Match]:
         """Return the matches of the rules, and those of `more`, looking through colour codes."""
-        if len(data) < _SHORT and not self._keywords.find(data):
+        if len(data) < _SHORT and not self.may_match(data):
             return more(data) if more else []
         original = None
         if any(escape in data for escape in _ESCAPES):
@@ -102,7 +118,8 @@ class Scanner:
         text = data.decode("latin-1")  # one character a byte keeps the offsets
         reached = 0
         for base in range(0, len(data), _WINDOW):
-            for end, index in sorted(self._keywords.find(data[base : base + _WINDOW + _OVERLAP])):
+            window = data[base : base + _WINDOW + _OVERLAP]
+            for end, index in sorted(self._useful(window, self._keywords.find(window))):
                 word = self._words[index]
                 start = base + end - len(word)
                 # A keyword deep inside a secret that is already found is a part of that secret.
@@ -118,6 +135,10 @@ class Scanner:
 
 
 scanner_for = lru_cache(maxsize=16)(Scanner)
+
+
+def _is_inside_word(pair: bytes) -> bool:
+    return len(pair) == 2 and pair.isalpha() and pair.islower()
 
 
 def _shell_word(word: bytes, previous: bytes) -> bytes:
