@@ -66,9 +66,16 @@ def folded(text: bytes) -> bytes:
     return _folded_except_ascii_case(text).lower()
 
 
+def may_need_folding(text: bytes) -> bool:
+    """Return False if folding would only put ASCII letters in lower case. This is a quick test."""
+    if not text.isascii() or _BYTES_START in text:
+        return True
+    return b"\\" in text and _OPTIONAL_ESCAPE.search(text) is not None
+
+
 def folded_if_different(line: bytes) -> bytes:
     """Return a line folded, or nothing if that would only put its ASCII letters in lower case."""
-    if line.isascii() and not _OPTIONAL_ESCAPE.search(line) and _BYTES_START not in line:
+    if not may_need_folding(line):
         return b""
     result = _folded_except_ascii_case(line)
     return b"" if result == line else result.lower()

@@ -19,6 +19,8 @@ from afterlog.storage.content import content_in
 from afterlog.storage.lines import Line
 
 _MAX_INTEGER = 2**63 - 1
+_MAX_PARSED_BYTES = 32 * 1024 * 1024
+"""This much of the new records stays in memory for merging. The rest is read a second time."""
 
 FileStat = tuple[int, int, int]
 """A file's size, modification time and inode."""
@@ -29,6 +31,13 @@ class _Block(NamedTuple):
     file: int
     offset: int
     text: bytes
+
+
+class _Segment(NamedTuple):
+    run: str
+    offset: int
+    length: int
+    records: list[Line]
 
 
 def is_up_to_date(db: sqlite3.Connection, store: Path) -> bool:
@@ -59,10 +68,16 @@ def index_events(db: sqlite3.Connection, store: Path) -> None:
     """Index the new lines of the events files, and merge each run that they belong to again."""
     pruned = _update_pruned_runs(db, store)
     changed_runs: dict[str, None] = {}
+    parsed: dict[tuple[int, int], list[Line]] = {}
+    parsed_bytes = 0
     with gc_paused():
         for block in _new_blocks(db, store, paths.EVENTS_SUFFIX):
-            changed_runs.update(dict.fromkeys(_index_records(db, block, pruned)))
-        runs.update(db, store, [run for run in changed_runs if run])
+            parsed_bytes += len(block.text)
+            for segment in _index_records(db, block, pruned):
+                changed_runs[segment.run] = None
+                if parsed_bytes <= _MAX_PARSED_BYTES:
+                    parsed[block.id, segment.offset] = segment.records
+        runs.update(db, store, [run for run in changed_runs if run], parsed)
 
 
 def index_content(db: sqlite3.Connection, store: Path) -> None:
@@ -173,54 +188,63 @@ def _content_blocks(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
         offset += len(text)
 
 
-def _index_records(db: sqlite3.Connection, block: _Block, pruned: Mapping[str, int]) -> list[str]:
-    """Index one block of an events file. Return the run of each of its segments."""
+def _index_records(
+    db: sqlite3.Connection, block: _Block, pruned: Mapping[str, int]
+) -> list[_Segment]:
+    """Index one block of an events file, and return its segments."""
     records, skipped = lines.parse(block.text)
     hidden = {text for text, record in records if is_pruned(record, pruned)} if pruned else set()
     segments = list(_segments(block, records, hidden))
-    db.executemany("INSERT INTO segments VALUES (?, ?, ?, ?, ?)", segments)
+    db.executemany(
+        "INSERT INTO segments VALUES (?, ?, ?, ?, ?)",
+        [
+            (run, block.id, offset, length, any(is_event(record) for _, record in own_records))
+            for run, offset, length, own_records in segments
+        ],
+    )
     _save_folded_lines(db, block, hidden)
-    if shown := [record for text, record in records if not hidden or text not in hidden]:
+    if shown := [record for segment in segments for _, record in segment.records]:
         times = [record.ts for record in shown]
         types = to_json(sorted({record.type for record in shown}))
         db.execute(
             "UPDATE blocks SET first_us = ?, last_us = ?, types = ? WHERE id = ?",
             [from_datetime(min(times)), from_datetime(max(times)), types, block.id],
         )
-    run_ids = [segment[0] for segment in segments]
-    if skipped or "" in run_ids:
+    if skipped or not all(segment.run for segment in segments):
         update = """UPDATE files SET skipped_lines = skipped_lines + ?, has_lines_without_run = 1
                     WHERE id = ?"""
         db.execute(update, [skipped, block.file])
-    return run_ids
+    return segments
 
 
-def _segments(
-    block: _Block, records: list[Line], hidden: set[bytes]
-) -> Iterator[tuple[str, int, int, int, bool]]:
-    """Yield a row of `segments` for each series of adjacent records of one run."""
+def _segments(block: _Block, records: list[Line], hidden: set[bytes]) -> Iterator[_Segment]:
+    """Split a block's records into series of one run each, leaving out the `hidden` lines."""
 
     def run_of(line: Line) -> str | None:
         return None if hidden and line[0] in hidden else line[1].run or ""
 
     text, end = block.text, 0
+
+    def find_next(line: bytes) -> int:
+        # A record usually follows one newline. Testing for that is quicker than a search.
+        return end + 1 if text.startswith(line, end + 1) else text.index(line, end)
+
     for run, group in groupby(records, run_of):
-        segment = list(group)
-        start = end = text.index(segment[0][0], end)
-        for line, _ in segment:
-            # A record usually follows one newline. Testing for that is quicker than a search.
-            position = end + 1 if text.startswith(line, end + 1) else text.index(line, end)
-            end = position + len(line)
+        own_records = list(group)
+        start = find_next(own_records[0][0])
+        for line, _ in own_records:
+            end = find_next(line) + len(line)
         if run is not None:
-            has_events = any(is_event(record) for _, record in segment)
-            yield run, block.id, block.offset + start, end - start, has_events
+            yield _Segment(run, block.offset + start, end - start, own_records)
 
 
 def _save_folded_lines(
     db: sqlite3.Connection, block: _Block, hidden: Container[bytes] = ()
 ) -> None:
+    if not encoded.may_need_folding(block.text):
+        return
     folded = [
-        encoded.folded_if_different(line) if not hidden or line.strip() not in hidden else b""
+        b"" if hidden and line.strip() in hidden else encoded.folded_if_different(line)
         for line in block.text.split(b"\n")
     ]
     if any(folded):

@@ -2,7 +2,7 @@
 
 import sqlite3
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -18,6 +18,9 @@ from afterlog.model.totals import total
 from afterlog.storage import lines
 from afterlog.storage.lines import Line
 from afterlog.storage.liveness import this_process
+
+ParsedSegments = Mapping[tuple[int, int], list[Line]]
+"""Records that need not be read again, by the block and the offset of their segment."""
 
 NEWEST_FIRST = "ORDER BY start_us DESC, id"
 
@@ -77,18 +80,24 @@ def usage(db: sqlite3.Connection, where: RunFilter, per: UsageGroup) -> list[Usa
 
 
 def load_records(
-    db: sqlite3.Connection, store: Path, run: str, *, only_events: bool = False
+    db: sqlite3.Connection,
+    store: Path,
+    run: str,
+    parsed: ParsedSegments | None = None,
+    *,
+    only_events: bool = False,
 ) -> tuple[list[Line], str]:
     """Read a run's records from the files, in file order, and return them with their first scope.
 
     With `only_events`, skip the segments that hold no event. Raise OutdatedError if a file changed.
     """
-    query = """SELECT path, segments.offset, segments.length, scope FROM segments
+    query = """SELECT block, path, segments.offset, segments.length, scope FROM segments
                 JOIN blocks ON blocks.id = block JOIN files ON files.id = file
                 WHERE run = ? AND has_events >= ? ORDER BY path, segments.offset"""
     records, scopes = [], set()
-    for path, offset, length, scope in db.execute(query, [run, only_events]).fetchall():
-        records += read_segment(store, path, offset, length, run)
+    for block, path, offset, length, scope in db.execute(query, [run, only_events]).fetchall():
+        in_memory = parsed.get((block, offset)) if parsed else None
+        records += in_memory or read_segment(store, path, offset, length, run)
         scopes.add(scope)
     return records, min(scopes, default="")
 
@@ -108,16 +117,18 @@ def merge_spans(db: sqlite3.Connection, run: str, records: list[Line]) -> list[S
     return merge_run(run, records, _decode_calls(stored[0]))[0] if stored else []
 
 
-def update(db: sqlite3.Connection, store: Path, changed: Sequence[str]) -> None:
+def update(
+    db: sqlite3.Connection, store: Path, changed: Sequence[str], parsed: ParsedSegments
+) -> None:
     """Merge the runs that have new records again, and save their rows."""
     # Which run a shared call counts in depends on the times of both, so that is settled second.
     sharing = _runs_sharing_calls(db, changed)
     for run in changed:
-        _save(db, store, run, replayed=[])
+        _save(db, run, *load_records(db, store, run, parsed), replayed=[])
     for run in sharing | _runs_sharing_calls(db, changed):
         replayed = _replayed_calls(db, run)
         if [to_json(replayed)] != column(db, "SELECT replayed FROM runs WHERE id = ?", run):
-            _save(db, store, run, replayed)
+            _save(db, run, *load_records(db, store, run, parsed), replayed)
     db.execute("DELETE FROM scopes")
     db.execute(
         """INSERT INTO scopes SELECT DISTINCT scope FROM runs
@@ -132,8 +143,14 @@ def _host_condition(host: str | None) -> str:
     return f"({named} OR hosts = '[]')" if is_this_machine else named
 
 
-def _save(db: sqlite3.Connection, store: Path, run_id: str, replayed: Collection[str]) -> None:
-    records, folder_scope = load_records(db, store, run_id)
+def _save(
+    db: sqlite3.Connection,
+    run_id: str,
+    records: list[Line],
+    folder_scope: str,
+    replayed: Collection[str],
+) -> None:
+    """Replace a run's rows in `runs`, `usage` and `calls`."""
     spans, first_and_last_events = merge_run(run_id, records, replayed)
     run, usage_rows = total(spans, first_and_last_events, folder_scope)
     hosts = {run.host, *[span.writer.host for span in spans if span.writer]}

@@ -34,15 +34,17 @@ class Scanner:
         self._store = store
         words = _scanned_words(phrase)
         self._finder = _LineFinder(encoded.WHITE_SPACE.join(words))
-        # One word is found several times as fast as a phrase, and rules out most blocks.
-        self._word_finder = _LineFinder(max(words, key=len))
+        # Hyperscan is several times as fast on a pattern that starts with its longest word, so
+        # that part of the phrase is used to rule out blocks.
+        longest = words.index(max(words, key=len))
+        self._quick_finder = _LineFinder(encoded.WHITE_SPACE.join(words[longest:]))
         self._reference_finder = _LineFinder(_REFERENCE)
         self._json_finder = _LineFinder(_JSON_CONTENT)
         self._search_exactly = encoded.pattern(phrase).search
         self._keys_by_file: dict[str, set[str]] = {}
         self._folded_matches: dict[int, list[int]] = {}
         for block, text in db.execute("SELECT block, text FROM folded_blocks"):
-            if self._word_finder.finds(text) and (numbers := self._finder.line_numbers(text)):
+            if self._quick_finder.finds(text) and (numbers := self._finder.line_numbers(text)):
                 self._folded_matches[block] = numbers
         self._content_blocks: defaultdict[str, list[tuple[int, int, int]]] = defaultdict(list)
         query = """SELECT path, blocks.id, offset, length FROM files JOIN blocks ON files.id = file
@@ -62,7 +64,7 @@ class Scanner:
 
     def _matching_lines(self, block: int, text: bytes) -> dict[int, bytes]:
         """Return the lines of a block that match as they are or when folded, by their offsets."""
-        matches = dict(self._finder.lines(text)) if self._word_finder.finds(text) else {}
+        matches = dict(self._finder.lines(text)) if self._quick_finder.finds(text) else {}
         if numbers := self._folded_matches.get(block):
             all_lines = list(_lines(text))
             matches.update(all_lines[number] for number in numbers if number < len(all_lines))
