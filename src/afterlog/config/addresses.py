@@ -35,17 +35,17 @@ class Address:
             )
         user, _, password = login.partition(":")
         self.user, self.password = unquote(user), unquote(password)
-        self.place, _, self.query = rest.partition("?")
+        self.location, _, self.query = rest.partition("?")
         self.options = dict(parse_qsl(self.query, keep_blank_values=True))
 
     def __str__(self) -> str:
-        return f"{self.scheme}://{self.place}"
+        return f"{self.scheme}://{self.location}"
 
     def server(self) -> tuple[str, int | None, str]:
         """Return the host, the port and the path. Raise UsageError if they are not valid."""
         try:
-            parts = urlsplit(f"//{self.place}")
-            if parts.hostname and self.place.isprintable() and " " not in self.place:
+            parts = urlsplit(f"//{self.location}")
+            if parts.hostname and self.location.isprintable() and " " not in self.location:
                 return parts.hostname, parts.port, parts.path
         except ValueError:
             pass

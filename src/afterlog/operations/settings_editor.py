@@ -1,4 +1,4 @@
-"""Saving commands and rules to `afterlog.toml`, leaving the rest as its owner wrote it."""
+"""Saves commands and rules to `afterlog.toml`, and leaves the rest as its owner wrote it."""
 
 import fcntl
 import os
@@ -24,17 +24,20 @@ _BOM = "\ufeff"
 
 
 def project_file(cwd: Path) -> Path:
-    """The file that settings come from. A new one nearer than it would hide its masks."""
+    """Return the file to save to: the nearest existing one, or a new one at the project's root.
+
+    A new file nearer than an existing one would hide that one's masks.
+    """
     return nearest(FILE_NAME, cwd) or project_root(cwd) / FILE_NAME
 
 
 def save_command(path: Path, name: str, command: Command) -> bool:
-    """Returns whether it replaced one of the same name."""
+    """Save a command under `[commands]`. Return whether it replaced one of the same name."""
     values = to_builtins(command)
 
     def change(document: Any) -> bool:
         if replaced := name in document.get("commands", ()):
-            _refill(document["commands"][name], values)
+            _update_table(document["commands"][name], values)
         elif "commands" in document:
             document["commands"][name] = values
         else:
@@ -45,26 +48,30 @@ def save_command(path: Path, name: str, command: Command) -> bool:
 
 
 def save_check(path: Path, name: str, keys: Mapping[str, Any]) -> bool:
-    """Returns whether it replaced a rule of the same name. Raises UsageError for a bad rule."""
+    """Save a `[[check]]` rule. Return whether it replaced one of the same name.
+
+    Raises:
+        UsageError: The keys don't make a valid rule, or the file cannot be changed safely.
+    """
     rule = json.decode(json.encode(parse_rule({**keys, "name": name})))
     values = {key: _inline(value) for key, value in rule.items() if value is not None}
 
     def change(document: Any) -> bool:
-        if named := [table for table in document.get("check", ()) if table.get("name") == name]:
-            _refill(named[-1], values)
+        if same_name := [table for table in document.get("check", ()) if table.get("name") == name]:
+            _update_table(same_name[-1], values)
         elif "check" in document:
             document["check"].append(values)
         else:
             document["check"] = [values]
-        if not named and isinstance(added := document["check"][-1], Table):
+        if not same_name and isinstance(added := document["check"][-1], Table):
             added.trivia.indent = "\n"
-        return bool(named)
+        return bool(same_name)
 
     return _edit(path, "check", list[Rule], change)
 
 
-def _refill(table: Any, values: Mapping[str, Any]) -> None:
-    """Key by key, so that the comments beside the keys stay."""
+def _update_table(table: Any, values: Mapping[str, Any]) -> None:
+    """Replace a table's values key by key, so that the comments beside the keys stay."""
     for key in set(table) - set(values):
         del table[key]
     for key, value in values.items():
@@ -80,34 +87,37 @@ def _inline(value: Any) -> Any:
     return table
 
 
-def _edit(path: Path, section: str, shape: type, change: Callable[[Any], bool]) -> bool:
-    """The change is also made to the file's plain values, which the new text must read as."""
+def _edit(path: Path, section: str, schema: type, change: Callable[[Any], bool]) -> bool:
+    """Apply `change` to the file, and return what it returns.
+
+    The change is also applied to the file's plain values, and the new text must parse to those.
+    """
     path = path.resolve()
-    with _turn(path.parent):
+    with _folder_lock(path.parent):
         old = ""
         if path.exists():
-            read_section(path, section, shape)
+            read_section(path, section, schema)
             if not os.access(path, os.W_OK):
                 raise ConfigError(f"{path} is read-only, so nothing was saved.")
             old = path.read_bytes().decode()
         text = old.removeprefix(_BOM)
         if re.search("\r(?!\n)", text):
             raise ConfigError(f"{path} has lines that end in CR alone. Save it with LF or CRLF.")
-        replaced = change(meant := tomllib.loads(text))
+        replaced = change(expected := tomllib.loads(text))
         with suppress(TOMLKitError, tomllib.TOMLDecodeError):
             change(document := tomlkit.parse(text))
             new = document.as_string()
             if old.count("\r\n") == old.count("\n") > 0:
                 new = re.sub(r"(?<!\r)\n", "\r\n", new)
-            if tomllib.loads(new) == meant:
-                _replace(path, _BOM * old.startswith(_BOM) + new)
+            if tomllib.loads(new) == expected:
+                _write_atomically(path, _BOM + new if old.startswith(_BOM) else new)
                 return replaced
     raise ConfigError(f"Saving would change what else {path} says. Add this to it by hand.")
 
 
 @contextmanager
-def _turn(folder: Path) -> Iterator[None]:
-    """The lock is on the folder, since the file is replaced and a lock file would be litter."""
+def _folder_lock(folder: Path) -> Iterator[None]:
+    """Lock a folder. The file itself gets replaced, and a lock file would be left behind."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -116,7 +126,7 @@ def _turn(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _replace(path: Path, text: str) -> None:
+def _write_atomically(path: Path, text: str) -> None:
     temporary = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with open(temporary, "xb") as file:

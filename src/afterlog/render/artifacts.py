@@ -9,7 +9,7 @@ from afterlog.render import units
 from afterlog.render.text import Cell, Column, Styled, Table
 
 _COLUMNS = (
-    *(Column("span"), Column("step", least=12), Column("attempt", right=True)),
+    *(Column("span"), Column("step", min_width=12), Column("attempt", right=True)),
     *(Column("name"), Column("format"), Column("size", right=True)),
 )
 

@@ -51,7 +51,7 @@ def checking_view(checking: Checking, *, most: int | None = None) -> Iterator[Bl
 
 def _verdict(verdict: Verdict) -> Iterator[Block]:
     result = Styled(f"  {verdict.result}".ljust(_INDENT), _STYLES[verdict.result])
-    yield Line([result, Styled(verdict.rule, "bold" if verdict.failed else "")], whole=True)
+    yield Line([result, Styled(verdict.rule, "bold" if verdict.failed else "")], never_cut=True)
     yield sentence(verdict.message, _INDENT)
     if verdict.failed:
         yield from evidence(verdict.spans, verdict.command, _INDENT)

@@ -16,8 +16,8 @@ def cost_view(cost: Cost) -> Iterator[Block]:
     """Render a row for each group, the total, and the notes."""
     title = f"day ({cost.tz})" if cost.by == "day" else cost.by
     columns = [
-        Column(title, least=12 if cost.by in ("model", "scope") else None),
-        Column("name", least=10),
+        Column(title, min_width=12 if cost.by in ("model", "scope") else None),
+        Column("name", min_width=10),
         *(Column(figure, right=True) for figure in _FIGURES),
     ]
     rows = [

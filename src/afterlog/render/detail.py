@@ -69,9 +69,9 @@ def value_blocks(value: Any, indent: int = 0) -> Iterator[Block]:
             label = Styled(f"{' ' * indent}{key}:", "dim")
             text = None if _is_compound(item) else text_of(item)
             if text is not None and len(text) <= _MAX_INLINE_LENGTH and "\n" not in text:
-                yield Line([label, " ", text], whole=True)
+                yield Line([label, " ", text], never_cut=True)
             else:
-                yield Line(label, whole=True)
+                yield Line(label, never_cut=True)
                 yield from value_blocks(item, indent + 2)
     else:
         yield Paragraph(text_of(value), indent)

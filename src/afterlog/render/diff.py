@@ -13,11 +13,11 @@ from afterlog.render.text import Block, Cell, Column, Line, Styled, Table, sugge
 ROWS_SHOWN = 80
 _MAX_DEPTH = 12
 _RUN_COLUMNS = (
-    *(Column(), Column("run"), Column("name", least=12), Column("status")),
+    *(Column(), Column("run"), Column("name", min_width=12), Column("status")),
     *(Column(title, right=True) for title in ("duration", "spans", "tokens", "cost")),
 )
 _STEP_COLUMNS = (
-    *(Column(), Column("step", least=28, wraps=True), Column("status")),
+    *(Column(), Column("step", min_width=28, wraps=True), Column("status")),
     *(Column("time", right=True), Column("tokens", right=True)),
 )
 
@@ -38,7 +38,7 @@ def diff_view(diff: RunDiff, *, fold: bool = True, limit: int = ROWS_SHOWN) -> I
     yield Line(
         f"{diff.added:,} added (+), {diff.missing:,} missing (-), "
         f"{diff.changed:,} changed (~), {same:,} unchanged",
-        whole=True,
+        never_cut=True,
     )
 
 
@@ -56,7 +56,9 @@ def _run_row(label: str, run: Run) -> list[Cell]:
 
 def _divergence(diff: RunDiff) -> Iterator[Block]:
     if diff.first_divergence is None:
-        yield Line("No divergence: both runs took the same steps, with the same outcomes.", True)
+        yield Line(
+            "No divergence: both runs took the same steps, with the same outcomes.", never_cut=True
+        )
         return
     step = diff.steps[diff.first_divergence]
     if step.a and step.b:
@@ -64,7 +66,9 @@ def _divergence(diff: RunDiff) -> Iterator[Block]:
         how = f"differs in {' and '.join(parts)}"
     else:
         how = "is missing from b" if step.a else "is added in b"
-    yield Line([Styled("First divergence: ", "bold"), f"{one_line(step.name, 60)} {how}"], True)
+    yield Line(
+        [Styled("First divergence: ", "bold"), f"{one_line(step.name, 60)} {how}"], never_cut=True
+    )
     arguments = _trim_common_prefix(step)
     for label, side, argument in zip("ab", (step.a, step.b), arguments, strict=True):
         if side:

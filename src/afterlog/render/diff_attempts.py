@@ -16,18 +16,25 @@ _STATES = {"same": "is the same", "added": "is only in b", "missing": "is only i
 
 def attempts_view(diff: AttemptDiff, *, fold: bool = True) -> Iterator[Block]:
     """Render two attempts side by side. With `fold`, most unchanged text is left out."""
-    columns = [Column(), Column(least=16), Column(), Column(), Column(right=True), Column(least=10)]
+    columns = [
+        Column(),
+        Column(min_width=16),
+        Column(),
+        Column(),
+        Column(right=True),
+        Column(min_width=10),
+    ]
     yield Table(columns, [_attempt_row("a", diff.a), _attempt_row("b", diff.b)])
     yield Line()
     yield from _findings(diff)
     for text in diff.texts:
         yield Line()
-        yield Line([Styled(text.name, "bold"), f" {_summary(text)}"], whole=True)
+        yield Line([Styled(text.name, "bold"), f" {_summary(text)}"], never_cut=True)
         if text.state != "same" or not fold:
             yield from _diff_lines(text.lines, fold)
     if not diff.texts:
         yield Line()
-        yield Line("Neither attempt recorded a brief, an answer or an artifact.", whole=True)
+        yield Line("Neither attempt recorded a brief, an answer or an artifact.", never_cut=True)
 
 
 def _attempt_row(label: str, attempt: Attempt) -> list[Cell]:
@@ -55,11 +62,11 @@ def _findings(diff: AttemptDiff) -> Iterator[Block]:
     if unchecked := [label for label, findings in sides.items() if findings is None]:
         groups = [("in b" if "a" in unchecked else "in a", "", list(messages))]
         summary = f" cannot be compared: no check ran in {' or '.join(unchecked)}"
-    yield Line([Styled("findings", "bold"), summary], whole=True)
+    yield Line([Styled("findings", "bold"), summary], never_cut=True)
     for word, style, rules in groups:
         for rule in rules or ():
             message = Styled(f"  {messages[rule] or ''}".rstrip(), "dim")
-            yield Line([Styled(f"  {word:5}  ", style), rule, message], whole=True)
+            yield Line([Styled(f"  {word:5}  ", style), rule, message], never_cut=True)
 
 
 def _summary(text: TextDiff) -> str:
@@ -80,7 +87,7 @@ def _diff_lines(lines: list[DiffLine], fold: bool) -> Iterator[Block]:
         texts = [f"  {line.text}" for line in group]
         if fold and tail - head > 1:
             texts[head:tail] = [f"  … {units.plural(tail - head, 'unchanged line')}"]
-        yield from (Line(Styled(text, "dim"), whole=not fold) for text in texts)
+        yield from (Line(Styled(text, "dim"), never_cut=not fold) for text in texts)
 
 
 def _changed_lines(lines: list[DiffLine], fold: bool) -> Iterator[Block]:
@@ -97,4 +104,6 @@ def _changed_lines(lines: list[DiffLine], fold: bool) -> Iterator[Block]:
         if fold and len(after) > 2 * _CONTEXT_CHARACTERS:
             after = after[:_CONTEXT_CHARACTERS] + "…"
         differing = Styled(middle, f"bold {style}" if before or after else style)
-        yield Line([Styled(f"{line.op} {before}", style), differing, Styled(after, style)], True)
+        yield Line(
+            [Styled(f"{line.op} {before}", style), differing, Styled(after, style)], never_cut=True
+        )

@@ -64,7 +64,7 @@ def logfmt_lines(records: Iterable[dict[str, Any]]) -> Iterator[Line]:
     """Render each field as `key=value`. Keys of `data` keep that prefix, so none poses as ours."""
     for record in records:
         pairs = (f"{key}={_logfmt_value(value)}" for key, value in _flatten(record))
-        yield Line(" ".join(pairs), whole=True)
+        yield Line(" ".join(pairs), never_cut=True)
 
 
 def _span_record(record: dict[str, Any], name: str, data: dict[str, Any]) -> list[str | Styled]:

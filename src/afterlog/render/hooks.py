@@ -18,12 +18,12 @@ NEXT_STEPS = {
 def change_view(change: Change, done: str, mask: Callable[[str], str]) -> Iterator[Block]:
     """Yield a diff of a change, masked because settings hold keys. `done` is the verb to show."""
     if change.after == change.before:
-        yield Line(f"{change.agent}: nothing to change in {change.path}", whole=True)
+        yield Line(f"{change.agent}: nothing to change in {change.path}", never_cut=True)
         return
     before, after = (mask(text).splitlines() for text in (change.before, change.after))
     for line in list(difflib.unified_diff(before, after, n=0, lineterm=""))[2:]:
-        yield Line(Styled(line, _DIFF_STYLES[line[0]]), whole=True)
-    yield Line(Styled(f"{change.agent}: {done} {change.path}", "bold"), whole=True)
+        yield Line(Styled(line, _DIFF_STYLES[line[0]]), never_cut=True)
+    yield Line(Styled(f"{change.agent}: {done} {change.path}", "bold"), never_cut=True)
 
 
 def status_view(statuses: Sequence[Status]) -> Iterator[Block]:
@@ -35,4 +35,4 @@ def status_view(statuses: Sequence[Status]) -> Iterator[Block]:
     yield Table([Column("agent"), Column("hooks"), Column("settings")], rows)
     for status in statuses:
         if status.reason:
-            yield Line(f"{status.agent}: {status.reason}", whole=True)
+            yield Line(f"{status.agent}: {status.reason}", never_cut=True)

@@ -20,10 +20,10 @@ def import_summary(result: Imported, store: str) -> Iterator[Block]:
         )
         runs = Styled(units.plural(len(result.runs), "run"), "bold")
         details = "; ".join(filter(None, (units.size(result.bytes), unchanged)))
-        yield Line(["Imported ", runs, f" from {', '.join(files)} ({details})."], whole=True)
+        yield Line(["Imported ", runs, f" from {', '.join(files)} ({details})."], never_cut=True)
     else:
         details = f" ({unchanged})" if unchanged else ""
-        yield Line(f"Nothing new for {store}{details}.", whole=True)
+        yield Line(f"Nothing new for {store}{details}.", never_cut=True)
     if result.skipped:
         kinds = sorted(result.skipped.items(), key=lambda pair: -pair[1])
         named = ", ".join(f"{kind[:40]} ({count:,})" for kind, count in kinds[:_MAX_TYPES_SHOWN])
@@ -33,13 +33,17 @@ def import_summary(result: Imported, store: str) -> Iterator[Block]:
             else ""
         )
         records = units.plural(sum(result.skipped.values()), "unknown record")
-        yield Line(Styled(f"Skipped {records}: {named}{more}.", "yellow"), whole=True)
+        yield Line(Styled(f"Skipped {records}: {named}{more}.", "yellow"), never_cut=True)
     if result.left_out:
         deleted = units.plural(len(result.left_out), "run")
-        yield Line(f"Left out what was deleted from {deleted}. --again restores it.", whole=True)
+        yield Line(
+            f"Left out what was deleted from {deleted}. --again restores it.", never_cut=True
+        )
     if result.elsewhere:
         others = units.plural(result.elsewhere, "file")
-        yield Line(f"Left out {others} of other projects: this store is one project's.", whole=True)
+        yield Line(
+            f"Left out {others} of other projects: this store is one project's.", never_cut=True
+        )
 
 
 def problem_lines(problems: Iterable[Problem]) -> Iterator[str]:

@@ -39,9 +39,9 @@ def scopes_table(rows: Sequence[ScopeTotals]) -> Table:
     """Return a table that compares scopes by time, failures and convergence."""
     figures = ("runs", "time", "model", "tool", "wait", "lost", "failures")
     columns = [
-        Column("scope", least=10),
+        Column("scope", min_width=10),
         *_right_columns(*figures),
-        Column("cause", least=12, spare=True),
+        Column("cause", min_width=12, droppable=True),
     ]
     return Table(
         [*columns, *_right_columns("stuck", "age")],
@@ -114,7 +114,7 @@ def _groups(
         ]
         for row in groups[:limit]
     ]
-    table = Table([Column(least=12), *figures], rows, 2)
+    table = Table([Column(min_width=12), *figures], rows, 2)
     return _section(title, table) + _more_note(len(groups) - len(rows), "rows")
 
 
@@ -131,7 +131,7 @@ def _steps(title: str, steps: Sequence[Step], report: Report) -> list[Block]:
         ]
         for step in steps
     ]
-    return _section(title, Table([Column(right=True), Column(), Column(least=20)], rows, 2))
+    return _section(title, Table([Column(right=True), Column(), Column(min_width=20)], rows, 2))
 
 
 def _detail(step: Step) -> str:
@@ -221,7 +221,7 @@ def rules_view(rules: Sequence[Rule], limit: int | None = None) -> Iterator[Bloc
     yield _rules(fired[:limit])
     yield from _more_note(len(fired) - len(fired[:limit]), "rules")
     if never_fired:
-        table = Table([Column(least=20), Column(least=10)], never_fired, 2)
+        table = Table([Column(min_width=20), Column(min_width=10)], never_fired, 2)
         yield from _section("Declared, and never fired", table)[0 if fired else 1 :]
 
 
@@ -236,7 +236,9 @@ def _rules(rules: Sequence[Rule], *, indent: int = 0, scopes: bool = True) -> Ta
         ]
         for row in rules
     ]
-    return Table([Column("rule", least=20), *figures, Column("about", least=8)], rows, indent)
+    return Table(
+        [Column("rule", min_width=20), *figures, Column("about", min_width=8)], rows, indent
+    )
 
 
 def _retries(unchecked: Sequence[Series], report: Report) -> list[Block]:
@@ -250,7 +252,7 @@ def _retries(unchecked: Sequence[Series], report: Report) -> list[Block]:
         ]
         for series in unchecked
     ]
-    columns = [Column(least=12), Column(right=True), Column(), Column()]
+    columns = [Column(min_width=12), Column(right=True), Column(), Column()]
     return _section("Tried more than once", Table(columns, rows, 2))
 
 
@@ -263,7 +265,7 @@ def _series(series: Series, report: Report) -> Iterator[Block]:
         change, *others = _changes(attempt)
         rows.append([str(number), ids, *outcome, change])
         rows += [["", "", "", "", other] for other in others]
-    columns = [Column(right=True), Column(), Column(), Column(right=True), Column(least=20)]
+    columns = [Column(right=True), Column(), Column(), Column(right=True), Column(min_width=20)]
     latest = f", the latest {len(series.attempts)}" if first > 1 else ""
     title = f"{series.name}: {units.plural(series.count, 'attempt')}{latest}"
     yield from _section(title, Table(columns, rows, 2))

@@ -10,12 +10,12 @@ from afterlog.render.text import Cell, Column, Styled, Table
 NAME_LENGTH = 80
 _COLUMNS = (
     Column("id"),
-    Column("name", least=20),
-    Column("scope", least=8),
-    Column("model", least=12, spare=True),
+    Column("name", min_width=20),
+    Column("scope", min_width=8),
+    Column("model", min_width=12, droppable=True),
     Column("status"),
     Column("duration", right=True),
-    Column("tokens", right=True, spare=True),
+    Column("tokens", right=True, droppable=True),
     Column("cost", right=True),
     Column("age", right=True),
 )

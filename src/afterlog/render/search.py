@@ -13,7 +13,7 @@ from afterlog.render.text import Block, Column, Line, Styled, Table
 if TYPE_CHECKING:
     from afterlog.operations.reading.search import Hit
 
-_HEADING = (Column(), Column(least=20), Column(least=20))
+_HEADING = (Column(), Column(min_width=20), Column(min_width=20))
 _SERIES_SHOWN = 10
 _NUMBERS_SHOWN = 20
 
@@ -57,7 +57,7 @@ def attempts_view(trace: Trace, hits: Sequence["Hit"]) -> Iterator[Block]:
             verdicts.append(f"not in {outside}")
         first = Styled(f"{attempts[0].id[:8]}  ", "dim")
         name = Styled(one_line(attempts[0].name, 40), "bold")
-        yield Line([first, name, f": {'; '.join(verdicts)}"], whole=True)
+        yield Line([first, name, f": {'; '.join(verdicts)}"], never_cut=True)
     if len(shown) > _SERIES_SHOWN:
         yield Line(Styled(f"and {len(shown) - _SERIES_SHOWN:,} more series of attempts", "dim"))
 

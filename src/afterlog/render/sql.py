@@ -20,17 +20,17 @@ def rows_table(result: "Rows", width: int | None = None) -> Table:
     columns, needed = [], -2
     for index, name in enumerate(result.columns):
         is_numeric = all(isinstance(row[index], int | float | None) for row in result.rows)
-        least = None if is_numeric else max(8, min(len(name), 20))
+        min_width = None if is_numeric else max(8, min(len(name), 20))
         longest = max([len(name), *(len(row[index].text) for row in cells)])
-        needed += 2 + min(longest, least or longest)
-        columns.append(Column(name, is_numeric, least))
+        needed += 2 + min(longest, min_width or longest)
+        columns.append(Column(name, is_numeric, min_width))
     if width is None or needed <= width:
         return Table(columns, cells)
     names = [Styled(name, "dim") for name in result.columns]
     lines: list[Sequence[Cell] | Line] = []
     for row in cells:
         lines += [Line(), *([name, cell] for name, cell in zip(names, row, strict=True))]
-    return Table((Column(least=20), Column(least=20)), lines[1:])
+    return Table((Column(min_width=20), Column(min_width=20)), lines[1:])
 
 
 def objects(result: "Rows | RowStream") -> Iterator[dict[str, Any]]:

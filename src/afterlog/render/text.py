@@ -46,12 +46,12 @@ class Line(Struct):
 
     Attributes:
         cell: Its text.
-        whole: If true, it is never wrapped or truncated to the width of the screen.
+        never_cut: If true, it is never wrapped or truncated to the width of the screen.
         lines: How many screen lines its last piece may wrap over before it is truncated.
     """
 
     cell: Cell = ""
-    whole: bool = False
+    never_cut: bool = False
     lines: int = 1
 
 
@@ -69,15 +69,15 @@ class Column(Struct):
     Attributes:
         title: Its heading.
         right: Whether it is aligned to the right.
-        least: The width to which it may shrink on a narrow screen. If None, it never shrinks.
-        spare: Whether it is dropped if shrinking is not enough. The leftmost goes first.
+        min_width: The width to which it may shrink on a narrow screen. If None, it never shrinks.
+        droppable: Whether it is dropped if shrinking is not enough. The leftmost goes first.
         wraps: Whether a long cell continues below its row, when there is no screen width.
     """
 
     title: str = ""
     right: bool = False
-    least: int | None = None
-    spare: bool = False
+    min_width: int | None = None
+    droppable: bool = False
     wraps: bool = False
 
 
@@ -112,14 +112,14 @@ def render(blocks: Iterable[Block], width: int | None = None, color: bool = Fals
 
 def suggestion(lead: str, command: str) -> Line:
     """Return a line with a command for the reader to copy, which is never truncated."""
-    return Line([Styled(lead, "dim"), Styled(command, "command")], whole=True)
+    return Line([Styled(lead, "dim"), Styled(command, "command")], never_cut=True)
 
 
 def with_commands(block: Block, rewrite: Callable[[str], str]) -> Block:
     """Return the block with `rewrite` applied to the command that it suggests, if any."""
     match block:
         case Line([lead, Styled(command, "command")]):
-            return Line([lead, Styled(rewrite(command), "command")], whole=True)
+            return Line([lead, Styled(rewrite(command), "command")], never_cut=True)
     return block
 
 
@@ -177,7 +177,7 @@ def _truncate(pieces: list[Styled], width: int) -> list[Styled]:
 
 def _layout_line(line: Line, width: int | None) -> list[list[Styled]]:
     pieces = _to_pieces(line.cell)
-    if line.whole or not width:
+    if line.never_cut or not width:
         return [pieces]
     *above, last = _wrap(pieces, width, line.lines)
     return [*above, _truncate(last, width)]
@@ -243,9 +243,11 @@ def _layout_table(table: Table, width: int | None) -> Iterator[list[Styled]]:
 def _fit_columns(longest: dict[int, int], columns: Sequence[Column], room: int) -> dict[int, int]:
     """Return the width of each column that fits. The one most above its minimum shrinks first."""
     gap = len(_GAP.text)
-    minimum = {index: min(width, columns[index].least or width) for index, width in longest.items()}
+    minimum = {
+        index: min(width, columns[index].min_width or width) for index, width in longest.items()
+    }
     for index in longest:
-        if columns[index].spare and sum(minimum.values()) + gap * (len(minimum) - 1) > room:
+        if columns[index].droppable and sum(minimum.values()) + gap * (len(minimum) - 1) > room:
             del minimum[index]
     room -= gap * (len(minimum) - 1)
     widths = {index: min(longest[index], max(room, minimum[index])) for index in minimum}

@@ -18,7 +18,7 @@ from afterlog.render.text import Block, Cell, Column, Line, Styled, Table
 from afterlog.render.timeline import Timeline
 
 _MAX_DEPTH = 12
-_COLUMNS = (Column(), Column(least=30, wraps=True), *[Column(right=True)] * 2, Column())
+_COLUMNS = (Column(), Column(min_width=30, wraps=True), *[Column(right=True)] * 2, Column())
 
 
 def tree(

@@ -13,15 +13,15 @@ from afterlog.render.text import Block, Cell, Column, Line, Paragraph, Styled, T
 _MAX_LINES = 20
 _MAX_DETAILED_SCOPES = 3
 _FIGURES = ("runs", "crashed", "open", "skipped", "dropped", "size", "last activity")
-_SCOPE_COLUMNS = (Column("scope", least=12), *(Column(title, right=True) for title in _FIGURES))
+_SCOPE_COLUMNS = (Column("scope", min_width=12), *(Column(title, right=True) for title in _FIGURES))
 
 
 def health_view(health: Health, limit: int | None = None) -> Iterator[Block]:
     """Render the store, any problems in the settings, and the health of at most `limit` scopes."""
     read_only_note = Styled("" if health.writable else " (you cannot write there)", "yellow")
-    yield Line([Styled("store     ", "dim"), health.store, read_only_note], whole=True)
+    yield Line([Styled("store     ", "dim"), health.store, read_only_note], never_cut=True)
     for path in health.settings_files:
-        yield Line([Styled("settings  ", "dim"), path], whole=True)
+        yield Line([Styled("settings  ", "dim"), path], never_cut=True)
     for problem in health.problems:
         yield Paragraph(problem, style="red")
     scopes = health.scopes[:limit]
@@ -65,7 +65,7 @@ def redaction_view(redaction: Redaction) -> Iterator[Block]:
         pairs = units.plural(len(redaction.rewritten), "file pair")
         yield Line(f"{'Would rewrite' if redaction.dry_run else 'Rewrote'} {pairs}.")
     for folder in redaction.renamed:
-        yield Line(f"{verb} the name of a scope's folder: {folder}", whole=True)
+        yield Line(f"{verb} the name of a scope's folder: {folder}", never_cut=True)
     yield from _side_effects(redaction, f"{verb} secrets in")
 
 
@@ -74,7 +74,9 @@ def verification_view(result: Verification) -> Iterator[Block]:
     for pair in result.pairs:
         name = "/".join(Path(pair.file).parts[-2:])
         if pair.problem:
-            yield Line([Styled("BROKEN    ", "bold red"), f"{name}: {pair.problem}"], whole=True)
+            yield Line(
+                [Styled("BROKEN    ", "bold red"), f"{name}: {pair.problem}"], never_cut=True
+            )
             continue
         mark, lines = Styled("unsealed  ", "yellow"), units.plural(pair.unsealed_lines, "line")
         if pair.seals:
@@ -85,12 +87,12 @@ def verification_view(result: Verification) -> Iterator[Block]:
         if pair.rewrites:
             last = pair.rewrites[-1]
             rest += f"; rewritten by {last.by}, {units.local_time(parse_timestamp(last.at))}"
-        yield Line([mark, f"{name}: {lines}{rest}"], whole=True)
+        yield Line([mark, f"{name}: {lines}{rest}"], never_cut=True)
     if result.problem:
         yield Paragraph(result.problem, style="red")
     if result.digest:
         yield Line("Keep this digest somewhere else, and give it to `verify --digest` later:")
-        yield Line(Styled(result.digest, "bold"), whole=True)
+        yield Line(Styled(result.digest, "bold"), never_cut=True)
 
 
 def _rewritten(removal: Removal) -> list[str]:
@@ -111,7 +113,7 @@ def _side_effects(result: Removal | Redaction, verb: str) -> Iterator[Block]:
         yield Paragraph(f"Sealed {pairs} again. For a new digest to keep: afterlog verify --seal")
     if change := result.database:
         records = _count_records(change.records, change.runs)
-        yield Line(f"{verb} {records} in {change.location}.", whole=True)
+        yield Line(f"{verb} {records} in {change.location}.", never_cut=True)
     if result.kept:
         yield Line(f"Kept {units.plural(len(result.kept), 'file pair')}:")
         yield from _first_lines([f"  {kept.file} {kept.reason}" for kept in result.kept])
@@ -125,7 +127,7 @@ def _side_effects(result: Removal | Redaction, verb: str) -> Iterator[Block]:
                 f"The store was pushed to {destination}. "
                 "For the copy there, repeat with --from URL."
             )
-        yield Line(Styled(text, "yellow"), whole=True)
+        yield Line(Styled(text, "yellow"), never_cut=True)
 
 
 def _brief_rows(scope: ScopeHealth) -> Iterator[list[Cell] | Line]:
@@ -164,6 +166,6 @@ def _scope_rows(scope: ScopeHealth) -> Iterator[list[Cell]]:
 
 
 def _first_lines(lines: list[str]) -> Iterator[Block]:
-    yield from (Line(line, whole=True) for line in lines[:_MAX_LINES])
+    yield from (Line(line, never_cut=True) for line in lines[:_MAX_LINES])
     if len(lines) > _MAX_LINES:
         yield Line(Styled(f"  and {len(lines) - _MAX_LINES:,} more; --json lists them all", "dim"))

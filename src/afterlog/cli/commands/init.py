@@ -25,7 +25,7 @@ def command(as_json: bool) -> None:
     store = Settings.load(options.store_folder() or Path(STORE_NAME)).store
     existed = (store / paths.TRACES).is_dir()
     paths.create(store)
-    message = Line(f"{store} is {'already' if existed else 'now'} a store.", whole=True)
+    message = Line(f"{store} is {'already' if existed else 'now'} a store.", never_cut=True)
     output.print_result(as_json, [{"store": str(store), "created": not existed}], [message])
     if (used := Settings.load().store) != store and not options.store_folder():
         output.note(f"AFTERLOG_DIR still sends records to {used}. Unset it to use this store.")

@@ -336,7 +336,7 @@ class Engine:
 
 def _folder_options(address: Address) -> tuple[dict[str, Any], str]:
     """Return the client options and the database name for a chdb:// URL."""
-    path = os.path.expanduser(unquote(address.place))
+    path = os.path.expanduser(unquote(address.location))
     if not path or "?" in path or re.match(r"[^/]*:.*@", path):
         raise UsageError("A chdb:// URL names a folder and has no login, as in chdb:///srv/runs.")
     options = {"interface": "chdb", "path": os.path.abspath(path)}
