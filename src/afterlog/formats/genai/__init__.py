@@ -81,7 +81,7 @@ _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation
 _CLAUDE_CODE = {**{count: count for count in _COUNTS}, "model": "model", "tool": "tool_name"}
 
 
-class Mapped(Struct, gc=False):
+class MappedSpan(Struct, gc=False):
     """An OpenTelemetry span's kind, name, data and usage, as afterlog records them."""
 
     kind: Kind
@@ -90,7 +90,9 @@ class Mapped(Struct, gc=False):
     usage: Usage | None = None
 
 
-def map_span(name: str, attributes: Mapping[str, Any], events: Sequence[SpanEvent] = ()) -> Mapped:
+def map_span(
+    name: str, attributes: Mapping[str, Any], events: Sequence[SpanEvent] = ()
+) -> MappedSpan:
     """Map an OpenTelemetry span's name and attributes to afterlog's fields.
 
     Events for which `is_message_event` is true become part of the span's input or output.
@@ -107,7 +109,7 @@ def map_span(name: str, attributes: Mapping[str, Any], events: Sequence[SpanEven
         operation = name
         keys |= {meaning: key for meaning, key in _CLAUDE_CODE.items() if key in data}
     elif not keys:
-        return Mapped("step", name, data)
+        return MappedSpan("step", name, data)
 
     usage = _usage(data, keys, excludes_cache=is_claude_code)
     kind = _kind(operation, keys, usage)
@@ -135,7 +137,7 @@ def map_span(name: str, attributes: Mapping[str, Any], events: Sequence[SpanEven
     for key in fields:
         if key in data and (attribute := data.pop(key)) != fields[key]:
             data[f"otel.{key}"] = attribute
-    return Mapped(kind, short_name, fields | data, usage)
+    return MappedSpan(kind, short_name, fields | data, usage)
 
 
 def is_message_event(name: str) -> bool:

@@ -57,7 +57,7 @@ def to_batch(groups: list[Group]) -> Batch:
     return batch
 
 
-def describe(span: WireSpan) -> genai.Mapped:
+def describe(span: WireSpan) -> genai.MappedSpan:
     """Return a span's kind, name and usage, with all its other fields in `data`."""
     events = [
         (event.name, event.attributes)
