@@ -23,7 +23,6 @@ def test_text_that_is_gone_does_not_linger(store, store_path, how):
     events = sample(store_path)
     write(store_path, span(4, "zqxjk", 0, 10, data={"x": "zqxjk é"}), record("zqxjk", 1))
     answers(store)
-    store.report_scope()
     assert b"zqxjk" in in_index(store_path)
     if how == "prune":
         state.append(store_path, [state.Pruned(run_id(1), T0 + 10 * SECOND)])

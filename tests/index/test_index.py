@@ -5,6 +5,7 @@ import random
 import shutil
 import sqlite3
 import subprocess
+import zlib
 from contextlib import closing
 
 import msgspec
@@ -13,7 +14,9 @@ from index.samples import answers, append, fresh_answers, overwrite, sample
 from support import AFTERLOG, python, record, run_id, span, stored_bytes, write
 
 import afterlog
+from afterlog.index.sqlite.schema import SCHEMA_VERSION
 from afterlog.model.records import END, START, UPDATE, Process, Usage
+from afterlog.model.rows import Run
 from afterlog.storage import lines
 from afterlog.storage.liveness import this_process
 
@@ -132,6 +135,7 @@ def execute(path, statement):
         lambda path: execute(path, "UPDATE runs SET body = '{'"),
         lambda path: execute(path, "UPDATE segments SET length = 40"),
         lambda path: execute(path, "UPDATE content SET offset = offset + 100"),
+        lambda path: execute(path, "UPDATE summaries SET body = substr(body, 1, 40)"),
         lambda path: (path.unlink(), path.mkdir()),
     ],
 )
@@ -142,6 +146,18 @@ def test_a_damaged_index(store, store_path, damage):
     store.close()
     damage(store_path / "index.db")
     assert answers(store) == before
+
+
+def test_the_schema_version_goes_up_when_the_tables_or_the_run_change(store, store_path):
+    sample(store_path)
+    store.runs()
+    with closing(sqlite3.connect(store_path / "index.db")) as db:
+        columns = db.execute(
+            """SELECT tbl_name, c.name FROM sqlite_master, pragma_table_info(tbl_name) AS c
+               WHERE sqlite_master.type = 'table' ORDER BY 1, cid"""
+        ).fetchall()
+    checksum = zlib.crc32(ascii((columns, Run.__struct_fields__)).encode())
+    assert (SCHEMA_VERSION, checksum) == (2, 2693763928), "Increase SCHEMA_VERSION, then these"
 
 
 def test_any_page_of_the_index_can_be_lost(store, store_path):

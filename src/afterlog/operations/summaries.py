@@ -52,9 +52,10 @@ def cached_summaries(
         inputs = msgpack.encode((common, clock, group, _states(index, group, versions)))
         key = blake2b(inputs, digest_size=12).hexdigest()
         summary = stored.get(run_id)
-        if not summary or summary.key != key:
+        if not summary or summary.key != _with_checksum(key, summary.body):
             with gc_paused():
-                summary = Summary(key, msgpack.encode(compute(group)))
+                body = msgpack.encode(compute(group))
+            summary = Summary(_with_checksum(key, body), body)
             if all(run.status != "running" for run in group):
                 new[run_id] = summary
         bodies.append(summary.body)
@@ -66,6 +67,11 @@ def cached_summaries(
 def fingerprint(index: Index, runs: RunGroup) -> str:
     """Return a string that changes when the runs' records, scope labels or liveness do."""
     return ascii(_states(index, runs, index.versions([run.id for run in runs])))
+
+
+def _with_checksum(key: str, body: bytes) -> str:
+    """Add a checksum to a key, so that a damaged summary is computed again."""
+    return f"{key}-{zlib.crc32(body):08x}"
 
 
 def _states(index: Index, runs: RunGroup, versions: Mapping[str, str]) -> list[object]:
