@@ -102,7 +102,7 @@ def cluster(store, jar):
             assert answers.of_every_run(team) == answers.of_every_run(store)
             assert list(team.events(source="*")) == list(store.events(source="*"))
             assert team.search("message-5") == store.search("message-5")
-            assert next(team.changes()).runs == []
+            assert next(team.watch()).runs == []
             for run in "123":
                 assert answers.of_run(team, run) == answers.of_run(store, run)
             for name in VIEWS:

@@ -203,7 +203,7 @@ def test_following_sends_and_shows_each_new_record_once(store, server, database,
     command = [AFTERLOG, "push", server.url(database), "--follow", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as pusher:
         assert json.loads(pusher.stdout.readline())["records"] == 4
-        changes = team.changes(scope="test")
+        changes = team.watch(scope="test")
         assert next(changes).runs == []
         write(store.path, record("late", -500, span=1))
         assert json.loads(pusher.stdout.readline())["records"] == 1

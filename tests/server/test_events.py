@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import run_id, span_id, stored_bytes
 
 import afterlog
-from afterlog.operations.sent import Sent
+from afterlog.operations.posted_records import PostedRecord
 
 RUN = run_id(1)
 START = {"type": "span.start", "run": RUN, "span": span_id(1), "name": "edit"}
@@ -189,7 +189,7 @@ VALUES = st.recursive(
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=120)
-@given(st.dictionaries(st.sampled_from(Sent.__struct_fields__) | TEXT, VALUES, max_size=2))
+@given(st.dictionaries(st.sampled_from(PostedRecord.__struct_fields__) | TEXT, VALUES, max_size=2))
 def test_whatever_is_taken_can_be_read_back(client, store, fields):
     before = len(list(store.events()))
     status = send(client, {"type": "note", "run": RUN} | fields).status_code

@@ -43,7 +43,7 @@ def test_it_tells_of_a_crash_and_ends_with_the_server(served, store):
 
 def test_changes_are_those_of_the_chosen_run(store, store_path):
     write(store_path, span(1, "a", 0, None), span(1, "b", 0, None, run=2))
-    changes = store.changes(run="1")
+    changes = store.watch(run="1")
     assert next(changes).runs == []
     write(store_path, span(2, "c", 1, 2, parent=1), span(2, "d", 1, 2, parent=1, run=2))
     change = next(changes)

@@ -18,7 +18,7 @@ NO_ONE_TO_ASK = "Nothing was changed: there is no one to ask. Add --yes."
 
 
 def ask(question: str) -> None:
-    """Return only if the answer is yes."""
+    """Ask for confirmation, and return only if the answer is yes."""
     try:
         agreed = click.confirm(question, err=True)
     except click.Abort:

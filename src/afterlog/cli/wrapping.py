@@ -11,6 +11,7 @@ from afterlog.render.text import safe
 
 
 def run(argv: list[str], **options: Any) -> NoReturn:
+    """Run and record a command, print a line about it, and exit as it did."""
     result = wrap(argv, **options)
     outcome = f"FAILED ({result.reason})" if result.code else "ok"
     line = " ".join(f"afterlog: {result.name} {outcome} in {duration(result.ms)}".split())

@@ -28,7 +28,7 @@ class Annotate(Tool, kw_only=True):
 
     def answer(self, store: Store) -> Reply:
         by = _author(store)
-        return _added(store.annotate(self.run, self.note, span=self.span, by=by, claim=True))
+        return _confirmation(store.annotate(self.run, self.note, span=self.span, by=by, claim=True))
 
 
 class Decide(Tool, kw_only=True):
@@ -41,15 +41,17 @@ class Decide(Tool, kw_only=True):
 
     def answer(self, store: Store) -> Reply:
         by = _author(store)
-        return _added(store.decide(self.run, self.decision, self.reason, span=self.span, by=by))
+        return _confirmation(
+            store.decide(self.run, self.decision, self.reason, span=self.span, by=by)
+        )
 
 
 def _author(store: Store) -> str:
     return store.settings.agent or "agent"
 
 
-def _added(event: Event) -> Reply:
-    read = call("events", event.run or "", type=event.type)
+def _confirmation(event: Event) -> Reply:
+    suggestion = call("events", event.run or "", type=event.type)
     return Reply(
-        notes=[f"Added as your claim at {format_timestamp(event.ts_us)}. To read it: {read}"]
+        notes=[f"Added as your claim at {format_timestamp(event.ts_us)}. To read it: {suggestion}"]
     )

@@ -116,7 +116,7 @@ class Span(JsonStruct, omit_defaults=True, gc=False):
         ]
 
     def label(self, key: str) -> str | None:
-        """A field of `data`, if it is text."""
+        """Return a field of `data`, if it is text."""
         value = self.data.get(key)
         return value if type(value) is str and value else None
 
@@ -238,6 +238,6 @@ class RunFilter(Struct, frozen=True, kw_only=True):
     sessions: tuple[str, ...] | None = None
 
     def covers(self, spend: UsageRow) -> bool:
-        """Whether any of the row's quarter of an hour is inside the time range."""
+        """Return whether any of the row's quarter of an hour is inside the time range."""
         began = self.since_us is None or spend.at_us + QUARTER_HOUR > self.since_us
         return began and (self.until_us is None or spend.at_us < self.until_us)

@@ -9,6 +9,7 @@ from afterlog.model.tree import SYNTHETIC_ROOT_ID
 from afterlog.operations.context import StoreContext
 from afterlog.operations.run_lookup import find_run
 from afterlog.operations.traces import find_trace
+from afterlog.storage.writer import stem_for, writer_for
 
 
 def annotate(
@@ -21,7 +22,7 @@ def annotate(
     claim: bool = False,
 ) -> Event:
     """Add a note to a run, or to one of its spans."""
-    return _add(context, run, span, "annotation", note, note=note, by=by, claim=claim)
+    return _write_event(context, run, span, "annotation", note, note=note, by=by, claim=claim)
 
 
 def decide(
@@ -35,27 +36,26 @@ def decide(
 ) -> Event:
     """Add what an agent says that it decided, and why. It is always a claim."""
     data = {"decision": decision, "reason": reason, "by": by, "claim": True}
-    return _add(context, run, span, "agent.decision", decision, **data)
+    return _write_event(context, run, span, "agent.decision", decision, **data)
 
 
-def _add(
+def _write_event(
     context: StoreContext, run: str | None, span: str | None, type: str, text: str, **data: object
 ) -> Event:
-    from afterlog.storage.writer import stem_for, writer_for
-
+    """Write an event on a run or a span, with the present time. Raise if that fails."""
     settings = context.settings
     if not text.strip():
         raise UsageError("The text is empty. Say what a later reader should know.")
     if not settings.enabled:
         raise AfterlogError("Nothing was written, since AFTERLOG=0. Unset it to record.")
     if span:
-        holder = find_trace(context, run).span(span)
-        run, span = holder.run, None if holder.id == SYNTHETIC_ROOT_ID else holder.id
+        target = find_trace(context, run).span(span)
+        run, span = target.run, None if target.id == SYNTHETIC_ROOT_ID else target.id
     else:
         run, span = find_run(context, run).id, None
     (stored,) = context.index.runs(RunFilter(runs=(run,)))  # its scope is a key, not a label
-    given = {key: value for key, value in data.items() if value}
-    event = Event(new_span_id(), now(), type, run, span, given)
+    fields = {key: value for key, value in data.items() if value}
+    event = Event(new_span_id(), now(), type, run, span, fields)
     record = Record(
         v=VERSION,
         ts=format_timestamp(event.ts_us),
@@ -63,7 +63,7 @@ def _add(
         run=run,
         span=span,
         id=event.id,
-        data=given,
+        data=fields,
     )
     stem = stem_for(settings.layout, run)
     writer_for(context.path, stored.scope, settings.privacy(), stem).write(record)

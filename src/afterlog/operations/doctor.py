@@ -4,10 +4,12 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from afterlog.analysis.checks.rules import read_rules
+from afterlog.analysis.symptoms import symptom_settings
+from afterlog.config import sections
 from afterlog.config.files import ConfigError
 from afterlog.config.settings import Settings
 from afterlog.model import scopes
@@ -17,12 +19,12 @@ from afterlog.model.times import format_timestamp, now
 from afterlog.model.trace import resolve_run_status
 from afterlog.operations.context import StoreContext
 from afterlog.storage import state
-
-if TYPE_CHECKING:
-    from afterlog.storage.pair_info import PairInfo
+from afterlog.storage.pair_info import PairInfo, inspect_pairs
 
 
 class ScopeHealth(Struct):
+    """What one scope holds, and what it has lost. `events` counts its records by type."""
+
     scope: str
     runs: int
     events: dict[str, int]
@@ -36,7 +38,7 @@ class ScopeHealth(Struct):
 
 
 class Health(Struct):
-    """`problems` are the mistakes in the settings files."""
+    """The state of a store. `problems` are the mistakes in the settings files."""
 
     store: str
     writable: bool
@@ -47,7 +49,6 @@ class Health(Struct):
 
 def doctor(context: StoreContext, *, scope: str | None = None) -> Health:
     """Read every file, and say for each scope what it holds and what was lost."""
-    from afterlog.storage.pair_info import inspect_pairs
 
     pairs: defaultdict[str, list[PairInfo]] = defaultdict(list)
     for pair in inspect_pairs(context.path, state.pruned_runs(context.path)):
@@ -63,13 +64,13 @@ def doctor(context: StoreContext, *, scope: str | None = None) -> Health:
         context.location,
         nearest.is_dir() and os.access(nearest, os.W_OK),
         [str(path) for path in context.settings.files],
-        list(dict.fromkeys(_problems(context.settings))),
-        [_health(labels[key], pairs[key], runs[key]) for key in keys],
+        list(dict.fromkeys(_settings_problems(context.settings))),
+        [_scope_health(labels[key], pairs[key], runs[key]) for key in keys],
     )
 
 
-def _health(scope: str, pairs: "list[PairInfo]", runs: list[Run]) -> ScopeHealth:
-    last = max((when for pair in pairs for when in pair.runs.values()), default=None)
+def _scope_health(scope: str, pairs: list[PairInfo], runs: list[Run]) -> ScopeHealth:
+    last = max((at_us for pair in pairs for at_us in pair.runs.values()), default=None)
     types: Counter[str] = Counter()
     for pair in pairs:
         types.update(pair.types)
@@ -87,11 +88,8 @@ def _health(scope: str, pairs: "list[PairInfo]", runs: list[Run]) -> ScopeHealth
     )
 
 
-def _problems(settings: Settings) -> Iterator[str]:
-    from afterlog.analysis.checks.rules import read_rules
-    from afterlog.analysis.symptoms import symptom_settings
-    from afterlog.config import sections
-
+def _settings_problems(settings: Settings) -> Iterator[str]:
+    """Read every section of the settings, and yield the message of each mistake."""
     for read in (
         Settings.privacy,
         lambda settings: settings.table("events", EventType),

@@ -3,16 +3,13 @@
 import os
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from afterlog.importing.importer import Importer, OnProgress
+from afterlog.importing.outcome import Imported
 from afterlog.operations.context import StoreContext
 from afterlog.operations.run_lookup import ids_with_prefix
-
-if TYPE_CHECKING:
-    from afterlog.importing.importer import Importer, OnProgress
-    from afterlog.importing.outcome import Imported
 
 
 def import_files(
@@ -20,12 +17,9 @@ def import_files(
     *paths: str | os.PathLike[str],
     scope: str | None = None,
     again: bool = False,
-    on_progress: "OnProgress | None" = None,
-) -> "Imported":
-    """Import what is new in these files and folders.
-
-    again: Read them from the start, restore what was deleted or lost, and take in any edits.
-    """
+    on_progress: OnProgress | None = None,
+) -> Imported:
+    """Import what is new in these files and folders or, with `again`, all of it."""
     result = _importer(context, scope).run(paths, on_progress, again=again)
     if again:
         context.index.refresh()  # which forgets the text that was replaced
@@ -36,14 +30,13 @@ def watch_files(
     context: StoreContext,
     *paths: str | os.PathLike[str],
     scope: str | None = None,
-    on_progress: "OnProgress | None" = None,
-) -> "Iterator[Imported]":
-    """Import now, and again whenever the files change. It never ends."""
+    on_progress: OnProgress | None = None,
+) -> Iterator[Imported]:
+    """Import now, and again whenever the files change, without end."""
     return _importer(context, scope).watch(paths, on_progress)
 
 
-def _importer(context: StoreContext, scope: str | None) -> "Importer":
-    from afterlog.importing.importer import Importer
+def _importer(context: StoreContext, scope: str | None) -> Importer:
 
     # `path` refuses a store that is a database's address, and not a folder.
     settings = replace(context.settings, store=context.path)

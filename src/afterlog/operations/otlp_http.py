@@ -17,10 +17,10 @@ from afterlog.model.errors import AfterlogError, UsageError, missing_extra
 from afterlog.model.sending import UnavailableError
 from afterlog.model.values import one_line
 
-_RETRIED = (429, 502, 503, 504)
-_ABOUT_THE_DATA = (400, 413, 422, 500)
-_LONGEST_REPLY = 4 * 1024 * 1024
-_LONGEST_DELAY = 86_400.0
+_RETRY_STATUSES = (429, 502, 503, 504)
+_REJECTION_STATUSES = (400, 413, 422, 500)
+_MAX_REPLY_BYTES = 4 * 1024 * 1024
+_MAX_DELAY_SECONDS = 86_400.0
 _TIMEOUT_SECONDS = 60
 
 
@@ -29,13 +29,15 @@ class RejectedError(AfterlogError):
 
 
 class _NoRedirects(request.HTTPRedirectHandler):
-    """Following one would hand the credentials to wherever it points."""
+    """Refuses redirects: following one would hand the credentials to wherever it points."""
 
     def redirect_request(self, *_: object, **__: object) -> None:
         return None
 
 
 class Endpoint:
+    """An OTLP receiver's URL, with the headers and credentials to send to it."""
+
     def __init__(self, address: Address) -> None:
         try:
             from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
@@ -45,7 +47,7 @@ class Endpoint:
         has_path = address.server()[2].strip("/")
         self.location = str(address) if has_path else f"{str(address).rstrip('/')}/v1/traces"
         self._url = quote(f"{self.location}?{address.query}".rstrip("?"), safe="%/:=&?~+!$,;@()*[]")
-        self.headers = _given_headers()
+        self.headers = _headers_from_environment()
         if address.user or address.password:
             login = base64.b64encode(f"{address.user}:{address.password}".encode()).decode()
             self.headers["authorization"] = f"Basic {login}"
@@ -54,60 +56,70 @@ class Endpoint:
         self._opener = request.build_opener(_NoRedirects)
 
     def post(self, body: bytes) -> tuple[int, str]:
-        """How many spans the receiver turned down, and what it said. Raises AwayError."""
+        """Send a request, and return how many spans were rejected, and the receiver's message.
+
+        Raises UnavailableError if a retry may work, RejectedError if only this request is at
+        fault, and otherwise AfterlogError.
+        """
         from google.protobuf.message import DecodeError
 
-        own = {"content-type": "application/x-protobuf", "content-encoding": "gzip"}
-        headers = {"user-agent": "afterlog", **self.headers, **own}
-        sent = request.Request(self._url, gzip.compress(body, 1), headers)
+        fixed = {"content-type": "application/x-protobuf", "content-encoding": "gzip"}
+        headers = {"user-agent": "afterlog", **self.headers, **fixed}
+        http_request = request.Request(self._url, gzip.compress(body, 1), headers)
         try:
             try:
-                with self._opener.open(sent, timeout=_TIMEOUT_SECONDS) as response:
-                    kind, reply = response.headers.get_content_type(), response.read(_LONGEST_REPLY)
+                with self._opener.open(http_request, timeout=_TIMEOUT_SECONDS) as response:
+                    media_type, reply = (
+                        response.headers.get_content_type(),
+                        response.read(_MAX_REPLY_BYTES),
+                    )
             except HTTPError as error:
                 with error:
-                    raise self._refusal(error) from None
+                    raise self._error_for(error) from None
         except (OSError, HTTPException) as error:
             cause = getattr(error, "reason", error)
-            why = self._plain(getattr(cause, "strerror", None) or str(cause)).rstrip(".")
-            final = isinstance(cause, ssl.SSLCertVerificationError)
-            failure = AfterlogError if final else UnavailableError
-            raise failure(f"Cannot reach {self.location}: {why}.") from None
-        if kind == "text/html" and reply:
+            reason = self._without_secrets(getattr(cause, "strerror", None) or str(cause)).rstrip(
+                "."
+            )
+            is_permanent = isinstance(cause, ssl.SSLCertVerificationError)
+            error_type = AfterlogError if is_permanent else UnavailableError
+            raise error_type(f"Cannot reach {self.location}: {reason}.") from None
+        if media_type == "text/html" and reply:
             raise AfterlogError(f"{self.location} answered with a web page. Check its path.")
         with suppress(DecodeError):
             partial = self._reply.FromString(reply).partial_success
-            return partial.rejected_spans, self._plain(partial.error_message)
+            return partial.rejected_spans, self._without_secrets(partial.error_message)
         return 0, ""
 
-    def _refusal(self, error: HTTPError) -> AfterlogError:
-        said = self._plain(_message(error.read(_LONGEST_REPLY))).rstrip(".")
-        message = f"{self.location} answered {error.code}{said and f': {said}'}."
-        if error.code in _RETRIED:
-            return UnavailableError(message, _delay(error.headers.get("Retry-After", "")))
+    def _error_for(self, error: HTTPError) -> AfterlogError:
+        detail = self._without_secrets(_error_message(error.read(_MAX_REPLY_BYTES))).rstrip(".")
+        status = f"{error.code}: {detail}" if detail else error.code
+        message = f"{self.location} answered {status}."
+        if error.code in _RETRY_STATUSES:
+            return UnavailableError(message, _retry_after(error.headers.get("Retry-After", "")))
         if error.code in (401, 403):
             message += " Give credentials in the URL or in OTEL_EXPORTER_OTLP_HEADERS."
-        return (RejectedError if error.code in _ABOUT_THE_DATA else AfterlogError)(message)
+        return (RejectedError if error.code in _REJECTION_STATUSES else AfterlogError)(message)
 
-    def _plain(self, text: str) -> str:
+    def _without_secrets(self, text: str) -> str:
         return one_line(without(self._secrets, text))
 
 
-def _given_headers() -> dict[str, str]:
+def _headers_from_environment() -> dict[str, str]:
     names = ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS")
     variable = next(filter(os.environ.get, names), "")
     headers = {}
     for pair in filter(str.strip, os.environ.get(variable, "").split(",")):
         name, separator, value = (unquote(part).strip() for part in pair.partition("="))
-        plain = value.isascii() and value.isprintable() and name.isascii()
-        if not (separator and plain and name.replace("-", "").replace("_", "").isalnum()):
+        is_ascii = value.isascii() and value.isprintable() and name.isascii()
+        if not (separator and is_ascii and name.replace("-", "").replace("_", "").isalnum()):
             raise UsageError(f"{variable} should look like name=value,name=value.")
         headers[name.lower()] = value
     return headers
 
 
-def _message(reply: bytes) -> str:
-    """A failure's body should be a `google.rpc.Status`, but is often text."""
+def _error_message(reply: bytes) -> str:
+    """Return the message in a failure's body: a `google.rpc.Status`, or often just text."""
     from google.protobuf.empty_pb2 import Empty
     from google.protobuf.message import DecodeError
     from google.protobuf.unknown_fields import UnknownFieldSet
@@ -119,13 +131,13 @@ def _message(reply: bytes) -> str:
     return reply.decode(errors="replace")
 
 
-def _delay(header: str) -> float | None:
-    """`Retry-After` is seconds or a date."""
+def _retry_after(header: str) -> float | None:
+    """Return the seconds to wait, from a `Retry-After` header of seconds or a date."""
     try:
-        whole = header.strip().isdecimal()
-        seconds = (
-            float(header) if whole else parsedate_to_datetime(header).timestamp() - time.time()
-        )
+        if header.strip().isdecimal():
+            seconds = float(header)
+        else:
+            seconds = parsedate_to_datetime(header).timestamp() - time.time()
     except (ValueError, OverflowError):
         return None
-    return min(seconds, _LONGEST_DELAY) if seconds > 0 else None
+    return min(seconds, _MAX_DELAY_SECONDS) if seconds > 0 else None

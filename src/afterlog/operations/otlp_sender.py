@@ -19,13 +19,16 @@ from afterlog.operations.run_lookup import load_runs
 from afterlog.storage import state
 from afterlog.storage.lock import locked
 
-_TOGETHER_BYTES = 512 * 1024
+_BATCH_BYTES = 512 * 1024
 _QUIET_US = 600 * SECOND
 """How long a run that nobody can be asked about must be silent before it is taken to be over."""
 
 
-class Sent(msgspec.Struct, tag="sent", frozen=True):
-    """The receiver took one request of a run, as the run was at `stamp`. `to` is a hash."""
+class SentRequest(msgspec.Struct, tag="sent", frozen=True):
+    """A state entry: the receiver accepted one request of a run, as the run was at `stamp`.
+
+    `to` is a hash of the receiver's address.
+    """
 
     to: str
     run: str
@@ -34,54 +37,56 @@ class Sent(msgspec.Struct, tag="sent", frozen=True):
     last: bool
 
 
-_Request = tuple[bytes, Sent]
+_Request = tuple[bytes, SentRequest]
 
 
 class OtlpSender:
-    """See `Sender`. A run goes once it has ended, and again, with the same ids, if it grows."""
+    """A `Sender` that sends a run once it has ended, and again, with the same ids, if it grows."""
 
     def __init__(self, context: StoreContext, address: Address, following: bool) -> None:
         self._context, self._folder, self._following = context, context.path, following
         self._endpoint = Endpoint(address)
         self.location = self._endpoint.location
         # Headers often choose the project. Those that may be credentials are not even hashed.
-        routing = sorted(pair for pair in self._endpoint.headers.items() if _routes(pair[0]))
+        routing = sorted(
+            pair for pair in self._endpoint.headers.items() if _is_routing_header(pair[0])
+        )
         self._name = hash_text(self.location, ascii(routing))[:16]
-        self._refused: set[Sent] = set()
+        self._refused: set[SentRequest] = set()
 
     def send(self) -> Iterator[Pushed]:
         if not (runs := load_runs(self._context, to_run_filter(self._context, {}))):
             return
         with locked(self._folder, f"push-{self._name}"):
-            answered: defaultdict[tuple[str, str], set[Sent]] = defaultdict(set)
-            for entry in chain(state.read(self._folder, Sent), self._refused):
+            answered: defaultdict[tuple[str, str], set[SentRequest]] = defaultdict(set)
+            for entry in chain(state.read(self._folder, SentRequest), self._refused):
                 if entry.to == self._name:
                     answered[entry.run, entry.stamp].add(entry)
             waiting, size = 0, 0
-            together: list[_Request] = []
+            batch: list[_Request] = []
             for run in reversed(runs):
                 stamp = f"{run.spans} {run.open_spans} {run.end_us}"
                 done = answered.get((run.id, stamp), set())
                 if any(entry.last and entry.request == len(done) for entry in done):
                     continue
-                if self._goes_on(run):
+                if self._may_grow(run):
                     waiting += 1
                     continue
                 for body, entry in self._requests(run, stamp):
                     if entry not in done:
-                        together.append((body, entry))
+                        batch.append((body, entry))
                         size += len(body)
-                    if size >= _TOGETHER_BYTES:
-                        yield from self._deliver(together)
-                        together, size = [], 0
-            yield from self._deliver(together)
+                    if size >= _BATCH_BYTES:
+                        yield from self._deliver(batch)
+                        batch, size = [], 0
+            yield from self._deliver(batch)
         yield Pushed(to=self.location, waiting=waiting)
 
     def close(self) -> None:
-        """Each request has a connection of its own."""
+        """Do nothing: each request has a connection of its own."""
 
-    def _goes_on(self, run: Run) -> bool:
-        """An agent's session ends with each turn, so following it would send it once a turn."""
+    def _may_grow(self, run: Run) -> bool:
+        """Return whether to hold a run back. An agent's session ends, and reopens, each turn."""
         if run.status == "running":
             return True
         if now() - run.end_us > _QUIET_US:
@@ -97,16 +102,16 @@ class OtlpSender:
         bodies = otlp_requests(self._context, run.id)
         body, number = next(bodies, None), 1
         while body is not None:
-            following = next(bodies, None)
-            yield body, Sent(self._name, run.id, stamp, number, last=following is None)
-            body, number = following, number + 1
+            next_body = next(bodies, None)
+            yield body, SentRequest(self._name, run.id, stamp, number, last=next_body is None)
+            body, number = next_body, number + 1
 
     def _deliver(self, requests: list[_Request]) -> Iterator[Pushed]:
-        """Protobuf requests that are joined make one request, so small runs travel together."""
+        """Send some requests as one. Concatenated protobuf messages are a valid message."""
         if not requests:
             return
         body = b"".join(body for body, _ in requests)
-        spans = _spans_in(body)
+        spans = _count_spans(body)
         try:
             rejected, message = self._endpoint.post(body)
         except RejectedError as error:
@@ -130,11 +135,11 @@ class OtlpSender:
         )
 
 
-def _routes(header: str) -> bool:
+def _is_routing_header(header: str) -> bool:
     return any(word in header for word in ("experiment", "project", "dataset", "orgid", "tenant"))
 
 
-def _spans_in(body: bytes) -> int:
+def _count_spans(body: bytes) -> int:
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
     resources = ExportTraceServiceRequest.FromString(body).resource_spans

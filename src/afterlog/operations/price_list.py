@@ -26,19 +26,19 @@ _BEDROCK_ID = re.compile(r"([a-z-]+\.)?(anthropic|amazon)\.")
 
 
 def look_up(model: str, provider: str | None, tier: str | None = None) -> Tariff:
-    """A provider that is named and not listed, such as a local server, has no known prices."""
+    """Return a model's prices over time. An unlisted provider, such as a local server, has none."""
     # As `litellm`, the library takes the provider from the model's name, or from a prefix to it.
     implied = "aws" if _BEDROCK_ID.match(model) else "litellm"
     seller = _PROVIDERS.get(provider.lower(), provider) if provider else implied
     try:
         name = model.removeprefix("models/")
-        found, listed = _BUNDLED.find_provider_model(name, None, seller, None)
+        listed_provider, listed = _BUNDLED.find_provider_model(name, None, seller, None)
     except LookupError:
         return UNKNOWN
     if tier is None:
         return tariff_of(listed)
     # A reseller may borrow a maker's standard prices, but not its classes of service.
-    return _tier_tariff(listed, tier.lower()) if listed in found.models else UNKNOWN
+    return _tier_tariff(listed, tier.lower()) if listed in listed_provider.models else UNKNOWN
 
 
 def tariff_of(model: types.ModelInfo) -> Tariff:
@@ -48,38 +48,41 @@ def tariff_of(model: types.ModelInfo) -> Tariff:
 
 
 def _tier_tariff(model: types.ModelInfo, tier: str) -> Tariff:
-    """Not known until the first day on which the tier is listed."""
+    """Return the prices of a class of service, unknown until the first day that it is listed."""
     context = dict.fromkeys(("speed", "service_tier", "processing"), tier)
-    variants = [one for one in model.price_variants or () if one.when.items() <= context.items()]
+    variants = [item for item in model.price_variants or () if item.when.items() <= context.items()]
     if not variants:
         return UNKNOWN
-    starts = {_since(one.constraint) for one in variants}
-    starts |= {one.since_us for one in tariff_of(model) if one.since_us > min(starts)}
+    starts = {_start_us(item.constraint) for item in variants}
+    starts |= {item.since_us for item in tariff_of(model) if item.since_us > min(starts)}
     return UNKNOWN + tuple(
         Period(_steps(model.get_prices(to_datetime(at), context)), at) for at in sorted(starts)
     )
 
 
-def _since(when: object) -> int:
+def _start_us(when: object) -> int:
     return _instant(when.start_date, time()) if isinstance(when, types.StartDateConstraint) else 0
 
 
 def _period(price: types.ConditionalPrice) -> Period:
     steps, when = _steps(price.prices), price.constraint
     if isinstance(when, types.TimeOfDateConstraint):
-        return Period(steps, daily_us=(_clock(when.start_time), _clock(when.end_time)))
-    return Period(steps, _since(when))
+        return Period(
+            steps, daily_us=(_time_of_day_us(when.start_time), _time_of_day_us(when.end_time))
+        )
+    return Period(steps, _start_us(when))
 
 
 def _instant(day: date, clock: time) -> int:
     return from_datetime(datetime.combine(day, clock, clock.tzinfo or UTC))
 
 
-def _clock(clock: time) -> int:
+def _time_of_day_us(clock: time) -> int:
     return _instant(date(2000, 1, 1), clock) % (86_400 * SECOND)
 
 
 def _steps(prices: types.ModelPrice) -> tuple[tuple[int, Rates], ...]:
+    """Return each input size at which the rates change, largest first, with the rates above it."""
     tiered = [price for price in vars(prices).values() if isinstance(price, types.TieredPrices)]
     sizes = {0} | {tier.start for price in tiered for tier in price.tiers}
     return tuple((size, _rates(prices, size + 1)) for size in sorted(sizes, reverse=True))
@@ -95,14 +98,14 @@ def _rates(prices: types.ModelPrice, size: int) -> Rates:
         return Rates(0.0, 0.0, 0.0, 0.0, 0.0)
     if "input_mtok" not in listed:  # sold by the page or by the hour, which no span records
         return Rates()
-    plain = listed["input_mtok"]
+    input_rate = listed["input_mtok"]
     # With no cache prices, cached tokens are plain input. But a one-hour write is never the price
     # of a five-minute one, so where only that is listed, the other is not known.
     return Rates(
-        input=plain,
+        input=input_rate,
         output=listed.get("output_mtok", 0.0),
-        cache_read=listed.get("cache_read_mtok", plain),
-        cache_write=listed.get("cache_write_mtok", plain),
+        cache_read=listed.get("cache_read_mtok", input_rate),
+        cache_write=listed.get("cache_write_mtok", input_rate),
         cache_write_1h=listed.get("cache_write_1h_mtok"),
         call=listed.get("requests_kcount", 0) / 1000 or None,
     )

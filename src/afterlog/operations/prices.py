@@ -1,4 +1,4 @@
-"""Putting a price on runs and spans, without the time that it takes to load a price list."""
+"""Pricing runs and spans. The price list is slow to load, so what was looked up is cached."""
 
 import os
 import zlib
@@ -18,7 +18,7 @@ from afterlog.index.base import Index
 from afterlog.model.rows import Run, RunFilter, Span, UsageRow
 from afterlog.storage.paths import private
 
-_Name = tuple[str | None, str | None, str | None]
+_ModelKey = tuple[str | None, str | None, str | None]
 """A model, its provider and its class of service."""
 
 _CACHE_ENTRIES = 1000
@@ -33,7 +33,7 @@ class Prices:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._tariffs: dict[_Name, Tariff] = {}
+        self._tariffs: dict[_ModelKey, Tariff] = {}
         self._unsaved = False
 
     def price_runs(self, runs: Sequence[Run], index: Index) -> None:
@@ -55,24 +55,25 @@ class Prices:
     def price_spans(self, spans: Iterable[Span]) -> None:
         """Fill in `cost_usd` on the calls that count, so that they add up to their run's."""
         for span in spans:
-            if (used := span.usage) and not span.duplicate:
-                size = (used.input or 0) + (used.cache_read or 0) + (used.cache_write or 0)
+            if (usage := span.usage) and not span.duplicate:
+                size = (usage.input or 0) + (usage.cache_read or 0) + (usage.cache_write or 0)
                 tariff = self._tariff((span.model, span.label("provider"), span.tier))
-                span.cost_usd = tidy(charge(rates_at(tariff, span.start_us, size), used)[0])
+                span.cost_usd = tidy(charge(rates_at(tariff, span.start_us, size), usage)[0])
         self.save()
 
     def reload(self) -> None:
-        """Take up the user's prices anew. A server outlives changes to them."""
-        vars(self).pop("_own", None)
+        """Read the user's prices again. A server outlives changes to them."""
+        vars(self).pop("_user_rates", None)
         self._tariffs = {}
 
     def rates(self, row: UsageRow) -> Rates:
-        name = (row.model, row.provider, row.tier)
-        return rates_at(self._tariffs.get(name) or self._tariff(name), row.at_us, row.context + 1)
+        """Return the rates that applied to these calls."""
+        key = (row.model, row.provider, row.tier)
+        return rates_at(self._tariffs.get(key) or self._tariff(key), row.at_us, row.context + 1)
 
     def is_own(self, model: str | None, provider: str | None) -> bool:
-        """Whether the user set any of the model's rates."""
-        return model is not None and own_rates(self._own, model, provider) is not None
+        """Return whether the user set any of the model's rates."""
+        return model is not None and own_rates(self._user_rates, model, provider) is not None
 
     @cached_property
     def library(self) -> str:
@@ -83,40 +84,40 @@ class Prices:
 
     @property
     def edition(self) -> str:
-        """Differs whenever a rate may."""
-        return ascii((self._listed_edition, self._own))
+        """A cache key that changes whenever a rate may have."""
+        return ascii((self._list_version, self._user_rates))
 
     def save(self) -> None:
         """Keep what was looked up for the next process, if there is anywhere to keep it."""
         if not self._unsaved:
             return
         self._unsaved = False
-        body = msgspec.json.encode(list(self._listed.items())[-_CACHE_ENTRIES:])
+        body = msgspec.json.encode(list(self._list_prices.items())[-_CACHE_ENTRIES:])
         # Readers check the checksum, so a write that is torn or that races another is harmless.
         with suppress(OSError):
-            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with open(self._file, "wb", opener=private) as file:
+            self._cache_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with open(self._cache_file, "wb", opener=private) as file:
                 file.write(self._checksum(body) + b"\n" + body)
 
-    def _tariff(self, name: _Name) -> Tariff:
-        if tariff := self._tariffs.get(name):
+    def _tariff(self, key: _ModelKey) -> Tariff:
+        if tariff := self._tariffs.get(key):
             return tariff
-        model, provider, tier = name
+        model, provider, tier = key
         if model is None:
             return UNKNOWN
-        if name not in self._listed:
+        if key not in self._list_prices:
             from afterlog.operations.price_list import look_up
 
-            self._listed[name] = look_up(model, provider, tier)
+            self._list_prices[key] = look_up(model, provider, tier)
             self._unsaved = True
-        tariff = self._listed[name]
-        if own := own_rates(self._own, model, provider):
+        tariff = self._list_prices[key]
+        if own := own_rates(self._user_rates, model, provider):
             tariff = overridden(tariff, own)
-        self._tariffs[name] = tariff
+        self._tariffs[key] = tariff
         return tariff
 
     @cached_property
-    def _own(self) -> dict[str, Rates]:
+    def _user_rates(self) -> dict[str, Rates]:
         try:
             return self._settings.table("prices", Rates)
         except ConfigError as error:
@@ -126,20 +127,20 @@ class Prices:
             raise ConfigError(f"{error} An entry looks like {example}") from None
 
     @cached_property
-    def _listed(self) -> dict[_Name, Tariff]:
+    def _list_prices(self) -> dict[_ModelKey, Tariff]:
         with suppress(OSError, msgspec.DecodeError):
-            checksum, _, body = self._file.read_bytes().partition(b"\n")
+            checksum, _, body = self._cache_file.read_bytes().partition(b"\n")
             if checksum == self._checksum(body):
-                return dict(msgspec.json.decode(body, type=list[tuple[_Name, Tariff]]))
+                return dict(msgspec.json.decode(body, type=list[tuple[_ModelKey, Tariff]]))
         return {}
 
     @cached_property
-    def _listed_edition(self) -> str:
-        reader = zlib.crc32(Path(__file__).with_name("price_list.py").read_bytes())
-        return f"{reader} {self.library} {os.path.getsize(self._package / 'data.py')}"
+    def _list_version(self) -> str:
+        code_checksum = zlib.crc32(Path(__file__).with_name("price_list.py").read_bytes())
+        return f"{code_checksum} {self.library} {os.path.getsize(self._package / 'data.py')}"
 
     @cached_property
-    def _file(self) -> Path:
+    def _cache_file(self) -> Path:
         return user_folder("cache") / "prices"
 
     @cached_property
@@ -150,4 +151,4 @@ class Prices:
         return Path(spec.origin).parent
 
     def _checksum(self, body: bytes) -> bytes:
-        return f"{self._listed_edition} {zlib.crc32(body):08x}".encode()
+        return f"{self._list_version} {zlib.crc32(body):08x}".encode()

@@ -1,20 +1,19 @@
-"""Taking records that other programs send."""
+"""Writing the records that other programs send."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from afterlog.formats.base import FormatError, RunLocation
+from afterlog.formats.otlp import Encoding, read_request
+from afterlog.importing.writer import ImportWriter
 from afterlog.model.errors import AfterlogError, UsageError
 from afterlog.model.records import Record
 from afterlog.model.scopes import join_key
 from afterlog.model.times import parse_timestamp
 from afterlog.operations.context import StoreContext
-
-if TYPE_CHECKING:
-    from afterlog.formats.base import RunLocation
-    from afterlog.formats.otlp import Encoding
+from afterlog.operations.posted_records import read_records
 
 
 class ReadOnlyError(AfterlogError):
@@ -29,32 +28,25 @@ class Written(Struct, frozen=True):
 
 
 def receive(context: StoreContext, body: bytes, *, scope: str | None = None) -> Written:
-    """Our own records, as a JSON object, a list or NDJSON.
-
-    `scope` is for the runs whose records here name none.
-    """
-    from afterlog.operations.sent import read_records
+    """Write afterlog's own records. `scope` is for the runs whose records here name none."""
 
     records = read_records(body)
-    return Written(len(records), sorted(_file(context, _placed(records, scope))))
+    return Written(len(records), sorted(_write(context, _with_locations(records, scope))))
 
 
-def receive_otlp(context: StoreContext, body: bytes, encoding: "Encoding") -> dict[str, int]:
-    """An OTLP export request. Returns how many spans could not be taken, by cause."""
-    from afterlog.formats.base import FormatError
-    from afterlog.formats.otlp import read_request
+def receive_otlp(context: StoreContext, body: bytes, encoding: Encoding) -> dict[str, int]:
+    """Write an OTLP export request, and return how many spans were rejected, by cause."""
 
     try:
         batch = read_request(body, encoding)
     except FormatError as error:
         raise UsageError(f"The body cannot be read: {error}.") from None
-    _file(context, chain.from_iterable([run.place, *run.records] for run in batch.runs))
+    _write(context, chain.from_iterable([run.place, *run.records] for run in batch.runs))
     return batch.rejections
 
 
-def _file(context: StoreContext, items: "Iterable[RunLocation | Record]") -> set[str]:
-    from afterlog.importing.writer import ImportWriter
-
+def _write(context: StoreContext, items: Iterable[RunLocation | Record]) -> set[str]:
+    """Mask and write the records, and return the ids of their runs."""
     if not context.settings.enabled:
         raise ReadOnlyError("AFTERLOG=0 is set for this server, so it writes nothing.")
     if context.settings.remote:
@@ -68,13 +60,12 @@ def _file(context: StoreContext, items: "Iterable[RunLocation | Record]") -> set
         raise AfterlogError(f"The store cannot take records: {error}") from None
 
 
-def _placed(records: list[Record], scope: str | None) -> "Iterator[RunLocation | Record]":
-    from afterlog.formats.base import RunLocation
-
+def _with_locations(records: list[Record], scope: str | None) -> Iterator[RunLocation | Record]:
+    """Yield the records grouped by run, each group after the location to write it to."""
     groups: dict[str | tuple[str | None, str], list[Record]] = {}
     for record in records:
         groups.setdefault(record.run or (record.scope, record.ts[:7]), []).append(record)
     for group in groups.values():
-        named = (join_key(one.scope, one.project) for one in group if one.scope)
-        yield RunLocation(parse_timestamp(group[0].ts), scope=next(named, scope))
+        scopes = (join_key(record.scope, record.project) for record in group if record.scope)
+        yield RunLocation(parse_timestamp(group[0].ts), scope=next(scopes, scope))
         yield from group

@@ -243,16 +243,16 @@ class Store:
         request = ArtifactRequest(run=run, name=name, span=span, attempt=attempt)
         return read_artifact(self._context, request)
 
-    def changes(self, *, run: str | None = None, scope: str | None = None) -> Iterator[Change]:
+    def watch(self, *, run: str | None = None, scope: str | None = None) -> Iterator[Change]:
         """Return an endless iterator that never waits: each item is what changed since the last.
 
         Args:
             run: Only this run. Defaults to all runs.
             scope: Only this scope.
         """
-        from afterlog.operations.watch import changes
+        from afterlog.operations.watch import watch
 
-        return changes(self._context, run=run, scope=scope)
+        return watch(self._context, run=run, scope=scope)
 
     # Search and SQL
 

@@ -4,23 +4,21 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from afterlog.model.errors import AfterlogError, NotFoundError
 from afterlog.operations.context import StoreContext
-from afterlog.storage import paths
+from afterlog.storage import paths, seals
 from afterlog.storage.lock import locked
-
-if TYPE_CHECKING:
-    from afterlog.storage.seals import Verdict
+from afterlog.storage.removal import rejoin
+from afterlog.storage.seals import Verdict
 
 
 class Verification(Struct):
-    """`digest` stands for all the pairs, if they were just sealed."""
+    """A verdict for each file pair. `digest` covers them all, if they were just sealed."""
 
-    pairs: "list[Verdict]"
+    pairs: list[Verdict]
     digest: str | None = None
     problem: str | None = None
 
@@ -40,9 +38,8 @@ def verify(
 
     `digest` is one that an earlier sealing returned, and that must still be there.
     """
-    from afterlog.storage import seals
 
-    with _standing_still(context.path if file is None else context.settings.store):
+    with _no_removal_in_progress(context.path if file is None else context.settings.store):
         files = _events_files(context, file)
         verdicts = [seals.verify(path) for path in files]
         result = Verification(verdicts)
@@ -68,9 +65,8 @@ def _events_files(context: StoreContext, file: str | os.PathLike[str] | None) ->
 
 
 @contextmanager
-def _standing_still(store: Path) -> Iterator[None]:
+def _no_removal_in_progress(store: Path) -> Iterator[None]:
     """Wait for any removal, in the middle of which a pair would look broken."""
-    from afterlog.storage.removal import rejoin
 
     if not os.access(store / paths.TRACES, os.W_OK):
         yield
@@ -80,9 +76,11 @@ def _standing_still(store: Path) -> Iterator[None]:
         yield
 
 
-def _digest_problem(verdicts: "list[Verdict]", digest: str) -> str | None:
-    """Anyone who can write the files can write the event of a rewrite, so it cannot vouch."""
-    from afterlog.storage import seals
+def _digest_problem(verdicts: list[Verdict], digest: str) -> str | None:
+    """Say why no seal has this digest, or return None if one does.
+
+    A recorded rewrite explains it but does not excuse it: anyone can write that event.
+    """
 
     if seals.includes(verdicts, digest):
         return None

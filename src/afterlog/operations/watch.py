@@ -1,4 +1,4 @@
-"""Watching a store without waiting on it, for callers that keep their own time."""
+"""Polling a store for changes. Nothing here waits: the caller sleeps between polls."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -22,23 +22,23 @@ class Change(Struct, frozen=True):
         return map(to_dict, self.lines)
 
 
-def changes(
+def watch(
     context: StoreContext, *, run: str | None = None, scope: str | None = None
 ) -> Iterator[Change]:
-    """Each step gives at once what has changed since the step before, or since this call."""
+    """Return an endless iterator. Each item is what changed since the last, or since this call."""
     where = to_run_filter(context, {"scope": scope}, run)
-    steps = context.index.follow(RecordFilter(where=where), 0)
-    next(steps)
+    polls = context.index.follow(RecordFilter(where=where), 0)
+    next(polls)
 
-    def watch(running: set[str]) -> Iterator[Change]:
-        for lines in steps:
-            before, running = running, _running(context, where)
+    def each_change(running: set[str]) -> Iterator[Change]:
+        for lines in polls:
+            was_running, running = running, _running_ids(context, where)
             written = {record.run for _, record in lines if record.run}
-            yield Change(sorted(written | (before - running)), lines)
+            yield Change(sorted(written | (was_running - running)), lines)
 
-    return watch(_running(context, where))
+    return each_change(_running_ids(context, where))
 
 
-def _running(context: StoreContext, where: RunFilter) -> set[str]:
+def _running_ids(context: StoreContext, where: RunFilter) -> set[str]:
     runs = context.index.runs(where, "running") if context.index.open_runs() else []
     return {run.id for run in runs if "running" in map(context.index.liveness, run.writers)}

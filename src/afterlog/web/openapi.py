@@ -10,8 +10,8 @@ import msgspec
 from afterlog.analysis.media import BYTES_TYPES, OTHER_BYTES
 from afterlog.model.json_output import json_type
 from afterlog.model.records import SPAN_TYPES
+from afterlog.operations.posted_records import EVENT_FIELDS, MAX_RECORDS, PostedRecord
 from afterlog.operations.receive import Written
-from afterlog.operations.sent import EVENT_FIELDS, MOST_RECORDS, Sent
 from afterlog.web.parameters import Parameters
 from afterlog.web.receiver import EVENTS_PARAMETERS, JSON, NDJSON, PROTOBUF
 from afterlog.web.routes import Content, Download, Route
@@ -97,7 +97,7 @@ def describe(routes: Mapping[str, Route], *, prefix: str, token: bool, open_writ
     `prefix` is where the app is mounted, and `token` says whether it asks for one.
     """
     results = [route.result for route in routes.values() if route.result not in _MEDIA_TYPES]
-    schemas = _Schemas([*results, Problem, Sent, Written, ExportRequest, ExportResponse])
+    schemas = _Schemas([*results, Problem, PostedRecord, Written, ExportRequest, ExportResponse])
     security: list[Schema] = [{name: []} for name in _SECURITY_SCHEMES] if token else []
     write_security = {"security": [] if open_writes else security}
     paths = {path: {"get": _get(path, route, schemas)} for path, route in routes.items()}
@@ -130,8 +130,13 @@ def _get(path: str, route: Route, schemas: _Schemas) -> Schema:
 
 
 def _post_events(schemas: _Schemas) -> Schema:
-    record = {"anyOf": [schemas.of(Sent), _event_schema(schemas.components[Sent.__name__])]}
-    records = {"type": "array", "items": record, "maxItems": MOST_RECORDS}
+    record = {
+        "anyOf": [
+            schemas.of(PostedRecord),
+            _event_schema(schemas.components[PostedRecord.__name__]),
+        ]
+    }
+    records = {"type": "array", "items": record, "maxItems": MAX_RECORDS}
     content = {JSON: {"schema": {"anyOf": [record, records]}}, NDJSON: {}}
     return {
         "operationId": "send_events",

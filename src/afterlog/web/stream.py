@@ -28,7 +28,7 @@ def stream(
     A change is `{"runs": [id, ...]}`. With `send=records`, each new record comes before it, as a
     `record`.
     """
-    changes = store.changes(run=run, scope=scope)
+    changes = store.watch(run=run, scope=scope)
 
     def messages() -> Iterator[bytes]:
         yield _message("ready", {})

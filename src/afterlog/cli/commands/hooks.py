@@ -30,7 +30,7 @@ def command(action: str, agent: str | None, dry_run: bool, as_json: bool) -> Non
 
     agents = install.agents(agent, present=action == "install")
     plan = install.installing if action == "install" else install.uninstalling
-    for change in [] if action == "status" else [plan(one) for one in agents]:
+    for change in [] if action == "status" else [plan(name) for name in agents]:
         if not dry_run:
             change.save()
         if not as_json:
@@ -41,4 +41,4 @@ def command(action: str, agent: str | None, dry_run: bool, as_json: bool) -> Non
     if as_json:
         output.print_json(map(install.status, agents))
     elif action == "status":
-        output.print_view(status_view([install.status(one) for one in agents]))
+        output.print_view(status_view([install.status(name) for name in agents]))

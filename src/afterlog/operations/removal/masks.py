@@ -40,30 +40,35 @@ class Masks:
         self._privacy = cache(self._privacy_in)
         self._redactor = cache(lambda privacy: Redactor(privacy, texts, secrets, runs))
 
-    def note(self, record: StoredRecord) -> None:
-        """Sessions and commands say which folder they began in."""
+    def observe(self, record: StoredRecord) -> None:
+        """Remember the folder that a run began in. Sessions and commands record it."""
         folder = record.data.get("cwd") if record.data and record.scope is not None else None
         if record.run and type(folder) is str and is_local(folder):
             self._folders.setdefault(record.run, folder)
             self._projects.setdefault(self._project_scope(folder), folder)
 
     def redactor(self, run: str | None, scope: str) -> Redactor:
+        """Return the redactor for a run, or for the records of a scope that have no run."""
         folder = self._folders.get(run or "") or self._projects.get(scope)
         return self._redactor(self._privacy(folder))
 
     def _privacy_in(self, folder: str | None) -> Privacy:
         settings, store = self._settings, self._settings.store
-        is_projects = store.name == STORE_NAME and store.parent / FILE_NAME in settings.files
-        own = project_files(folder)
-        if own is not None or is_projects:
-            return with_files(settings, settings.files if is_projects else (), own or ()).privacy()
-        users = with_files(settings, (settings.user_file,) if settings.user_file else ())
-        return replace(settings.privacy(), content=users.privacy().content)
+        is_project_store = store.name == STORE_NAME and store.parent / FILE_NAME in settings.files
+        project_settings = project_files(folder)
+        if project_settings is not None or is_project_store:
+            return with_files(
+                settings, settings.files if is_project_store else (), project_settings or ()
+            ).privacy()
+        user_settings = with_files(settings, (settings.user_file,) if settings.user_file else ())
+        return replace(settings.privacy(), content=user_settings.privacy().content)
 
 
 @contextmanager
-def todays_masks(settings: Settings, secrets: Sequence[str], dry_run: bool) -> Iterator[Masks]:
-    """The maskers add what they recognise to the store's fingerprints, so that it stays masked in
+def current_masks(settings: Settings, secrets: Sequence[str], dry_run: bool) -> Iterator[Masks]:
+    """Yield the masks to apply.
+
+    The maskers add what they recognise to the store's fingerprints, so that it stays masked in
     later imports. Where the store must not change, they work on a copy of those.
     """
     if not (dry_run or settings.remote):

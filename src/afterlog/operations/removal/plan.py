@@ -2,6 +2,7 @@
 
 import errno
 import re
+import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -14,6 +15,7 @@ from afterlog.index.sqlite import database
 from afterlog.model.errors import AfterlogError
 from afterlog.model.records import StoredRecord
 from afterlog.model.times import format_timestamp, from_datetime, now
+from afterlog.operations.otlp_sender import SentRequest
 from afterlog.operations.removal.results import Kept, Removal
 from afterlog.storage import paths, pushed, removal, rewrite, state
 from afterlog.storage.content_file import is_json
@@ -50,8 +52,8 @@ class Plan(Struct):
 
 
 @contextmanager
-def exclusive(store: Path, *, dry_run: bool = False) -> Iterator[None]:
-    """Keep imports and other removals away, and first clean up after one that was killed."""
+def removal_lock(store: Path, *, dry_run: bool = False) -> Iterator[None]:
+    """Keep imports and other removals out, and first clean up after one that was killed."""
     if dry_run or not (store / paths.TRACES).is_dir():
         yield
         return
@@ -65,14 +67,14 @@ def all_pairs(store: Path) -> list[PairInfo]:
 
 
 def last_records(pairs: Iterable[PairInfo]) -> dict[str, int]:
-    """The time of each run's last record."""
+    """Return the time of each run's last record."""
     last: dict[str, int] = {}
     for pair in pairs:
         last.update({run: max(at, last.get(run, at)) for run, at in pair.runs.items() if run})
     return last
 
 
-def remove(store: Path, plan: Plan, dry_run: bool) -> Removal:
+def carry_out(store: Path, plan: Plan, dry_run: bool) -> Removal:
     """Carry out a plan, and with it any removal that was left unfinished.
 
     The runs are hidden first, so that no reader sees a part of one, whenever this is killed.
@@ -82,38 +84,43 @@ def remove(store: Path, plan: Plan, dry_run: bool) -> Removal:
     if idle and not dry_run:
         idle, grown = _retire(idle)
         kept += [Kept(pair.name, "was written to just now") for pair in grown]
-    doomed = [*plan.whole, *idle]
+    deleted = [*plan.whole, *idle]
     runs = plan.runs
     if plan.by == "prune":  # those of a pair that was kept after all stay
-        runs = {run for pair in doomed for run in pair.runs if run} - plan.parts.keys()
-    entries = _entries(store, plan, runs, doomed)
+        runs = {run for pair in deleted for run in pair.runs if run} - plan.parts.keys()
+    entries = _state_entries(store, plan, runs, deleted)
     hidden = earlier | {entry.run: entry for entry in entries if not entry.erased}
-    gone = {pair.name for pair in doomed}
-    others = [pair for pair in plan.pairs if pair.name not in gone]
-    holders = [pair for pair in others if any(r in hidden or r in plan.parts for r in pair.runs)]
-    linked = [pair for pair in holders if pair.linked]
+    deleted_names = {pair.name for pair in deleted}
+    others = [pair for pair in plan.pairs if pair.name not in deleted_names]
+    to_rewrite = [pair for pair in others if any(r in hidden or r in plan.parts for r in pair.runs)]
+    linked = [pair for pair in to_rewrite if pair.linked]
     kept += [Kept(pair.name, LINKED) for pair in linked]
-    editor = partial(_edit, hidden, plan.parts)
-    editors = {pair.path: editor for pair in holders if not pair.linked}
+    editor = partial(_edit_pair, hidden, plan.parts)
+    editors = {pair.path: editor for pair in to_rewrite if not pair.linked}
     editors |= dict.fromkeys(_with_leftovers(others, plan.pairs, hidden, editor), editor)
 
     if dry_run:
         changes = preview(editors)
     else:
-        with room_needed(plan.by):
-            changes = _erase(store, plan, entries, doomed, editors)
+        with reporting_full_disk(plan.by):
+            changes = _erase(store, plan, entries, deleted, editors)
         for file in (store / paths.FINGERPRINTS).glob("*"):
             if file.name in hidden:
                 file.unlink(missing_ok=True)
-        stuck = {run for pair in linked for run in pair.runs}
+        left_behind = {run for pair in linked for run in pair.runs}
         state.append(
-            store, (replace(e, erased=True) for e in hidden.values() if e.run not in stuck)
+            store,
+            (
+                replace(entry, erased=True)
+                for entry in hidden.values()
+                if entry.run not in left_behind
+            ),
         )
     new = [entry for entry in entries if entry != earlier.get(entry.run)]
     return Removal(
-        files=[pair.name for pair in doomed],
+        files=[pair.name for pair in deleted],
         runs=len(new),
-        bytes=sum(pair.size for pair in doomed) + max(0, changes.bytes),
+        bytes=sum(pair.size for pair in deleted) + max(0, changes.bytes),
         kept=kept,
         dry_run=dry_run,
         rewritten=changes.files,
@@ -125,7 +132,7 @@ def remove(store: Path, plan: Plan, dry_run: bool) -> Removal:
 
 
 def rename_pairs_of(store: Path, run: str) -> None:
-    """A pair that was named after a deleted run now holds only the event that says so."""
+    """Rename the pairs that were named after a deleted run. They hold only the event about it."""
     named = [events for events in paths.pairs(store) if events.name.startswith(f"{run}.")]
     for events in named:
         if "~" in events.name and not is_linked(events):
@@ -133,6 +140,7 @@ def rename_pairs_of(store: Path, run: str) -> None:
 
 
 def preview(editors: Mapping[Path, rewrite.Editor]) -> Changes:
+    """Return what the editors would change, without changing it."""
     changes = Changes()
     for events, editor in editors.items():
         changes.add(rewrite.preview(events, editor))
@@ -140,14 +148,15 @@ def preview(editors: Mapping[Path, rewrite.Editor]) -> Changes:
 
 
 def drop_index(store: Path) -> None:
-    """Its free pages and its journal hold old text too. The next read builds it again."""
+    """Delete the index, whose free pages and journal hold old text. The next read rebuilds it."""
     if (store / paths.TRACES).is_dir():
         with locked(store, "index"):
             database.delete(store / paths.INDEX)
 
 
 @contextmanager
-def room_needed(by: str) -> Iterator[None]:
+def reporting_full_disk(by: str) -> Iterator[None]:
+    """Turn a full disk during the command `by` into an error that says what to do."""
     try:
         yield
     except OSError as error:
@@ -160,15 +169,14 @@ def room_needed(by: str) -> Iterator[None]:
 
 
 def pushed_to(store: Path, runs: Mapping[str, int]) -> list[str]:
-    """The places that may have a copy of these runs, which are given with their first times."""
-    from afterlog.operations.otlp_sender import Sent
+    """Return the places that may have a copy of these runs, given with their first times."""
 
     if not runs:
         return []
     places = list(pushed.since(store, min(now(), *runs.values())))
     receivers = [place for place in places if place.startswith(("http://", "https://"))]
     databases = [place for place in places if place not in receivers]
-    if any(entry.run in runs for entry in state.read(store, Sent)):
+    if any(entry.run in runs for entry in state.read(store, SentRequest)):
         return databases + (receivers or ["an OTLP receiver"])
     return databases
 
@@ -177,14 +185,14 @@ def _erase(
     store: Path,
     plan: Plan,
     entries: list[Pruned],
-    doomed: list[PairInfo],
+    deleted: list[PairInfo],
     editors: Mapping[Path, rewrite.Editor],
 ) -> Changes:
-    """The whole pairs go last, so that the same command finds its work again after a kill."""
+    """Change the files. Whole pairs go last, so that after a kill the command finds its work."""
     note = {"by": plan.by}
     if plan.by == "delete":
         note["deleted"] = " ".join(run[:8] for run in plan.runs)
-    files = [pair.path for pair in doomed]
+    files = [pair.path for pair in deleted]
     if not (entries or files or editors):
         return Changes()
     drop_index(store)
@@ -206,30 +214,29 @@ def _erase(
 
 
 def _has_room(store: Path, pairs: Iterable[Path]) -> bool:
-    import shutil
 
     spare = 64 * 1024
     return shutil.disk_usage(store).free > max(map(paths.pair_size, pairs), default=0) + spare
 
 
 def _retire(pairs: list[PairInfo]) -> tuple[list[PairInfo], list[PairInfo]]:
-    """Have writers leave the pairs. Returns those that stayed as they were, and those that grew."""
+    """Make writers leave the pairs. Return those that stayed as they were, and those that grew."""
     renamed = removal.retire([pair.path for pair in pairs])
-    still: list[PairInfo] = []
+    unchanged: list[PairInfo] = []
     grown: list[PairInfo] = []
     for pair in pairs:
         pair.path = renamed[pair.path]
-        (still if paths.pair_size(pair.path) == pair.size else grown).append(pair)
-    return still, grown
+        (unchanged if paths.pair_size(pair.path) == pair.size else grown).append(pair)
+    return unchanged, grown
 
 
-def _entries(
-    store: Path, plan: Plan, runs: Collection[str], doomed: list[PairInfo]
+def _state_entries(
+    store: Path, plan: Plan, runs: Collection[str], deleted: list[PairInfo]
 ) -> list[Pruned]:
-    """What the state file is to say of each run. Of one that goes in part, nothing is hidden."""
+    """Return the state file's entry for each run. One that goes only in part is not hidden."""
     before = {(entry.run, entry.scope): entry for entry in state.read(store, Pruned)}
-    entries, present = [], now()
-    for ids, pairs, scope in ((runs, plan.pairs, None), (plan.parts, doomed, plan.scope)):
+    entries, now_us = [], now()
+    for ids, pairs, scope in ((runs, plan.pairs, None), (plan.parts, deleted, plan.scope)):
         future: dict[str | None, int] = {}
         for pair in pairs:
             future.update({run: min(at, future.get(run, at)) for run, at in pair.future.items()})
@@ -242,20 +249,21 @@ def _entries(
                 entries.append(old)
                 continue
             if run in hooked and plan.by != "prune":
-                until = max(until, present)  # a hook has a prompt before the transcript does
+                until = max(until, now_us)  # a hook has a prompt before the transcript does
             until = max(until, 1)  # zero would say that the run was restored
-            gap = (present, future[run]) if run in future else None
+            gap = (now_us, future[run]) if run in future else None
             # What was deleted on purpose stays so when the rest of its run is pruned.
             by = old.by if old and old.until_us and plan.by == "prune" else plan.by
             entries.append(Pruned(run, until, by, scope is not None, scope, gap))
     return entries
 
 
-def _edit(
+def _edit_pair(
     hidden: Mapping[str, Pruned],
     parts: Mapping[str, Callable[[StoredRecord], bool]],
     pair: Contents,
 ) -> Edit:
+    """Return the edit that drops the removed records from one pair."""
     edit = Edit()
     for index, (_, record) in enumerate(pair.records):
         entry, in_part = hidden.get(record.run or ""), parts.get(record.run or "")
@@ -263,21 +271,21 @@ def _edit(
             edit.records[index] = None
     for index, text in enumerate(pair.unreadable):
         # A torn line that names no run may be a piece of any.
-        if not (is_json(text) or _RUN_FIELD.search(text)) or _names_one(text, hidden):
+        if not (is_json(text) or _RUN_FIELD.search(text)) or _mentions_any(text, hidden):
             edit.unreadable[index] = None
     return edit
 
 
-def _names_one(text: bytes, runs: Collection[str]) -> bool:
+def _mentions_any(text: bytes, runs: Collection[str]) -> bool:
     return any(run.decode(errors="replace") in runs for run in _RUN_FIELD.findall(text))
 
 
 def _with_leftovers(
-    pairs: list[PairInfo], every: list[PairInfo], runs: Collection[str], editor: rewrite.Editor
+    pairs: list[PairInfo], in_store: list[PairInfo], runs: Collection[str], editor: rewrite.Editor
 ) -> Iterator[Path]:
-    """Pairs that have no record of the runs, but may have a piece of one from a killed write."""
-    holding = {pair.name for pair in every if any(run in runs for run in pair.runs)}
-    folders = {pair.path.parent for pair in every if pair.name in holding}
+    """Yield the pairs with no record of the runs, but perhaps a piece from a killed write."""
+    holding = {pair.name for pair in in_store if any(run in runs for run in pair.runs)}
+    folders = {pair.path.parent for pair in in_store if pair.name in holding}
     for pair in pairs:
         if pair.linked or pair.name in holding:
             continue
@@ -286,7 +294,7 @@ def _with_leftovers(
                 yield pair.path
         elif pair.skipped:
             with rewrite.opened(pair.path) as contents:
-                if any(_names_one(text, runs) for text in contents.unreadable):
+                if any(_mentions_any(text, runs) for text in contents.unreadable):
                     yield pair.path
 
 

@@ -19,7 +19,7 @@ from afterlog.storage.content_file import cited_by
 def redact_database(url: str, masks: Masks, result: Redaction) -> None:
     """Mask the database's records, and add to `result` what that changed."""
     with closing(Remover(url)) as remover:
-        job = _Job(remover, masks, result.dry_run)
+        job = _DatabaseRedactor(remover, masks, result.dry_run)
         for group in remover.runs():
             for run in group:
                 job.redact(run)
@@ -30,8 +30,8 @@ def redact_database(url: str, masks: Masks, result: Redaction) -> None:
     result.pushed = [place for place in result.pushed if place != remover.location]
 
 
-class _Job:
-    """New rows are all written before any old one is deleted."""
+class _DatabaseRedactor:
+    """Masks the runs one by one. All new rows are written before any old one is deleted."""
 
     def __init__(self, remover: Remover, masks: Masks, dry_run: bool) -> None:
         self._remover, self._masks, self._dry_run = remover, masks, dry_run
@@ -47,36 +47,37 @@ class _Job:
 
     def redact(self, run: RunRecords) -> None:
         for _, record in run.lines:
-            self._masks.note(record)
+            self._masks.observe(record)
         redactor = self._masks.redactor(run.run, run.scope)
         self._fetcher.expect(run.lines)
-        fetch, fresh, new = self._fetcher.get, NewContent(), {}
+        fetch, new_content, new = self._fetcher.get, NewContent(), {}
         if redactor.learn(run.lines, fetch):
-            for index, text in redactor.redact(run.lines, fetch, fresh, self.rules).items():
+            for index, text in redactor.redact(run.lines, fetch, new_content, self.rules).items():
                 new[run.lines[index][0]] = text
                 self._old_content |= cited_by(run.lines[index][1])
         self.records += len(new)
         if new and run.run:
             self.runs.add(run.run)
         if (new or self._scopes) and not self._dry_run:
-            content.send(self._remover.engine, fresh.lines.values())
+            content.send(self._remover.engine, new_content.lines.values())
             if old := self._remover.replace(run.run, new, self._scopes):
                 self._old_rows += old
                 self.runs.update([run.run] if run.run else [])
 
     def finish(self) -> None:
+        """Delete the rows and content that were replaced, and summarise the runs again."""
         remover = self._remover
         remover.drop_summaries(self.runs)
         remover.drop_records(self._old_rows)
         remover.summarise(remover.unsummarised())
         remover.drop_progress([paths.scope_folder(scope) for scope in self._scopes])
         remover.drop_content(
-            self._old_content | {k for k, line in remover.uncited() if self._is_secret(line)}
+            self._old_content | {k for k, line in remover.uncited() if self._holds_secret(line)}
         )
         remover.purge()
 
-    def _is_secret(self, line: bytes) -> bool:
-        """For content that no record cites. The rest may be from a push that is under way."""
+    def _holds_secret(self, line: bytes) -> bool:
+        """Check content that no record cites. What is clean may be from a push under way."""
         try:
             stored = msgspec.json.decode(line)
             value = _without_references(stored["value"])
@@ -88,7 +89,7 @@ class _Job:
 
 
 def _without_references(value: object) -> object:
-    """A masker would escape a reference, which is no secret. Its preview may be one."""
+    """Drop the `$` keys: a masker would escape a reference, but only its preview can leak."""
     if type(value) is list:
         return list(map(_without_references, value))
     if type(value) is dict:

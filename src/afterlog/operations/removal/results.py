@@ -4,6 +4,8 @@ from msgspec import Struct
 
 
 class Kept(Struct):
+    """A file pair that was left as it is, and why."""
+
     file: str
     reason: str
 

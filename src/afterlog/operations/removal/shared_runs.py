@@ -20,7 +20,7 @@ class RunPart:
     def __init__(self, scope: str) -> None:
         self._scope = scope
         self._parents: dict[str, str | None] = {}
-        self._named: defaultdict[str, set[str]] = defaultdict(set)
+        self._scopes_named: defaultdict[str, set[str]] = defaultdict(set)
         self._inside: set[str | None] = set()
         self._outside: set[str | None] = set()
 
@@ -29,15 +29,15 @@ class RunPart:
         if record.span:
             self._parents[record.span] = record.parent or self._parents.get(record.span)
             if record.scope is not None:
-                self._named[record.span].add(join_key(record.scope, record.project))
+                self._scopes_named[record.span].add(join_key(record.scope, record.project))
 
-    def holds(self, record: StoredRecord) -> bool:
-        """Whether a record from another folder is in this part."""
+    def contains(self, record: StoredRecord) -> bool:
+        """Return whether a record from another folder is in this part."""
         return record.span in self._spans
 
     @property
     def is_whole_run(self) -> bool:
-        """Notes on a run go with it, wherever they are."""
+        """Whether no span is left outside. Notes on a run go with it, wherever they are."""
         return bool(self._spans) and self._outside - {None} <= self._spans
 
     @cached_property
@@ -45,19 +45,19 @@ class RunPart:
         children = defaultdict(list)
         for span, parent in self._parents.items():
             children[parent if parent in self._parents else None].append(span)
-        spans = [root for root in children[None] if self._is_own(root)]
-        for span in spans:  # it grows
+        spans = [root for root in children[None] if self._is_in_scope(root)]
+        for span in spans:  # the list grows as it is read
             spans += children[span]
         return set(spans)
 
-    def _is_own(self, root: str) -> bool:
-        return root in self._inside or self._scope in self._named.get(root, ())
+    def _is_in_scope(self, root: str) -> bool:
+        return root in self._inside or self._scope in self._scopes_named.get(root, ())
 
 
 def shared_runs(
     scope: str, folder: Sequence[PairInfo], others: Sequence[PairInfo], runs: Collection[str]
 ) -> dict[str, Callable[[StoredRecord], bool]]:
-    """Those of these runs that are not the scope's alone, each with the test for its part."""
+    """Return the runs that are not the scope's alone, each with a test for the scope's part."""
     parts = {run: RunPart(scope) for pair in others for run in pair.runs if run and run in runs}
     for pairs, in_folder in ((folder, True), (others, False)):
         for pair in pairs:
@@ -65,4 +65,4 @@ def shared_runs(
                 for record in pair_info.records(pair.path):
                     if part := parts.get(record.run or ""):
                         part.add(record, in_folder)
-    return {run: part.holds for run, part in parts.items() if not part.is_whole_run}
+    return {run: part.contains for run, part in parts.items() if not part.is_whole_run}
