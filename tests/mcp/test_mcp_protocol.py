@@ -73,6 +73,12 @@ def test_a_mistake_in_the_arguments_says_what_they_are(agent, store_path):
     assert "job" in agent("list_runs", scope="", since=None, limit="5", wait_for_previous=True)
 
 
+def test_skip_is_refused_where_json_would_ignore_it(agent, store_path):
+    write(store_path, span(1, "first", 0, 5), span(1, "second", 6, 7, run=2))
+    assert "only pages through text" in agent("events", json=True, skip=1, fails=True)
+    assert "second" not in agent("list_runs", json=True, skip=1)
+
+
 def test_without_the_extra_it_says_how_to_install_it():
     hidden = """
         import sys

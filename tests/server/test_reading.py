@@ -48,6 +48,11 @@ def test_any_other_limit_is_refused(client, limit):
         ("/api/traces?scop=a", 400, "no parameter 'scop'"),
         ("/api/traces?status=fine", 400, "one of ok, error"),
         ("/api/traces?since=soon", 400, "not a time"),
+        ("/api/search?q=a&text=b", 400, "twice"),
+        ("/api/diff?run=1&attempts=1", 400, "two integers"),
+        ("/api/why?run=1&since=1d", 400, "either a run"),
+        ("/api/sql?query=SELECT 1&seconds=nan", 400, "up to 60"),
+        ("/api/sql?query=DELETE FROM runs", 400, ""),
         ("/api/search", 400, "Give text"),
         ("/api/cost?tz=../../etc/passwd", 400, "not a time zone"),
         ("/api/traces/ffff", 404, "No run starts with"),
@@ -189,6 +194,11 @@ def test_the_description_fits_every_answer(with_a_rule, client, filled):
             if schema := operation["responses"]["200"]["content"][media_type].get("schema"):
                 whole = closed(schema | {"components": described["components"]})
                 jsonschema.Draft202012Validator(whole).validate(answer.json())
+
+
+def test_a_report_with_no_run_covers_them_all(client, filled):
+    assert client.get("/api/report").json()["runs"] == 2
+    assert client.get("/api/report?run=latest").json()["runs"] == 1
 
 
 def test_a_host_can_mount_it(store, filled):

@@ -11,6 +11,7 @@ from msgspec import Meta, defstruct
 
 from afterlog.mcp.reply import Reply, plain
 from afterlog.mcp.tool import Reader, Skip
+from afterlog.model.errors import UsageError
 from afterlog.model.json_output import to_json
 from afterlog.operations.declaration import Operation, Parameter, all_operations
 from afterlog.operations.store import Store
@@ -53,7 +54,11 @@ class OperationTool(Reader, kw_only=True):
         return Reply(plain(view(self.result(store))))
 
     def whole_reply(self, store: Store) -> Reply:
-        return self._json_answer(store) if self.json else self.answer(store)
+        if not self.json:
+            return self.answer(store)
+        if getattr(self, "skip", 0) and "skip" not in self.first_arguments:
+            raise UsageError("Here, skip only pages through text. Leave out skip or json.")
+        return self._json_answer(store)
 
     def _json_answer(self, store: Store) -> Reply:
         # Encoded a second time to get ASCII, so that no recorded character can start a line.

@@ -7,7 +7,6 @@ from msgspec import Struct
 from afterlog.analysis.attempts import Rule
 from afterlog.analysis.report import DayTotals, Report, ScopeTotals
 from afterlog.config.sections import declared_rules
-from afterlog.config.zones import time_zone
 from afterlog.model.errors import NotFoundError, UsageError
 from afterlog.model.json_output import JsonStruct
 from afterlog.operations import report_totals
@@ -94,6 +93,8 @@ def report_scopes(context: StoreContext, request: ScopesRequest) -> ScopeList:
 @operation
 def report_days(context: StoreContext, request: DaysRequest) -> DayList:
     """Give the time split and the causes of failure for each day."""
+    from afterlog.config.zones import time_zone  # slow to load, and no other report needs it
+
     _, zone = time_zone(request.tz)
     return DayList(report_totals.totals_by_day(context, request.filters, zone))
 

@@ -44,6 +44,7 @@ def _delete_from_files(context: StoreContext, run: str, url: str | None, dry_run
     with removal_lock(context.path, dry_run=dry_run):
         run_id = _run_to_delete(context, run, in_database=url is not None)
         plan = Plan("delete", all_pairs(context.path), {run_id})
+        context.index.close()  # its file is about to go, and frees no space while it is open
         removal = carry_out(context.path, plan, dry_run)
         if not dry_run:
             rename_pairs_of(context.path, run_id)
