@@ -205,8 +205,9 @@ def _connect(path: Path | str) -> sqlite3.Connection:
         )
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if version == 0 and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            # Rows of spans are often over 1 kB, and would leave much of a 4 kB page empty.
             db.executescript(
-                "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL;"
+                "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL;"
                 f"BEGIN; {TABLES} PRAGMA user_version = {SCHEMA_VERSION}; COMMIT;"
             )
         elif version != SCHEMA_VERSION:
