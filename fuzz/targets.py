@@ -20,7 +20,7 @@ from afterlog.config.settings import Privacy, Settings
 from afterlog.formats.agents.jsonc import Document
 from afterlog.formats.base import FormatError
 from afterlog.formats.source import Source
-from afterlog.importing import known
+from afterlog.importing import registry
 from afterlog.importing.hooks import install
 from afterlog.importing.hooks.receive import parse_payload, receive
 from afterlog.importing.writer import ImportWriter
@@ -90,7 +90,7 @@ def mask(data):
 
 def time_words(data):
     text = data.decode(errors="surrogateescape")
-    for parse in (times.parse_age, times.parse_when):
+    for parse in (times.parse_age, times.parse_time):
         with suppress(UsageError):
             assert abs(parse(text)) < 2**63
     with suppress(ValueError):
@@ -118,7 +118,7 @@ def read_format(module, data):
     """A bad line costs only itself, so nothing but a FormatError may stop the reading."""
     path = Path("source.jsonl").absolute()
     path.write_bytes(data)
-    form = known.format_in(module)
+    form = registry.load_format(module)
     form.recognises(path, data)
     with suppress(FormatError):
         ImportWriter(Settings.load()).write(form.read(Source(path)))
@@ -155,13 +155,15 @@ def agent_settings(data):
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(data)
     try:
-        change = install.installing("claude-code")
+        change = install.plan_install("claude-code")
     except AfterlogError:
         return
     before, after = (Document(text).value() for text in (change.before, change.after))
     assert repr(after | {"hooks": 0}) == repr(before | {"hooks": 0})
     path.write_bytes(change.after.encode())
-    assert "afterlog hook" not in repr(Document(install.uninstalling("claude-code").after).value())
+    assert "afterlog hook" not in repr(
+        Document(install.plan_uninstall("claude-code").after).value()
+    )
 
 
 def _all_can_be_read():

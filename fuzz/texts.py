@@ -14,13 +14,13 @@ from afterlog.analysis.checks.matching import glob
 from afterlog.config.addresses import Address
 from afterlog.config.sections import Command
 from afterlog.config.settings import Privacy
-from afterlog.index import encoded
+from afterlog.index import json_search
 from afterlog.model.errors import AfterlogError, UsageError
 from afterlog.model.ids import is_run_id, parse_traceparent
 from afterlog.model.phrase import Phrase, fold
 from afterlog.operations import settings_editor
 from afterlog.recording.command.arguments import masked_arguments, name_of
-from afterlog.recording.command.output import TAIL, Output, reason
+from afterlog.recording.command.output import TAIL, Output, failure_reason
 from afterlog.render.text import Line, render
 from afterlog.storage import paths, state
 from afterlog.storage.masking.masker import Masker
@@ -53,7 +53,7 @@ def output(data):
     tail = whole.tail(str)
     assert tail == pieces.tail(str) and len(tail) <= TAIL and "\x1b" not in tail
     list(whole.images())
-    failures.message_template(reason([tail]) or "")
+    failures.message_template(failure_reason([tail]) or "")
 
 
 def phrase(data):
@@ -69,8 +69,8 @@ def folding(data):
     before, _, text = data.decode(errors="ignore").partition("|")
     with suppress(UsageError):
         line = msgspec.json.encode(f"{before} {text} after")
-        folded = encoded.folded_if_different(line) or line.lower()
-        assert encoded.pattern(Phrase(text)).search(folded)
+        folded = json_search.folded_if_different(line) or line.lower()
+        assert json_search.pattern(Phrase(text)).search(folded)
 
 
 def host(data):
@@ -85,7 +85,7 @@ def words(data):
     text = _text(data)
     assert not (found := parse_traceparent(text)) or is_run_id(found[0])
     glob(text)(text)
-    media.image_in(text)
+    media.decode_image(text)
     media.media_type(data)
     folder = paths.scope_folder(text)
     assert "/" not in folder and not folder.startswith(".") and len(folder.encode()) < 256

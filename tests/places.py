@@ -124,7 +124,7 @@ def otlp_bodies(fresh):
         binary = b'{"bytesValue": "%s"}' % base64.b64encode(fresh("bytesValue").encode())
         body = sources.otlp_json().replace(b'{"stringValue": "http://shop/a"}', binary)
         store.receive_otlp(body, "json")
-        (group,) = json_wire.decode(json.loads(sources.otlp_json()), limits.of_request())
+        (group,) = json_wire.decode(json.loads(sources.otlp_json()), limits.for_request())
         for span in group.spans:
             span.name, span.message = fresh("name"), fresh("message")
             span.attributes |= {"a": fresh("stringValue"), "b": [fresh("stringValue")]}

@@ -8,7 +8,7 @@ from support import T0, record, run_id, span, span_id
 
 from afterlog.config.settings import Privacy
 from afterlog.formats.otlp import json_wire, limits, write_request
-from afterlog.importing.native import bundle
+from afterlog.importing.native import export_lines
 from afterlog.model.records import UPDATE, Artifact, Finding, Usage
 from afterlog.storage.masking.masker import Masker
 
@@ -102,7 +102,7 @@ def otlp_json():
 
 
 def as_protobuf(request):
-    (group,) = json_wire.decode(json.loads(request), limits.of_request())
+    (group,) = json_wire.decode(json.loads(request), limits.for_request())
     return write_request(group, group.spans, "protobuf")
 
 
@@ -116,7 +116,7 @@ def export():
         record(UPDATE, 3, span=3, artifacts=made, findings=[Finding("r", "m")]),
         record("log", 5, span=1, id=span_id(9), summary="said", data={"message": "x" * 1100}),
     ]
-    return b"".join(bundle(records, Masker(Privacy())))
+    return b"".join(export_lines(records, Masker(Privacy())))
 
 
 def files():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec import json
 from support import span, write
 
-from afterlog.index import encoded
+from afterlog.index import json_search
 from afterlog.model.colours import without_colours
 from afterlog.model.records import Artifact
 from afterlog.model.values import Binary
@@ -38,7 +38,7 @@ def test_coloured_text_is_found_wherever_it_is_stored(store, team, url, monkeypa
         write(store.path, span(3, "bytes", 0, 1, run=run, artifacts=[artifact]))
     with monkeypatch.context() as patch:
         if engine == "pushed by the first release":
-            patch.setattr(encoded, "_COLOURS", encoded.re.compile(b"(?!)()"))
+            patch.setattr(json_search, "_COLOURS", json_search.re.compile(b"(?!)()"))
         store.push(url)
     searched = store if engine == "local" else team
     assert [hit.match for hit in searched.search(LINE.lower())] == [LINE] * 9
@@ -51,4 +51,4 @@ PIECES = ["\x1b", "\x1b[", "\x1b]8;", "\x07", "\\", "\\u001b[", "(B", "31", ";",
 @given(st.lists(st.sampled_from([*PIECES, "\x1b[0m", "\x1b\\", "\n"])).map("".join))
 def test_the_index_drops_the_codes_that_the_search_does(text):
     forms = dict.fromkeys([text, without_colours(text)])
-    assert encoded.folded(json.encode(text)) == b"".join(map(json.encode, forms)).lower()
+    assert json_search.folded(json.encode(text)) == b"".join(map(json.encode, forms)).lower()

@@ -74,7 +74,7 @@ def growth(teams, engine_folder, tmp_path, monkeypatch):
         (remote, "_FIRST_MENTIONS", PAGE),
         (cost, "_NAMED_AT_ONCE", PAGE),
         (explain_tools, "_MAX_LISTED", PAGE),
-        (not_converging, "_MOST_SPANS", PAGE),
+        (not_converging, "_MAX_SPANS", PAGE),
         (search, "_CACHED_TRACES", 2),
         (remote, "_MENTIONS_AHEAD", PAGE),
         (sums, "_BATCH_SIZE", PAGE),

@@ -13,7 +13,7 @@ from support import AFTERLOG, python, stored_bytes
 
 from afterlog.config.settings import Privacy
 from afterlog.recording.command.arguments import masked_arguments, name_of
-from afterlog.recording.command.output import TAIL, Output, reason
+from afterlog.recording.command.output import TAIL, Output, failure_reason
 from afterlog.storage.masking.masker import Masker
 
 KEY = "sk-" + "svc-Zq81xWv27LmN4bTy90KdPe35RsUa"
@@ -194,7 +194,7 @@ def test_a_secret_that_only_its_neighbours_reveal_is_stored_nowhere(cli, store, 
 def test_the_error_after_a_long_progress_bar_is_kept():
     output = Output()
     output.add(b"rendering 10%\r" * 20_000 + b"\nError: the font was not found in the folder\n")
-    assert reason([output.tail(str)]) == "Error: the font was not found in the folder"
+    assert failure_reason([output.tail(str)]) == "Error: the font was not found in the folder"
 
 
 def test_ordinary_arguments_are_left():
@@ -239,7 +239,7 @@ def test_an_image_named_across_two_reads_is_found():
     ],
 )
 def test_the_reason_is_the_last_telling_line(stdout, stderr, expected):
-    assert reason([stdout, stderr]) == expected
+    assert failure_reason([stdout, stderr]) == expected
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from afterlog.model.records import Usage
 from afterlog.model.rows import Span
 from afterlog.model.times import QUARTER_HOUR, parse_timestamp, to_datetime
 from afterlog.model.totals import PRICE_STEPS, usage_rows
-from afterlog.operations.price_list import look_up, tariff_of
+from afterlog.operations.price_list import lookup_prices, tariff_of
 
 MODELS = [(provider, model) for provider in providers for model in provider.models]
 TARIFFS = [tariff_of(model) for _, model in MODELS]
@@ -152,12 +152,12 @@ def test_spans_runs_and_totals_agree_with_the_library_through_a_store(store, sto
     ],
 )
 def test_other_spellings_of_a_model(given, meant):
-    assert look_up(*given) == look_up(*meant)
-    assert rates_at(look_up(*given), parse_timestamp(str(date(2026, 12, 1))), 1).input > 0
+    assert lookup_prices(*given) == lookup_prices(*meant)
+    assert rates_at(lookup_prices(*given), parse_timestamp(str(date(2026, 12, 1))), 1).input > 0
 
 
 def test_a_local_server_is_not_charged_a_vendors_prices():
-    assert rates_at(look_up("deepseek-chat", "ollama"), 0, 1).input is None
+    assert rates_at(lookup_prices("deepseek-chat", "ollama"), 0, 1).input is None
 
 
 PROBE = """

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from afterlog.analysis.diff_align import align
+from afterlog.analysis.alignment import align
 
 
 def paired(a, b):

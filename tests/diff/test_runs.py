@@ -8,7 +8,7 @@ from support import run_id, span, span_id, write
 from afterlog.analysis.diff import diff_runs
 from afterlog.model.records import Usage
 from afterlog.model.rows import Span
-from afterlog.model.totals import total
+from afterlog.model.totals import run_totals
 from afterlog.model.trace import Trace
 from afterlog.model.tree import build_tree
 from afterlog.model.values import citation
@@ -22,7 +22,7 @@ def step(name, *children, argument=None, **fields):
 
 def trace_of(spans):
     ordered = build_tree(run_id(1), spans, [])
-    return Trace(total(ordered, [], "test")[0], ordered, [])
+    return Trace(run_totals(ordered, [], "test")[0], ordered, [])
 
 
 def made(number, parent, name, **fields):

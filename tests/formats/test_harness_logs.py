@@ -7,7 +7,7 @@ import pytest
 from support import T0
 
 import afterlog
-from afterlog.formats.agents.ids import session_run
+from afterlog.formats.transcript.ids import session_run
 from afterlog.model.times import format_timestamp
 
 

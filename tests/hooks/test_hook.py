@@ -9,7 +9,7 @@ import pytest
 from support import AFTERLOG, T0, stored_bytes
 
 from afterlog.formats.agents import PACKAGES, agents_with_hooks, module_name
-from afterlog.formats.agents.ids import session_run, tool_span
+from afterlog.formats.transcript.ids import session_run, tool_span
 from afterlog.importing.hooks.receive import receive
 from afterlog.model.times import SECOND, format_timestamp, now
 from afterlog.storage.lock import locked

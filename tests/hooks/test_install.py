@@ -51,14 +51,14 @@ def settings():
 )
 def test_install_can_be_repeated_and_uninstall_restores_every_byte(settings, text):
     settings.write_bytes(text.encode())
-    install.installing("claude-code").save()
+    install.plan_install("claude-code").save()
     installed = settings.read_bytes().decode()
     assert Document(installed).value()["hooks"].keys() == Payload.events.keys()
     kept = iter(installed)
     assert all(character in kept for character in text)
     assert installed.count("\r") in (0, installed.count("\n"))
-    assert install.installing("claude-code").after == installed
-    assert install.uninstalling("claude-code").after == text
+    assert install.plan_install("claude-code").after == installed
+    assert install.plan_uninstall("claude-code").after == text
 
 
 _TEXT = st.text('a/*",{]\\\n é', max_size=5)
@@ -117,7 +117,7 @@ def test_a_linked_file_stays_linked_and_keeps_its_mode(settings, tmp_path):
     (real := tmp_path / "dotfile").write_text("{}")
     real.chmod(0o640)
     settings.symlink_to(real)
-    install.installing("claude-code").save()
+    install.plan_install("claude-code").save()
     assert settings.is_symlink()
     assert (real.stat().st_mode & 0o777, "PreToolUse" in real.read_text()) == (0o640, True)
 
@@ -125,12 +125,12 @@ def test_a_linked_file_stays_linked_and_keeps_its_mode(settings, tmp_path):
 def test_hooks_of_a_removed_afterlog_are_harmless_and_get_replaced(settings, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "executable", "/no such/pythön")
-        install.installing("claude-code").save()
+        install.plan_install("claude-code").save()
     (group,) = json.loads(settings.read_text())["hooks"]["Stop"]
     done = subprocess.run(group["hooks"][0]["command"], shell=True, capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
     assert install.status("claude-code").state == "out of date"
-    install.installing("claude-code").save()
+    install.plan_install("claude-code").save()
     assert install.status("claude-code").state == "installed"
     assert "no such" not in settings.read_text()
 
@@ -138,7 +138,7 @@ def test_hooks_of_a_removed_afterlog_are_harmless_and_get_replaced(settings, mon
 def test_the_installed_command_records_and_runs_none_of_the_projects_files(store, monkeypatch):
     monkeypatch.setenv("GEMINI_CLI_HOME", "elsewhere")
     Path("afterlog.py").write_text("open('ran', 'w')")
-    install.installing("gemini-cli").save()
+    install.plan_install("gemini-cli").save()
     (group,) = json.loads(Path("elsewhere/.gemini/settings.json").read_text())["hooks"][
         "BeforeAgent"
     ]
@@ -157,9 +157,9 @@ def test_an_old_claude_code_is_given_only_events_that_it_knows(settings, seen_in
             Path("claude").write_text(f"#!/bin/sh\necho '{version} (Claude Code)'\n")
             Path("claude").chmod(0o700)
 
-    install.installing("claude-code").save()
+    install.plan_install("claude-code").save()
     become("2.1.77")
-    install.installing("claude-code").save()
+    install.plan_install("claude-code").save()
     events = json.loads(settings.read_text())["hooks"]
     assert "Stop" in events
     assert not {"StopFailure", "PostToolUseFailure", "PermissionRequest"} & events.keys()

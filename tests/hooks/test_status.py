@@ -26,7 +26,7 @@ def status(agent, files):
         (path := Path(name).expanduser()).parent.mkdir(parents=True, exist_ok=True)
         text = content if isinstance(content, str) else json.dumps(content)
         path.write_text(text.replace("{cwd}", str(Path.cwd())), newline="\r\n")
-    install.installing(agent).save()
+    install.plan_install(agent).save()
     return install.status(agent)
 
 

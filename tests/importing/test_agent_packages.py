@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from afterlog.formats.agents import all_agents
-from afterlog.formats.agents.ids import session_run
-from afterlog.importing import known
+from afterlog.formats.transcript.ids import session_run
+from afterlog.importing import registry
 
 PACKAGE = """
 from pathlib import Path
@@ -24,7 +24,7 @@ AGENT = Agent(
 )
 """
 READER = """
-from afterlog.formats.agents.ids import session_run
+from afterlog.formats.transcript.ids import session_run
 from afterlog.formats.agents.toy import AGENT
 from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.transcript.conversation import Conversation, ConversationState
@@ -76,7 +76,7 @@ def test_a_new_agent_is_found_imported_and_linked_to_its_commands(tmp_path):
 
 @pytest.mark.parametrize("agent", all_agents(), ids=lambda agent: agent.name)
 def test_each_agent_has_the_modules_that_it_declares(agent):
-    assert agent.title in {known.format_in(key).name for key in known.MODULES}
+    assert agent.title in {registry.load_format(key).name for key in registry.MODULES}
     if agent.has_hooks:
         kinds = set(agent.payload_type().events.values())
         assert kinds >= {"prompt", "tool starts", "tool ends", "turn ends"}
@@ -84,4 +84,4 @@ def test_each_agent_has_the_modules_that_it_declares(agent):
 
 
 def test_the_keys_of_stored_progress_stay_the_same():
-    assert {"claude", "codex", "gemini", "native", "otlp"} <= known.MODULES.keys()
+    assert {"claude", "codex", "gemini", "native", "otlp"} <= registry.MODULES.keys()

@@ -11,10 +11,10 @@ from support import run_id, span_id
 
 import afterlog
 from afterlog.formats.otlp import write_request
-from afterlog.formats.otlp.wire import Group, WireSpan
+from afterlog.formats.otlp.wire import SpanGroup, WireSpan
 
 T = 1_790_000_000 * 10**9
-SENDER = Group({"service.name": "shop"}, {"name": "lib"}, [])
+SENDER = SpanGroup({"service.name": "shop"}, {"name": "lib"}, [])
 
 
 def spans(batch, library=0):
@@ -40,7 +40,7 @@ def framed(batches):
 
 
 def one_request(batches, encoding, library=0):
-    sender = Group(SENDER.resource, {"name": f"lib {library}"}, [])
+    sender = SpanGroup(SENDER.resource, {"name": f"lib {library}"}, [])
     return write_request(sender, [one for n in batches for one in spans(n, library)], encoding)
 
 

@@ -20,7 +20,7 @@ def answers(store):
         "scopes": store.scopes(),
         "records": list(store.events()),
         "tail": list(store.events(tail=5)),
-        "spend": sorted(map(str, store.index.spend(RunFilter()))),
+        "spend": sorted(map(str, store.index.usage(RunFilter()))),
         "report": store.report_scope(),
         "search": store.search("text"),
         "sql": [store.sql(f"SELECT * FROM {v} ORDER BY 1, 2").rows for v in ("spans", "events")],

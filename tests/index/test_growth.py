@@ -16,7 +16,7 @@ def totals(store):
     store.index.refresh()
     runs = store.index.runs(RunFilter())
     spans = [store.index.spans(run.id) for run in runs]
-    return runs, spans, [store.index.spend(RunFilter(runs=(run.id,))) for run in runs]
+    return runs, spans, [store.index.usage(RunFilter(runs=(run.id,))) for run in runs]
 
 
 def story(rng):

@@ -15,7 +15,7 @@ from afterlog.config.settings import Privacy
 from afterlog.model.phrase import Phrase
 from afterlog.storage.content import ContentWriter, Resolver, content_in
 from afterlog.storage.masking.masker import Masker
-from afterlog.storage.shared_lists import SharingResolver, SharingSpill
+from afterlog.storage.shared_lists import SharingContentWriter, SharingResolver
 
 SHAPES = {
     "messages": lambda history: history,
@@ -153,7 +153,7 @@ def test_shared_lists_are_searched_and_copied_as_whole_ones_are(edits):
     for data in stored[::2]:
         plain, sharing = (
             ContentWriter(plain_known),
-            SharingSpill(sharing_known, Masker(Privacy()), None),
+            SharingContentWriter(sharing_known, Masker(Privacy()), None),
         )
         assert sharing.shrink(share(data)) == plain.shrink(whole(data)) == data
         assert sharing.lines == plain.lines

@@ -22,7 +22,7 @@ def server():
 @pytest.fixture
 def instrument(monkeypatch):
     """`afterlog.instrument`, undone after the test, which must not have lost a record."""
-    monkeypatch.setattr(sink, "_said", said := set())
+    monkeypatch.setattr(sink, "_warned", said := set())
     made = []
 
     def call(*also):

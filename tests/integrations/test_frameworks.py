@@ -256,7 +256,7 @@ def test_one_framework_inside_another(instrument, store):
 
 
 def test_what_cannot_be_instrumented_is_said_not_raised(monkeypatch, capsys):
-    monkeypatch.setattr("afterlog.recording.sink._said", set())
+    monkeypatch.setattr("afterlog.recording.sink._warned", set())
     monkeypatch.setitem(sys.modules, "openinference.instrumentation.langchain", None)
     afterlog.instrument("langgraph", "crew").undo()
     missing, unknown = capsys.readouterr().err.splitlines()

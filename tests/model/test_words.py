@@ -16,8 +16,8 @@ from afterlog.model.times import (
     format_timestamp,
     now,
     parse_age,
+    parse_time,
     parse_timestamp,
-    parse_when,
 )
 
 
@@ -33,26 +33,26 @@ def test_an_instant_has_one_spelling_and_reads_back(instant):
 )
 def test_ages(text, seconds):
     assert parse_age(text) == seconds * SECOND
-    assert parse_when(text) == pytest.approx(now() - seconds * SECOND, abs=60 * SECOND)
+    assert parse_time(text) == pytest.approx(now() - seconds * SECOND, abs=60 * SECOND)
 
 
 @pytest.mark.parametrize(
     "text", ["2027-01-02", "2027/1/2", "2027.01.02 00:00", " 2027-01-02t00:00 "]
 )
 def test_a_date_is_local_midnight_however_it_is_spelled(text):
-    assert parse_when(text) == parse_when(datetime(2027, 1, 2))
+    assert parse_time(text) == parse_time(datetime(2027, 1, 2))
 
 
 def test_days_start_at_midnight():
     midnight = datetime.combine(datetime.now().date(), datetime.min.time())
-    assert parse_when("Yesterday") == parse_when(midnight - timedelta(days=1))
-    assert parse_when("last week") == parse_when("last-week") == parse_when(midnight - timedelta(7))
+    assert parse_time("Yesterday") == parse_time(midnight - timedelta(days=1))
+    assert parse_time("last week") == parse_time("last-week") == parse_time(midnight - timedelta(7))
 
 
 @pytest.mark.parametrize("text", ["01/02/2027", "2027-13-01", "soon", "5", ""])
 def test_an_unclear_time_is_refused_with_examples(text):
     with pytest.raises(UsageError, match="year first"):
-        parse_when(text)
+        parse_time(text)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from report.crowds import at, crowd, peak_bytes, reports
 from support import run_id, span, write
 
-from afterlog.analysis.attempts import Attempt, series_of, shorten
+from afterlog.analysis.attempts import Attempt, group_into_series, shorten_series
 from afterlog.analysis.report import sums
 from afterlog.analysis.report.tally import EXACT_CALLS, Tally
 from afterlog.index.sqlite import local
@@ -87,7 +87,7 @@ def test_a_shortened_series_is_judged_as_the_whole_one(outcomes, rng):
         if len(some) > 1 and rng.random() < 0.8:
             cut = rng.randrange(1, len(some))
             some = shortened(some[:cut]) + shortened(some[cut:])
-        kept, others = shorten(some, 1)
+        kept, others = shorten_series(some, 1)
         dropped.extend(others)
         return kept
 
@@ -96,7 +96,9 @@ def test_a_shortened_series_is_judged_as_the_whole_one(outcomes, rng):
         whole.append(Attempt("run", str(n), "scope", "dev", "error" if failed else "ok", n))
         whole[-1].findings = None if rules is None else [*map(Finding, rules)]
     kept = shortened([*map(replace, whole)])
-    verdicts = [[(s.count, s.not_converging) for s in series_of(some)] for some in (kept, whole)]
+    verdicts = [
+        [(s.count, s.not_converging) for s in group_into_series(some)] for some in (kept, whole)
+    ]
     assert verdicts[0] == verdicts[1]
     assert len(kept) <= 12
     changes = [

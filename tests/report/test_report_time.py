@@ -13,7 +13,7 @@ from afterlog.analysis.report.path import critical_path
 from afterlog.analysis.timing import Timing
 from afterlog.importing.hooks.receive import receive
 from afterlog.model.rows import Span
-from afterlog.model.totals import total
+from afterlog.model.totals import run_totals
 from afterlog.model.trace import Trace
 from afterlog.model.tree import build_tree
 
@@ -26,7 +26,7 @@ def seconds(report):
 
 def trace_of(spans):
     ordered = build_tree(run_id(1), spans, [])
-    return Trace(total(ordered, [], "test")[0], ordered, [])
+    return Trace(run_totals(ordered, [], "test")[0], ordered, [])
 
 
 @st.composite

@@ -9,7 +9,7 @@ import pytest
 from support import run_id, span_id
 
 from afterlog.formats.otlp import write_request
-from afterlog.formats.otlp.wire import Group, WireEvent, WireSpan
+from afterlog.formats.otlp.wire import SpanGroup, WireEvent, WireSpan
 
 MB = 1024 * 1024
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
@@ -25,7 +25,7 @@ def otlp(encoding, *, spans=1, resource=(), attributes=(), events=0):
         WireSpan(run_id(1), span_id(n), "", "a", 0, 1, 2, 0, "", dict(attributes), many, {})
         for n in range(1, spans + 1)
     ]
-    return write_request(Group(dict(resource), {}, []), made, encoding)
+    return write_request(SpanGroup(dict(resource), {}, []), made, encoding)
 
 
 def post(client, path, body, form=JSON):

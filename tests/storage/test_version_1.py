@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from importing.transcripts import Claude, append, encode
 
-from afterlog.importing.progress import key_of
+from afterlog.importing.progress import progress_key
 
 SAVED = Path(__file__).with_name("version-1")
 LIVE, IMPORTED, OPEN = "8ff21509", "c43954fa", "f3e8f9e2"
@@ -87,7 +87,9 @@ def test_its_seals_hold(store):
 def test_an_import_goes_on_from_where_it_was(store, store_path):
     transcript, state = Path("session.jsonl").resolve(), store_path / "state.ndjson"
     shutil.copy(SAVED / transcript.name, transcript)
-    state.write_text(state.read_text().replace("1792f3a02414d167b04cfb03", key_of(str(transcript))))
+    state.write_text(
+        state.read_text().replace("1792f3a02414d167b04cfb03", progress_key(str(transcript)))
+    )
     later = Claude()
     for _ in range(5):  # the rows that the transcript has
         later.done(0)

@@ -7,7 +7,7 @@ from operator import add, attrgetter
 from msgspec import Struct, structs
 from msgspec.structs import astuple
 
-from afterlog.analysis.failures import FAILED, verb
+from afterlog.analysis.failures import FAILED, call_name
 from afterlog.analysis.timing import is_command, is_retry
 from afterlog.model.json_output import JsonStruct
 from afterlog.model.records import Finding, Status
@@ -16,7 +16,7 @@ from afterlog.model.trace import Trace
 
 
 class Skipped(Struct, array_like=True, frozen=True, gc=False):
-    """Counts of the attempts that `shorten` removed from a series.
+    """Counts of the attempts that `shorten_series` removed from a series.
 
     Attributes:
         count: All of them.
@@ -46,7 +46,7 @@ class Attempt(JsonStruct, omit_defaults=True, gc=False):
         findings: What its checks found, or None if they never ran.
         useful_us: Its time, less what went to failed or repeated calls.
         run_start_us: The start of the run that it is shown in.
-        skipped: The attempts just before it that `shorten` removed.
+        skipped: The attempts just before it that `shorten_series` removed.
         compared: Whether `fixed` and `still` have been set.
         fixed: The rules that fired in the previous checked attempt, and not in this one.
         still: The rules that fired in both.
@@ -113,7 +113,7 @@ class Series(JsonStruct, gc=False):
         ]
 
 
-class Rule(Struct, gc=False):
+class RuleCounts(Struct, gc=False):
     """How many attempts a rule fired in, and what became of it in the next checked attempt."""
 
     rule: str
@@ -154,7 +154,7 @@ def _to_attempt(span: Span, trace: Trace) -> Attempt:
     parent = trace.parent(span)
     is_run_root = parent is None or parent.run != span.run
     across_runs = span.kind == "command" or (is_run_root and is_command(span))
-    name = verb(parent) if parent and is_retry(span, parent) else span.name
+    name = call_name(parent) if parent and is_retry(span, parent) else span.name
     series = None if across_runs else f"{trace.run.id}/{span.series or span.name}"
     timing = (span.start_us, span.duration_ms)
     attempt = Attempt(span.run, span.id, trace.run.scope, name, span.status, *timing, series)
@@ -163,7 +163,7 @@ def _to_attempt(span: Span, trace: Trace) -> Attempt:
     return attempt
 
 
-def series_of(attempts: Iterable[Attempt]) -> list[Series]:
+def group_into_series(attempts: Iterable[Attempt]) -> list[Series]:
     """Group attempts into series, in order of start, and compare the attempts of each.
 
     A series is left out unless it was checked, or has several attempts within a run.
@@ -178,8 +178,8 @@ def series_of(attempts: Iterable[Attempt]) -> list[Series]:
     return series
 
 
-def shorten(attempts: Iterable[Attempt], latest: int) -> tuple[list[Attempt], list[Attempt]]:
-    """Reduce attempts to a few for which `series_of` gives the same counts and verdicts.
+def shorten_series(attempts: Iterable[Attempt], latest: int) -> tuple[list[Attempt], list[Attempt]]:
+    """Reduce attempts to a few for which `group_into_series` gives the same counts and verdicts.
 
     Earlier and later attempts may be added to the few afterwards, but none from in between.
 

@@ -7,11 +7,11 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct, UnsetType, structs
 
-from afterlog.analysis.cost_rates import charge, tidy
+from afterlog.analysis.cost_rates import charge, round_usd
 from afterlog.config.sections import Rates
 from afterlog.model.json_output import JsonStruct
 from afterlog.model.rows import Tokens, UsageRow
-from afterlog.model.totals import add_up
+from afterlog.model.totals import sum_tokens
 
 By = Literal["day", "model", "scope", "run"]
 _Batch = tuple[UsageRow, float | None, int]
@@ -134,7 +134,7 @@ def cost_by(
     if by == "day":
         rows = sorted(rows, key=lambda row: row.key or "", reverse=True)[:limit][::-1]
     else:
-        rows = sorted(rows, key=dearest_first)[:limit]
+        rows = sorted(rows, key=most_expensive_first)[:limit]
     return Cost(
         by=by,
         rows=rows,
@@ -152,12 +152,12 @@ def cost_of(key: str, usage: Iterable[UsageRow], rates: Callable[[UsageRow], Rat
     return _cost_row(key, [_price(row, rates(row)) for row in usage])
 
 
-def dearest_first(row: CostRow) -> tuple[float, int, str]:
+def most_expensive_first(row: CostRow) -> tuple[float, int, str]:
     """Return a sort key that puts the most expensive row first."""
     return -(row.cost_usd or 0.0), -row.unpriced_tokens, row.key or ""
 
 
-def condensed(
+def merge_usage_rows(
     usage: Iterable[UsageRow],
     key: Callable[[UsageRow], str | None],
     rates: Callable[[UsageRow], Rates],
@@ -215,6 +215,6 @@ def _cost_row(key: str | None, batches: Iterable[_Batch]) -> CostRow:
             result.cost_usd = (result.cost_usd or 0.0) + usd
     if counted:
         result.calls, result.partial_calls = counted.calls, counted.partial_calls
-        result.tokens = add_up([counted])
-    result.cost_usd = tidy(result.cost_usd)
+        result.tokens = sum_tokens([counted])
+    result.cost_usd = round_usd(result.cost_usd)
     return result

@@ -31,13 +31,13 @@ class Period(Struct, frozen=True, omit_defaults=True, gc=False):
         return start <= time_of_day < end if start <= end else not end <= time_of_day < start
 
 
-Tariff = tuple[Period, ...]
+PriceHistory = tuple[Period, ...]
 """A model's price history. The last period that applies is used, or else the first."""
 
-UNKNOWN: Tariff = (Period(((0, Rates()),)),)
+UNKNOWN: PriceHistory = (Period(((0, Rates()),)),)
 
 
-def rates_at(tariff: Tariff, at_us: int, size: int) -> Rates:
+def rates_at(tariff: PriceHistory, at_us: int, size: int) -> Rates:
     """Return the rates for a call at this instant that has `size` input tokens in all."""
     for period in reversed(tariff):
         if period.applies_at(at_us):
@@ -48,7 +48,7 @@ def rates_at(tariff: Tariff, at_us: int, size: int) -> Rates:
     return period.steps[-1][1]
 
 
-def overridden(tariff: Tariff, overrides: Rates) -> Tariff:
+def with_overrides(tariff: PriceHistory, overrides: Rates) -> PriceHistory:
     """Return the tariff with each rate that is set in `overrides` in place of the listed one."""
     given = to_builtins(overrides)
     return tuple(
@@ -88,6 +88,6 @@ def charge(rates: Rates, usage: UsageRow | Usage, calls: int = 1) -> tuple[float
     return usd, unpriced
 
 
-def tidy(usd: float | None) -> float | None:
+def round_usd(usd: float | None) -> float | None:
     """Round away floating-point noise, which would depend on the order of addition."""
     return usd and round(usd, 10)

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from afterlog.analysis.alignment import align, unique_positions
 from afterlog.analysis.captions import caption
-from afterlog.analysis.diff_align import align, unique_positions
 from afterlog.model.json_output import JsonStruct
 from afterlog.model.rows import Run, Span
 from afterlog.model.trace import Trace

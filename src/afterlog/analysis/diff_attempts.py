@@ -6,8 +6,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from afterlog.analysis.diff_align import align
-from afterlog.analysis.media import image_in
+from afterlog.analysis.alignment import align
+from afterlog.analysis.media import decode_image
 from afterlog.analysis.roles import Resolve
 from afterlog.analysis.timing import is_retry
 from afterlog.model.errors import NotFoundError, UsageError
@@ -199,7 +199,7 @@ def _hash_binary(value: Any) -> Any:
         return {key: _hash_binary(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_hash_binary(item) for item in value]
-    content = image_in(value) if isinstance(value, str) else value
+    content = decode_image(value) if isinstance(value, str) else value
     if not isinstance(content, bytes):
         return value
     return f"[{len(content):,} bytes, sha256 {hashlib.sha256(content).hexdigest()}]"

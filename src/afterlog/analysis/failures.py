@@ -89,7 +89,7 @@ _SEARCH_LENGTH = 2000
 
 
 class Failure(Struct, frozen=True, gc=False):
-    """One failure. `span` is where it began, and `verb` names the call that it made fail."""
+    """One failure. `span` is where it began, and `call_name` names the call that it made fail."""
 
     span: Span
     verb: str
@@ -105,16 +105,16 @@ def failures(trace: Trace) -> list[Failure]:
             continue
         parent = trace.parent(span)
         if parent and is_retry(span, parent):
-            call = verb(parent)
+            call = call_name(parent)
         else:
-            call = verb(span) if span.kind in CALL_KINDS else verbs.get(span.parent, "")
+            call = call_name(span) if span.kind in CALL_KINDS else verbs.get(span.parent, "")
         verbs[span.id] = call
         if not (is_replay(span) or "stand_in" in span.data or _is_propagated(span, trace)):
             result.append(Failure(span, call or span.name, _message(span)))
     return result
 
 
-def verb(span: Span) -> str:
+def call_name(span: Span) -> str:
     """Return the name to group a span under: the model for a model call, else its own name."""
     return (span.kind == "model" and span.model) or span.name
 

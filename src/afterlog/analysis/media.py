@@ -31,7 +31,7 @@ def media_type(content: bytes) -> str:
     )
 
 
-def image_in(text: str) -> bytes | None:
+def decode_image(text: str) -> bytes | None:
     """Decode text that is an image in base64 or a data URL. Return None for any other text."""
     match = _IMAGE_AS_TEXT.fullmatch(text)
     if not match or len(match[1]) % 4:

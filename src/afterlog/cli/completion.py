@@ -29,7 +29,7 @@ def _completer(candidates: Callable[["Store", str | None, str], Candidates]) -> 
         from click.shell_completion import CompletionItem
 
         from afterlog.operations.store import Store
-        from afterlog.render.text import safe
+        from afterlog.render.text import escape_controls
 
         # Where a line ends in an option that still lacks its value, click leaves RUN unparsed.
         run = ctx.params.get("run_option") or ctx.params.get("run") or next(iter(ctx.args), None)
@@ -40,7 +40,7 @@ def _completer(candidates: Callable[["Store", str | None, str], Candidates]) -> 
             return []
         # Bash puts a word on the command line as it is, so only harmless ones are offered.
         return [
-            CompletionItem(word, help=safe(one_line(description, 60)) or None)
+            CompletionItem(word, help=escape_controls(one_line(description, 60)) or None)
             for word, description in descriptions.items()
             if word.startswith(prefix) and shlex.quote(word) == word
         ]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 import click
 
-from afterlog.cli import completion
+from afterlog.cli import completion, output
 from afterlog.config.settings import is_url
 from afterlog.model.errors import UsageError
 
@@ -136,9 +136,8 @@ def open_store() -> "Store":
 def _note_skipped(files: dict[str, int]) -> None:
     if not files:
         return
-    from afterlog.cli.output import note
     from afterlog.render.units import plural
 
     lines = plural(sum(files.values()), "unreadable line")
     place = plural(len(files), "file") if len(files) > 1 else f"traces/{next(iter(files))}"
-    note(f"Skipped {lines} in {place}, so this may be incomplete. See: afterlog doctor")
+    output.note(f"Skipped {lines} in {place}, so this may be incomplete. See: afterlog doctor")

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from afterlog.cli.options import store_path
 from afterlog.config.settings import is_url
 from afterlog.model.json_output import to_json
-from afterlog.render.text import Block, render, safe, with_commands
+from afterlog.render.text import Block, escape_controls, render, with_commands
 
 if TYPE_CHECKING:
     from afterlog.model.verdicts import Symptom, Verdict
@@ -82,12 +81,13 @@ def print_bytes(chunks: Iterable[bytes], *, live: bool = False) -> None:
 
 def note(message: str) -> None:
     """Print a message on standard error, apart from the output that a program reads."""
-    click.echo(safe(runnable(message)), err=True)
+    click.echo(escape_controls(runnable(message)), err=True)
 
 
 def runnable(text: str) -> str:
     """Return the text with this command's `--store` added to each command that it suggests."""
-    if not (store := store_path()):
+    ctx = click.get_current_context(silent=True)
+    if not (store := ctx and ctx.meta.get("afterlog.store")):
         return text
     may_hold_secret = is_url(store) and ("@" in store or "?" in store)
     start = f"afterlog --store {'URL' if may_hold_secret else shlex.quote(store)} "

@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from afterlog.model.units import duration
-from afterlog.recording.command.process import leave
+from afterlog.recording.command.process import exit_like
 from afterlog.recording.command.wrap import wrap
-from afterlog.render.text import safe
+from afterlog.render.text import escape_controls
 
 
 def run(argv: list[str], **options: Any) -> NoReturn:
@@ -17,5 +17,5 @@ def run(argv: list[str], **options: Any) -> NoReturn:
     line = " ".join(f"afterlog: {result.name} {outcome} in {duration(result.ms)}".split())
     with suppress(OSError):  # a closed stderr must not change the exit status
         if result.delivered:
-            os.write(2, b"\n" * result.mid_line + os.fsencode(safe(line)) + b"\n")
-    leave(result.code)
+            os.write(2, b"\n" * result.mid_line + os.fsencode(escape_controls(line)) + b"\n")
+    exit_like(result.code)

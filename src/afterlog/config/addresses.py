@@ -54,7 +54,7 @@ class Address:
         )
 
 
-def without(secrets: list[str], text: str) -> str:
+def mask_secrets(secrets: list[str], text: str) -> str:
     """Mask these secrets in another program's message, which may quote what it was sent."""
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _MIN_SECRET_LENGTH:

@@ -23,7 +23,7 @@ class ConfigError(UsageError):
     """A mistake in `afterlog.toml` or in an `AFTERLOG_` variable."""
 
 
-def nearest(name: str, start: Path) -> Path | None:
+def find_upwards(name: str, start: Path) -> Path | None:
     """Return the closest file or folder with this name in `start` or above it, or None."""
     paths = (folder / name for folder in (start, *start.parents))
     return next(filter(_is_trusted, paths), None)

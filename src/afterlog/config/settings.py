@@ -10,7 +10,7 @@ from typing import Literal, Self, TypeVar
 import platformdirs
 from msgspec import Struct
 
-from afterlog.config.files import FILE_NAME, ConfigError, nearest, read_section
+from afterlog.config.files import FILE_NAME, ConfigError, find_upwards, read_section
 from afterlog.model.ids import derive_run_id, is_run_id, parse_traceparent
 from afterlog.model.scopes import project_key
 
@@ -119,7 +119,9 @@ class Settings(Struct, frozen=True, kw_only=True):
         with suppress(NoHomeError):
             user_file = user_folder("config") / FILE_NAME
         files = [
-            path for path in (user_file, nearest(FILE_NAME, cwd)) if path and os.path.isfile(path)
+            path
+            for path in (user_file, find_upwards(FILE_NAME, cwd))
+            if path and os.path.isfile(path)
         ]
         return cls(
             store=cwd / os.path.expanduser(location)
@@ -187,12 +189,12 @@ def is_url(store: object) -> bool:
 
 def default_store(cwd: Path) -> Path:
     """Return the nearest `.afterlog` folder at or above `cwd`, or else the user's store."""
-    return nearest(STORE_NAME, cwd) or user_folder("data")
+    return find_upwards(STORE_NAME, cwd) or user_folder("data")
 
 
 def project_root(folder: Path) -> Path:
     """Return the root of the git repository that holds the folder, or else the folder."""
-    marker = nearest(".git", folder)
+    marker = find_upwards(".git", folder)
     return marker.parent if marker else folder
 
 

@@ -11,7 +11,7 @@ class CacheWrites(Struct, gc=False):
     ephemeral_1h_input_tokens: Count | None = None
 
 
-class Tokens(Struct, gc=False):
+class AnthropicUsage(Struct, gc=False):
     """The `usage` object. Its counts include all `iterations` but compactions and advisors."""
 
     input_tokens: Count | None = None
@@ -21,11 +21,11 @@ class Tokens(Struct, gc=False):
     cache_creation: CacheWrites | None = None
     speed: str | None = None
     service_tier: str | None = None
-    iterations: "list[Tokens] | None" = None
+    iterations: "list[AnthropicUsage] | None" = None
     type: str | None = None
     model: str | None = None
 
-    def class_of_service(self) -> dict[str, str]:
+    def price_modifiers(self) -> dict[str, str]:
         """Return the speed and service tier, where they are not standard. They affect the price."""
         fields = {"speed": self.speed, "service_tier": self.service_tier}
         return {key: value for key, value in fields.items() if value and value != "standard"}

@@ -12,7 +12,6 @@ from typing import Any
 import msgspec
 
 from afterlog.formats.agents import claude
-from afterlog.formats.agents.ids import session_run
 from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.logs import (
     MAX_OPEN_RUNS,
@@ -24,6 +23,7 @@ from afterlog.formats.logs import (
     rename_keys,
 )
 from afterlog.formats.source import BAD_LINE, Source, first_rows, parse_time
+from afterlog.formats.transcript.ids import session_run
 from afterlog.model.ids import derive_run_id, derive_span_id
 from afterlog.model.records import Finding, Record
 from afterlog.model.times import SECOND

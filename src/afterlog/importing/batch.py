@@ -17,10 +17,10 @@ from afterlog.config.files import ConfigError
 from afterlog.config.settings import Privacy
 from afterlog.formats.base import Format, FormatError, RunLocation
 from afterlog.formats.source import Bookmark, Source, read_head
-from afterlog.importing import known, progress
+from afterlog.importing import progress, registry
 from afterlog.importing.find import Candidate
-from afterlog.importing.outcome import Imported, Problem
 from afterlog.importing.progress import Progress
+from afterlog.importing.result import ImportResult, Problem
 from afterlog.importing.writer import EVERYTHING, ImportWriter, Restore, SourceRuns
 from afterlog.model.errors import AfterlogError
 from afterlog.model.records import Record
@@ -69,7 +69,7 @@ class _UnknownFormatError(Exception):
 
 def import_batch(
     jobs: list[Job], writer: ImportWriter, *, only_own: bool, on_read: OnRead
-) -> Imported:
+) -> ImportResult:
     """Import some files, save their progress, and return what was done.
 
     A file that cannot be read is reported in the result. With `only_own`, sessions of other
@@ -78,7 +78,7 @@ def import_batch(
     Raises:
         OSError: The store cannot be written.
     """
-    result, saved = Imported(), []
+    result, saved = ImportResult(), []
     for job in jobs:
         part, file_progress = _import_file(
             job, writer, only_own, lambda size: on_read(result.bytes + size)
@@ -91,40 +91,44 @@ def import_batch(
 
 def _import_file(
     job: Job, writer: ImportWriter, only_own: bool, on_read: OnRead
-) -> tuple[Imported, Progress | None]:
+) -> tuple[ImportResult, Progress | None]:
     """Import one file. Return what was done, and the progress to save, if any."""
     file = job.file
     try:
         file_format, source, after = _open(job, writer.store)
     except _UnknownFormatError as error:
         problem = Problem(file.path, str(error), fatal=file.named)
-        return Imported(problems=[problem] if file.expected else []), None
+        return ImportResult(problems=[problem] if file.expected else []), None
     except Exception as error:
-        return Imported(problems=[Problem(file.path, cause(error))] if file.expected else []), None
+        return ImportResult(
+            problems=[Problem(file.path, cause(error))] if file.expected else []
+        ), None
     source_runs = SourceRuns(_restore_policy(job, after.format, source))
     source.is_deleted = partial(writer.is_deleted, source_runs)
     try:
         items = _new_items(file_format, source, on_read)
         first = next(items, None)
         if only_own and isinstance(first, RunLocation) and not writer.is_own(first):
-            after.elsewhere, result = True, Imported(elsewhere=1)
+            after.elsewhere, result = True, ImportResult(elsewhere=1)
         else:
             runs = writer.write(chain([first] if first else [], items), source_runs)
             after.bookmark = _unless_secret(source.bookmark(), writer)
             earlier = job.before.runs if job.before and source.is_resumed else []
             after.runs = None if earlier is None else progress.sample([*earlier, *source_runs.seen])
-            result = Imported(runs, {file_format.name: 1}, job.size, skipped=dict(source.skipped))
+            result = ImportResult(
+                runs, {file_format.name: 1}, job.size, skipped=dict(source.skipped)
+            )
             if file.restorable:
                 result.left_out = source_runs.left_out
             if job.restore.stored is not None:
                 updated = job.unchanged and replace(job.unchanged, runs=after.runs)
-                return result if runs else Imported(), updated
+                return result if runs else ImportResult(), updated
     except ConfigError as error:
-        return Imported(problems=[Problem(file.path, str(error))], bad_settings=True), None
+        return ImportResult(problems=[Problem(file.path, str(error))], bad_settings=True), None
     except OSError:
         raise
     except Exception as error:
-        return Imported(problems=[Problem(file.path, cause(error))]), None
+        return ImportResult(problems=[Problem(file.path, cause(error))]), None
     return result, after
 
 
@@ -162,12 +166,12 @@ def _open(job: Job, store: Path) -> tuple[Format, Source, Progress]:
         raise _UnknownFormatError("it is one of this store's own files")
     source = Source(path, before.bookmark if before else None)
     format_key = before.format if before and source.is_resumed else _recognise(path)
-    if not (file_format := known.format_in(format_key)):
+    if not (file_format := registry.load_format(format_key)):
         raise FormatError("another version of afterlog began to import it")
     if before and before.format != format_key:
         source = Source(path)
     stamp = progress.file_stamp(job.file.path, file_format.companions)
-    return file_format, source, Progress(progress.key_of(job.file.path), stamp, format_key)
+    return file_format, source, Progress(progress.progress_key(job.file.path), stamp, format_key)
 
 
 def _recognise(path: Path) -> str:
@@ -179,7 +183,7 @@ def _recognise(path: Path) -> str:
         raise _UnknownFormatError("the text is UTF-16; save it as UTF-8")
     if b"\n" not in text and b"\r" in text and b"\0" not in head:
         raise _UnknownFormatError("its lines end in CR alone; save it with LF or CRLF")
-    if not (format_key := known.recognise(path, head)):
+    if not (format_key := registry.detect_format(path, head)):
         raise _UnknownFormatError("not in a format that afterlog recognises")
     return format_key
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 
 from afterlog.config.settings import Settings
-from afterlog.importing import find, known, progress
+from afterlog.importing import find, progress, registry
 from afterlog.importing.batch import Job, Share, cause, import_batch, shares_of
 from afterlog.importing.find import Candidate, Paths
-from afterlog.importing.outcome import Imported, Problem
 from afterlog.importing.progress import Progress
+from afterlog.importing.result import ImportResult, Problem
 from afterlog.importing.writer import EVERYTHING, ImportWriter, Restore
 from afterlog.storage.lock import locked
 from afterlog.storage.removed import removed_from
@@ -52,7 +52,7 @@ class Importer:
         *,
         again: bool = False,
         restore: bool = True,
-    ) -> Imported:
+    ) -> ImportResult:
         """Import files and folders, and return what was done.
 
         Args:
@@ -64,7 +64,7 @@ class Importer:
         Raises:
             OSError: The store cannot be written. A bad source is only reported in the result.
         """
-        store, result, only_own = self._settings.store, Imported(), not paths
+        store, result, only_own = self._settings.store, ImportResult(), not paths
 
         def unreadable(error: OSError) -> None:
             result.problems.append(Problem(error.filename, cause(error)))
@@ -94,12 +94,14 @@ class Importer:
         result.problems.sort(key=lambda problem: problem.path)
         return result
 
-    def watch(self, paths: Paths = (), on_progress: OnProgress | None = None) -> Iterator[Imported]:
+    def watch(
+        self, paths: Paths = (), on_progress: OnProgress | None = None
+    ) -> Iterator[ImportResult]:
         """Import now and after each change, forever, and yield the result of each import.
 
         While nothing changes, polling slows down until it uses almost no CPU.
         """
-        companions = known.companions(agents_only=not paths)
+        companions = registry.companions(agents_only=not paths)
         last_stamps, pause, has_bad_settings = None, _MIN_POLL_SECONDS, False
         while True:
             began, stamps = time.process_time(), {}
@@ -123,7 +125,11 @@ class Importer:
             time.sleep(pause)
 
     def _restore_jobs(
-        self, files: list[Candidate], saved: dict[str, Progress], jobs: list[Job], result: Imported
+        self,
+        files: list[Candidate],
+        saved: dict[str, Progress],
+        jobs: list[Job],
+        result: ImportResult,
     ) -> Iterator[Job]:
         """Yield a job to read again, from its start, each named file whose runs the store lacks.
 
@@ -131,7 +137,7 @@ class Importer:
         """
         grown, stored = {job.file.path for job in jobs}, None
         for file in files:
-            before = saved.get(progress.key_of(file.path))
+            before = saved.get(progress.progress_key(file.path))
             if not (file.restorable and self._stored and before and os.path.isfile(file.path)):
                 continue
             if stored is None:
@@ -158,7 +164,7 @@ class Importer:
 
     def _import(
         self, shares: list[Share], writer: ImportWriter, only_own: bool, on_progress: OnProgress
-    ) -> Iterator[Imported]:
+    ) -> Iterator[ImportResult]:
         """Import the shares, in worker processes if there are several.
 
         Yield each batch's result.
@@ -170,7 +176,7 @@ class Importer:
             if alone and done + size < total:
                 on_progress(done + size, total)
 
-        def work(share: Share) -> Iterator[tuple[int, Imported]]:
+        def work(share: Share) -> Iterator[tuple[int, ImportResult]]:
             for batch in share:
                 part = import_batch(batch, writer, only_own=only_own, on_read=on_read)
                 yield sum(job.size for job in batch), part
@@ -197,12 +203,12 @@ def _ignore_progress(done: int, total: int) -> None:
 
 
 def _jobs_for_changed_files(
-    files: list[Candidate], saved: dict[str, Progress], result: Imported, only_own: bool
+    files: list[Candidate], saved: dict[str, Progress], result: ImportResult, only_own: bool
 ) -> Iterator[Job]:
     """Yield a job for each file with something new, and count the others in `result`."""
     for file in files:
-        before = saved.get(progress.key_of(file.path))
-        file_format = known.format_in(before.format) if before else None
+        before = saved.get(progress.progress_key(file.path))
+        file_format = registry.load_format(before.format) if before else None
         try:
             stamp = progress.file_stamp(file.path, file_format.companions if file_format else ())
         except OSError as error:

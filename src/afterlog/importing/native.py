@@ -23,7 +23,7 @@ from afterlog.storage.encoding import encode_record
 from afterlog.storage.json_values import to_json_fields, to_json_value
 from afterlog.storage.masking.masker import Masker
 from afterlog.storage.seals import REWRITTEN, SEAL
-from afterlog.storage.shared_lists import SharingResolver, SharingSpill
+from afterlog.storage.shared_lists import SharingContentWriter, SharingResolver
 
 
 class _Envelope(msgspec.Struct):
@@ -61,14 +61,14 @@ def with_shared_lists(
     return record
 
 
-def bundle(records: Iterable[Record], masker: Masker) -> Iterator[bytes]:
+def export_lines(records: Iterable[Record], masker: Masker) -> Iterator[bytes]:
     """Yield the lines of an export: each record, after the content that it needs.
 
     Content is encoded afresh, since a list in a store may extend one from another run.
     """
     known: dict[str, str] = {}
     for record in records:
-        spill, content = SharingSpill(known, masker, record.run), list[bytes]()
+        spill, content = SharingContentWriter(known, masker, record.run), list[bytes]()
         line = encode_record(record, masker, spill)
         spill.save(content.append)
         yield b"".join([*content, line, b"\n"])

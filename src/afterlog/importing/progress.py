@@ -69,7 +69,7 @@ def sample(runs: Iterable[str]) -> list[str]:
     return unique
 
 
-def key_of(path: str) -> str:
+def progress_key(path: str) -> str:
     """Return the key under which a file's progress is saved."""
     return hash_text(path)[:24]
 

@@ -14,7 +14,7 @@ from afterlog.storage.content import ContentWriter
 from afterlog.storage.content_file import cited_by
 from afterlog.storage.encoding import encode_record, without_content
 from afterlog.storage.masking.masker import masker_for
-from afterlog.storage.rewrite import Contents, Edit
+from afterlog.storage.rewrite import Edit, PairContents
 
 
 class Reimport:
@@ -34,7 +34,7 @@ class Reimport:
         self._read_keys: set[int] = set()
         for events in paths.pairs(store):
             self._sizes[events] = events.stat().st_size
-            with rewrite.opened(events) as pair:
+            with rewrite.read_pair(events) as pair:
                 present = pair.content.places.keys()
                 self._stored_lines.update(
                     hash(text) for text, record in pair.records if cited_by(record) <= present
@@ -68,7 +68,7 @@ class Reimport:
         stale = {events: edit for events, edit in editors.items() if _has_stale(events, edit)}
         removal.replace(self._store, stale, {"by": "import"})
 
-    def _edit(self, size: int, pair: Contents) -> Edit:
+    def _edit(self, size: int, pair: PairContents) -> Edit:
         """Return the edit that deletes the outdated records among a pair's first `size` bytes."""
         edit = Edit()
         for index, (text, record) in enumerate(pair.records):
@@ -82,7 +82,7 @@ class Reimport:
 
 
 def _has_stale(events: Path, editor: rewrite.Editor) -> bool:
-    with rewrite.opened(events) as pair:
+    with rewrite.read_pair(events) as pair:
         return bool(editor(pair).records)
 
 

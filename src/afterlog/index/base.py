@@ -93,7 +93,7 @@ class Index(Protocol):
         `since_us` are. The caller resolves its status and filters again.
         """
 
-    def pages(self, where: RunFilter, status: Status | None = None) -> Iterator[list[Run]]:
+    def run_batches(self, where: RunFilter, status: Status | None = None) -> Iterator[list[Run]]:
         """Yield the same runs as `runs`, in batches, so that memory stays flat."""
 
     def open_runs(self) -> int:
@@ -111,7 +111,7 @@ class Index(Protocol):
     def follow(self, select: RecordFilter, tail: int | None) -> Iterator[Sequence[Line]]:
         """Yield the same records as `records`, then at each step the new ones. Never waits."""
 
-    def spend(self, where: RunFilter, per: UsageGroup = "run") -> Iterable[UsageRow]:
+    def usage(self, where: RunFilter, per: UsageGroup = "run") -> Iterable[UsageRow]:
         """Return the token usage of model calls, summed for each run, each scope, or all runs.
 
         The filter's time range applies to the calls, not to their runs. With `per="run"`, the rows
@@ -135,7 +135,7 @@ class Index(Protocol):
     def skipped(self, where: RunFilter) -> dict[str, int]:
         """Return the number of unreadable lines in each file that may hold matching runs."""
 
-    def mentions(self, phrase: "Phrase", where: RunFilter) -> Iterator[Line]:
+    def search_candidates(self, phrase: "Phrase", where: RunFilter) -> Iterator[Line]:
         """Yield, newest first, every record that contains the phrase or cites content that does.
 
         There may be false positives: the caller decides what is a match.

@@ -21,7 +21,7 @@ def is_pruned(record: StoredRecord, pruned: Mapping[str, int]) -> bool:
     return record.run in pruned and from_datetime(record.ts) <= pruned[record.run or ""]
 
 
-def visible(records: list[Line], pruned: Mapping[str, int]) -> list[Line]:
+def without_pruned(records: list[Line], pruned: Mapping[str, int]) -> list[Line]:
     """Return the records without the leftovers of pruned runs."""
     if not pruned:
         return records
@@ -47,7 +47,7 @@ def as_event(line: Line) -> Event:
     )
 
 
-def is_whole(line: bytes) -> bool:
+def is_complete_line(line: bytes) -> bool:
     """Return whether a line is completely written: it has its newline, or is valid JSON."""
     return line.endswith(b"\n") or is_json(line)
 
@@ -64,7 +64,7 @@ def read_block(store: Path, path: str, offset: int, length: int) -> bytes:
         os.close(fd)
 
 
-def ending(store: Path, path: str, offset: int) -> int:
+def ending_checksum(store: Path, path: str, offset: int) -> int:
     """Return a checksum of the bytes just before `offset`, to recognise the file later."""
     if not offset:
         return 0
@@ -72,7 +72,7 @@ def ending(store: Path, path: str, offset: int) -> int:
     return zlib.crc32(read_block(store, path, offset - length, length))
 
 
-def storable(store: Path, path: str) -> str:
+def check_utf8_path(store: Path, path: str) -> str:
     """Return the path unchanged. Raise AfterlogError if it is not UTF-8, as databases need."""
     try:
         path.encode()

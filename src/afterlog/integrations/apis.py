@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from afterlog.formats.anthropic import Tokens
-from afterlog.formats.genai.messages import parsed
+from afterlog.formats.anthropic import AnthropicUsage
+from afterlog.formats.genai.messages import parse_if_json
 from afterlog.integrations.replies import Json, PartialObject, Reply, error_text
 from afterlog.model.records import Usage
 from afterlog.recording import fields
@@ -155,7 +155,7 @@ class MessagesReply(Reply):
         blocks = [block.value() for block in self._blocks.values()]
         for block in blocks:
             if "partial_json" in block:
-                block["input"] = parsed(block.pop("partial_json"))
+                block["input"] = parse_if_json(block.pop("partial_json"))
         return _text_or_message(blocks)
 
     def usage(self) -> Usage | None:
@@ -165,11 +165,11 @@ class MessagesReply(Reply):
     def advisors(self) -> list[tuple[str | None, Usage]]:
         return self._tokens().advisors()
 
-    def _tokens(self) -> Tokens:
+    def _tokens(self) -> AnthropicUsage:
         try:
-            return msgspec.convert(self.counts, Tokens, strict=False)
+            return msgspec.convert(self.counts, AnthropicUsage, strict=False)
         except ValueError:
-            return Tokens()
+            return AnthropicUsage()
 
 
 def _openai_usage(reply: Reply, input_key: str, output_key: str) -> Usage | None:

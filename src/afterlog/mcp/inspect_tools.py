@@ -18,13 +18,13 @@ from afterlog.operations.reading.artifact import ArtifactList, artifact
 from afterlog.operations.reading.show import show, trace_to_show
 from afterlog.operations.store import Store
 from afterlog.render import outline
-from afterlog.render.artifacts import artifacts_table, indented
+from afterlog.render.artifacts import artifacts_table, indented_json
 from afterlog.render.detail import detail, value_blocks
 from afterlog.render.show import heading
 from afterlog.render.text import Paragraph
 from afterlog.render.tree import tree
 
-_ROW_LIMITS = (outline.FITS, 80, 40, 20)
+_ROW_LIMITS = (outline.MAX_UNFOLDED_ROWS, 80, 40, 20)
 _SHORTEST_VALUE = 200
 _ID_AND_INDENT = r"^(\S* [ │]*)"
 _PADDING = re.compile(_ID_AND_INDENT + "| {3,}", re.MULTILINE)
@@ -97,7 +97,7 @@ class Artifact(OperationTool):
         if isinstance(content, bytes):
             return Reply(b64encode(content).decode(), [f"Base64 of {len(content):,} binary bytes."])
         if not isinstance(content, str):
-            content = indented(content)
+            content = indented_json(content)
         return Reply(plain([Paragraph(content)]), [] if content.strip() else ["It is blank."])
 
 

@@ -28,7 +28,7 @@ def split_key(key: str) -> tuple[str, str | None]:
     return (match[1], match[2]) if match else (key, None)
 
 
-def labels(keys: Collection[str]) -> dict[str, str]:
+def display_names(keys: Collection[str]) -> dict[str, str]:
     """Return the display name of each scope: its name, or its whole key if the name is shared."""
     names = {key: split_key(key)[0] for key in keys}
     uses = Counter(names.values())
@@ -40,4 +40,6 @@ def labels(keys: Collection[str]) -> dict[str, str]:
 
 def matching(text: str, keys: Collection[str]) -> list[str]:
     """Return the keys of the scopes that a user's text names: by name, key or display name."""
-    return [key for key, label in labels(keys).items() if text in (key, label, split_key(key)[0])]
+    return [
+        key for key, label in display_names(keys).items() if text in (key, label, split_key(key)[0])
+    ]

@@ -74,7 +74,7 @@ def parse_age(text: str) -> int:
     return min(round(seconds * SECOND), _MAX_INSTANT)
 
 
-def parse_when(when: str | datetime, zone: tzinfo | None = None) -> int:
+def parse_time(when: str | datetime, zone: tzinfo | None = None) -> int:
     """Parse a time such as `2h`, `yesterday`, `last-week` or a local date into an instant."""
     if isinstance(when, datetime):
         return from_datetime(when)

@@ -16,7 +16,9 @@ _token_counts = attrgetter(*TOKEN_FIELDS)
 _NO_USAGE = Usage()
 
 
-def total(spans: list[Span], events: Sequence[Event], scope: str) -> tuple[Run, list[UsageRow]]:
+def run_totals(
+    spans: list[Span], events: Sequence[Event], scope: str
+) -> tuple[Run, list[UsageRow]]:
     """Return a run with its totals, and the usage of its model calls.
 
     Args:
@@ -46,7 +48,7 @@ def total(spans: list[Span], events: Sequence[Event], scope: str) -> tuple[Run, 
     counted = [row for row in rows if row.state == "counted"]
     run.model_calls = sum(row.calls for row in counted)
     run.model_calls_without_usage = sum(row.calls for row in rows if row.state == "no usage")
-    run.tokens = add_up(counted)
+    run.tokens = sum_tokens(counted)
     return run, rows
 
 
@@ -74,7 +76,7 @@ def usage_rows(calls: Iterable[Span], scope: str) -> list[UsageRow]:
     return [rows[key] for key in sorted(rows)]
 
 
-def add_up(rows: Sequence[UsageRow]) -> Tokens:
+def sum_tokens(rows: Sequence[UsageRow]) -> Tokens:
     """Return the sum of the rows' tokens. With no rows, every count is None."""
     return Tokens(*map(sum, zip(*map(_token_counts, rows), strict=True)))
 

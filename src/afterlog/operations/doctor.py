@@ -57,7 +57,7 @@ def doctor(context: StoreContext, *, scope: str | None = None) -> Health:
     context.index.refresh()
     for run in context.index.runs(RunFilter()):
         runs[run.scope].append(resolve_run_status(run, context.index.liveness, now()))
-    labels = scopes.labels({*pairs, *runs})
+    labels = scopes.display_names({*pairs, *runs})
     keys = sorted(labels if scope is None else scopes.matching(scope, labels))
     nearest = next(path for path in (context.path, *context.path.parents) if path.exists())
     return Health(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, get_args
 
-from afterlog.importing.native import bundle, with_shared_lists
+from afterlog.importing.native import export_lines, with_shared_lists
 from afterlog.index.base import RecordFilter
 from afterlog.model.errors import UsageError
 from afterlog.model.records import Record
@@ -19,7 +19,7 @@ from afterlog.storage.shared_lists import SharingResolver
 
 if TYPE_CHECKING:
     from afterlog.formats.otlp import Encoding
-    from afterlog.formats.otlp.wire import Group, WireSpan
+    from afterlog.formats.otlp.wire import SpanGroup, WireSpan
 
 ExportFormat = Literal["ndjson", "otlp"]
 
@@ -39,7 +39,9 @@ def export(
 
         return json_wire.encode(*_to_otlp(context, exported))
 
-    return bundle(_records_with_content(context, exported), masker_for(context.settings.privacy()))
+    return export_lines(
+        _records_with_content(context, exported), masker_for(context.settings.privacy())
+    )
 
 
 def otlp_requests(
@@ -53,7 +55,7 @@ def otlp_requests(
     return (write_request(sender, batch, encoding) for batch in batches)
 
 
-def _to_otlp(context: StoreContext, run: Run) -> "tuple[Group, Iterator[WireSpan]]":
+def _to_otlp(context: StoreContext, run: Run) -> "tuple[SpanGroup, Iterator[WireSpan]]":
     from afterlog.formats.otlp import export
 
     trace, parents = load_trace(context, run), {}

@@ -10,7 +10,7 @@ from typing import Annotated, TypedDict
 from afterlog.model import scopes
 from afterlog.model.errors import UsageError
 from afterlog.model.rows import RunFilter
-from afterlog.model.times import parse_when
+from afterlog.model.times import parse_time
 from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Help
 from afterlog.operations.run_lookup import as_stored, resolve_run
@@ -33,8 +33,8 @@ def to_run_filter(context: StoreContext, filters: Filters, run: str | None = Non
     """Refresh the index, and translate a user's filters, and perhaps one run, into its terms."""
     _check_names(filters)
     since, until = filters.get("since"), filters.get("until")
-    since_us = None if since is None else parse_when(since)
-    until_us = None if until is None else parse_when(until)
+    since_us = None if since is None else parse_time(since)
+    until_us = None if until is None else parse_time(until)
     agent, host = filters.get("agent"), filters.get("host")
     context.index.refresh()
     where = RunFilter(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from afterlog.importing.importer import Importer, OnProgress
-from afterlog.importing.outcome import Imported
+from afterlog.importing.result import ImportResult
 from afterlog.operations.context import StoreContext
 from afterlog.operations.run_lookup import ids_with_prefix
 
@@ -18,7 +18,7 @@ def import_files(
     scope: str | None = None,
     again: bool = False,
     on_progress: OnProgress | None = None,
-) -> Imported:
+) -> ImportResult:
     """Import what is new in these files and folders or, with `again`, all of it."""
     result = _importer(context, scope).run(paths, on_progress, again=again)
     if again:
@@ -31,7 +31,7 @@ def watch_files(
     *paths: str | os.PathLike[str],
     scope: str | None = None,
     on_progress: OnProgress | None = None,
-) -> Iterator[Imported]:
+) -> Iterator[ImportResult]:
     """Import now, and again whenever the files change, without end."""
     return _importer(context, scope).watch(paths, on_progress)
 

@@ -45,7 +45,7 @@ def analyze_each_run(
     """
     where = to_run_filter(context, filters)
     context.prices.reload()
-    settings = (question, context.prices.edition)
+    settings = (question, context.prices.cache_key)
 
     def is_wanted(run: Run) -> bool:
         return running or run.status != "running"

@@ -12,9 +12,9 @@ from urllib import request
 from urllib.error import HTTPError
 from urllib.parse import quote, unquote
 
-from afterlog.config.addresses import Address, without
+from afterlog.config.addresses import Address, mask_secrets
 from afterlog.model.errors import AfterlogError, UsageError, missing_extra
-from afterlog.model.sending import UnavailableError
+from afterlog.model.pushing import UnavailableError
 from afterlog.model.values import one_line
 
 _RETRY_STATUSES = (429, 502, 503, 504)
@@ -102,7 +102,7 @@ class Endpoint:
         return (RejectedError if error.code in _REJECTION_STATUSES else AfterlogError)(message)
 
     def _without_secrets(self, text: str) -> str:
-        return one_line(without(self._secrets, text))
+        return one_line(mask_secrets(self._secrets, text))
 
 
 def _headers_from_environment() -> dict[str, str]:

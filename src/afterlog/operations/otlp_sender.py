@@ -8,8 +8,8 @@ import msgspec
 
 from afterlog.config.addresses import Address
 from afterlog.model.ids import hash_text
+from afterlog.model.pushing import Pushed
 from afterlog.model.rows import Run
-from afterlog.model.sending import Pushed
 from afterlog.model.times import SECOND, now
 from afterlog.operations.context import StoreContext
 from afterlog.operations.export import otlp_requests

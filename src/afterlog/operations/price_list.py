@@ -7,7 +7,7 @@ from genai_prices import types
 from genai_prices.data import providers
 from genai_prices.data_snapshot import DataSnapshot
 
-from afterlog.analysis.cost_rates import UNKNOWN, Period, Tariff
+from afterlog.analysis.cost_rates import UNKNOWN, Period, PriceHistory
 from afterlog.config.sections import Rates
 from afterlog.model.times import SECOND, from_datetime, to_datetime
 
@@ -25,7 +25,7 @@ _PROVIDERS = {
 _BEDROCK_ID = re.compile(r"([a-z-]+\.)?(anthropic|amazon)\.")
 
 
-def look_up(model: str, provider: str | None, tier: str | None = None) -> Tariff:
+def lookup_prices(model: str, provider: str | None, tier: str | None = None) -> PriceHistory:
     """Return a model's prices over time. An unlisted provider, such as a local server, has none."""
     # As `litellm`, the library takes the provider from the model's name, or from a prefix to it.
     implied = "aws" if _BEDROCK_ID.match(model) else "litellm"
@@ -41,13 +41,13 @@ def look_up(model: str, provider: str | None, tier: str | None = None) -> Tariff
     return _tier_tariff(listed, tier.lower()) if listed in listed_provider.models else UNKNOWN
 
 
-def tariff_of(model: types.ModelInfo) -> Tariff:
+def tariff_of(model: types.ModelInfo) -> PriceHistory:
     if isinstance(model.prices, types.ModelPrice):
         return (Period(_steps(model.prices)),)
     return tuple(map(_period, model.prices))
 
 
-def _tier_tariff(model: types.ModelInfo, tier: str) -> Tariff:
+def _tier_tariff(model: types.ModelInfo, tier: str) -> PriceHistory:
     """Return the prices of a class of service, unknown until the first day that it is listed."""
     context = dict.fromkeys(("speed", "service_tier", "processing"), tier)
     variants = [item for item in model.price_variants or () if item.when.items() <= context.items()]

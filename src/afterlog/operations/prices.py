@@ -10,13 +10,20 @@ from pathlib import Path
 
 import msgspec
 
-from afterlog.analysis.cost_rates import UNKNOWN, Tariff, charge, overridden, rates_at, tidy
+from afterlog.analysis.cost_rates import (
+    UNKNOWN,
+    PriceHistory,
+    charge,
+    rates_at,
+    round_usd,
+    with_overrides,
+)
 from afterlog.config.files import ConfigError
 from afterlog.config.sections import Rates, own_rates
 from afterlog.config.settings import Settings, user_folder
 from afterlog.index.base import Index
 from afterlog.model.rows import Run, RunFilter, Span, UsageRow
-from afterlog.storage.paths import private
+from afterlog.storage.paths import private_opener
 
 _ModelKey = tuple[str | None, str | None, str | None]
 """A model, its provider and its class of service."""
@@ -33,7 +40,7 @@ class Prices:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._tariffs: dict[_ModelKey, Tariff] = {}
+        self._tariffs: dict[_ModelKey, PriceHistory] = {}
         self._unsaved = False
 
     def price_runs(self, runs: Sequence[Run], index: Index) -> None:
@@ -42,14 +49,14 @@ class Prices:
         if not by_id:
             return
         self.reload()
-        for row in index.spend(RunFilter(runs=tuple(by_id))):
+        for row in index.usage(RunFilter(runs=tuple(by_id))):
             if row.state == "counted":
                 run = by_id[row.run]
                 usd, unpriced = charge(self.rates(row), row, row.calls)
                 run.unpriced_tokens += unpriced
                 run.partial_calls += row.partial_calls
                 if usd is not None:
-                    run.cost_usd = tidy((run.cost_usd or 0.0) + usd)
+                    run.cost_usd = round_usd((run.cost_usd or 0.0) + usd)
         self.save()
 
     def price_spans(self, spans: Iterable[Span]) -> None:
@@ -58,7 +65,7 @@ class Prices:
             if (usage := span.usage) and not span.duplicate:
                 size = (usage.input or 0) + (usage.cache_read or 0) + (usage.cache_write or 0)
                 tariff = self._tariff((span.model, span.label("provider"), span.tier))
-                span.cost_usd = tidy(charge(rates_at(tariff, span.start_us, size), usage)[0])
+                span.cost_usd = round_usd(charge(rates_at(tariff, span.start_us, size), usage)[0])
         self.save()
 
     def reload(self) -> None:
@@ -71,7 +78,7 @@ class Prices:
         key = (row.model, row.provider, row.tier)
         return rates_at(self._tariffs.get(key) or self._tariff(key), row.at_us, row.context + 1)
 
-    def is_own(self, model: str | None, provider: str | None) -> bool:
+    def has_user_rates(self, model: str | None, provider: str | None) -> bool:
         """Return whether the user set any of the model's rates."""
         return model is not None and own_rates(self._user_rates, model, provider) is not None
 
@@ -83,7 +90,7 @@ class Prices:
         return " ".join(["genai-prices", *(name.partition("-")[2] for name in names)])
 
     @property
-    def edition(self) -> str:
+    def cache_key(self) -> str:
         """A cache key that changes whenever a rate may have."""
         return ascii((self._list_version, self._user_rates))
 
@@ -96,23 +103,23 @@ class Prices:
         # Readers check the checksum, so a write that is torn or that races another is harmless.
         with suppress(OSError):
             self._cache_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with open(self._cache_file, "wb", opener=private) as file:
+            with open(self._cache_file, "wb", opener=private_opener) as file:
                 file.write(self._checksum(body) + b"\n" + body)
 
-    def _tariff(self, key: _ModelKey) -> Tariff:
+    def _tariff(self, key: _ModelKey) -> PriceHistory:
         if tariff := self._tariffs.get(key):
             return tariff
         model, provider, tier = key
         if model is None:
             return UNKNOWN
         if key not in self._list_prices:
-            from afterlog.operations.price_list import look_up
+            from afterlog.operations.price_list import lookup_prices
 
-            self._list_prices[key] = look_up(model, provider, tier)
+            self._list_prices[key] = lookup_prices(model, provider, tier)
             self._unsaved = True
         tariff = self._list_prices[key]
         if own := own_rates(self._user_rates, model, provider):
-            tariff = overridden(tariff, own)
+            tariff = with_overrides(tariff, own)
         self._tariffs[key] = tariff
         return tariff
 
@@ -127,11 +134,11 @@ class Prices:
             raise ConfigError(f"{error} An entry looks like {example}") from None
 
     @cached_property
-    def _list_prices(self) -> dict[_ModelKey, Tariff]:
+    def _list_prices(self) -> dict[_ModelKey, PriceHistory]:
         with suppress(OSError, msgspec.DecodeError):
             checksum, _, body = self._cache_file.read_bytes().partition(b"\n")
             if checksum == self._checksum(body):
-                return dict(msgspec.json.decode(body, type=list[tuple[_ModelKey, Tariff]]))
+                return dict(msgspec.json.decode(body, type=list[tuple[_ModelKey, PriceHistory]]))
         return {}
 
     @cached_property

@@ -9,10 +9,10 @@ from pathlib import Path
 from afterlog.config.addresses import Address
 from afterlog.config.settings import Privacy
 from afterlog.model.errors import AfterlogError, UsageError
-from afterlog.model.sending import Pushed, Sender, UnavailableError
+from afterlog.model.pushing import Pushed, Sender, UnavailableError
 from afterlog.operations.context import StoreContext
 from afterlog.storage.masking.masker import masker_for
-from afterlog.storage.pushed import note
+from afterlog.storage.pushed import record_push
 
 PATIENCE_SECONDS = 60.0
 _FIRST_WAIT, _MAX_WAIT = 0.5, 30.0
@@ -78,7 +78,7 @@ def _send_with_retries(
     while True:
         try:
             for part in sender.send():
-                note(store, masker_for(Privacy()).text(sender.location))
+                record_push(store, masker_for(Privacy()).text(sender.location))
                 pushed.add(part)
                 wait, deadline = _FIRST_WAIT, None
             return pushed

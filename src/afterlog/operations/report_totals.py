@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from afterlog.analysis.attempts import Attempt, Rule
+from afterlog.analysis.attempts import Attempt, RuleCounts
 from afterlog.analysis.failures import Causes
 from afterlog.analysis.report import DayTotals, Path, Report, ScopeTotals, totals
 from afterlog.analysis.report.summary import RunSummary, decode_attempts, summarize
@@ -59,7 +59,7 @@ def totals_by_day(context: StoreContext, filters: Filters, tz: tzinfo | None) ->
     return totals.by_day(_add_up(context, filters, Sums(day)))
 
 
-def fired_rules(context: StoreContext, filters: Filters) -> list[Rule]:
+def fired_rules(context: StoreContext, filters: Filters) -> list[RuleCounts]:
     """Return a row for each rule that fired in the matching runs."""
     return totals.by_rule(_add_up(context, filters, Sums()))
 

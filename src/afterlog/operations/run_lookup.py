@@ -53,7 +53,7 @@ def stream_runs(
     context: StoreContext, where: RunFilter, status: Status | None, priced: bool = True
 ) -> Iterator[Run]:
     """Yield what `load_runs` returns, holding one page of runs at a time."""
-    for page in context.index.pages(where, status):
+    for page in context.index.run_batches(where, status):
         runs = _with_live_status(context, page, where, status)
         if priced:
             context.prices.price_runs(runs, context.index)
@@ -87,7 +87,7 @@ def ids_with_prefix(context: StoreContext, prefix: str, limit: int) -> list[str]
 
 def scope_labels(context: StoreContext) -> dict[str, str]:
     """Return the name to show for each scope, by its key."""
-    return scopes.labels(context.index.scopes())
+    return scopes.display_names(context.index.scopes())
 
 
 def as_stored(text: str) -> str:

@@ -16,7 +16,7 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Table
 
 from afterlog.analysis.checks.rules import Rule, parse_rule
-from afterlog.config.files import FILE_NAME, ConfigError, nearest, read_section
+from afterlog.config.files import FILE_NAME, ConfigError, find_upwards, read_section
 from afterlog.config.sections import Command
 from afterlog.config.settings import project_root
 
@@ -28,7 +28,7 @@ def project_file(cwd: Path) -> Path:
 
     A new file nearer than an existing one would hide that one's masks.
     """
-    return nearest(FILE_NAME, cwd) or project_root(cwd) / FILE_NAME
+    return find_upwards(FILE_NAME, cwd) or project_root(cwd) / FILE_NAME
 
 
 def save_command(path: Path, name: str, command: Command) -> bool:

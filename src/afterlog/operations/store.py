@@ -15,19 +15,19 @@ if TYPE_CHECKING:
     from datetime import tzinfo
     from pathlib import Path
 
-    from afterlog.analysis.attempts import Rule
+    from afterlog.analysis.attempts import RuleCounts
     from afterlog.analysis.cost import By, Cost, CostRow
     from afterlog.analysis.diff import RunDiff
     from afterlog.analysis.diff_attempts import AttemptDiff
     from afterlog.analysis.report import DayTotals, Report, ScopeTotals
     from afterlog.formats.otlp import Encoding
     from afterlog.importing.importer import OnProgress
-    from afterlog.importing.outcome import Imported
+    from afterlog.importing.result import ImportResult
     from afterlog.index.base import Index, Rows, RowStream
     from afterlog.model.catalog import EventType
+    from afterlog.model.pushing import Pushed
     from afterlog.model.records import Status
     from afterlog.model.rows import Event, Run, Span
-    from afterlog.model.sending import Pushed
     from afterlog.model.trace import Trace
     from afterlog.model.verdicts import Checked, Checking, Diagnosis, Survey
     from afterlog.operations.doctor import Health
@@ -366,7 +366,7 @@ class Store:
 
         return totals_by_day(self._context, _with_scope(scope, filters), tz)
 
-    def report_rules(self, scope: str | None = None, **filters: Any) -> list[Rule]:
+    def report_rules(self, scope: str | None = None, **filters: Any) -> list[RuleCounts]:
         """Return a row for each rule that fired, and then for each in `[rules]` that never did."""
         from afterlog.operations.reading.report import RulesRequest, report_rules
 
@@ -533,7 +533,7 @@ class Store:
         scope: str | None = None,
         again: bool = False,
         on_progress: OnProgress | None = None,
-    ) -> Imported:
+    ) -> ImportResult:
         """Import what is new in some files and folders.
 
         Args:
@@ -556,7 +556,7 @@ class Store:
         *paths: str | os.PathLike[str],
         scope: str | None = None,
         on_progress: OnProgress | None = None,
-    ) -> Iterator[Imported]:
+    ) -> Iterator[ImportResult]:
         """Yield the result of `import_files` now, and whenever the files change, without end."""
         from afterlog.operations.import_files import watch_files
 

@@ -12,13 +12,13 @@ from afterlog.operations.context import StoreContext
 from afterlog.storage import paths, seals
 from afterlog.storage.lock import locked
 from afterlog.storage.removal import rejoin
-from afterlog.storage.seals import Verdict
+from afterlog.storage.seals import SealReport
 
 
 class Verification(Struct):
     """A verdict for each file pair. `digest` covers them all, if they were just sealed."""
 
-    pairs: list[Verdict]
+    pairs: list[SealReport]
     digest: str | None = None
     problem: str | None = None
 
@@ -76,7 +76,7 @@ def _no_removal_in_progress(store: Path) -> Iterator[None]:
         yield
 
 
-def _digest_problem(verdicts: list[Verdict], digest: str) -> str | None:
+def _digest_problem(verdicts: list[SealReport], digest: str) -> str | None:
     """Say why no seal has this digest, or return None if one does.
 
     A recorded rewrite explains it but does not excuse it: anyone can write that event.

@@ -24,7 +24,7 @@ GENERATOR_FLAGS = 0x20 | 0x200  # inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERA
 _YIELDS_TO_ITS_BODY = ("__enter__", "__aenter__", "call_fixture_func")
 
 
-class Home:
+class GeneratorFrame:
     """The generator in which a span was entered.
 
     A generator shares its consumer's context, so while it is paused at a `yield`, its span would
@@ -38,7 +38,7 @@ class Home:
         self._task = _task()
 
     @classmethod
-    def of(cls, frame: FrameType) -> "Home | None":
+    def of(cls, frame: FrameType) -> "GeneratorFrame | None":
         """Return the home for a generator's frame.
 
         It is None for a context manager or a pytest fixture, whose span is meant for the caller.

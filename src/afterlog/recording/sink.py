@@ -17,7 +17,7 @@ from afterlog.storage.masking.masker import masker_for
 from afterlog.storage.signals import reraise_from_signal_handler
 from afterlog.storage.writer import Writer, stem_for, writer_for
 
-_said: set[str] = set()
+_warned: set[str] = set()
 
 
 class Sink:
@@ -79,8 +79,8 @@ class Sink:
 
 def warn(problem: str, detail: str, always: bool = False) -> None:
     """Print a problem on stderr: once in a process, or every time with `always`."""
-    if always or problem not in _said:
-        _said.add(problem)
+    if always or problem not in _warned:
+        _warned.add(problem)
         line = f"afterlog: {problem}: {detail}\n"
         with suppress(Exception):
             stream: TextIO = sys.stderr

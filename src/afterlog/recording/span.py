@@ -14,7 +14,7 @@ from afterlog.model.records import END, UPDATE, VERSION, Outcome, Record
 from afterlog.recording import fields
 from afterlog.recording.context import (
     GENERATOR_FLAGS,
-    Home,
+    GeneratorFrame,
     get_current,
     reset_current,
     set_current,
@@ -53,7 +53,7 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
     _pid: int = 0
     _open: bool = False
     outer: "Span | None" = None
-    home: Home | None = None
+    home: GeneratorFrame | None = None
     abandoned: bool = False
     _failure: str | None = None
     _token: Any = None
@@ -61,7 +61,7 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
     def __enter__(self) -> Self:
         self._token = set_current(self)
         if _getframe(1).f_code.co_flags & GENERATOR_FLAGS:
-            self.home = Home.of(_getframe(1))
+            self.home = GeneratorFrame.of(_getframe(1))
         return self
 
     def __exit__(

@@ -9,7 +9,7 @@ from sys import _getframe, getrefcount
 from types import CoroutineType, FrameType
 from typing import Any
 
-from afterlog.recording.context import CURRENT, Home
+from afterlog.recording.context import CURRENT, GeneratorFrame
 from afterlog.recording.span import Span
 
 Function = Callable[..., Any]
@@ -164,7 +164,7 @@ def _contexts(span: Span, generator: FrameType) -> tuple[AbstractContextManager[
 
     The span of a context manager stays current, as the parent of the work in its `with` block.
     """
-    if Home.of(generator) is None:
+    if GeneratorFrame.of(generator) is None:
         return span, nullcontext()
     return _Ending(span), _Resumed(span)
 

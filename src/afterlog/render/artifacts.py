@@ -19,7 +19,7 @@ def artifacts_table(artifacts: Sequence[StoredArtifact]) -> Table:
     return Table(_COLUMNS, [_row(artifact) for artifact in artifacts])
 
 
-def indented(value: object) -> str:
+def indented_json(value: object) -> str:
     """Format a value as indented JSON."""
     return msgspec.json.format(msgspec.json.encode(value)).decode()
 

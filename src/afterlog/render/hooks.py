@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Callable, Iterator, Sequence
 
 from afterlog.formats.agents import agents_with_hooks
-from afterlog.importing.hooks.install import Change, Status
+from afterlog.importing.hooks.install import HookStatus, SettingsChange
 from afterlog.render.text import Block, Column, Line, Styled, Table
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
@@ -15,7 +15,7 @@ NEXT_STEPS = {
 """What the user must do after installing hooks, by agent."""
 
 
-def change_view(change: Change, done: str, mask: Callable[[str], str]) -> Iterator[Block]:
+def change_view(change: SettingsChange, done: str, mask: Callable[[str], str]) -> Iterator[Block]:
     """Yield a diff of a change, masked because settings hold keys. `done` is the verb to show."""
     if change.after == change.before:
         yield Line(f"{change.agent}: nothing to change in {change.path}", never_cut=True)
@@ -26,7 +26,7 @@ def change_view(change: Change, done: str, mask: Callable[[str], str]) -> Iterat
     yield Line(Styled(f"{change.agent}: {done} {change.path}", "bold"), never_cut=True)
 
 
-def status_view(statuses: Sequence[Status]) -> Iterator[Block]:
+def status_view(statuses: Sequence[HookStatus]) -> Iterator[Block]:
     """Yield a table of each agent's hooks, then the reasons why any would not run."""
     rows = [
         (status.agent, Styled(status.state, _STATE_STYLES.get(status.state, "yellow")), status.path)

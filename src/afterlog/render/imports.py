@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from afterlog.importing.outcome import Imported, Problem
+from afterlog.importing.result import ImportResult, Problem
 from afterlog.render import units
 from afterlog.render.text import Block, Line, Styled
 
@@ -11,7 +11,7 @@ _MAX_PATHS_SHOWN = 10
 _BAR_WIDTH = 24
 
 
-def import_summary(result: Imported, store: str) -> Iterator[Block]:
+def import_summary(result: ImportResult, store: str) -> Iterator[Block]:
     """Yield a few lines that say what was imported, skipped and left out."""
     unchanged = f"{units.plural(result.unchanged, 'file')} unchanged" if result.unchanged else ""
     if result.runs:

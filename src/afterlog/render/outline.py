@@ -13,7 +13,7 @@ from afterlog.model.tree import TURN
 
 Item = Span | Event
 
-FITS = 120
+MAX_UNFOLDED_ROWS = 120
 """A tree of up to this many rows is shown whole."""
 
 _NEAREST_ANCESTORS = 8
@@ -28,7 +28,7 @@ class OutlineRow(Struct):
     folded: bool = False
 
 
-def outline(trace: Trace, top: Span, fits: int | None = FITS) -> list[OutlineRow]:
+def outline(trace: Trace, top: Span, fits: int | None = MAX_UNFOLDED_ROWS) -> list[OutlineRow]:
     """Return the rows of the tree under `top`.
 
     If it has more than `fits` items, only the notable ones are left unfolded. None folds nothing.

@@ -7,7 +7,7 @@ from afterlog.render.text import Block, Line, Styled
 from afterlog.render.units import plural
 
 if TYPE_CHECKING:
-    from afterlog.model.sending import Pushed
+    from afterlog.model.pushing import Pushed
 
 _MESSAGES_SHOWN = 5
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from afterlog.analysis.attempts import Attempt, Rule, Series
+from afterlog.analysis.attempts import Attempt, RuleCounts, Series
 from afterlog.analysis.report import Group, Report, ScopeTotals, Step, Verb
 from afterlog.analysis.timing import Split
 from afterlog.model.values import one_line
@@ -212,7 +212,7 @@ def _attempts(report: Report, limit: int | None) -> Iterator[Block]:
         yield from _more_note(len(report.rules) - len(report.rules[:limit]), "rules")
 
 
-def rules_view(rules: Sequence[Rule], limit: int | None = None) -> Iterator[Block]:
+def rules_view(rules: Sequence[RuleCounts], limit: int | None = None) -> Iterator[Block]:
     """Render at most `limit` rules that fired, and then the declared rules that never did."""
     fired = [row for row in rules if row.fired]
     never_fired: list[list[Cell]] = [
@@ -225,7 +225,7 @@ def rules_view(rules: Sequence[Rule], limit: int | None = None) -> Iterator[Bloc
         yield from _section("Declared, and never fired", table)[0 if fired else 1 :]
 
 
-def _rules(rules: Sequence[Rule], *, indent: int = 0, scopes: bool = True) -> Table:
+def _rules(rules: Sequence[RuleCounts], *, indent: int = 0, scopes: bool = True) -> Table:
     figures = _right_columns("fired", "fixed next", "still firing", "came back", "scopes")
     rows: list[list[Cell]] = [
         [

@@ -7,7 +7,7 @@ from afterlog.model.rows import Run, Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import one_line
 from afterlog.render import units
-from afterlog.render.outline import FITS, outline
+from afterlog.render.outline import MAX_UNFOLDED_ROWS, outline
 from afterlog.render.runs import run_cost, run_duration
 from afterlog.render.steps import Pieces, status_mark, title
 from afterlog.render.text import Block, Line, Styled, suggestion
@@ -21,7 +21,7 @@ def show(
     trace: Trace,
     *,
     width: int = 120,
-    fits: int | None = FITS,
+    fits: int | None = MAX_UNFOLDED_ROWS,
     catalog: Mapping[str, EventType] = CATALOG,
 ) -> Iterator[Block]:
     """Render a run's heading and tree and, after a long tree, a recap of its failures.
@@ -51,7 +51,7 @@ def heading(run: Run) -> Iterator[Block]:
         yield Line(" · ".join(totals), lines=2)
 
 
-def closer_look(trace: Trace) -> Line:
+def suggest_span(trace: Trace) -> Line:
     """Suggest the command that opens the last failed step, or else the slowest."""
     problems = _problem_spans(trace)
     slowest = max(_leaves(trace), key=lambda span: span.end_us - span.start_us)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from afterlog.render.text import Cell, Column, Line, Styled, Table, safe
+from afterlog.render.text import Cell, Column, Line, Styled, Table, escape_controls
 
 if TYPE_CHECKING:
     from afterlog.index.base import Rows, RowStream
@@ -74,6 +74,10 @@ def _csv_cell(value: Any) -> str:
     """
     if not isinstance(value, str | bytes):
         return "" if value is None else str(value)
-    text = value.hex() if isinstance(value, bytes) else "\r\n".join(map(safe, value.split("\r\n")))
+    text = (
+        value.hex()
+        if isinstance(value, bytes)
+        else "\r\n".join(map(escape_controls, value.split("\r\n")))
+    )
     guard = "'" if text.lstrip().startswith(_FORMULA_STARTS) else ""
     return '"' + guard + text.replace('"', '""') + '"'

@@ -105,7 +105,9 @@ def render(blocks: Iterable[Block], width: int | None = None, color: bool = Fals
             yield from (_join(line, color) for line in _layout_table(block, width))
         elif isinstance(block, Paragraph):
             for line in block.text.replace("\r\n", "\n").rstrip("\n").split("\n"):
-                yield " " * block.indent + _join([Styled(safe(line), block.style)], color)
+                yield " " * block.indent + _join(
+                    [Styled(escape_controls(line), block.style)], color
+                )
         else:
             yield from (_join(line, color) for line in _layout_line(block, width))
 
@@ -128,7 +130,7 @@ def plain_text(blocks: Iterable[Block], width: int | None = None) -> str:
     return "\n".join(render(blocks, width))
 
 
-def safe(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Escape control characters, so that a terminal shows them and does not obey them."""
     return _UNSAFE.sub(lambda char: char[0].encode("unicode_escape").decode(), text)
 
@@ -139,7 +141,7 @@ def _to_pieces(cell: Cell) -> list[Styled]:
     for part in cell if isinstance(cell, list) else [cell]:
         text, style = (part, "") if isinstance(part, str) else part
         if not text.isprintable():
-            text = safe(text).replace("\n", " ").replace("\t", " ")
+            text = escape_controls(text).replace("\n", " ").replace("\t", " ")
         if text:
             pieces.append(Styled(text, style))
     return pieces

@@ -12,7 +12,7 @@ from afterlog.storage import paths
 def locked(store: Path, name: str) -> Iterator[None]:
     """Wait for the store's lock of this name. The system frees it if its holder is killed."""
     paths.create(store)
-    with open(store / f"{name}.lock", "a", opener=paths.private) as file:
+    with open(store / f"{name}.lock", "a", opener=paths.private_opener) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         try:
             yield

@@ -28,7 +28,7 @@ class AppendFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
-        self._fd = self.fd = _move_to_high_descriptor(paths.private(path, flags))
+        self._fd = self.fd = _move_to_high_descriptor(paths.private_opener(path, flags))
         self._opened = os.fstat(self.fd)
 
     def append(self, data: bytes) -> None:

@@ -121,12 +121,12 @@ def create(store: Path) -> None:
     others = {entry.name for entry in _entries(store)} - {".gitignore", TRACES}
     ignore = store / ".gitignore"
     own = "" if ignore.exists() else "/.gitignore\n"
-    with open(ignore, "a", opener=private) as file:
+    with open(ignore, "a", opener=private_opener) as file:
         file.write(f"\n{_GITIGNORE_ENTRIES}{own}" if others else "*\n")
     (store / TRACES).mkdir(mode=0o700, exist_ok=True)
 
 
-def private(path: str | Path, flags: int) -> int:
+def private_opener(path: str | Path, flags: int) -> int:
     """An `opener` that creates files for their owner alone."""
     return os.open(path, flags, 0o600)
 

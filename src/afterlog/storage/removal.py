@@ -149,7 +149,7 @@ def _copy_stray_content(retired: Path, successor: Path) -> None:
     A writer that opened the pair between the two renames got the new events file and the old
     content.
     """
-    with suppress(FileNotFoundError), rewrite.opened(successor) as pair:
+    with suppress(FileNotFoundError), rewrite.read_pair(successor) as pair:
         cited = pair.content.needed(key for _, record in pair.records for key in cited_by(record))
         if missing := cited - pair.content.places.keys():
             with open(paths.content_path(retired), "rb") as file:

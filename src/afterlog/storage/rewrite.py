@@ -21,7 +21,7 @@ from afterlog.storage.lines import Line
 _ALWAYS_NOTED = ("delete", "redact")
 
 
-class Contents:
+class PairContents:
     """What a pair holds, but for its seals.
 
     records: Each record with its own bytes, in the order of the file.
@@ -85,11 +85,11 @@ class Changes(Struct):
         self.sealed += other.sealed
 
 
-Editor = Callable[[Contents], Edit]
+Editor = Callable[[PairContents], Edit]
 
 
 @contextmanager
-def opened(events: Path) -> Iterator[Contents]:
+def read_pair(events: Path) -> Iterator[PairContents]:
     """Read a pair. Events are read first, since content is written before what refers to it."""
     with open(events, "rb") as file:
         texts = file.readlines()
@@ -99,10 +99,10 @@ def opened(events: Path) -> Iterator[Contents]:
     except FileNotFoundError:
         content = io.BytesIO()
     with content:
-        yield Contents(texts, ContentFile(content))
+        yield PairContents(texts, ContentFile(content))
 
 
-def leftovers(pair: Contents) -> int:
+def leftovers(pair: PairContents) -> int:
     """Count the content lines that are torn or unreferenced, as after a writer was killed."""
     needed = pair.content.needed(_cited(pair, Edit()))
     unused = pair.content.places.keys() - needed - pair.content.prefixes(needed)
@@ -111,7 +111,7 @@ def leftovers(pair: Contents) -> int:
 
 def preview(events: Path, editor: Editor) -> Changes:
     """Return what `stage` would change. `files` is empty if that is nothing."""
-    with opened(events) as pair:
+    with read_pair(events) as pair:
         edit = editor(pair)
         changes = _changes(events, pair, edit)
         if changes.files:
@@ -129,9 +129,9 @@ def stage(events: Path, editor: Editor, note: Mapping[str, str]) -> Changes:
     verdict = seals.verify(events)
     new_events, new_content = paths.staged(events)
     with (
-        opened(events) as pair,
-        open(new_events, "wb", opener=paths.private) as events_file,
-        open(new_content, "wb", opener=paths.private) as content_file,
+        read_pair(events) as pair,
+        open(new_events, "wb", opener=paths.private_opener) as events_file,
+        open(new_content, "wb", opener=paths.private_opener) as content_file,
     ):
         edit = editor(pair)
         changes = _changes(events, pair, edit)
@@ -154,7 +154,7 @@ def stage(events: Path, editor: Editor, note: Mapping[str, str]) -> Changes:
     return changes
 
 
-def _changes(events: Path, pair: Contents, edit: Edit) -> Changes:
+def _changes(events: Path, pair: PairContents, edit: Edit) -> Changes:
     runs = {run for index in edit.records if (run := pair.records[index][1].run)}
     count = len(edit.unreadable) + leftovers(pair)
     files = [f"{events.parent.name}/{events.name}"] if edit.records or count else []
@@ -162,7 +162,7 @@ def _changes(events: Path, pair: Contents, edit: Edit) -> Changes:
 
 
 def _write(
-    pair: Contents, edit: Edit, events: Callable[[bytes], int], content: Callable[[bytes], int]
+    pair: PairContents, edit: Edit, events: Callable[[bytes], int], content: Callable[[bytes], int]
 ) -> int:
     """Write the edited pair through these two functions, and return its size."""
     texts = [edit.records.get(index, text) for index, (text, _) in enumerate(pair.records)]
@@ -174,7 +174,7 @@ def _write(
     return sum(sizes)
 
 
-def _cited(pair: Contents, edit: Edit) -> Iterator[str]:
+def _cited(pair: PairContents, edit: Edit) -> Iterator[str]:
     """Yield the content keys that the lines which stay refer to."""
     for index, (text, record) in enumerate(pair.records):
         if index not in edit.records and b"sha256" in text:

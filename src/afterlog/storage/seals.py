@@ -22,7 +22,7 @@ _MARKS = 100
 _MARK = 8
 
 
-class Stretch(Struct, frozen=True):
+class SealedRange(Struct, frozen=True):
     """One file from the last seal's length up to this one's.
 
     `marks` are short hashes of the stretch so far, taken every `step` lines. They prove nothing,
@@ -39,8 +39,8 @@ class Stretch(Struct, frozen=True):
 class Seal(Struct, frozen=True):
     """`batch` is one digest for all the pairs that were sealed together."""
 
-    events: Stretch = Stretch()
-    content: Stretch = Stretch()
+    events: SealedRange = SealedRange()
+    content: SealedRange = SealedRange()
     previous: str = ""
     digest: str = ""
     batch: str = ""
@@ -63,7 +63,7 @@ class Rewrite(Struct, frozen=True):
     broken: str | None = None
 
 
-class Verdict(Struct):
+class SealReport(Struct):
     """What a pair's seals say of it. It is intact if there is no `problem`."""
 
     file: str
@@ -84,7 +84,7 @@ class Verdict(Struct):
         return msgspec.structs.asdict(self) | summary | {"rewrites": rewrites}
 
 
-def verify(events: Path) -> Verdict:
+def verify(events: Path) -> SealReport:
     """Check each of a pair's seals against its files, and stop at the first problem."""
     content = paths.content_path(events)
     seals = list(seals_in(events))
@@ -108,10 +108,10 @@ def verify(events: Path) -> Verdict:
         if rewrite.broken and not problem:
             problem = f"before `afterlog {rewrite.by}` rewrote it, {rewrite.broken}"
     unsealed = len(after), sum(after) + more
-    return Verdict(str(events), seals, last.events.lines, *unsealed, problem, rewrites)
+    return SealReport(str(events), seals, last.events.lines, *unsealed, problem, rewrites)
 
 
-def seal(verdicts: Sequence[Verdict]) -> str:
+def seal(verdicts: Sequence[SealReport]) -> str:
     """Append a seal to each of these intact pairs, and return one digest for them all."""
     new = []
     for verdict in verdicts:
@@ -130,11 +130,11 @@ def seal(verdicts: Sequence[Verdict]) -> str:
 
 def first_seal(events: Path, content: Path) -> bytes:
     """Return the line that seals two new files."""
-    first = Seal(_hash_range(events, Stretch()), _hash_range(content, Stretch()))
+    first = Seal(_hash_range(events, SealedRange()), _hash_range(content, SealedRange()))
     return _seal_line(first, first.own_digest())
 
 
-def summary(verdict: Verdict) -> dict[str, object]:
+def summary(verdict: SealReport) -> dict[str, object]:
     """Return what a pair's replacement records of its seals, as the fields of `Rewrite`."""
     digests = [
         text[:_SHORT_DIGEST]
@@ -147,7 +147,7 @@ def summary(verdict: Verdict) -> dict[str, object]:
     return {key: value for key, value in fields.items() if value}
 
 
-def rewrite_of(verdicts: Sequence[Verdict], wanted: str) -> Rewrite | None:
+def rewrite_of(verdicts: Sequence[SealReport], wanted: str) -> Rewrite | None:
     """Return the rewrite that replaced a pair which this digest covered, if there was one."""
     rewrites = (rewrite for verdict in verdicts for rewrite in verdict.rewrites)
     return next((rewrite for rewrite in rewrites if wanted[:_SHORT_DIGEST] in rewrite.seals), None)
@@ -158,7 +158,7 @@ def is_own(record: Record, *types: str) -> bool:
     return record.type in types and not (record.run or record.origin)
 
 
-def includes(verdicts: Sequence[Verdict], wanted: str) -> bool:
+def includes(verdicts: Sequence[SealReport], wanted: str) -> bool:
     """Whether a digest is still present: one pair's, or a batch's with all of its pairs."""
     stored_seals = [stored for verdict in verdicts for stored in verdict.seals]
     batch = [stored.digest for stored in stored_seals if stored.batch == wanted]
@@ -210,7 +210,7 @@ def _lines(path: Path, start: int, end: int | None = None) -> Iterator[bytes]:
             yield line
 
 
-def _hash_range(path: Path, after: Stretch, like: Stretch | None = None) -> Stretch:
+def _hash_range(path: Path, after: SealedRange, like: SealedRange | None = None) -> SealedRange:
     """Hash what follows `after`: up to the last whole line, or just as `like` was hashed."""
     if like:
         length, step = like.length, max(1, like.step)
@@ -222,10 +222,10 @@ def _hash_range(path: Path, after: Stretch, like: Stretch | None = None) -> Stre
         running.update(line)
         if count % step == 0:
             marks.append(running.hexdigest()[:_MARK])
-    return Stretch(length, after.lines + count, running.hexdigest(), step, "".join(marks))
+    return SealedRange(length, after.lines + count, running.hexdigest(), step, "".join(marks))
 
 
-def _find_difference(path: Path, after: Stretch, sealed: Stretch) -> str | None:
+def _find_difference(path: Path, after: SealedRange, sealed: SealedRange) -> str | None:
     """Return a message that says where a file differs from its seal, or None if it does not."""
     actual = _hash_range(path, after, sealed)
     if actual.sha256 == sealed.sha256:

@@ -79,7 +79,7 @@ class _PartialList(NamedTuple):
     head: bytes
 
 
-class SharingSpill(ContentWriter):
+class SharingContentWriter(ContentWriter):
     """A `ContentWriter` that also takes a `SharedList`, and masks each item once for the file."""
 
     def __init__(self, known: dict[str, str], masker: Masker, run: str | None) -> None:

@@ -70,7 +70,7 @@ def decode(lines: Iterable[bytes], entry_type: type[T]) -> Iterator[T]:
 def replace(store: Path, entry_type: type[T], entries: Iterable[T]) -> None:
     """Put these in place of all the entries of their type. Hold the import lock."""
     file, new_file = store / paths.STATE, store / f"{paths.STATE}.new"
-    with open(file, "rb") as old, open(new_file, "wb", opener=paths.private) as new:
+    with open(file, "rb") as old, open(new_file, "wb", opener=paths.private_opener) as new:
         new.write(msgspec.json.Encoder().encode_lines(entries))
         # Anything before a line's last entry is a torn write.
         intact = (line[max(0, line.rfind(b'{"type":"')) :] for line in old)

@@ -19,7 +19,7 @@ from afterlog.storage.encoding import encode_record, without_content
 from afterlog.storage.masking.masker import Masker, masker_for
 from afterlog.storage.open_pair import OpenPair
 from afterlog.storage.posix import after_fork
-from afterlog.storage.shared_lists import SharingSpill
+from afterlog.storage.shared_lists import SharingContentWriter
 
 _BATCH_BYTES = 1024 * 1024
 _MOST_OPEN_PAIRS = 32
@@ -107,7 +107,7 @@ class Writer:
             if size <= INLINE_TEXT:
                 return line
             masker = None
-        content = SharingSpill(pair.known, self._masker, record.run)
+        content = SharingContentWriter(pair.known, self._masker, record.run)
         line = encode_record(record, masker, content)
         content.save(pair.content.append)
         return line

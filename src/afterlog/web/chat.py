@@ -6,7 +6,7 @@ under `more`.
 
 from typing import Any
 
-from afterlog.formats.genai.messages import parsed
+from afterlog.formats.genai.messages import parse_if_json
 from afterlog.model.values import text_of
 from afterlog.web.display_values import display_value
 
@@ -75,7 +75,7 @@ def _part(block: Any, default_form: str) -> dict[str, Any]:
     if type(inner := rest.get("function")) is dict and not inner.keys() & rest.keys():
         rest |= rest.pop("function")
     body = next((rest.pop(key) for key in keys if key in rest), None)
-    value = None if body is None else display_value(parsed(body) if form == "call" else body)
+    value = None if body is None else display_value(parse_if_json(body) if form == "call" else body)
     return {"form": form, "value": value, **_name_and_more(rest)}
 
 

@@ -8,7 +8,7 @@ from afterlog.model.rows import Event, Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import is_ref
 from afterlog.operations.store import Store
-from afterlog.render.artifacts import indented
+from afterlog.render.artifacts import indented_json
 from afterlog.render.events import event_text
 from afterlog.render.outline import events_by_span
 from afterlog.web.chat import pop_chat
@@ -45,5 +45,5 @@ def _pane(span: Span, events: list[Event], store: Store) -> dict[str, Any]:
 
 def _artifact(artifact: Artifact, value: Any) -> dict[str, Any]:
     if artifact.format == "json" and not is_ref(value):
-        value = indented(value)
+        value = indented_json(value)
     return {"name": artifact.name, "size": artifact.size, "value": display_value(value)}

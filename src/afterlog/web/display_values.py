@@ -3,7 +3,7 @@
 import binascii
 from typing import Any
 
-from afterlog.analysis.media import OTHER_BYTES, image_in, media_type
+from afterlog.analysis.media import OTHER_BYTES, decode_image, media_type
 from afterlog.model.values import is_ref, text_of
 
 DisplayValue = str | dict[str, Any]
@@ -23,7 +23,7 @@ def display_value(value: Any) -> DisplayValue:
     if isinstance(value, bytes):
         return _binary(value)
     if isinstance(value, str):
-        return _binary(image) if (image := image_in(value)) else value
+        return _binary(image) if (image := decode_image(value)) else value
     if is_ref(value):
         return f"{text_of(value)} [the rest is missing from the store]"
     if type(value) is dict and value:

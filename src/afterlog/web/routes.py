@@ -17,7 +17,7 @@ from afterlog.operations.declaration import Operation, all_operations
 from afterlog.operations.export import ExportFormat
 from afterlog.operations.many_runs import cached_trace
 from afterlog.operations.store import Store
-from afterlog.render.artifacts import indented
+from afterlog.render.artifacts import indented_json
 from afterlog.web.detail_pane import span_panes
 from afterlog.web.outline import Outline, SpanDetail, build_outline, span_detail
 from afterlog.web.parameters import (
@@ -156,7 +156,7 @@ def artifact_file(store: Store, run: RunId, span: SpanId, name: PlainName) -> Co
     value = store.artifact(run, name, span=span)
     if isinstance(value, bytes):
         return Content(value, media_type(value))
-    text = value if isinstance(value, str) else indented(value)
+    text = value if isinstance(value, str) else indented_json(value)
     return Content(text.encode(), _TEXT)
 
 

@@ -14,7 +14,7 @@ from afterlog.analysis.checks.matching import (
     time_range,
 )
 from afterlog.analysis.checks.rules import Rule, Selector
-from afterlog.analysis.cost_rates import tidy
+from afterlog.analysis.cost_rates import round_usd
 from afterlog.analysis.evidence import inspect_command, join_names
 from afterlog.analysis.roles import Resolve, Roles
 from afterlog.analysis.symptoms import Context, find_symptoms
@@ -180,7 +180,7 @@ class Checker:
         calls = [span for span in self._trace.spans if span.is_call and not span.duplicate]
         if not calls:
             return "skipped", "The run has no model calls.", []
-        known = tidy(sum(span.cost_usd or 0.0 for span in calls)) or 0.0
+        known = round_usd(sum(span.cost_usd or 0.0 for span in calls)) or 0.0
         unknown = [span for span in calls if span.cost_usd is None]
         if unknown and known <= budget:
             more = f"{plural(len(unknown), 'call')} with no usage or no price"

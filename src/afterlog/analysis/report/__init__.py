@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from afterlog.analysis.attempts import Rule, Series
+from afterlog.analysis.attempts import RuleCounts, Series
 from afterlog.analysis.timing import Split
 from afterlog.model.json_output import JsonStruct
 
@@ -92,7 +92,7 @@ class Report(JsonStruct):
     failures: list[Cause]
     series_count: int
     series: list[Series]
-    rules: list[Rule]
+    rules: list[RuleCounts]
 
     json_extra = ("lost_share",)
 

@@ -3,7 +3,14 @@
 from collections.abc import Callable, Iterable
 from itertools import islice
 
-from afterlog.analysis.attempts import Attempt, Rule, Series, Skipped, series_of, shorten
+from afterlog.analysis.attempts import (
+    Attempt,
+    RuleCounts,
+    Series,
+    Skipped,
+    group_into_series,
+    shorten_series,
+)
 from afterlog.analysis.report.summary import Figures, RunSummary, decode_attempts, decode_tables
 from afterlog.analysis.report.tables import Tables
 
@@ -43,7 +50,7 @@ class Sums:
         self.tables = Tables()
         self.longest: tuple[int, list[str]] = (-1, [])
         self.series: list[Series] = []
-        self.rules: dict[str, Rule] = {}
+        self.rules: dict[str, RuleCounts] = {}
         self.rule_scopes: dict[str, set[str]] = {}
         self.checked_commands: set[str] = set()
 
@@ -71,13 +78,13 @@ class Sums:
         while batch := list(islice(remaining, max(_BATCH_SIZE, len(kept)))):
             kept += batch
             if self._limit is not None:
-                kept, dropped = shorten(kept, self._limit or 1)
+                kept, dropped = shorten_series(kept, self._limit or 1)
                 self._count_attempts(dropped)
         self._add_series(kept)
         self._trim()
 
     def _add_series(self, attempts: list[Attempt]) -> None:
-        for series in series_of(attempts):
+        for series in group_into_series(attempts):
             last = series.attempts[-1]
             row = self._row(last.scope, last.run_start_us)
             row.series += 1
@@ -114,8 +121,8 @@ class Sums:
         key = self._row_key(scope, start_us)
         return self.rows.get(key) or self.rows.setdefault(key, Figures(start_us))
 
-    def _rule(self, name: str) -> Rule:
-        return self.rules.get(name) or self.rules.setdefault(name, Rule(name))
+    def _rule(self, name: str) -> RuleCounts:
+        return self.rules.get(name) or self.rules.setdefault(name, RuleCounts(name))
 
 
 def _most_urgent_first(series: Series) -> tuple[bool, bool, int, str, str]:

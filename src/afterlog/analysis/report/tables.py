@@ -7,7 +7,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from afterlog.analysis.captions import caption
-from afterlog.analysis.failures import CALL_KINDS, verb
+from afterlog.analysis.failures import CALL_KINDS, call_name
 from afterlog.analysis.report import Cause, Step
 from afterlog.analysis.report.tally import Tally, add_counts
 from afterlog.analysis.timing import Timing, is_command, is_retry
@@ -49,7 +49,7 @@ class Tables(Struct, array_like=True):
                 continue
             is_call[i] = span.kind in CALL_KINDS or is_command(span)
             if is_call[i] or not _is_only_container(span, spans[parents[i]], len(spans)):
-                by_verb[verb(span), span.kind, span.agent is not None].append(i)
+                by_verb[call_name(span), span.kind, span.agent is not None].append(i)
         waited_within = timing.waited_within()
         for key, group in by_verb.items():
             calls = [spans[i] for i in group]
@@ -121,7 +121,7 @@ def to_step(span: Span, duration_us: int, root: Span) -> Step:
     return Step(
         run=span.run,
         span=span.id,
-        name=verb(span),
+        name=call_name(span),
         kind=span.kind,
         status=span.status,
         argument=one_line(argument, 120) if argument else None,

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from afterlog.analysis.attempts import Rule
+from afterlog.analysis.attempts import RuleCounts
 from afterlog.analysis.failures import Causes
 from afterlog.analysis.report import DayTotals, Group, Path, Report, ScopeTotals, Verb
 from afterlog.analysis.report.path import critical_path
@@ -75,7 +75,7 @@ def path_of(trace: Trace, agent: str | None, limit: int | None) -> Path:
     return Path(len(path), [to_step(*path[i], trace.root) for i in sorted(longest)])
 
 
-def by_rule(sums: Sums) -> list[Rule]:
+def by_rule(sums: Sums) -> list[RuleCounts]:
     """Return the rules that fired, the most frequent first."""
     rows = (replace(rule, scopes=len(sums.rule_scopes[name])) for name, rule in sums.rules.items())
     return sorted(rows, key=lambda row: (-row.fired, row.rule))

@@ -4,18 +4,24 @@ import shlex
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from afterlog.analysis.attempts import Attempt, Series, attempts_in, series_of, shorten
+from afterlog.analysis.attempts import (
+    Attempt,
+    Series,
+    attempts_in,
+    group_into_series,
+    shorten_series,
+)
 from afterlog.analysis.evidence import inspect_command, join_names, quote
 from afterlog.analysis.symptoms._base import Context, SymptomType
 from afterlog.model.trace import Trace
 from afterlog.model.verdicts import Symptom
 
-_MOST_SPANS = 1000
+_MAX_SPANS = 1000
 
 
 def _find(context: Context) -> Iterator[Symptom]:
     trace = context.trace
-    for series in series_of(attempts_in(trace).values()):
+    for series in group_into_series(attempts_in(trace).values()):
         if series.not_converging:
             yield _report(series, inspect_command("report", trace.run.id))
 
@@ -35,9 +41,9 @@ def not_converging_across_runs(commands: Iterable[Attempt]) -> Iterator[Symptom]
     """
     kept: list[Attempt] = []
     remaining = iter(commands)
-    while batch := list(islice(remaining, _MOST_SPANS)):
-        kept, _ = shorten(kept + batch, _MOST_SPANS)
-    for series in series_of(kept):
+    while batch := list(islice(remaining, _MAX_SPANS)):
+        kept, _ = shorten_series(kept + batch, _MAX_SPANS)
+    for series in group_into_series(kept):
         if series.not_converging and len({attempt.run for attempt in series.attempts}) > 1:
             yield _report(series, f"afterlog report --scope {shlex.quote(series.scope)}")
 
@@ -48,7 +54,7 @@ def _report(series: Series, command: str) -> Symptom:
     rules = next((attempt.rules for attempt in attempts if attempt.findings), [])
     firing = f"{join_names(map(quote, rules))} still {'fires' if len(rules) == 1 else 'fire'}"
     message = f"{quote(series.name)} is not converging: {series.not_converging}, and {firing}."
-    spans = [attempt.span for attempt in attempts[:_MOST_SPANS]]
+    spans = [attempt.span for attempt in attempts[:_MAX_SPANS]]
     return Symptom(SYMPTOM.name, message, spans, attempts[0].run, command)
 
 

@@ -8,7 +8,7 @@ from afterlog.model.errors import NotFoundError, UsageError
 from afterlog.operations.reading.artifact import ArtifactContent, ArtifactRequest, artifact
 from afterlog.operations.store import Store
 from afterlog.render import units
-from afterlog.render.artifacts import artifacts_table, indented
+from afterlog.render.artifacts import artifacts_table, indented_json
 from afterlog.render.text import Paragraph
 
 SECTION = "Read"
@@ -57,7 +57,7 @@ def _names_an_artifact(store: Store, word: str) -> bool:
 
 def _print_content(name: str, content: object) -> None:
     if not isinstance(content, str | bytes):
-        content = indented(content) + "\n"
+        content = indented_json(content) + "\n"
     if not sys.stdout.isatty():
         output.print_bytes([content.encode() if isinstance(content, str) else content])
     elif isinstance(content, str):

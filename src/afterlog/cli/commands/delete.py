@@ -8,8 +8,8 @@ from afterlog.cli.confirming import ask, dry_run_option, from_option, yes_option
 from afterlog.model.errors import NotFoundError
 from afterlog.model.values import one_line
 from afterlog.render import units
-from afterlog.render.text import safe
-from afterlog.render.upkeep import removal_view
+from afterlog.render.maintenance import removal_view
+from afterlog.render.text import escape_controls
 
 SECTION = "Keep"
 
@@ -43,7 +43,9 @@ def command(run: str | None, yes: bool, dry_run: bool, database: str | None, as_
         )  # the latest run may be another by the time of the answer
         with suppress(NotFoundError):  # its name is left out, since the secret may be there
             target = store.run(run)
-            details = f" ({safe(one_line(target.scope, 40))}, {units.age(target.start_us)})"
+            details = (
+                f" ({escape_controls(one_line(target.scope, 40))}, {units.age(target.start_us)})"
+            )
         ask(f"Delete run {run[:8]}{details} for good?")
     removal = store.delete(run, database=database, dry_run=dry_run)
     output.print_result(as_json, [removal], removal_view(removal))

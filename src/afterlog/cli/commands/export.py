@@ -6,7 +6,7 @@ import click
 from afterlog.cli import options, output
 from afterlog.model.errors import AfterlogError
 from afterlog.operations.export import ExportFormat
-from afterlog.storage.paths import TRACES, private
+from afterlog.storage.paths import TRACES, private_opener
 
 SECTION = "Share"
 
@@ -55,7 +55,7 @@ def command(
     if file.resolve().is_relative_to((store.settings.store / TRACES).resolve()):
         raise AfterlogError(f"{file} is among the store's own files. Choose another place.")
     try:
-        with open(file, "wb", opener=private) as out:
+        with open(file, "wb", opener=private_opener) as out:
             out.writelines(pieces)
     except OSError as error:
         raise AfterlogError(f"Cannot write {file}: {error.strerror}.") from None

@@ -29,7 +29,7 @@ def command(action: str, agent: str | None, dry_run: bool, as_json: bool) -> Non
     from afterlog.storage.masking.masker import masker_for
 
     agents = install.agents(agent, present=action == "install")
-    plan = install.installing if action == "install" else install.uninstalling
+    plan = install.plan_install if action == "install" else install.plan_uninstall
     for change in [] if action == "status" else [plan(name) for name in agents]:
         if not dry_run:
             change.save()

@@ -10,7 +10,7 @@ from afterlog.model.errors import NotFoundError
 from afterlog.render.imports import import_summary, problem_lines, progress_line
 
 if TYPE_CHECKING:
-    from afterlog.importing.outcome import Imported, Problem
+    from afterlog.importing.result import ImportResult, Problem
 
 SECTION = "Record"
 _REDRAW_SECONDS = 0.1
@@ -48,7 +48,7 @@ def command(
     on_progress = _Progress() if sys.stderr.isatty() else None
     reported: set[Problem] = set()
 
-    def report(result: "Imported") -> None:
+    def report(result: "ImportResult") -> None:
         for line in problem_lines(
             problem for problem in result.problems if problem not in reported
         ):

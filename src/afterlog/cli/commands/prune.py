@@ -2,7 +2,7 @@ import click
 
 from afterlog.cli import options, output
 from afterlog.cli.confirming import dry_run_option
-from afterlog.render.upkeep import removal_view
+from afterlog.render.maintenance import removal_view
 
 SECTION = "Keep"
 

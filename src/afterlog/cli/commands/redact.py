@@ -7,8 +7,8 @@ import click
 from afterlog.cli import options, output
 from afterlog.cli.confirming import NO_ONE_TO_ASK, ask, dry_run_option, from_option, yes_option
 from afterlog.model.errors import UsageError
+from afterlog.render.maintenance import redaction_view
 from afterlog.render.text import render
-from afterlog.render.upkeep import redaction_view
 
 SECTION = "Keep"
 

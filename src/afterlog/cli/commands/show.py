@@ -4,8 +4,8 @@ import click
 
 from afterlog.cli import options, output
 from afterlog.operations.reading.show import ShowRequest, trace_to_show
-from afterlog.render.outline import FITS
-from afterlog.render.show import closer_look, show
+from afterlog.render.outline import MAX_UNFOLDED_ROWS
+from afterlog.render.show import show, suggest_span
 from afterlog.render.text import Line
 
 SECTION = "Read"
@@ -38,7 +38,7 @@ def command(request: ShowRequest, unfold: bool, as_json: bool) -> None:
         (span,) = store.whole([trace.span(request.span)], trace)
         output.print_view(detail(trace, span, width=output.width(), catalog=store.catalog))
     else:
-        fits = None if unfold else FITS
+        fits = None if unfold else MAX_UNFOLDED_ROWS
         output.print_view(show(trace, width=output.width(), fits=fits, catalog=store.catalog))
         if sys.stdout.isatty():
-            output.print_view([Line(), closer_look(trace)])
+            output.print_view([Line(), suggest_span(trace)])

@@ -3,7 +3,7 @@ import sys
 import click
 
 from afterlog.cli import options, output
-from afterlog.render.upkeep import verification_view
+from afterlog.render.maintenance import verification_view
 
 SECTION = "Keep"
 

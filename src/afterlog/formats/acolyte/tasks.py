@@ -7,7 +7,7 @@ import msgspec
 from afterlog.formats.acolyte.entries import Entry
 from afterlog.formats.base import RunLocation
 from afterlog.formats.genai import token_count
-from afterlog.formats.genai.messages import parsed
+from afterlog.formats.genai.messages import parse_if_json
 from afterlog.formats.logs import (
     ROOT,
     EntryKeys,
@@ -222,7 +222,7 @@ class _EventHandler:
         name = as_text(fields.pop("tool", None)) or "tool"
         data = {key: fields.pop(key) for key in _BOOKKEEPING if key in fields}
         data["input"] = {
-            key: parsed(value) if key == "paths" else value for key, value in fields.items()
+            key: parse_if_json(value) if key == "paths" else value for key, value in fields.items()
         }
         return self.factory.start(self.at, self.key, "tool", name, task.inside, data=data)
 

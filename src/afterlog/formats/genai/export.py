@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from afterlog.formats.genai.messages import parsed
+from afterlog.formats.genai.messages import parse_if_json
 
 _TEXT = ("text", "input_text", "output_text")
 _CALLS = ("tool_use", "tool_call", "function_call", "function")
@@ -81,5 +81,5 @@ def _call(block: dict[str, Any]) -> dict[str, Any]:
         "type": "tool_call",
         "id": block.get("call_id") or block.get("id"),
         "name": function.get("name", ""),
-        "arguments": parsed(function.get("arguments", function.get("input"))),
+        "arguments": parse_if_json(function.get("arguments", function.get("input"))),
     }

@@ -32,7 +32,7 @@ def pop_content(kind: str, data: dict[str, Any], keys: dict[str, str]) -> dict[s
     for mime_key, key in (("input.mime_type", "input.value"), ("output.mime_type", "output.value")):
         # As a list, a growing history is stored once; as text, it would be stored every time.
         if key in data and data.get(mime_key) == "application/json":
-            data[key] = parsed(data[key])
+            data[key] = parse_if_json(data[key])
     if "messages_in" in keys:
         content["input"] = _messages(data.pop(keys["messages_in"]), "user")
     if "messages_out" in keys:
@@ -45,11 +45,14 @@ def pop_content(kind: str, data: dict[str, Any], keys: dict[str, str]) -> dict[s
         request = data.pop(keys["input"])
         if kind == "model":
             request = _messages(request, "user")
-        content["input"] = parsed(request) if kind == "tool" else request
+        content["input"] = parse_if_json(request) if kind == "tool" else request
     if "output" in keys and "output" not in content:
         content["output"] = data.pop(keys["output"])
     if "instructions" in keys and kind == "model":
-        system = {"role": "system", "content": _content(parsed(data.pop(keys["instructions"])))}
+        system = {
+            "role": "system",
+            "content": _content(parse_if_json(data.pop(keys["instructions"]))),
+        }
         content["input"] = [system, *content.get("input", ())]
     return content
 
@@ -63,7 +66,7 @@ def fold_events(events: Sequence[tuple[str, Mapping[str, Any]]], data: dict[str,
             folded.setdefault("gen_ai.input.messages", []).append(message)
         elif name == "gen_ai.choice":
             rest = dict(fields)
-            body = parsed(rest.pop("message", {}))
+            body = parse_if_json(rest.pop("message", {}))
             message = {"role": "assistant", **(body if type(body) is dict else {"content": body})}
             folded.setdefault("gen_ai.output.messages", []).append(rest | message)
         elif name in EVENTS:
@@ -71,7 +74,7 @@ def fold_events(events: Sequence[tuple[str, Mapping[str, Any]]], data: dict[str,
     _add_without_overwriting(data, folded)
 
 
-def parsed(value: Any) -> Any:
+def parse_if_json(value: Any) -> Any:
     """Decode a string that holds a JSON object or array. Return any other value unchanged."""
     if type(value) is not str or not value.startswith(("{", "[")):
         return value
@@ -103,9 +106,9 @@ def _add_without_overwriting(data: dict[str, Any], fields: Mapping[str, Any]) ->
 
 def _messages(value: Any, role: str) -> list[dict[str, Any]]:
     """Return a value as a list of messages. One that holds none becomes one message from `role`."""
-    decoded = parsed(value)
+    decoded = parse_if_json(value)
     messages = []
-    for item in map(parsed, decoded) if type(decoded) in (list, tuple) else [decoded]:
+    for item in map(parse_if_json, decoded) if type(decoded) in (list, tuple) else [decoded]:
         if type(item) is not dict or not ("role" in item or "parts" in item):
             return [{"role": role, "content": decoded}]
         messages.append(_message(item, role))

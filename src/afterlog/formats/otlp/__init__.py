@@ -12,7 +12,7 @@ from afterlog.formats.documents import documents, is_json_lines
 from afterlog.formats.otlp import json_wire, limits
 from afterlog.formats.otlp.limits import Limits
 from afterlog.formats.otlp.spans import Batch, to_batch
-from afterlog.formats.otlp.wire import Group, WireSpan
+from afterlog.formats.otlp.wire import SpanGroup, WireSpan
 from afterlog.formats.source import FRAME_HEADER, Source, read_head
 from afterlog.model.ids import hash_text
 from afterlog.model.limits import TooLargeError
@@ -34,7 +34,7 @@ def read_request(body: bytes, encoding: Encoding) -> Batch:
         FormatError: It is not an OTLP trace request.
         TooLargeError: It is over a limit in `limits`.
     """
-    size_limits = limits.of_request()
+    size_limits = limits.for_request()
     if encoding == "protobuf":
         groups = _from_protobuf(body, size_limits)
     else:
@@ -49,7 +49,7 @@ def read_request(body: bytes, encoding: Encoding) -> Batch:
     return to_batch(groups)
 
 
-def write_request(sender: Group, spans: list[WireSpan], encoding: Encoding) -> bytes:
+def write_request(sender: SpanGroup, spans: list[WireSpan], encoding: Encoding) -> bytes:
     """Encode spans as the body of an export request, with the resource and library of `sender`."""
     if encoding == "protobuf":
         from afterlog.formats.otlp import protobuf_wire
@@ -58,7 +58,7 @@ def write_request(sender: Group, spans: list[WireSpan], encoding: Encoding) -> b
     return b"".join(json_wire.encode(sender, spans))
 
 
-def _from_protobuf(body: bytes, size_limits: Limits) -> list[Group]:
+def _from_protobuf(body: bytes, size_limits: Limits) -> list[SpanGroup]:
     """Decode a protobuf request. Its module is imported here because it needs an optional extra."""
     from afterlog.formats.otlp import protobuf_wire
 
@@ -101,9 +101,9 @@ def _read(source: Source) -> Iterator[RunLocation | Record]:
             yield from run.records
 
 
-def _decode_chunk(source: Source, chunk: list[Any] | bytes) -> list[Group]:
+def _decode_chunk(source: Source, chunk: list[Any] | bytes) -> list[SpanGroup]:
     """Decode a request in protobuf, or the JSON requests of one line or document."""
-    size_limits = limits.of_file(source.size_on_disk())
+    size_limits = limits.for_file(source.size_on_disk())
     if isinstance(chunk, bytes):
         groups = _from_protobuf(chunk, size_limits)
     else:
@@ -123,7 +123,7 @@ def _decode_chunk(source: Source, chunk: list[Any] | bytes) -> list[Group]:
     return groups
 
 
-def _drop_imported_spans(source: Source, groups: list[Group]) -> None:
+def _drop_imported_spans(source: Source, groups: list[SpanGroup]) -> None:
     """Remove the spans that a document already had at an earlier import.
 
     New spans follow the earlier ones of the same resource and library, though not always at the end
@@ -131,7 +131,7 @@ def _drop_imported_spans(source: Source, groups: list[Group]) -> None:
     """
     if source.offset:
         return
-    lists: defaultdict[str, list[tuple[str, Group]]] = defaultdict(list)
+    lists: defaultdict[str, list[tuple[str, SpanGroup]]] = defaultdict(list)
     for group in groups:
         sender = hash_text(repr((group.resource, group.library)))
         lists[sender[0]].append((sender, group))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from afterlog.formats.genai.export import input_messages, output_messages
 from afterlog.formats.otlp import roundtrip, wire
 from afterlog.formats.otlp.spans import describe, hex_id
-from afterlog.formats.otlp.wire import Attributes, Group, WireEvent, WireSpan, drop_empty
+from afterlog.formats.otlp.wire import Attributes, SpanGroup, WireEvent, WireSpan, drop_empty
 from afterlog.model.ids import derive_span_id
 from afterlog.model.records import Usage
 from afterlog.model.rows import TOOL_KINDS, Event, Span
@@ -22,10 +22,10 @@ _INTERNAL, _CLIENT = wire.KINDS.index("internal"), wire.KINDS.index("client")
 _MAX_NS = 2**64 - 1
 
 
-def sender(scope: str, host: str | None) -> Group:
+def sender(scope: str, host: str | None) -> SpanGroup:
     """Return the resource and library for an export, given a scope key and a host name."""
     resource = {"service.name": split_key(scope)[0], roundtrip.SCOPE: scope, "host.name": host}
-    return Group(drop_empty(**resource), {"name": roundtrip.LIBRARY}, [])
+    return SpanGroup(drop_empty(**resource), {"name": roundtrip.LIBRARY}, [])
 
 
 def to_spans(

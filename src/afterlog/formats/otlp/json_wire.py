@@ -10,7 +10,7 @@ import msgspec
 from afterlog.formats.base import FormatError
 from afterlog.formats.otlp import wire
 from afterlog.formats.otlp.limits import Limits
-from afterlog.formats.otlp.wire import Attributes, Group, WireEvent, WireSpan, drop_empty
+from afterlog.formats.otlp.wire import Attributes, SpanGroup, WireEvent, WireSpan, drop_empty
 from afterlog.model.limits import TooLargeError
 from afterlog.model.values import Binary
 
@@ -25,7 +25,7 @@ _EXTRAS = {
 }
 
 
-def decode(request: Any, limits: Limits) -> list[Group]:
+def decode(request: Any, limits: Limits) -> list[SpanGroup]:
     """Return the spans of a parsed request. A malformed span is counted and skipped.
 
     Raises:
@@ -49,7 +49,7 @@ def decode(request: Any, limits: Limits) -> list[Group]:
                 library = drop_empty(name=name, version=version, attributes=_attributes(scope))
                 if not (spans := scope_spans.get("spans")):
                     continue
-                groups.append(group := Group(resource, library, []))
+                groups.append(group := SpanGroup(resource, library, []))
                 limits.check_spans(count := count + len(spans))
                 limits.check_events(events := events + sum(map(_count_events_and_links, spans)))
                 for span in spans:
@@ -64,7 +64,7 @@ def decode(request: Any, limits: Limits) -> list[Group]:
     return groups
 
 
-def encode(group: Group, spans: Iterable[WireSpan]) -> Iterator[bytes]:
+def encode(group: SpanGroup, spans: Iterable[WireSpan]) -> Iterator[bytes]:
     """Yield a request in chunks, one for each span, with the group's resource and library."""
     resource = msgspec.json.encode({"attributes": _pairs(group.resource)})
     yield b'{"resourceSpans":[{"resource":%b,"scopeSpans":[{"scope":%b,"spans":[' % (

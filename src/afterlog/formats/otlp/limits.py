@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from afterlog.formats.otlp.wire import Group
+from afterlog.formats.otlp.wire import SpanGroup
 from afterlog.model.limits import MOST_VALUES, TooLargeError
 
 MOST_SPANS = 100_000
@@ -35,7 +35,7 @@ class Limits(NamedTuple):
         if len(body) > self.values:
             _check(len(body) - len(body.translate(None, _CONTROL_BYTES)), self.values, "values")
 
-    def check_expansion(self, groups: list[Group], size: int) -> None:
+    def check_expansion(self, groups: list[SpanGroup], size: int) -> None:
         """Check the values that converting a request of `size` bytes to records would add.
 
         Attributes that hold JSON text get decoded, and a resource is copied to each span whose
@@ -54,12 +54,12 @@ class Limits(NamedTuple):
             _check(count, self.values, "values")
 
 
-def of_request() -> Limits:
+def for_request() -> Limits:
     """Return the limits for a request sent over HTTP."""
     return Limits(MOST_SPANS, MOST_VALUES)
 
 
-def of_file(size: int) -> Limits:
+def for_file(size: int) -> Limits:
     """Return the limits for a request of `size` bytes on disk, which any real one is within."""
     return Limits(max(MOST_SPANS, size // _BYTES_PER_SPAN), max(MOST_VALUES, size // 2))
 

@@ -7,7 +7,7 @@ from typing import Any
 from afterlog.formats.base import FormatError
 from afterlog.formats.otlp import wire
 from afterlog.formats.otlp.limits import Limits
-from afterlog.formats.otlp.wire import Attributes, Group, WireEvent, WireSpan, drop_empty
+from afterlog.formats.otlp.wire import Attributes, SpanGroup, WireEvent, WireSpan, drop_empty
 from afterlog.model.errors import missing_extra
 from afterlog.model.values import Binary
 
@@ -27,7 +27,7 @@ _MAX_SLICE = 1000
 _get_extras = attrgetter(*_EXTRAS.values())
 
 
-def decode(body: bytes, limits: Limits) -> list[Group]:
+def decode(body: bytes, limits: Limits) -> list[SpanGroup]:
     """Return the spans of a request. Raise FormatError or TooLargeError if it cannot be read."""
     limits.check_protobuf(body)
     try:
@@ -49,11 +49,11 @@ def decode(body: bytes, limits: Limits) -> list[Group]:
             scope = scope_spans.scope
             attributes = _attributes(scope.attributes)
             library = drop_empty(name=scope.name, version=scope.version, attributes=attributes)
-            groups.append(Group(resource, library, [_span(span) for span in scope_spans.spans]))
+            groups.append(SpanGroup(resource, library, [_span(span) for span in scope_spans.spans]))
     return groups
 
 
-def encode(group: Group, spans: Iterable[WireSpan]) -> bytes:
+def encode(group: SpanGroup, spans: Iterable[WireSpan]) -> bytes:
     """Return a request that holds the spans, with the group's resource and library."""
     request = TracesData()
     resource_spans = request.resource_spans.add()

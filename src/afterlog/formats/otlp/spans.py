@@ -13,7 +13,7 @@ from afterlog.formats import genai
 from afterlog.formats.base import RunLocation
 from afterlog.formats.otlp import roundtrip, wire
 from afterlog.formats.otlp.claude_code import copy_outcomes_to_tools
-from afterlog.formats.otlp.wire import Group, WireSpan
+from afterlog.formats.otlp.wire import SpanGroup, WireSpan
 from afterlog.model.ids import derive_span_id, hash_text
 from afterlog.model.records import END, MAX_MS, SPAN_TYPES, START, UPDATE, VERSION, Record
 from afterlog.model.rows import OPEN_STATUSES
@@ -41,10 +41,10 @@ class Batch(Struct):
     rejections: Counter[str]
 
 
-def to_batch(groups: list[Group]) -> Batch:
+def to_batch(groups: list[SpanGroup]) -> Batch:
     """Convert decoded spans to records, grouped by run."""
     batch = Batch([], Counter())
-    runs: dict[str, list[tuple[WireSpan, Group]]] = {}
+    runs: dict[str, list[tuple[WireSpan, SpanGroup]]] = {}
     for group in groups:
         if group.malformed:
             batch.rejections["malformed span"] += group.malformed
@@ -83,7 +83,7 @@ def hex_id(text: str, digits: int) -> str:
     return hash_text("otlp", text)[:digits]
 
 
-def _run_part(trace: str, spans: list[tuple[WireSpan, Group]]) -> RunPart:
+def _run_part(trace: str, spans: list[tuple[WireSpan, SpanGroup]]) -> RunPart:
     run = hex_id(trace, 32)
     groups = {span.id: group for span, group in spans}
     ids = {text: hex_id(text, 16) for text in {*groups, *(span.parent for span, _ in spans)}}
@@ -184,7 +184,7 @@ def _restore(original: roundtrip.Original, record: Record) -> None:
 
 
 def _sender_fields(
-    span: WireSpan, group: Group, parent_group: Group | None, full_record: Record
+    span: WireSpan, group: SpanGroup, parent_group: SpanGroup | None, full_record: Record
 ) -> dict[str, Any]:
     """Return the resource and library as `data` fields, where they differ from the parent's."""
     resource, library = group.resource, group.library

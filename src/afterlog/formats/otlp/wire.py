@@ -45,7 +45,7 @@ class WireSpan(Struct, gc=False):
     extras: dict[str, Any]
 
 
-class Group(Struct):
+class SpanGroup(Struct):
     """The spans of one instrumentation library in one resource, and how many were malformed."""
 
     resource: Attributes

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from afterlog.formats.agents.ids import permission_span, root_span, subagent_span, tool_span
+from afterlog.formats.transcript.ids import permission_span, root_span, subagent_span, tool_span
 from afterlog.formats.transcript.model_call import ModelCall
 from afterlog.formats.transcript.results import INTERRUPTED, ToolResult, first_line
 from afterlog.formats.transcript.spans import SpanBuilder, non_empty

@@ -24,7 +24,7 @@ State = Literal["installed", "not installed", "out of date", "switched off", "no
 _OUR_COMMAND = re.compile(r"\bafterlog'? hook [\w-]+ >/dev/null 2>&1 \|\| true$")
 
 
-class Status(Struct, frozen=True):
+class HookStatus(Struct, frozen=True):
     """The state of an agent's hooks.
 
     `reason` says why a session here would not be fully recorded.
@@ -36,7 +36,7 @@ class Status(Struct, frozen=True):
     reason: str | None = None
 
 
-class Change(Struct, frozen=True):
+class SettingsChange(Struct, frozen=True):
     """The text of a settings file before and after an edit."""
 
     agent: str
@@ -98,7 +98,7 @@ def agents(name: str | None, *, present: bool = False) -> list[str]:
     return names
 
 
-def installing(agent: str) -> Change:
+def plan_install(agent: str) -> SettingsChange:
     """Return the change that installs an agent's hooks, without saving it.
 
     A hook that is already right stays where it is, since Codex ties its trust to the position.
@@ -116,17 +116,17 @@ def installing(agent: str) -> Change:
         if event not in document.value()["hooks"]:
             document.append(["hooks"], [], key=event)
         document.append(["hooks", event], {"hooks": [handler]})
-    return Change(agent, path, before, document.text)
+    return SettingsChange(agent, path, before, document.text)
 
 
-def uninstalling(agent: str) -> Change:
+def plan_uninstall(agent: str) -> SettingsChange:
     """Return the change that removes an agent's hooks, without saving it."""
     path, before, document = _read_settings(agent)
     removed = _remove_hooks(document, keep={})
-    return Change(agent, path, before, document.text if removed else before)
+    return SettingsChange(agent, path, before, document.text if removed else before)
 
 
-def status(agent: str) -> Status:
+def status(agent: str) -> HookStatus:
     """Return whether an agent's hooks are installed, and would run in the working folder.
 
     They are out of date if some are missing, or if they run another copy of afterlog.
@@ -134,15 +134,15 @@ def status(agent: str) -> Status:
     path, before, document = _read_settings(agent)
     hooks = list(_installed_hooks(document))
     if not hooks:
-        return Status(agent, "not installed", str(path))
+        return HookStatus(agent, "not installed", str(path))
     obstacle = _first_obstacle(agent, path, hooks)
     is_switched_off = obstacle and obstacle.state == "switched off"
-    if not is_switched_off and installing(agent).after != before:
+    if not is_switched_off and plan_install(agent).after != before:
         reason = f"To bring them up to date: afterlog hooks install {agent}"
-        return Status(agent, "out of date", str(path), reason)
+        return HookStatus(agent, "out of date", str(path), reason)
     if obstacle:
-        return Status(agent, obstacle.state, str(path), obstacle.reason)
-    return Status(agent, "installed", str(path))
+        return HookStatus(agent, obstacle.state, str(path), obstacle.reason)
+    return HookStatus(agent, "installed", str(path))
 
 
 def _first_obstacle(agent: str, path: Path, hooks: list[InstalledHook]) -> Obstacle | None:

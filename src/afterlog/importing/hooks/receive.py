@@ -9,10 +9,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from afterlog.config.settings import Settings
-from afterlog.formats.agents import PACKAGES, Agent, agents_with_hooks, ids, load_agent
+from afterlog.formats.agents import PACKAGES, Agent, agents_with_hooks, load_agent
 from afterlog.formats.agents.hooks import HookPayload
+from afterlog.formats.transcript import ids
 from afterlog.formats.transcript.results import first_line
-from afterlog.importing.hooks.scratch import OpenCall, Scratch
+from afterlog.importing.hooks.session_state import OpenCall, SessionState
 from afterlog.model.ids import hash_text
 from afterlog.model.limits import LONGEST_JSON, TooLargeError
 from afterlog.model.records import END, START, UPDATE, VERSION, Record
@@ -68,7 +69,7 @@ def _read_stdin() -> bytes:
 def _record(agent: Agent, payload: HookPayload, arrived_us: int, store: str | None) -> None:
     if not (kind := payload.event_kind()):
         return
-    scratch = Scratch(ids.session_run(agent.name, payload.session_id))
+    scratch = SessionState(ids.session_run(agent.name, payload.session_id))
     cwd = Path(os.path.abspath(payload.cwd or "."))
     project = scratch.project(cwd)
     settings = Settings.load(store, cwd=project or cwd)
@@ -104,7 +105,7 @@ class _HookRecorder:
         payload: HookPayload,
         now_us: int,
         sink: Sink,
-        scratch: Scratch,
+        scratch: SessionState,
         is_first: bool,
     ) -> None:
         self._agent, self._payload, self._now = agent, payload, now_us

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Raw
 
-from afterlog.index.blocks import is_event, is_whole, visible
+from afterlog.index.blocks import is_complete_line, is_event, without_pruned
 from afterlog.index.clickhouse import content
 from afterlog.index.clickhouse.engine import encode_rows
 from afterlog.index.clickhouse.run_records import Fingerprint, RunRecords
@@ -52,7 +52,7 @@ class Batch:
             self.content += block.split(b"\n")
             return
         parsed, skipped = lines.parse(block)
-        parsed = visible(parsed, self._pruned)
+        parsed = without_pruned(parsed, self._pruned)
         self.records += len(parsed)
         self.skipped += skipped
         scope, host = paths.folder_scope(path.partition("/")[0]), self._host
@@ -128,7 +128,7 @@ def _blocks(store: Path, path: str, done: int, size: int) -> Iterator[tuple[int,
                     return
             return
         while done < size and (chunk := file.readlines(lines.BLOCK_BYTES)):
-            if not is_whole(chunk[-1]):
+            if not is_complete_line(chunk[-1]):
                 chunk, size = chunk[:-1], 0
             yield done, (block := b"".join(chunk))
             done += len(block)

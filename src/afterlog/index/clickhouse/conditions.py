@@ -36,7 +36,7 @@ def writer_status(writer: str) -> str:
     return f"multiIf({running}, 'running', {crashed}, 'crashed', 'unfinished')"
 
 
-class Bound(dict[str, Any]):
+class QueryParameters(dict[str, Any]):
     """The parameters of one query. Calling it adds a value, and returns its placeholder."""
 
     def __call__(self, value: object, type: str | None = None) -> str:
@@ -58,7 +58,7 @@ class Bound(dict[str, Any]):
         return arrays[0] if len(arrays) == 1 else f"arrayConcat({', '.join(arrays)})"
 
 
-def run_condition(where: RunFilter, bind: Bound, status: Status | None = None) -> str:
+def run_condition(where: RunFilter, bind: QueryParameters, status: Status | None = None) -> str:
     """Return the SQL condition on `run_rows` for a filter."""
     lists = {"id": where.runs, "scope": where.scopes, "session": where.sessions}
     conditions = [
@@ -77,7 +77,7 @@ def run_condition(where: RunFilter, bind: Bound, status: Status | None = None) -
     return " AND ".join(conditions) or "1"
 
 
-def record_condition(where: RunFilter, bind: Bound) -> str:
+def record_condition(where: RunFilter, bind: QueryParameters) -> str:
     """Return the SQL condition on `record_rows` for a filter."""
     conditions = []
     if where.runs is not None:

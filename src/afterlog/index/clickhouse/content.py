@@ -11,8 +11,8 @@ import threading
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from afterlog.index import encoded
-from afterlog.index.clickhouse.conditions import Bound
+from afterlog.index import json_search
+from afterlog.index.clickhouse.conditions import QueryParameters
 from afterlog.index.clickhouse.engine import Engine, Row, encode_rows
 from afterlog.storage.content import content_in
 from afterlog.storage.lines import Line
@@ -31,20 +31,20 @@ def folded(texts: Sequence[bytes]) -> list[str]:
     if not texts:
         return []
     joined = b"\n".join(texts)
-    pairs = zip(encoded.folded(joined).split(b"\n"), joined.lower().split(b"\n"), strict=True)
+    pairs = zip(json_search.folded(joined).split(b"\n"), joined.lower().split(b"\n"), strict=True)
     return [
         "" if searchable == lower else searchable.decode(errors="replace")
         for searchable, lower in pairs
     ]
 
 
-def holds(pattern: bytes, bind: Bound) -> str:
+def matches_pattern(pattern: bytes, bind: QueryParameters) -> str:
     """Return a SQL condition: the row's line matches a search pattern.
 
     The first release left colour codes in the `folded` column, so they are removed here too.
     """
     text, wanted = "if(folded = '', lower(line), folded)", bind(pattern.decode())
-    plain = f"replaceRegexpAll({text}, {bind(encoded.COLOUR_OR_BACKSLASH)}, '\\\\1')"
+    plain = f"replaceRegexpAll({text}, {bind(json_search.COLOUR_OR_BACKSLASH)}, '\\\\1')"
     coloured = f"position({text}, 'u001b') > 0 AND match({plain}, {wanted})"
     return f"(match({text}, {wanted}) OR ({coloured}))"
 
@@ -60,7 +60,7 @@ def send(engine: Engine, texts: Iterable[bytes]) -> int:
     ]
     lineage: dict[str, tuple[str, int]] = {}
     if earlier := set(filter(None, prefixes)):
-        bind = Bound()
+        bind = QueryParameters()
         query = f"""SELECT key, family, depth FROM content_rows WHERE key IN {bind.array(earlier)}
                     ORDER BY depth DESC"""
         lineage = {key: (family, depth) for key, family, depth in engine.rows(query, bind)}
@@ -75,14 +75,14 @@ def send(engine: Engine, texts: Iterable[bytes]) -> int:
     return len(rows)
 
 
-def citing(engine: Engine, pattern: bytes, bind: Bound) -> str:
+def references_match(engine: Engine, pattern: bytes, bind: QueryParameters) -> str:
     """Return a SQL condition that is true of each record whose content matches a pattern.
 
     It follows references to any depth, and may also be true of other records.
     """
     hashes: set[str] = set()
-    step_bind = Bound()
-    condition = holds(pattern, step_bind)
+    step_bind = QueryParameters()
+    condition = matches_pattern(pattern, step_bind)
     while True:
         matching = f"SELECT family FROM content_rows WHERE family != '' AND ({condition})"
         query = f"""SELECT DISTINCT substring(key, -64) FROM content_rows
@@ -93,15 +93,15 @@ def citing(engine: Engine, pattern: bytes, bind: Bound) -> str:
             return _HAS_REFERENCE
         if not new:
             return _references_any(hashes, bind) if hashes else "0"
-        step_bind = Bound()
+        step_bind = QueryParameters()
         condition = f"key LIKE 'json:%' AND {_references_any(new, step_bind)}"
 
 
-def _references_any(hashes: Iterable[str], bind: Bound) -> str:
+def _references_any(hashes: Iterable[str], bind: QueryParameters) -> str:
     return f"{_HAS_REFERENCE} AND arrayExists(one -> one IN {bind.array(hashes)}, {_REFERENCES})"
 
 
-class Fetcher:
+class ContentFetcher:
     """Fetches content by key, and caches it along with the values likely to be read next."""
 
     def __init__(self, engine: Engine) -> None:
@@ -128,9 +128,9 @@ class Fetcher:
         if self._cached_bytes > _CACHE_BYTES:
             self._cache, self._cached_bytes = {}, 0
         if (lines := self._current_lines) is not self._scanned_lines:
-            cited = encoded.cited(b"\n".join([text for text, _ in lines]))
+            cited = json_search.cited(b"\n".join([text for text, _ in lines]))
             self._scanned_lines, self._expected = lines, dict.fromkeys(cited)
-        expected, bind = self._expected, Bound()
+        expected, bind = self._expected, QueryParameters()
         keys = [key, *islice(expected, _PREFETCH_KEYS)]
         query = f"""SELECT key, line FROM content_rows PREWHERE key IN {bind.array(keys)}
                     AND (key = {bind(key)} OR size < {_PREFETCH_MAX_BYTES}) ORDER BY depth DESC"""
@@ -141,7 +141,7 @@ class Fetcher:
             reference
             for name, line in fetched.items()
             if name.startswith("json:")
-            for reference in encoded.cited(line)
+            for reference in json_search.cited(line)
         ]
         later = (*nested, *islice(expected, _PREFETCH_KEYS, None))
         self._expected = dict.fromkeys(

@@ -14,10 +14,10 @@ from urllib.parse import unquote
 
 import msgspec
 
-from afterlog.config.addresses import Address, without
+from afterlog.config.addresses import Address, mask_secrets
 from afterlog.index.clickhouse import migrations, schema
 from afterlog.model.errors import AfterlogError, NotFoundError, UsageError, missing_extra
-from afterlog.model.sending import UnavailableError
+from afterlog.model.pushing import UnavailableError
 
 if TYPE_CHECKING:
     from clickhouse_connect.driver.client import Client
@@ -309,7 +309,7 @@ class Engine:
 
     def _translate_error(self, error: Exception, lost: bool) -> AfterlogError:
         """Turn a driver's error into an AfterlogError. `lost` means that the connection failed."""
-        text = without([self._options.get("password", "")], " ".join(str(error).split()))
+        text = mask_secrets([self._options.get("password", "")], " ".join(str(error).split()))
         code = getattr(error, "code", None)
         if self.embedded and "Cannot lock file" in text:
             return UnavailableError(f"{self.location} is in use by another process.")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from afterlog.index.clickhouse import run_records
-from afterlog.index.clickhouse.conditions import Bound
+from afterlog.index.clickhouse.conditions import QueryParameters
 from afterlog.index.clickhouse.engine import Engine
 from afterlog.index.clickhouse.run_records import RunRecords
 from afterlog.model.rows import Run
@@ -71,7 +71,7 @@ class RunLoader:
         if self._loads > _LOADS_BEFORE_PREFETCH and run in listed:
             sizes = ((other, self._sizes.get(other) or _DEFAULT_RECORDS) for other in listed)
             wanted = next(group for group in run_records.groups(sizes) if run in group)
-        bind = Bound()
+        bind = QueryParameters()
         query = f"SELECT id, replayed FROM run_rows FINAL WHERE id IN {bind.array(wanted)}"
         replayed = dict(map(tuple, self._engine.rows(query, bind)))
         self._loaded = loaded = {

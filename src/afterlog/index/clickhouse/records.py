@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from itertools import islice
 
 from afterlog.index.base import RecordFilter
-from afterlog.index.clickhouse.conditions import SERVER_NOW, Bound, record_condition
+from afterlog.index.clickhouse.conditions import SERVER_NOW, QueryParameters, record_condition
 from afterlog.index.clickhouse.engine import Engine, Row
 from afterlog.storage import lines
 from afterlog.storage.lines import Line
@@ -18,7 +18,7 @@ _LATE_US = 30_000_000
 """How long after its stamp an insert may still become visible."""
 
 
-def condition(engine: Engine, select: RecordFilter, bind: Bound) -> str:
+def condition(engine: Engine, select: RecordFilter, bind: QueryParameters) -> str:
     """Return the SQL condition on `record_rows` for a selection.
 
     Globs are matched here, against the few distinct values, so they mean what they do locally.
@@ -44,7 +44,9 @@ def condition(engine: Engine, select: RecordFilter, bind: Bound) -> str:
     return " AND ".join(conditions)
 
 
-def oldest_first(engine: Engine, where: str, bind: Bound, tail: int | None) -> Iterator[Line]:
+def oldest_first(
+    engine: Engine, where: str, bind: QueryParameters, tail: int | None
+) -> Iterator[Line]:
     """Yield the matching records in time order: all of them, or the last `tail`."""
     if tail is not None:
         newest = newest_first(engine, where, bind, min(2 * tail + 1, 2**30))
@@ -52,7 +54,7 @@ def oldest_first(engine: Engine, where: str, bind: Bound, tail: int | None) -> I
     return _without_duplicates(engine.blocks(f"{_COLUMNS} WHERE {where} {_FORWARDS}", bind))
 
 
-def newest_first(engine: Engine, where: str, bind: Bound, page: int) -> Iterator[Line]:
+def newest_first(engine: Engine, where: str, bind: QueryParameters, page: int) -> Iterator[Line]:
     """Yield records newest first. The first `page` need no full sort, and are usually enough."""
 
     def blocks() -> Iterator[Sequence[Row]]:
@@ -72,7 +74,7 @@ def follow(engine: Engine, select: RecordFilter, tail: int | None) -> Iterator[S
     counts: dict[int, int] = {}
     first, step_size = True, _BLOCKS_PER_STEP * engine.block_rows
     while True:
-        bind = Bound()
+        bind = QueryParameters()
         where = condition(engine, select, bind)
         recent = f"FROM record_rows WHERE {where} AND arrived_us >= {bind(floor)}"
         query = f"SELECT arrived_us, count() {recent} GROUP BY arrived_us"

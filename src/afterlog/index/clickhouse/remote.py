@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from afterlog.index import encoded
+from afterlog.index import json_search
 from afterlog.index.base import QueryContext, RecordFilter, Rows, RowStream, Summary, UsageGroup
-from afterlog.index.clickhouse import content, records, spending
+from afterlog.index.clickhouse import content, records, usage
 from afterlog.index.clickhouse.conditions import (
     IS_RUNNING,
-    Bound,
+    QueryParameters,
     record_condition,
     run_condition,
     writer_key,
@@ -45,7 +45,7 @@ class RemoteIndex:
 
     def __init__(self, url: str) -> None:
         self.engine = Engine(url)
-        self._content = content.Fetcher(self.engine)
+        self._content = content.ContentFetcher(self.engine)
         self._writer_statuses = RecentValues[Status]()
         self._summaries: dict[tuple[str, str], Summary] = {}
         self._summary_bytes = 0
@@ -59,7 +59,7 @@ class RemoteIndex:
         self._loader = RunLoader(self.engine)
 
     def liveness(self, writer: Process) -> Status:
-        key, bind = writer_key(writer), Bound()
+        key, bind = writer_key(writer), QueryParameters()
         if (status_of_writer := self._writer_statuses.get(key)) is None:
             (status_of_writer,) = self.engine.column(f"SELECT {writer_status(bind(key))}", bind)
             self._writer_statuses.put(key, status_of_writer)
@@ -72,7 +72,7 @@ class RemoteIndex:
         return scopes
 
     def run_ids(self, prefix: str, limit: int) -> list[str]:
-        bind = Bound()
+        bind = QueryParameters()
         query = f"""SELECT DISTINCT id FROM run_rows WHERE startsWith(id, {bind(prefix)})
                     ORDER BY id LIMIT {bind(limit)}"""
         return self.engine.column(query, bind)
@@ -84,7 +84,7 @@ class RemoteIndex:
     def runs(
         self, where: RunFilter, status: Status | None = None, limit: int | None = None
     ) -> list[Run]:
-        bind = Bound()
+        bind = QueryParameters()
         condition = run_condition(where, bind, status)
         if limit is not None:  # so that only these runs' bodies are read
             newest = f"{_NEWEST_FIRST} LIMIT {bind(min(limit, 2**62))}"
@@ -99,9 +99,9 @@ class RemoteIndex:
         self._loader.expect(runs)
         return runs
 
-    def pages(self, where: RunFilter, status: Status | None = None) -> Iterator[list[Run]]:
+    def run_batches(self, where: RunFilter, status: Status | None = None) -> Iterator[list[Run]]:
         """List the ids in one query, so that a push cannot make a run come twice or not at all."""
-        bind = Bound()
+        bind = QueryParameters()
         query = f"SELECT id FROM run_rows FINAL WHERE {run_condition(where, bind, status)}"
         ids = (row["id"] for row in self.engine.spooled(f"{query} {_NEWEST_FIRST}", bind))
         while page := tuple(islice(ids, _RUNS_PER_PAGE)):
@@ -110,31 +110,31 @@ class RemoteIndex:
     def spans(self, run: str) -> list[Span]:
         with gc_paused():
             loaded = self._load(run)
-            return loaded.records.arranged(loaded.replayed)[0] if loaded else []
+            return loaded.records.build_spans(loaded.replayed)[0] if loaded else []
 
     def events(self, run: str) -> list[Event]:
         loaded = self._load(run)
         return events_in(loaded.records.lines) if loaded else []
 
     def records(self, select: RecordFilter, tail: int | None = None) -> Iterator[Line]:
-        bind = Bound()
+        bind = QueryParameters()
         condition = records.condition(self.engine, select, bind)
         return records.oldest_first(self.engine, condition, bind, tail)
 
     def follow(self, select: RecordFilter, tail: int | None) -> Iterator[Sequence[Line]]:
         return records.follow(self.engine, select, tail)
 
-    def spend(self, where: RunFilter, per: UsageGroup = "run") -> Iterator[UsageRow]:
+    def usage(self, where: RunFilter, per: UsageGroup = "run") -> Iterator[UsageRow]:
         if per == "run":
-            return spending.by_run(self.engine, where)
-        return spending.across_runs(self.engine, where, by_scope=per == "scope")
+            return usage.by_run(self.engine, where)
+        return usage.across_runs(self.engine, where, by_scope=per == "scope")
 
     def content(self, key: str) -> bytes | None:
         return self._content.get(key)
 
     def versions(self, runs: Sequence[str]) -> dict[str, str]:
         self._loader.listed = runs  # the caller is about to read those that it has no summary of
-        bind = Bound()
+        bind = QueryParameters()
         query = f"SELECT id, toString(version) FROM run_rows FINAL WHERE id IN {bind.array(runs)}"
         return dict(map(tuple, self.engine.rows(query, bind)))
 
@@ -156,9 +156,10 @@ class RemoteIndex:
         """Return nothing: a push leaves unreadable lines out, and says so."""
         return {}
 
-    def mentions(self, phrase: "Phrase", where: RunFilter) -> Iterator[Line]:
-        pattern, bind = encoded.pattern(phrase).pattern, Bound()
-        matches = f"{content.holds(pattern, bind)} OR {content.citing(self.engine, pattern, bind)}"
+    def search_candidates(self, phrase: "Phrase", where: RunFilter) -> Iterator[Line]:
+        pattern, bind = json_search.pattern(phrase).pattern, QueryParameters()
+        in_line = content.matches_pattern(pattern, bind)
+        matches = f"{in_line} OR {content.references_match(self.engine, pattern, bind)}"
         condition = f"{record_condition(where, bind)} AND ({matches})"
         lines = records.newest_first(self.engine, condition, bind, _FIRST_MENTIONS)
         while batch := list(islice(lines, _MENTIONS_AHEAD)):

@@ -9,7 +9,7 @@ from msgspec import Raw
 from afterlog.config.addresses import Address
 from afterlog.index.blocks import is_event
 from afterlog.index.clickhouse import content, run_records, schema, summaries
-from afterlog.index.clickhouse.conditions import Bound
+from afterlog.index.clickhouse.conditions import QueryParameters
 from afterlog.index.clickhouse.engine import SCHEMES, Engine, Row, encode_rows
 from afterlog.index.clickhouse.run_records import RunRecords
 from afterlog.model.errors import UsageError
@@ -21,7 +21,7 @@ _ROW_HASH = "cityHash64(line, scope)"
 _PREFIX = r"""extract(line, '^[^,]*,"sha256":"[0-9a-f]*","prefix":"([0-9a-f]*)"')"""
 
 
-def check(url: str) -> None:
+def check_database(url: str) -> None:
     """Raise AfterlogError unless the URL names a reachable database that has been pushed to."""
     if Address(url).scheme not in SCHEMES:
         raise UsageError(
@@ -92,7 +92,7 @@ class Remover:
         Returns:
             The hashes of the old rows, to pass to `drop_records`.
         """
-        bind, rows, hashes = Bound(), [], []
+        bind, rows, hashes = QueryParameters(), [], []
         query = f"""SELECT ts_us, type, span, source, call, scope, host, file, place, line,
                     {_ROW_HASH} FROM record_rows WHERE run = {bind(run)}"""
         for ts_us, _, _, _, call, scope, host, file, place, line, row in self.engine.rows(
@@ -135,7 +135,7 @@ class Remover:
         """Recompute these runs' rows from the records that the database has now."""
         if not runs:
             return
-        bind = Bound()
+        bind = QueryParameters()
         query = f"SELECT id, version FROM run_rows FINAL WHERE id IN {bind.array(runs)}"
         versions = dict(map(tuple, self.engine.rows(query, bind)))
         sizes = {
@@ -179,14 +179,14 @@ class Remover:
             needed = lists.needed(self._referenced_keys(None))
         keys = sorted(set(self.engine.column("SELECT DISTINCT key FROM content_rows")) - needed)
         for start in range(0, len(keys), _KEYS_PER_QUERY):
-            bind = Bound()
+            bind = QueryParameters()
             chunk = bind.array(keys[start : start + _KEYS_PER_QUERY])
             query = f"SELECT key, line FROM content_rows WHERE key IN {chunk}"
             for block in self.engine.blocks(query, bind):
                 yield from map(tuple, block)
 
     def _referenced_keys(self, without_run: str | None) -> Iterator[str]:
-        bind = Bound()
+        bind = QueryParameters()
         other = "1" if without_run is None else f"run != {bind(without_run)}"
         query = f"SELECT line FROM record_rows WHERE {other} AND position(line, 'sha256') > 0"
         for block in self.engine.blocks(query, bind):
@@ -207,7 +207,7 @@ class Remover:
     ) -> None:
         listed = list(values)
         for start in range(0, len(listed), _KEYS_PER_QUERY):
-            bind = Bound()
+            bind = QueryParameters()
             self.engine.delete(
                 table,
                 f"{expression} IN {bind.array(listed[start : start + _KEYS_PER_QUERY], sql_type)}",

@@ -7,11 +7,11 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from afterlog.index.blocks import is_event
-from afterlog.index.clickhouse.conditions import Bound
+from afterlog.index.clickhouse.conditions import QueryParameters
 from afterlog.index.clickhouse.engine import Engine
 from afterlog.index.merging import merge_run
+from afterlog.model.pushing import UnavailableError
 from afterlog.model.rows import Event, Span
-from afterlog.model.sending import UnavailableError
 from afterlog.model.times import from_datetime
 from afterlog.storage import lines
 from afterlog.storage.lines import Line
@@ -71,14 +71,14 @@ class RunRecords:
         sums = {zlib.crc32(f"{from_datetime(r.ts)}{r.type}".encode()) for _, r in self.lines}
         return Fingerprint(Totals(len(keys), sum(sums)), keys)
 
-    def arranged(self, replayed: Collection[str]) -> tuple[list[Span], list[Event]]:
+    def build_spans(self, replayed: Collection[str]) -> tuple[list[Span], list[Event]]:
         """Return its spans in tree order, and its first and last events."""
         return merge_run(self.run, self.lines, replayed)
 
 
 def totals(engine: Engine, runs: Iterable[str]) -> dict[str, Totals]:
     """Return the totals of each run that has records in the database."""
-    bind = Bound()
+    bind = QueryParameters()
     query = f"""SELECT run, uniqExact(ts_us, key), sumDistinct(CRC32(toString(ts_us) || type))
                 FROM record_rows WHERE run IN {bind.array(runs)} GROUP BY run"""
     return {run: Totals(*rest) for run, *rest in engine.rows(query, bind)}
@@ -99,7 +99,7 @@ def groups(sizes: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
 
 def load(engine: Engine, runs: Iterable[str]) -> list[RunRecords]:
     """Return the records of these runs. A run with no records is left out."""
-    bind = Bound()
+    bind = QueryParameters()
     query = f"""SELECT run, file, place, scope, host, line FROM record_rows
                 WHERE run IN {bind.array(runs)}"""
     by_run = defaultdict(list)

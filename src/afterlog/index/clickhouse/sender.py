@@ -11,14 +11,14 @@ from pathlib import Path
 
 import msgspec
 
-from afterlog.index.blocks import ending, storable
+from afterlog.index.blocks import check_utf8_path, ending_checksum
 from afterlog.index.clickhouse import content, run_records, summaries
 from afterlog.index.clickhouse.batches import Batch, batches
-from afterlog.index.clickhouse.conditions import Bound, writer_key
+from afterlog.index.clickhouse.conditions import QueryParameters, writer_key
 from afterlog.index.clickhouse.engine import Engine, encode_rows
 from afterlog.model.ids import hash_text
+from afterlog.model.pushing import Pushed
 from afterlog.model.records import Process, Status
-from afterlog.model.sending import Pushed
 from afterlog.storage import paths, state
 from afterlog.storage.liveness import liveness, this_process
 
@@ -60,11 +60,11 @@ class ClickHouseSender:
         """
         events = sorted(paths.pair_files(self._store))
         files = sorted(paths.pair_files(self._store, paths.CONTENT_SUFFIX)) + events
-        return {storable(self._store, path): stat.st_size for path, stat in files}
+        return {check_utf8_path(self._store, path): stat.st_size for path, stat in files}
 
     def _writer_statuses(self) -> dict[str, Status]:
         """Return the current status of this store's writers that still have open spans."""
-        bind = Bound()
+        bind = QueryParameters()
         query = f"""SELECT writer FROM writer_rows FINAL
                     WHERE store = {bind(self._name)} AND status != 'crashed'
                     AND writer GLOBAL IN (SELECT arrayJoin(writers) FROM run_rows FINAL)"""
@@ -73,7 +73,7 @@ class ClickHouseSender:
 
     def _send_files(self, sizes: Mapping[str, int]) -> Iterator[Pushed]:
         """Send each file from its saved offset, or from the start if it has been rewritten."""
-        store, bind = self._store, Bound()
+        store, bind = self._store, QueryParameters()
         upload = _Upload(self._engine, store, self._name, sizes)
         query = (
             f"SELECT path, done, ending FROM progress_rows FINAL WHERE store = {bind(self._name)}"
@@ -81,7 +81,7 @@ class ClickHouseSender:
         sent = {
             path: done
             for path, done, checksum in self._engine.rows(query, bind)
-            if done <= sizes.get(path, 0) and ending(store, path, done) == checksum
+            if done <= sizes.get(path, 0) and ending_checksum(store, path, done) == checksum
         }
         with ThreadPoolExecutor(1) as thread:  # send one batch while reading the next
             pending = None
@@ -144,7 +144,7 @@ class _Upload:
                 raise run_records.LaggingError(engine)
             summaries.save(engine, {run.run: summaries.summarise(run) for run in loaded})
         rows = [
-            (self._name, path, done, ending(self._store, path, done))
+            (self._name, path, done, ending_checksum(self._store, path, done))
             for path, done in self._progress.items()
         ]
         # Skip a file that was replaced meanwhile: the offset belongs to the old one.
@@ -191,7 +191,7 @@ def _send_calls(engine: Engine, calls: set[tuple[int, str]]) -> None:
     if not calls:
         return
     engine.insert("call_rows", encode_rows(calls))
-    bind = Bound()
+    bind = QueryParameters()
     numbers = bind.array({number for number, _ in calls}, "UInt64")
     rows = engine.rows(f"SELECT call, run FROM call_rows WHERE call IN {numbers}", bind)
     if not calls <= set(map(tuple, rows)):

@@ -10,7 +10,7 @@ import msgspec
 
 from afterlog.index.base import QueryContext, Rows, RowStream
 from afterlog.index.clickhouse import sql_guard, sql_text, sql_views
-from afterlog.index.clickhouse.conditions import Bound
+from afterlog.index.clickhouse.conditions import QueryParameters
 from afterlog.index.clickhouse.engine import Engine, RefusedError, permitted_settings
 from afterlog.index.sql_views import VIEWS
 from afterlog.model.errors import AfterlogError, UsageError
@@ -39,7 +39,12 @@ class Query:
         scopes: Sequence[str],
         seconds: float,
     ) -> None:
-        self._engine, self._text, self._seconds, self._bind = engine, text, seconds, Bound()
+        self._engine, self._text, self._seconds, self._bind = (
+            engine,
+            text,
+            seconds,
+            QueryParameters(),
+        )
         with self._user_errors():
             select = sql_guard.validate(engine, text)
             priced = bool(re.search(r"cost_usd|unpriced_tokens|COLUMNS|\*(?!\))", select))

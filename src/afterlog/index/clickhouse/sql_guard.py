@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from afterlog.index.clickhouse.conditions import Bound
+from afterlog.index.clickhouse.conditions import QueryParameters
 from afterlog.index.clickhouse.engine import Engine
 from afterlog.index.clickhouse.sql_text import windows_as_queries
 from afterlog.index.sql_views import VIEWS
@@ -90,7 +90,7 @@ def validate(engine: Engine, query: str) -> str:
         UsageError: It uses something that is not allowed.
         RefusedError: ClickHouse cannot parse it.
     """
-    bind = Bound()
+    bind = QueryParameters()
     storable = query.encode(errors="backslashreplace").decode()
     select: str = engine.column(f"SELECT formatQuerySingleLine({bind(storable)})", bind)[0]
     if not re.match(r"\(*(SELECT|WITH) ", select):

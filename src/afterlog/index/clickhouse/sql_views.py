@@ -6,7 +6,13 @@ from itertools import chain
 from msgspec.structs import astuple
 
 from afterlog.index.base import QueryContext
-from afterlog.index.clickhouse.conditions import CRASHED, RUNNING, SERVER_NOW, STATUS, Bound
+from afterlog.index.clickhouse.conditions import (
+    CRASHED,
+    RUNNING,
+    SERVER_NOW,
+    STATUS,
+    QueryParameters,
+)
 from afterlog.index.clickhouse.engine import Engine
 from afterlog.index.sql_views import VIEWS
 from afterlog.model.records import TOKEN_FIELDS
@@ -36,7 +42,7 @@ class _Prices:
     An unknown rate is -1. The arithmetic matches `analysis.cost_rates.charge`.
     """
 
-    def __init__(self, engine: Engine, context: QueryContext | None, bind: Bound) -> None:
+    def __init__(self, engine: Engine, context: QueryContext | None, bind: QueryParameters) -> None:
         changes = list(self._rate_changes(engine, context)) if context else []
         self._keys = bind.array([key for key, _, _ in changes], "UInt64")
         self._starts = bind.array([start for _, start, _ in changes], "Int64")
@@ -74,7 +80,11 @@ class _Prices:
 
 
 def definitions(
-    engine: Engine, context: QueryContext, scopes: Sequence[str], priced: bool, bind: Bound
+    engine: Engine,
+    context: QueryContext,
+    scopes: Sequence[str],
+    priced: bool,
+    bind: QueryParameters,
 ) -> str:
     """Return the WITH clause that defines the views. Costs are computed only if `priced`."""
     prices = _Prices(engine, context if priced else None, bind)

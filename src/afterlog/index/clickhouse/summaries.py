@@ -14,13 +14,13 @@ from typing import NamedTuple
 from msgspec.structs import astuple
 
 from afterlog.index.clickhouse import run_records
-from afterlog.index.clickhouse.conditions import Bound, writer_key
+from afterlog.index.clickhouse.conditions import QueryParameters, writer_key
 from afterlog.index.clickhouse.engine import Engine, Row, encode_rows
 from afterlog.index.clickhouse.run_records import RunRecords
 from afterlog.index.clickhouse.schema import REVISION_BITS
 from afterlog.model.records import TOKEN_FIELDS
 from afterlog.model.rows import Span
-from afterlog.model.totals import total
+from afterlog.model.totals import run_totals
 from afterlog.model.trace import Trace
 from afterlog.model.tree import SYNTHETIC_ROOT_ID
 
@@ -56,8 +56,8 @@ def summarise(source: RunRecords, replayed: Collection[str] = (), after: int = -
         replayed: The ids of calls that an earlier run owns.
         after: The version of the row that this one must replace.
     """
-    spans, edges = source.arranged(replayed)
-    run, spend = total(spans, edges, source.scope)
+    spans, edges = source.build_spans(replayed)
+    run, spend = run_totals(spans, edges, source.scope)
     count = source.count()
     version = after + 1 if after >> REVISION_BITS == count else count << REVISION_BITS
     calls = list({span.call: None for span in spans if span.call})
@@ -120,7 +120,7 @@ def neighbours(engine: Engine, runs: Collection[str]) -> set[str]:
     """Return every run that has a call which both one of `runs` and some other run have."""
     if not runs:
         return set()
-    bind = Bound()
+    bind = QueryParameters()
     query = f"""
         SELECT DISTINCT arrayJoin(runs) FROM (
             SELECT groupUniqArray(run) AS runs FROM call_rows WHERE call GLOBAL IN (
@@ -132,7 +132,7 @@ def neighbours(engine: Engine, runs: Collection[str]) -> set[str]:
 def _stored_calls(engine: Engine, runs: Iterable[str]) -> dict[str, _RunCalls]:
     if not runs:
         return {}
-    bind = Bound()
+    bind = QueryParameters()
     query = f"""SELECT start_us, end_us, id, version, calls, replayed FROM run_rows FINAL
                 WHERE id IN {bind.array(runs)}"""
     return {row[2]: _RunCalls(tuple(row[:3]), *row[3:]) for row in engine.rows(query, bind)}

@@ -168,7 +168,7 @@ class Database:
         self.close()
         if rebuild or not self._path.exists():
             delete(self._path)  # also a journal that was left from a deleted index
-            os.close(paths.private(self._path, os.O_RDWR | os.O_CREAT))
+            os.close(paths.private_opener(self._path, os.O_RDWR | os.O_CREAT))
         self._db = _connect(self._path)
         self._file_stat = self._path.stat()
         return self._db

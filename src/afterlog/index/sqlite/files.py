@@ -8,8 +8,15 @@ from itertools import groupby
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from afterlog.index import encoded
-from afterlog.index.blocks import ending, is_event, is_pruned, is_whole, read_block, storable
+from afterlog.index import json_search
+from afterlog.index.blocks import (
+    check_utf8_path,
+    ending_checksum,
+    is_complete_line,
+    is_event,
+    is_pruned,
+    read_block,
+)
 from afterlog.index.merging import gc_paused
 from afterlog.index.sqlite import runs
 from afterlog.index.sqlite.schema import OutdatedError, get_setting, set_setting, to_json
@@ -138,7 +145,7 @@ def _new_blocks(db: sqlite3.Connection, store: Path, suffix: str) -> Iterator[_B
         db.execute(
             """UPDATE files SET size = ?, mtime_ns = ?, inode = ?,
                indexed_bytes = ?, checksum = ?, ending_checksum = ? WHERE id = ?""",
-            [*stat, position, checksum, ending(store, path, position), file],
+            [*stat, position, checksum, ending_checksum(store, path, position), file],
         )
 
 
@@ -150,7 +157,7 @@ def _resume_point(
     Raise OutdatedError if those bytes have changed. A new modification time alone proves nothing:
     a copy has one, and so has a file in the middle of a write.
     """
-    scope = paths.folder_scope(storable(store, path).partition("/")[0])
+    scope = paths.folder_scope(check_utf8_path(store, path).partition("/")[0])
     insert = "INSERT OR IGNORE INTO files (path, suffix, scope) VALUES (?, ?, ?)"
     db.execute(insert, [path, suffix, scope])
     query = """SELECT id, size, inode, indexed_bytes, checksum, ending_checksum
@@ -158,7 +165,7 @@ def _resume_point(
     file, old_size, old_inode, indexed, checksum, old_ending = db.execute(query, [path]).fetchone()
     size, _, inode = stat
     if size > old_size and inode == old_inode:  # it looks like an append, so check only the end
-        is_intact = ending(store, path, indexed) == old_ending
+        is_intact = ending_checksum(store, path, indexed) == old_ending
     else:
         is_intact = _checksum(store, path, indexed) == checksum
     if not is_intact:
@@ -180,7 +187,9 @@ def _content_blocks(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
     while text := file.read(lines.BLOCK_BYTES):
         text += file.readline()
         last_line = text.rfind(b"\n") + 1
-        if not text.endswith(b"\n") and not is_whole(text[last_line:]):  # still being written
+        if not text.endswith(b"\n") and not is_complete_line(
+            text[last_line:]
+        ):  # still being written
             if last_line:
                 yield offset, text[:last_line]
             return
@@ -241,10 +250,10 @@ def _segments(block: _Block, records: list[Line], hidden: set[bytes]) -> Iterato
 def _save_folded_lines(
     db: sqlite3.Connection, block: _Block, hidden: Container[bytes] = ()
 ) -> None:
-    if not encoded.may_need_folding(block.text):
+    if not json_search.may_need_folding(block.text):
         return
     folded = [
-        b"" if hidden and line.strip() in hidden else encoded.folded_if_different(line)
+        b"" if hidden and line.strip() in hidden else json_search.folded_if_different(line)
         for line in block.text.split(b"\n")
     ]
     if any(folded):

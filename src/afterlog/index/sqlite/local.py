@@ -95,7 +95,7 @@ class LocalIndex:
         parameters.append(-1 if limit is None else min(limit, 2**62))
         return self._read(lambda db: list(map(runs.decode_run, column(db, query, *parameters))))
 
-    def pages(self, where: RunFilter, status: Status | None = None) -> Iterator[list[Run]]:
+    def run_batches(self, where: RunFilter, status: Status | None = None) -> Iterator[list[Run]]:
         condition, parameters = runs.matching(where, status)
         query = f"SELECT id FROM runs WHERE {condition} {runs.NEWEST_FIRST}"
         ids = self._read(lambda db: column(db, query, *parameters))
@@ -149,7 +149,7 @@ class LocalIndex:
                 yield arrived
             self.refresh()
 
-    def spend(self, where: RunFilter, per: UsageGroup = "run") -> list[UsageRow]:
+    def usage(self, where: RunFilter, per: UsageGroup = "run") -> list[UsageRow]:
         return self._read(lambda db: runs.usage(db, where, per))
 
     def content(self, key: str) -> bytes | None:
@@ -189,7 +189,7 @@ class LocalIndex:
     def skipped(self, where: RunFilter) -> dict[str, int]:
         return self._read(lambda db: records.skipped_lines(db, where))
 
-    def mentions(self, phrase: "Phrase", where: RunFilter) -> Iterator[Line]:
+    def search_candidates(self, phrase: "Phrase", where: RunFilter) -> Iterator[Line]:
         from afterlog.index.sqlite.search import Scanner
 
         def scan(db: sqlite3.Connection) -> Listing:

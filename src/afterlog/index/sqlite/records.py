@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from afterlog.index.base import RecordFilter, without_times
-from afterlog.index.blocks import ending, read_block, visible
+from afterlog.index.blocks import ending_checksum, read_block, without_pruned
 from afterlog.index.sqlite import files, runs
 from afterlog.index.sqlite.schema import IN_LIST, column, to_json
 from afterlog.model.records import StoredRecord
@@ -176,7 +176,7 @@ class Listing:
         since = self._since
         if self._start.files and _was_renamed(block.path, self._start):
             since = max(since, self._start.newest_us + 1)
-        for line in visible(lines.parse(text)[0], self._pruned):
+        for line in without_pruned(lines.parse(text)[0], self._pruned):
             if self._is_wanted_type(line[1].type) and self._matches(line[1], block.scope):
                 time = from_datetime(line[1].ts)
                 if since <= time < self._until:
@@ -241,5 +241,5 @@ def _resume_offsets(store: Path, start: Position, end: Position) -> dict[str, in
         if file_end != start.files.get(path):
             offset, checksum = start.files.get(path, (0, 0))
             # A file that was pruned and started again under the same name is all new.
-            offsets[path] = offset if ending(store, path, offset) == checksum else 0
+            offsets[path] = offset if ending_checksum(store, path, offset) == checksum else 0
     return offsets

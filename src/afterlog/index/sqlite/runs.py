@@ -14,7 +14,7 @@ from afterlog.index.sqlite.schema import IN_LIST, OutdatedError, column, to_json
 from afterlog.model.records import Status
 from afterlog.model.rows import Run, RunFilter, Span, UsageRow
 from afterlog.model.times import QUARTER_HOUR
-from afterlog.model.totals import total
+from afterlog.model.totals import run_totals
 from afterlog.storage import lines
 from afterlog.storage.lines import Line
 from afterlog.storage.liveness import this_process
@@ -58,7 +58,7 @@ def includes_events_without_run(where: RunFilter, scope: str) -> bool:
 
 
 def usage(db: sqlite3.Connection, where: RunFilter, per: UsageGroup) -> list[UsageRow]:
-    """See `Index.spend`."""
+    """See `Index.usage`."""
     conditions, parameters = ["1"], list[object]()
     if without_times(where) != RunFilter():
         condition, parameters = matching(without_times(where))
@@ -152,7 +152,7 @@ def _save(
 ) -> None:
     """Replace a run's rows in `runs`, `usage` and `calls`."""
     spans, first_and_last_events = merge_run(run_id, records, replayed)
-    run, usage_rows = total(spans, first_and_last_events, folder_scope)
+    run, usage_rows = run_totals(spans, first_and_last_events, folder_scope)
     hosts = {run.host, *[span.writer.host for span in spans if span.writer]}
     checksum = zlib.crc32(to_json(replayed).encode())
     for text, _ in records:

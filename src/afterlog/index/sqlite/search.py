@@ -13,7 +13,7 @@ from pathlib import Path
 
 import hyperscan
 
-from afterlog.index import encoded
+from afterlog.index import json_search
 from afterlog.index.blocks import read_block
 from afterlog.index.sqlite.records import Block
 from afterlog.model.phrase import Phrase
@@ -33,14 +33,14 @@ class Scanner:
     def __init__(self, db: sqlite3.Connection, store: Path, phrase: Phrase) -> None:
         self._store = store
         words = _scanned_words(phrase)
-        self._finder = _LineFinder(encoded.WHITE_SPACE.join(words))
+        self._finder = _LineFinder(json_search.WHITE_SPACE.join(words))
         # Hyperscan is several times as fast on a pattern that starts with its longest word, so
         # that part of the phrase is used to rule out blocks.
         longest = words.index(max(words, key=len))
-        self._quick_finder = _LineFinder(encoded.WHITE_SPACE.join(words[longest:]))
+        self._quick_finder = _LineFinder(json_search.WHITE_SPACE.join(words[longest:]))
         self._reference_finder = _LineFinder(_REFERENCE)
         self._json_finder = _LineFinder(_JSON_CONTENT)
-        self._search_exactly = encoded.pattern(phrase).search
+        self._search_exactly = json_search.pattern(phrase).search
         self._keys_by_file: dict[str, set[str]] = {}
         self._folded_matches: dict[int, list[int]] = {}
         for block, text in db.execute("SELECT block, text FROM folded_blocks"):
@@ -56,9 +56,9 @@ class Scanner:
         """Return the lines of an events block that contain the phrase or cite content that may."""
         matches = self._confirmed(self._matching_lines(block.id, text))
         keys = self._matching_content(block.path)
-        if keys and encoded.cites_any(text, keys):
+        if keys and json_search.cites_any(text, keys):
             for start, line in self._reference_finder.lines(text):
-                if encoded.cites_any(line, keys):
+                if json_search.cites_any(line, keys):
                     matches[start] = line
         return b"\n".join([matches[start] for start in sorted(matches)])
 
@@ -74,8 +74,8 @@ class Scanner:
         """Drop the records that match only in a part that is not searched, such as an id."""
         if not records:
             return records
-        searched = b"\n".join(map(encoded.searched_fields, records.values()))
-        folded = encoded.without_hashes(encoded.folded(searched)).split(b"\n")
+        searched = b"\n".join(map(json_search.searched_fields, records.values()))
+        folded = json_search.without_hashes(json_search.folded(searched)).split(b"\n")
         return dict(compress(records.items(), map(self._search_exactly, folded)))
 
     def _matching_content(self, events_path: str) -> set[str]:
@@ -92,7 +92,7 @@ class Scanner:
                     keys.update(_key_of(line))
                 # A list or an object matches if it cites a match, which is always on a line above.
                 for _, line in self._json_finder.lines(text) if keys else ():
-                    if encoded.cites_any(line, keys):
+                    if json_search.cites_any(line, keys):
                         keys.update(_key_of(line))
         return self._keys_by_file[events_path]
 
@@ -141,7 +141,7 @@ def _stop_at_match(pattern: int, start: int, end: int, flags: int, ends: object)
 
 def _scanned_words(phrase: Phrase) -> list[bytes]:
     """Return a pattern for each word at the start of the phrase, as JSON would encode it."""
-    words = b" ".join(encoded.encoded_words(phrase))[:_SCANNED_BYTES].split()
+    words = b" ".join(json_search.encoded_words(phrase))[:_SCANNED_BYTES].split()
     return [b"".join(b"\\x%02x" % byte for byte in word) for word in words]
 
 

@@ -10,11 +10,19 @@ from typing import Annotated, get_args
 
 from msgspec.structs import replace
 
-from afterlog.analysis.cost import By, Cost, CostRow, condensed, cost_by, cost_of, dearest_first
+from afterlog.analysis.cost import (
+    By,
+    Cost,
+    CostRow,
+    cost_by,
+    cost_of,
+    merge_usage_rows,
+    most_expensive_first,
+)
 from afterlog.config.zones import time_zone
 from afterlog.model.errors import UsageError
 from afterlog.model.rows import RunFilter, UsageRow
-from afterlog.model.times import QUARTER_HOUR, parse_when, to_datetime
+from afterlog.model.times import QUARTER_HOUR, parse_time, to_datetime
 from afterlog.model.totals import usage_rows
 from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Help, Limit, Request, RunOrAll, TimeZone, operation
@@ -57,22 +65,24 @@ def iter_cost(context: StoreContext, request: CostRequest) -> tuple[Cost, Iterat
     where, edge_usage = _split_range(context, to_run_filter(context, filters, request.run))
     prices.reload()
     key = _group_key(context, by, zone)
-    condense = partial(condensed, key=key, rates=prices.rates)
+    condense = partial(merge_usage_rows, key=key, rates=prices.rates)
     if by == "run":
-        ranking = ExternalSort(CostRow, dearest_first)
-        usage = condense(_rank_runs(context, ranking, context.index.spend(where), edge_usage))
+        ranking = ExternalSort(CostRow, most_expensive_first)
+        usage = condense(_rank_runs(context, ranking, context.index.usage(where), edge_usage))
         totals = cost_by(by, usage, key, prices.rates)
         listed = len(ranking) if limit is None else min(limit, len(ranking))
         totals.omitted = len(ranking) - listed
         rows = _with_run_names(context, islice(ranking, listed))
     else:
-        summed = context.index.spend(where, per="scope" if by == "scope" else "all")
+        summed = context.index.usage(where, per="scope" if by == "scope" else "all")
         usage = condense(summed) + edge_usage
         totals = cost_by(by, usage, key, prices.rates, limit)
         rows = iter(totals.rows)
     prices.save()
     models = set(map(attrgetter("model", "provider"), usage))
-    totals.own_prices = sorted({model for model, maker in models if prices.is_own(model, maker)})
+    totals.own_prices = sorted(
+        {model for model, maker in models if prices.has_user_rates(model, maker)}
+    )
     totals.rows, totals.tz, totals.prices = [], zone_name, prices.library
     return totals, rows
 
@@ -128,7 +138,7 @@ def _split_range(context: StoreContext, where: RunFilter) -> tuple[RunFilter, li
     edge_usage = []
     for quarter in partial_quarters:
         start, end = max(quarter, since or 0), quarter + QUARTER_HOUR
-        rows = index.spend(replace(where, since_us=quarter, until_us=end))
+        rows = index.usage(replace(where, since_us=quarter, until_us=end))
         in_range = range(start, end if until is None else min(end, until))
         for run in index.runs(RunFilter(runs=tuple({row.run for row in rows}))):
             spans = (span for span in index.spans(run.id) if span.start_us in in_range)
@@ -142,4 +152,4 @@ def _split_range(context: StoreContext, where: RunFilter) -> tuple[RunFilter, li
 
 
 def _in_zone(when: When, zone: tzinfo | None) -> datetime | None:
-    return None if when is None else to_datetime(parse_when(when, zone))
+    return None if when is None else to_datetime(parse_time(when, zone))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from afterlog.analysis.attempts import Rule
+from afterlog.analysis.attempts import RuleCounts
 from afterlog.analysis.report import DayTotals, Report, ScopeTotals
 from afterlog.config.sections import declared_rules
 from afterlog.model.errors import NotFoundError, UsageError
@@ -57,7 +57,7 @@ class DayList(JsonStruct):
 
 
 class RuleList(Struct):
-    rules: list[Rule]
+    rules: list[RuleCounts]
 
 
 @operation
@@ -106,5 +106,5 @@ def report_rules(context: StoreContext, request: RulesRequest) -> RuleList:
     fired = report_totals.fired_rules(context, request.filters)
     for rule in fired:
         rule.about = descriptions.pop(rule.rule, None)
-    never_fired = [Rule(name, about=about) for name, about in descriptions.items()]
+    never_fired = [RuleCounts(name, about=about) for name, about in descriptions.items()]
     return RuleList([*fired, *never_fired][: request.limit])

@@ -136,7 +136,7 @@ def _find_hits(
         return Trace(runs[0], index.spans(runs[0].id), []) if runs else None
 
     seen = _SeenSpans(trace_of)
-    for line in index.mentions(phrase, where):
+    for line in index.search_candidates(phrase, where):
         record = line[1]
         if is_event(record):
             event = as_event(line)

@@ -67,7 +67,7 @@ class _LiveValues:
         return getattr(self._runs[run], field)
 
     def prices(self) -> str:
-        return self._context.prices.edition
+        return self._context.prices.cache_key
 
     def whole(self, value: Any) -> Any:
         try:

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from afterlog.importing.hooks.scratch import Scratch
+from afterlog.importing.hooks.session_state import SessionState
 from afterlog.model.errors import NotFoundError, UsageError
 from afterlog.model.ids import derive_run_id, is_run_id
 from afterlog.operations.context import StoreContext
@@ -48,7 +48,7 @@ def _delete_from_files(context: StoreContext, run: str, url: str | None, dry_run
         removal = carry_out(context.path, plan, dry_run)
         if not dry_run:
             rename_pairs_of(context.path, run_id)
-            Scratch(run_id).remove()
+            SessionState(run_id).remove()
     removal.run, removal.runs = run_id, int(removal.records > 0)
     return removal
 
@@ -78,7 +78,7 @@ def database_url(context: StoreContext, url: str | None) -> str | None:
     if url is not None and context.settings.remote:
         raise UsageError("The store is already a database. Name a folder, or one database.")
     if url is not None:
-        from afterlog.index.clickhouse.removal import check
+        from afterlog.index.clickhouse.removal import check_database
 
-        check(url)
+        check_database(url)
     return url or context.settings.remote

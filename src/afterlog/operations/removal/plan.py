@@ -16,12 +16,12 @@ from afterlog.model.errors import AfterlogError
 from afterlog.model.records import StoredRecord
 from afterlog.model.times import format_timestamp, from_datetime, now
 from afterlog.operations.otlp_sender import SentRequest
-from afterlog.operations.removal.results import Kept, Removal
+from afterlog.operations.removal.results import KeptPair, Removal
 from afterlog.storage import paths, pushed, removal, rewrite, state
 from afterlog.storage.content_file import is_json
 from afterlog.storage.lock import locked
 from afterlog.storage.pair_info import PairInfo, inspect_pairs, is_linked
-from afterlog.storage.rewrite import Changes, Contents, Edit
+from afterlog.storage.rewrite import Changes, Edit, PairContents
 from afterlog.storage.state import Pruned
 
 LINKED = "is behind a symbolic link, so it is left as it is"
@@ -48,7 +48,7 @@ class Plan(Struct):
     idle: list[PairInfo] = []
     parts: Mapping[str, Callable[[StoredRecord], bool]] = {}
     scope: str | None = None
-    kept: list[Kept] = []
+    kept: list[KeptPair] = []
 
 
 @contextmanager
@@ -83,7 +83,7 @@ def carry_out(store: Path, plan: Plan, dry_run: bool) -> Removal:
     kept, idle = list(plan.kept), plan.idle
     if idle and not dry_run:
         idle, grown = _retire(idle)
-        kept += [Kept(pair.name, "was written to just now") for pair in grown]
+        kept += [KeptPair(pair.name, "was written to just now") for pair in grown]
     deleted = [*plan.whole, *idle]
     runs = plan.runs
     if plan.by == "prune":  # those of a pair that was kept after all stay
@@ -94,7 +94,7 @@ def carry_out(store: Path, plan: Plan, dry_run: bool) -> Removal:
     others = [pair for pair in plan.pairs if pair.name not in deleted_names]
     to_rewrite = [pair for pair in others if any(r in hidden or r in plan.parts for r in pair.runs)]
     linked = [pair for pair in to_rewrite if pair.linked]
-    kept += [Kept(pair.name, LINKED) for pair in linked]
+    kept += [KeptPair(pair.name, LINKED) for pair in linked]
     editor = partial(_edit_pair, hidden, plan.parts)
     editors = {pair.path: editor for pair in to_rewrite if not pair.linked}
     editors |= dict.fromkeys(_with_leftovers(others, plan.pairs, hidden, editor), editor)
@@ -173,7 +173,7 @@ def pushed_to(store: Path, runs: Mapping[str, int]) -> list[str]:
 
     if not runs:
         return []
-    places = list(pushed.since(store, min(now(), *runs.values())))
+    places = list(pushed.pushed_since(store, min(now(), *runs.values())))
     receivers = [place for place in places if place.startswith(("http://", "https://"))]
     databases = [place for place in places if place not in receivers]
     if any(entry.run in runs for entry in state.read(store, SentRequest)):
@@ -261,7 +261,7 @@ def _state_entries(
 def _edit_pair(
     hidden: Mapping[str, Pruned],
     parts: Mapping[str, Callable[[StoredRecord], bool]],
-    pair: Contents,
+    pair: PairContents,
 ) -> Edit:
     """Return the edit that drops the removed records from one pair."""
     edit = Edit()
@@ -293,7 +293,7 @@ def _with_leftovers(
             if rewrite.preview(pair.path, editor).files:
                 yield pair.path
         elif pair.skipped:
-            with rewrite.opened(pair.path) as contents:
+            with rewrite.read_pair(pair.path) as contents:
                 if any(_mentions_any(text, runs) for text in contents.unreadable):
                     yield pair.path
 

@@ -8,7 +8,7 @@ from afterlog.model.units import plural
 from afterlog.operations.context import StoreContext
 from afterlog.operations.filters import to_run_filter
 from afterlog.operations.removal.plan import Plan, all_pairs, carry_out, last_records, removal_lock
-from afterlog.operations.removal.results import Kept, Removal
+from afterlog.operations.removal.results import KeptPair, Removal
 from afterlog.operations.removal.shared_runs import shared_runs
 from afterlog.operations.run_lookup import load_runs
 from afterlog.storage import paths
@@ -55,7 +55,7 @@ def _prune_plan(context: StoreContext, cutoff: int, scope: str | None) -> Plan:
             last_without_run = pair.path.stat().st_mtime_ns // 1000
         if newer or last_without_run >= cutoff:
             reason = plural(newer, "newer or running run") if newer else "newer records"
-            kept.append(Kept(pair.name, f"holds {reason}"))
+            kept.append(KeptPair(pair.name, f"holds {reason}"))
         else:
             old.append(pair)
     plan = Plan("prune", in_store, (), idle=old, kept=kept)
@@ -89,7 +89,7 @@ def _clear_plan(context: StoreContext, scope: str) -> Plan:
 def _resolve_scope(context: StoreContext, scope: str, folders: set[str]) -> str:
     """Return the key of the one scope that a name fits. Raise if it fits none, or several."""
     context.index.refresh()
-    labels = scopes.labels({*context.index.scopes(), *folders})
+    labels = scopes.display_names({*context.index.scopes(), *folders})
     keys = scopes.matching(scope, labels)
     if not keys:
         raise NotFoundError(f"{context.location} has no scope {scope!r}. See: afterlog doctor")

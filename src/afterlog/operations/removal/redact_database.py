@@ -35,7 +35,7 @@ class _DatabaseRedactor:
 
     def __init__(self, remover: Remover, masks: Masks, dry_run: bool) -> None:
         self._remover, self._masks, self._dry_run = remover, masks, dry_run
-        self._fetcher = content.Fetcher(remover.engine)
+        self._fetcher = content.ContentFetcher(remover.engine)
         self.runs: set[str] = set()
         self.records = 0
         self.rules: Counter[str] = Counter()

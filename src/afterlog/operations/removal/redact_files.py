@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from afterlog.importing import progress
-from afterlog.importing.hooks.scratch import Scratch
+from afterlog.importing.hooks.session_state import SessionState
 from afterlog.importing.redaction import NewContent, Redactor
 from afterlog.model.records import StoredRecord
 from afterlog.model.scopes import join_key
@@ -27,13 +27,13 @@ from afterlog.operations.removal.plan import (
     removal_lock,
     reporting_full_disk,
 )
-from afterlog.operations.removal.results import Kept, Redaction
+from afterlog.operations.removal.results import KeptPair, Redaction
 from afterlog.storage import pair_info, paths, removal, rewrite, seals, state
 from afterlog.storage.content_file import is_json
 from afterlog.storage.lines import Line
 from afterlog.storage.pair_info import PairInfo
 from afterlog.storage.removed import removed_from
-from afterlog.storage.rewrite import Contents, Edit
+from afterlog.storage.rewrite import Edit, PairContents
 
 
 def redact_store(store: Path, masks: Masks, dry_run: bool) -> Redaction:
@@ -54,7 +54,7 @@ def _redact(store: Path, masks: Masks, dry_run: bool) -> Redaction:
             result.leftovers = carry_out(store, Plan("redact", redactor.pairs, ()), dry_run).records
             redactor = _FileRedactor(all_pairs(store), masks)
     changed = [pair for pair in redactor.pairs if redactor.needs_change(pair)]
-    result.kept = [Kept(redactor.name(pair), LINKED) for pair in changed if pair.linked]
+    result.kept = [KeptPair(redactor.name(pair), LINKED) for pair in changed if pair.linked]
     editors = {pair.path: partial(redactor.edit, pair) for pair in changed if not pair.linked}
     folders = redactor.new_folders(store)
     if dry_run:
@@ -101,10 +101,10 @@ class _FileRedactor:
             return True
         if self._changed_runs.isdisjoint(self._runs_in_several_pairs.intersection(pair.runs)):
             return False
-        with rewrite.opened(pair.path) as contents:
+        with rewrite.read_pair(pair.path) as contents:
             return self._would_change(pair, contents, only=self._runs_in_several_pairs)
 
-    def edit(self, pair: PairInfo, contents: Contents) -> Edit:
+    def edit(self, pair: PairInfo, contents: PairContents) -> Edit:
         edit, content, fetch = Edit(), NewContent(), contents.content.fetch
         for run, indexes, records in _by_run(contents):
             redactor = self._redactor(run, pair)
@@ -143,13 +143,13 @@ class _FileRedactor:
                 self._long_scopes[pair.path.parent.name] = key
 
     def _learn(self, pair: PairInfo) -> None:
-        with rewrite.opened(pair.path) as contents:
+        with rewrite.read_pair(pair.path) as contents:
             changes = self._would_change(pair, contents)
             if changes or self._edit_unreadable(pair, contents) or rewrite.leftovers(contents):
                 self._to_edit.add(pair.name)
 
     def _would_change(
-        self, pair: PairInfo, contents: Contents, only: set[str] | None = None
+        self, pair: PairInfo, contents: PairContents, only: set[str] | None = None
     ) -> bool:
         fetch = contents.content.fetch
         changed = {
@@ -160,7 +160,7 @@ class _FileRedactor:
         self._changed_runs |= changed
         return bool(changed)
 
-    def _edit_unreadable(self, pair: PairInfo, contents: Contents) -> dict[int, bytes | None]:
+    def _edit_unreadable(self, pair: PairInfo, contents: PairContents) -> dict[int, bytes | None]:
         """Mask unreadable lines, and drop torn ones, which may end in half a secret."""
         changes: dict[int, bytes | None] = {}
         for index, text in enumerate(contents.unreadable):
@@ -179,7 +179,7 @@ class _FileRedactor:
         return self.masks.redactor(run, pair.scope)
 
 
-def _by_run(contents: Contents) -> Iterator[tuple[str | None, list[int], list[Line]]]:
+def _by_run(contents: PairContents) -> Iterator[tuple[str | None, list[int], list[Line]]]:
     """Yield each run's id, and the positions and lines of its records in the pair."""
     indexes = defaultdict(list)
     for index, (_, record) in enumerate(contents.records):
@@ -211,4 +211,4 @@ def _redact_state(store: Path, redactor: _FileRedactor) -> None:
     if masked != removals:
         state.replace(store, state.Pruned, masked)
     for run, scope in redactor.scopes.items():
-        Scratch(run).hide_project(redactor.masks.redactor(run, scope).value)
+        SessionState(run).hide_project(redactor.masks.redactor(run, scope).value)

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 
-class Kept(Struct):
+class KeptPair(Struct):
     """A file pair that was left as it is, and why."""
 
     file: str
@@ -32,7 +32,7 @@ class Removal(Struct):
     files: list[str]
     runs: int
     bytes: int
-    kept: list[Kept]
+    kept: list[KeptPair]
     dry_run: bool
     rewritten: list[str] = []
     records: int = 0
@@ -58,6 +58,6 @@ class Redaction(Struct):
     renamed: list[str] = []
     leftovers: int = 0
     resealed: int = 0
-    kept: list[Kept] = []
+    kept: list[KeptPair] = []
     pushed: list[str] = []
     database: DatabaseChange | None = None

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from afterlog.storage.json_values import MAX_VALUE_BYTES
-from afterlog.storage.paths import private
+from afterlog.storage.paths import private_opener
 
 _PREFIX, _LOCK = "afterlog-notes-", ".lock"
 _MIN_ABANDONED_SECONDS = 60
@@ -81,7 +81,7 @@ def _remove_abandoned(folder: str) -> None:
 @contextmanager
 def _locked(notes: str) -> Iterator[None]:
     """Raises OSError if another process has the lock."""
-    with open(notes + _LOCK, "wb", opener=private) as file:
+    with open(notes + _LOCK, "wb", opener=private_opener) as file:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         try:
             yield

@@ -81,7 +81,7 @@ class Output:
         self._recent = data[-_LONGEST_PATH:]
 
 
-def reason(tails: Sequence[str]) -> str | None:
+def failure_reason(tails: Sequence[str]) -> str | None:
     """Return why a command failed: the last error line of its output. Stderr is last in `tails`.
 
     Some tools report on standard output, so a line there counts if it plainly names an error.

@@ -145,7 +145,7 @@ def _next_signal(numbers: Iterable[int]) -> list[int]:
     )
 
 
-def become(argv: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
+def exec_command(argv: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
     """Replace this process with the command. Raises OSError if it cannot be started."""
     for number in _PYTHON_IGNORES:
         signal.signal(number, signal.SIG_DFL)
@@ -153,7 +153,7 @@ def become(argv: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
     raise AssertionError("exec returned")
 
 
-def leave(code: int) -> NoReturn:
+def exit_like(code: int) -> NoReturn:
     """Exit with the command's code, or die of its signal: a shell tells the two apart."""
     if code < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the core that matters is the command's

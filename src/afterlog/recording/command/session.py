@@ -7,7 +7,7 @@ from pathlib import Path
 
 from afterlog.config.settings import user_folder
 from afterlog.formats.agents import all_agents
-from afterlog.formats.agents.ids import session_run, tool_span
+from afterlog.formats.transcript.ids import session_run, tool_span
 from afterlog.storage import system
 from afterlog.storage.linux import ProcessInfo
 
@@ -51,7 +51,7 @@ def agent_environment() -> dict[str, str]:
 
 
 @contextmanager
-def agents_settings() -> Iterator[None]:
+def restored_settings() -> Iterator[None]:
     """Within the block, restore those of afterlog's variables that an agent stripped.
 
     They are removed again afterwards, so that the wrapped command does not inherit them.

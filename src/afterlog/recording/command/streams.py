@@ -14,7 +14,7 @@ from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 from afterlog.recording.command.output import Output
-from afterlog.recording.command.terminal import StandIn, job_control
+from afterlog.recording.command.terminal import PseudoTerminal, job_control
 
 _CHUNK = 64 * 1024
 _PIPE_CAPACITY = 64 * 1024
@@ -98,7 +98,7 @@ class _Relay:
         self.ended = False
         self.failure: WriteFailure | None = None
         self._is_pipe = _is_pipe(target)
-        self.terminal = StandIn(target) if os.isatty(target) else None
+        self.terminal = PseudoTerminal(target) if os.isatty(target) else None
         ends = (self.terminal.outer, self.terminal.inner) if self.terminal else os.pipe()
         self._source, self.inlet = ends
         os.set_blocking(self._source, False)

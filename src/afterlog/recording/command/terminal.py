@@ -20,7 +20,7 @@ def job_control() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-class StandIn:
+class PseudoTerminal:
     """The command writes to `inner` and the wrapper reads `outer`.
 
     Bytes cross it unchanged, since the real terminal does its own newline handling.

@@ -10,13 +10,13 @@ from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
 
-from afterlog.config.files import nearest
+from afterlog.config.files import find_upwards
 from afterlog.model.records import Kind
 from afterlog.recording.command import process
 from afterlog.recording.command.arguments import masked_arguments, name_of
 from afterlog.recording.command.notes import Notes
-from afterlog.recording.command.output import MAX_IMAGES, Output, reason
-from afterlog.recording.command.session import agents_settings, session_of
+from afterlog.recording.command.output import MAX_IMAGES, Output, failure_reason
+from afterlog.recording.command.session import restored_settings, session_of
 from afterlog.recording.command.streams import Streams, reserve_standard_descriptors
 from afterlog.recording.recorder import BaseRecorder
 from afterlog.recording.sink import Sink, warn
@@ -60,7 +60,7 @@ def wrap(
     reserve_standard_descriptors()
     if stage:
         os.environ["AFTERLOG_STAGE"] = stage
-    with agents_settings():
+    with restored_settings():
         recorder, session = BaseRecorder(store, scope=scope), session_of(os.environ)
     if not (sink := recorder.sink):
         return _run_unrecorded(argv)
@@ -120,7 +120,7 @@ def _span_fields(argv: Sequence[str], sink: Sink) -> dict[str, object]:
 def _git_commit(folder: Path) -> str | None:
     """Return the git commit that is checked out in a folder, if there is one."""
     with suppress(OSError, subprocess.SubprocessError):
-        if nearest(".git", folder):
+        if find_upwards(".git", folder):
             words = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
             done = subprocess.run(
                 words, stdin=subprocess.DEVNULL, capture_output=True, timeout=_GIT_SECONDS
@@ -157,7 +157,7 @@ def _record_output(
     )
     if code < 0:
         return "interrupted" if code == -signal.SIGINT else f"killed by {_signal_name(-code)}"
-    return (reason(tails) or f"exit code {code}")[:_LONGEST_REASON] if code else None
+    return (failure_reason(tails) or f"exit code {code}")[:_LONGEST_REASON] if code else None
 
 
 def _signal_name(number: int) -> str:
@@ -168,7 +168,7 @@ def _run_unrecorded(argv: list[str]) -> Result:
     # A script that appends to its notes file must still have one.
     environ = process.without_python_locale(os.environ | {"AFTERLOG_NOTES": os.devnull})
     try:
-        process.become(argv, environ)
+        process.exec_command(argv, environ)
     except OSError as error:
         return Result(name_of(argv), *_not_started(argv[0], error))
 

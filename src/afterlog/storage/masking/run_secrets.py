@@ -52,7 +52,7 @@ class RunSecrets:
                     self._seen.add(fingerprint)
                     paths.create(self._file.parent.parent)
                     self._file.parent.mkdir(mode=0o700, exist_ok=True)
-                    with open(self._file, "a", opener=paths.private) as file:
+                    with open(self._file, "a", opener=paths.private_opener) as file:
                         file.write(f"\n{len(value)} {word.start()} {len(word[0])} {fingerprint}\n")
             except OSError as error:  # the record must still be written, and is masked either way
                 reraise_from_signal_handler(error)
@@ -135,7 +135,7 @@ def _key() -> bytes:
         file = user_folder("state") / "fingerprint.key"
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # If several processes get here at once, the first to append gives the key.
-        with open(file, "a+b", buffering=0, opener=paths.private) as opened:
+        with open(file, "a+b", buffering=0, opener=paths.private_opener) as opened:
             if not opened.tell():
                 opened.write(os.urandom(32))
             opened.seek(0)

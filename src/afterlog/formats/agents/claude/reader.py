@@ -21,10 +21,10 @@ from afterlog.formats.agents.claude.rows import (
     tag_text,
 )
 from afterlog.formats.agents.claude.tasks import NOTIFICATION_TAG, InlineAgents, Tasks
-from afterlog.formats.agents.ids import session_run, tool_span
 from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.source import Source, parse_time
 from afterlog.formats.transcript.conversation import Conversation, ConversationState
+from afterlog.formats.transcript.ids import session_run, tool_span
 from afterlog.formats.transcript.model_call import ModelCall
 from afterlog.formats.transcript.results import first_line
 from afterlog.formats.transcript.spans import SpanBuilder
@@ -174,7 +174,7 @@ class _Reader:
                 call.facts["stop_reason"], call.is_complete = message.stop_reason, True
             if tokens := message.usage:
                 call.add_usage(tokens.usage(partial=not message.stop_reason))
-                call.facts |= tokens.class_of_service()
+                call.facts |= tokens.price_modifiers()
                 call.advisors = tokens.advisors()
         continues = message.stop_reason in ("tool_use", "max_tokens", "pause_turn")
         conversation.note_reply(

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from afterlog.formats.anthropic import Tokens
+from afterlog.formats.anthropic import AnthropicUsage
 from afterlog.formats.source import Source, parse_time
 from afterlog.model.records import Count
 
@@ -27,7 +27,7 @@ class Message(Struct, gc=False):
     id: str | None = None
     model: str | None = None
     stop_reason: str | None = None
-    usage: Tokens | None = None
+    usage: AnthropicUsage | None = None
 
     @property
     def blocks(self) -> list[dict[str, Any]]:

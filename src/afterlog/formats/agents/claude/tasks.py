@@ -4,8 +4,8 @@ from typing import Any
 
 from afterlog.formats.agents.claude.results import simplify_content
 from afterlog.formats.agents.claude.rows import Row, ToolUseResult, tag_text
-from afterlog.formats.agents.ids import subagent_span, tool_span
 from afterlog.formats.transcript.conversation import Conversation, ConversationState
+from afterlog.formats.transcript.ids import subagent_span, tool_span
 from afterlog.formats.transcript.spans import SpanBuilder, non_empty
 from afterlog.model.ids import derive_span_id
 from afterlog.model.records import Outcome

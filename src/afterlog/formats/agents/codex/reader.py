@@ -11,10 +11,10 @@ from afterlog.formats.agents.codex.calls import ModelCalls, UsageState
 from afterlog.formats.agents.codex.results import parse_result, simplify_content, spawned_thread
 from afterlog.formats.agents.codex.rows import Item, Row, script_step
 from afterlog.formats.agents.codex.threads import CopiedHistory, Thread, read_header
-from afterlog.formats.agents.ids import session_run, subagent_span, tool_span
 from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.source import Source, parse_time
 from afterlog.formats.transcript.conversation import Conversation, ConversationState
+from afterlog.formats.transcript.ids import session_run, subagent_span, tool_span
 from afterlog.formats.transcript.results import INTERRUPTED, ToolResult, failure_reason, first_line
 from afterlog.formats.transcript.spans import SpanBuilder
 from afterlog.model.records import UPDATE, Record

@@ -9,11 +9,11 @@ from msgspec.structs import astuple
 
 from afterlog.formats.agents.gemini import AGENT, rows
 from afterlog.formats.agents.gemini.rows import Row, ToolCall
-from afterlog.formats.agents.ids import session_run, subagent_span, tool_span
 from afterlog.formats.base import Format, FormatError, RunLocation
 from afterlog.formats.decoding import decode
 from afterlog.formats.source import Source, first_rows, parse_time
 from afterlog.formats.transcript.conversation import Conversation, ConversationState
+from afterlog.formats.transcript.ids import session_run, subagent_span, tool_span
 from afterlog.formats.transcript.results import first_line
 from afterlog.formats.transcript.spans import SpanBuilder, non_empty
 from afterlog.model.ids import derive_span_id

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from afterlog.formats.agents.ids import tool_span
+from afterlog.formats.transcript.ids import tool_span
 from afterlog.model.ids import hash_text, is_run_id
 from afterlog.recording.command.session import scratch_folder
 
@@ -27,7 +27,7 @@ class OpenCall(msgspec.Struct):
     asked: bool = False
 
 
-class Scratch:
+class SessionState:
     """One session's state folder. Losing it loses only the waits of the calls in progress."""
 
     def __init__(self, run: str) -> None:

@@ -13,7 +13,7 @@ class Problem(Struct, frozen=True):
     fatal: bool = True
 
 
-class Imported(Struct):
+class ImportResult(Struct):
     """What an import did.
 
     Attributes:
@@ -44,7 +44,7 @@ class Imported(Struct):
         """Whether any file had a known format."""
         return bool(self.files or self.unchanged or self.elsewhere)
 
-    def add(self, other: "Imported") -> None:
+    def add(self, other: "ImportResult") -> None:
         """Add another result to this one."""
         self.runs |= other.runs
         self.left_out |= other.left_out

@@ -19,12 +19,12 @@ MODULES = _AGENT_MODULES | {
 """The module that has each `FORMAT`, by the key under which a store keeps an import's progress."""
 
 
-def recognise(path: Path, head: bytes) -> str | None:
+def detect_format(path: Path, head: bytes) -> str | None:
     """Return the key of the first format that recognises a file, given its first bytes."""
     return next((key for key in MODULES if _load(key).recognises(path, head)), None)
 
 
-def format_in(key: str) -> Format | None:
+def load_format(key: str) -> Format | None:
     """Return the format with this key, or None if this release has no such format."""
     return _load(key) if key in MODULES else None
 
