@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import msgspec
 
@@ -17,7 +18,9 @@ def plain(value):
     def without_host(fields):
         return {key: one for key, one in fields.items() if (key, one) != ("host", HOST)}
 
-    return json.loads(msgspec.json.encode(value), object_hook=without_host)
+    # How long a run has been silent can change between two readings.
+    text = re.sub(rb"nothing for [\dhmsd.]+", b"nothing for a while", msgspec.json.encode(value))
+    return json.loads(text, object_hook=without_host)
 
 
 def totals(store):

@@ -118,13 +118,16 @@ def _require_content_type(request: Request, *types: str) -> str:
 
 
 def _gunzip(body: bytes) -> bytes:
+    file, data = gzip.GzipFile(fileobj=BytesIO(body)), BytesIO()
     try:
-        data = gzip.GzipFile(fileobj=BytesIO(body)).read(MAX_BODY + 1)
+        # One large read would set aside the whole limit for every request.
+        while data.tell() <= MAX_BODY and (chunk := file.read(1024 * 1024)):
+            data.write(chunk)
     except (OSError, EOFError, zlib.error) as error:
         raise HTTPException(400, f"The body is not whole gzip: {error}.") from None
-    if len(data) > MAX_BODY:
+    if data.tell() > MAX_BODY:
         raise _too_large()
-    return data
+    return data.getvalue()
 
 
 def _too_large() -> HTTPException:
