@@ -44,7 +44,7 @@ def every_answer(store):
     for run in runs:
         for span in run["spans"]:
             span.setdefault("status", "unfinished")  # msgspec may leave out a default
-    return [
+    everything = [
         answers.totals(store),
         answers.of_every_run(store),
         runs,
@@ -52,3 +52,5 @@ def every_answer(store):
         answers.plain(list(store.events(source="*"))),
         answers.plain(store.search("login")),
     ]
+    # How long the unfinished run has been silent depends on when the question is asked.
+    return json.loads(re.sub(r"recorded nothing for \w+", "is silent", json.dumps(everything)))
