@@ -89,7 +89,7 @@ class Scanner:
         if len(data) < _SHORT and not self.may_match(data):
             return more(data) if more else []
         original = None
-        if any(escape in data for escape in _ESCAPES):
+        if b"\x1b" in data or (b"\\" in data and any(escape in data for escape in _ESCAPES)):
             data, original = without_colours(data)
         found = [*self._matches(data), *(more(data) if more else ())]
         if original:
