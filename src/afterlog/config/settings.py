@@ -11,6 +11,7 @@ import platformdirs
 from msgspec import Struct
 
 from afterlog.config.files import FILE_NAME, ConfigError, find_upwards, read_section
+from afterlog.config.projects import checkout_root, find_in_project, main_folder
 from afterlog.model.ids import derive_run_id, is_run_id, parse_traceparent
 from afterlog.model.scopes import project_key
 
@@ -66,6 +67,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         parent: The id of the span in that run to record under.
         files: The `afterlog.toml` files that exist: the user's, and then the project's.
         user_file: The user's, if it exists.
+        main_file: In a worktree with a file of its own, the main checkout's. Its masks apply too.
     """
 
     store: Path
@@ -83,6 +85,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     parent: str | None = None
     files: tuple[Path, ...] = ()
     user_file: Path | None = None
+    main_file: Path | None = None
 
     @classmethod
     def load(
@@ -91,6 +94,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         scope: str | None = None,
         *,
         cwd: Path | None = None,
+        branch: str | None = None,
         environ: Mapping[str, str] = os.environ,
     ) -> Self:
         """Read the settings. Arguments override the environment, which overrides the defaults.
@@ -99,6 +103,7 @@ class Settings(Struct, frozen=True, kw_only=True):
             store: A store's folder, or the URL of a database.
             scope: The scope to record into.
             cwd: The folder from which to look for the project. Defaults to the current one.
+            branch: The branch that was checked out in `cwd`, in case that is a deleted worktree.
             environ: The environment variables.
         """
 
@@ -109,6 +114,7 @@ class Settings(Struct, frozen=True, kw_only=True):
             return (variable(name) or default).strip().lower() not in _FALSE_WORDS
 
         cwd = cwd or _working_folder()
+        main = Path(main_folder(str(cwd), branch))
         run, parent = parse_traceparent(environ.get("TRACEPARENT", "")) or (None, None)
         if run_name := variable("_RUN"):
             run_id = run_name if is_run_id(run_name) else derive_run_id("named", run_name)
@@ -120,15 +126,19 @@ class Settings(Struct, frozen=True, kw_only=True):
             user_file = user_folder("config") / FILE_NAME
         files = [
             path
-            for path in (user_file, find_upwards(FILE_NAME, cwd))
+            for path in (user_file, find_in_project(FILE_NAME, cwd, main))
             if path and os.path.isfile(path)
         ]
+        scope = (scope or "").replace("\0", " ") or variable("_SCOPE")
+        main_file = None if main == cwd else find_upwards(FILE_NAME, main)
         return cls(
             store=cwd / os.path.expanduser(location)
             if location and not remote
-            else default_store(cwd),
+            else find_in_project(STORE_NAME, cwd, main) or user_folder("data"),
             remote=remote,
-            scope=(scope or "").replace("\0", " ") or variable("_SCOPE") or project_scope(cwd),
+            scope=(scope or "").replace("\0", " ")
+            or variable("_SCOPE")
+            or project_key(str(checkout_root(main))),
             cwd=cwd,
             layout="run" if (variable("_LAYOUT") or "").strip().lower() == "run" else "month",
             enabled=flag("", "1"),
@@ -141,7 +151,13 @@ class Settings(Struct, frozen=True, kw_only=True):
             parent=parent,
             files=tuple(dict.fromkeys(files)),
             user_file=user_file if user_file in files else None,
+            main_file=None if main_file in files else main_file,
         )
+
+    @property
+    def mask_files(self) -> tuple[Path, ...]:
+        """The files whose `[mask]` sections apply."""
+        return (*self.files, self.main_file) if self.main_file else self.files
 
     def sections(self, name: str, schema: type[T]) -> list[T]:
         """Return a section from each file that has it, the user's first. Raises ConfigError."""
@@ -158,7 +174,8 @@ class Settings(Struct, frozen=True, kw_only=True):
 
         Only the user's own file can name what to keep: a project's comes with whatever was cloned.
         """
-        masks = self.sections("mask", _MaskSection)
+        sections = (read_section(path, "mask", _MaskSection) for path in self.mask_files)
+        masks = [section for section in sections if section is not None]
         user_mask = masks and self.user_file and read_section(self.user_file, "mask", _MaskSection)
         return Privacy(
             tuple(pattern for mask in masks for pattern in mask.patterns.items()),
@@ -185,22 +202,6 @@ def is_url(store: object) -> bool:
     """
     text = str(store or "")  # most have no colon, and so need no pattern compiled
     return ":" in text and bool(re.match(_URL_START, text))
-
-
-def default_store(cwd: Path) -> Path:
-    """Return the nearest `.afterlog` folder at or above `cwd`, or else the user's store."""
-    return find_upwards(STORE_NAME, cwd) or user_folder("data")
-
-
-def project_root(folder: Path) -> Path:
-    """Return the root of the git repository that holds the folder, or else the folder."""
-    marker = find_upwards(".git", folder)
-    return marker.parent if marker else folder
-
-
-def project_scope(folder: Path) -> str:
-    """Return the scope key of the project that holds the folder."""
-    return project_key(str(project_root(folder)))
 
 
 def user_folder(purpose: Literal["data", "config", "cache", "state"]) -> Path:

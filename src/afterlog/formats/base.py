@@ -27,11 +27,13 @@ class RunLocation(Struct, frozen=True):
         began_us: When their run began, which decides the month's file.
         folder: The run's working folder, whose project gives the scope and the privacy settings.
         scope: A scope key that overrides the folder's. With neither, the current scope is used.
+        branch: The git branch at the start, by which a deleted worktree can be told from a project.
     """
 
     began_us: int
     folder: str | None = None
     scope: str | None = None
+    branch: str | None = None
 
 
 class Format(Struct, frozen=True, kw_only=True):

@@ -6,11 +6,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from afterlog.config.settings import STORE_NAME, Privacy, Settings, project_scope
+from afterlog.config.projects import is_local, main_folder, project_scope
+from afterlog.config.settings import STORE_NAME, Privacy, Settings
 from afterlog.formats.base import RunLocation
-from afterlog.importing.projects import is_local, project_files, with_files
+from afterlog.importing.projects import project_files, with_files
 from afterlog.model.records import START, Record
-from afterlog.model.scopes import project_key, split_key
+from afterlog.model.scopes import split_key
 from afterlog.model.times import format_timestamp, now, parse_timestamp
 from afterlog.storage import state
 from afterlog.storage.json_values import is_plain, to_json_fields
@@ -102,15 +103,18 @@ class ImportWriter:
         self.removed = removed_from(settings.store)
         self._settings, self._scope, self._reimport = settings, scope, reimport
         self._privacy = settings.privacy()
-        self._own_files = settings.files if named or self._is_project_store() else ()
-        self._projects: dict[str, _Destination] = {}
+        self._own_files = settings.mask_files if named or self._is_project_store() else ()
+        self._projects: dict[tuple[str, str | None], _Destination] = {}
 
     def is_own(self, location: RunLocation) -> bool:
         """Return whether a session belongs in this store. A project's takes only that project's."""
         if not self._is_project_store():
             return True
         folder, project = location.folder or "", self.store.parent.resolve()
-        return is_local(folder) and Path(folder).resolve().is_relative_to(project)
+        return is_local(folder) and any(
+            Path(path).resolve().is_relative_to(project)
+            for path in (folder, main_folder(folder, location.branch))
+        )
 
     def is_deleted(self, source_runs: SourceRuns, run: str, at_us: int) -> bool:
         """Return whether the run's records from this time were removed and must stay removed."""
@@ -196,11 +200,11 @@ class ImportWriter:
         folder, given_scope = location.folder, self._scope or location.scope
         if not folder:
             return _Destination(given_scope or self._settings.scope, self._privacy)
-        if folder not in self._projects:
-            files, privacy = project_files(folder), self._privacy
+        if (place := (folder, location.branch)) not in self._projects:
+            files, privacy = project_files(*place), self._privacy
             if files is not None:
                 privacy = with_files(self._settings, self._own_files, files).privacy()
-            key = project_scope(Path(folder)) if is_local(folder) else project_key(folder)
-            self._projects[folder] = _Destination(masker_for(privacy).scope(key, folder), privacy)
-        scope, privacy, _ = self._projects[folder]
+            key = project_scope(*place)
+            self._projects[place] = _Destination(masker_for(privacy).scope(key, folder), privacy)
+        scope, privacy, _ = self._projects[place]
         return _Destination(given_scope or scope, privacy)

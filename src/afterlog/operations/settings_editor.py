@@ -16,9 +16,9 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Table
 
 from afterlog.analysis.checks.rules import Rule, parse_rule
-from afterlog.config.files import FILE_NAME, ConfigError, find_upwards, read_section
+from afterlog.config.files import FILE_NAME, ConfigError, read_section
+from afterlog.config.projects import checkout_root, find_in_project, main_folder
 from afterlog.config.sections import Command
-from afterlog.config.settings import project_root
 
 _BOM = "\ufeff"
 
@@ -28,7 +28,8 @@ def project_file(cwd: Path) -> Path:
 
     A new file nearer than an existing one would hide that one's masks.
     """
-    return find_upwards(FILE_NAME, cwd) or project_root(cwd) / FILE_NAME
+    main = Path(main_folder(str(cwd)))
+    return find_in_project(FILE_NAME, cwd, main) or checkout_root(cwd) / FILE_NAME
 
 
 def save_command(path: Path, name: str, command: Command) -> bool:

@@ -13,7 +13,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from afterlog.config.settings import Settings, project_root
+from afterlog.config.projects import checkout_root
+from afterlog.config.settings import Settings
 from afterlog.formats.agents import agents_with_hooks, load_agent
 from afterlog.formats.agents.hook_settings import Installation, InstalledHook, Obstacle
 from afterlog.formats.agents.jsonc import Document
@@ -152,7 +153,7 @@ def _first_obstacle(agent: str, path: Path, hooks: list[InstalledHook]) -> Obsta
     def disables_recording(value: str) -> bool:
         return not Settings.load(environ={"AFTERLOG": value}).enabled
 
-    installation = Installation(path, hooks, project_root(Path.cwd()), disables_recording)
+    installation = Installation(path, hooks, checkout_root(Path.cwd()), disables_recording)
     return next(load_agent(agent).hook_settings().find_obstacles(installation), None)
 
 

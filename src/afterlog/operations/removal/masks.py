@@ -10,14 +10,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from afterlog.config.files import FILE_NAME
-from afterlog.config.settings import STORE_NAME, Privacy, Settings, project_scope
-from afterlog.importing.projects import is_local, project_files, with_files
+from afterlog.config.projects import is_local, project_scope
+from afterlog.config.settings import STORE_NAME, Privacy, Settings
+from afterlog.importing.projects import project_files, with_files
 from afterlog.importing.redaction import Redactor
 from afterlog.model.records import StoredRecord
 from afterlog.storage import paths
 from afterlog.storage.masking.run_secrets import SecretsByRun
 from afterlog.storage.redacted import RedactedTexts
 from afterlog.storage.removed import removed_from
+
+_Place = tuple[str, str | None]
+"""A working folder, and the branch that it had checked out."""
 
 
 class Masks:
@@ -34,31 +38,36 @@ class Masks:
         self.new_entries = known.entries_for(secrets)
         texts = RedactedTexts([*known.entries, *self.new_entries])
         self._settings = settings
-        self._folders: dict[str, str] = {}
-        self._projects = {settings.scope: str(settings.cwd)}
-        self._project_scope = cache(lambda folder: project_scope(Path(folder)))
+        self._folders: dict[str, _Place] = {}
+        self._projects: dict[str, _Place] = {settings.scope: (str(settings.cwd), None)}
+        self._project_scope = cache(project_scope)
         self._privacy = cache(self._privacy_in)
         self._redactor = cache(lambda privacy: Redactor(privacy, texts, secrets, runs))
 
     def observe(self, record: StoredRecord) -> None:
         """Remember the folder that a run began in. Sessions and commands record it."""
-        folder = record.data.get("cwd") if record.data and record.scope is not None else None
+        if not record.data or record.scope is None:
+            return
+        folder, branch = record.data.get("cwd"), record.data.get("branch")
         if record.run and type(folder) is str and is_local(folder):
-            self._folders.setdefault(record.run, folder)
-            self._projects.setdefault(self._project_scope(folder), folder)
+            place = folder, branch if type(branch) is str else None
+            self._folders.setdefault(record.run, place)
+            self._projects.setdefault(self._project_scope(*place), place)
 
     def redactor(self, run: str | None, scope: str) -> Redactor:
         """Return the redactor for a run, or for the records of a scope that have no run."""
-        folder = self._folders.get(run or "") or self._projects.get(scope)
-        return self._redactor(self._privacy(folder))
+        place = self._folders.get(run or "") or self._projects.get(scope)
+        return self._redactor(self._privacy(place))
 
-    def _privacy_in(self, folder: str | None) -> Privacy:
+    def _privacy_in(self, place: _Place | None) -> Privacy:
         settings, store = self._settings, self._settings.store
-        is_project_store = store.name == STORE_NAME and store.parent / FILE_NAME in settings.files
-        project_settings = project_files(folder)
+        is_project_store = (
+            store.name == STORE_NAME and store.parent / FILE_NAME in settings.mask_files
+        )
+        project_settings = project_files(*place) if place else None
         if project_settings is not None or is_project_store:
             return with_files(
-                settings, settings.files if is_project_store else (), project_settings or ()
+                settings, own_files if is_project_store else (), project_settings or ()
             ).privacy()
         user_settings = with_files(settings, (settings.user_file,) if settings.user_file else ())
         return replace(settings.privacy(), content=user_settings.privacy().content)

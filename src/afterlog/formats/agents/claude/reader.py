@@ -57,7 +57,11 @@ def _read(source: Source) -> Iterator[RunLocation | Record]:
     session_row = (
         first.subagent and first_conversation_row(folder.with_name(f"{folder.name}.jsonl"))
     ) or first
-    yield RunLocation(parse_time(session_row.timestamp) or 0, folder=session_row.cwd)
+    yield RunLocation(
+        parse_time(session_row.timestamp) or 0,
+        folder=session_row.cwd,
+        branch=session_row.git_branch,
+    )
     reader = _Reader(source, first, folder)
     yield from reader.spans.read_rows(source, Row, reader.read_row)
     reader.inline.close()

@@ -52,7 +52,8 @@ def _read(source: Source) -> Iterator[RunLocation | Record]:
         return
     thread = Thread(source.path, header)
     session, session_header = thread.session()
-    yield RunLocation(parse_time(session_header.timestamp) or 0, folder=session_header.cwd)
+    branch = str((session_header.git or {}).get("branch") or "") or None
+    yield RunLocation(parse_time(session_header.timestamp) or 0, session_header.cwd, branch=branch)
     reader = _Reader(source, thread, session, session_header)
     yield from reader.conversation.spans.read_rows(source, Row, reader.read_row)
     reader.conversation.flush()
