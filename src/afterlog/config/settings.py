@@ -136,9 +136,7 @@ class Settings(Struct, frozen=True, kw_only=True):
             if location and not remote
             else find_in_project(STORE_NAME, cwd, main) or user_folder("data"),
             remote=remote,
-            scope=(scope or "").replace("\0", " ")
-            or variable("_SCOPE")
-            or project_key(str(checkout_root(main))),
+            scope=scope or project_key(str(checkout_root(main))),
             cwd=cwd,
             layout="run" if (variable("_LAYOUT") or "").strip().lower() == "run" else "month",
             enabled=flag("", "1"),

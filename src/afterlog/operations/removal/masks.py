@@ -67,7 +67,7 @@ class Masks:
         project_settings = project_files(*place) if place else None
         if project_settings is not None or is_project_store:
             return with_files(
-                settings, own_files if is_project_store else (), project_settings or ()
+                settings, settings.mask_files if is_project_store else (), project_settings or ()
             ).privacy()
         user_settings = with_files(settings, (settings.user_file,) if settings.user_file else ())
         return replace(settings.privacy(), content=user_settings.privacy().content)
