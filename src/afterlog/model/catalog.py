@@ -11,7 +11,7 @@ from afterlog.model.values import one_line
 FieldType = Literal["text", "word", "integer", "number", "boolean", "list", "object"]
 """A `word` is a short label, not content: it is stored even when content is switched off."""
 
-NOTES = frozenset({"annotation", "agent.decision"})
+NOTES = frozenset({"annotation", "agent.decision", "labels", "score"})
 """Event types that comment on a run. Adding one later does not extend the run's duration."""
 
 _FIELD = re.compile(r"\{([\w.-]+)\}")
@@ -104,6 +104,12 @@ CATALOG: Mapping[str, EventType] = {
         "What an agent says that it decided, and why",
         "{decision}[: {reason}][ (by {by})]",
         decision="text", reason="text", by="word", claim="boolean"),
+    "labels": _entry(
+        "The run was given labels", "{run_labels}", run_labels="object"),
+    "score": _entry(
+        "A number that says how well the run did; the latest of a name counts",
+        "{name}[ = {value}][: {comment}][ (by {by})]",
+        name="word", value="number", comment="text", by="word"),
     "run.summary": _entry(
         "The harness's own totals for a run",
         "{outcome}[, {model_calls} model calls][, {tool_calls} tool calls]",

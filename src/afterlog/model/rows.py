@@ -147,7 +147,7 @@ class Run(JsonStruct, omit_defaults=True, gc=False):
         *("id", "name", "scope", "status", "model", "agents", "host", "session", "error"),
         *("spans", "open_spans", "tool_calls", "tool_errors", "tool_cancelled", "model_calls"),
         *("model_calls_without_usage", "tokens", "cost_usd", "unpriced_tokens", "partial_calls"),
-        *("start_us", "duration_ms", "wall_ms", "agent", "lower_bound"),
+        *("start_us", "duration_ms", "wall_ms", "agent", "lower_bound", "labels", "scores"),
     )
 
     id: str
@@ -173,6 +173,8 @@ class Run(JsonStruct, omit_defaults=True, gc=False):
     cost_usd: float | None = None
     unpriced_tokens: int = 0
     partial_calls: int = 0
+    labels: dict[str, str] = {}
+    scores: dict[str, float] = {}
 
     @property
     def lower_bound(self) -> bool:

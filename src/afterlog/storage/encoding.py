@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from afterlog.model.catalog import CATALOG
 from afterlog.model.ids import hash_text
+from afterlog.model.labels import ID_FIELDS, LABELS
 from afterlog.model.lists import SharedList
 from afterlog.model.records import SPAN_TYPES, Artifact, Finding, Kind, Record
 from afterlog.model.values import NOT_STORED, is_ref
@@ -27,6 +28,7 @@ _LONGEST_LABEL = 200
 _LABELS = frozenset(
     {"model", "provider", "agent", "stage", "host", "session_run", "run_name", "signal", "git"}
     | {"session_call", "speed", "service_tier"}
+    | ID_FIELDS
 )
 _ERROR_LABEL = re.compile(r"[\w.]+(?:Error|Exception|Interrupt|Exit)\b|(?i:exit code) \d+")
 _HEX = re.compile(r"[0-9a-f]{8,32}").fullmatch
@@ -60,6 +62,8 @@ def without_content(record: Record) -> Record:
         key: value if _is_shape(value, key in _LABELS or key in words) else NOT_STORED
         for key, value in (record.data or {}).items()
     }
+    if record.data and type(labels := record.data.get(LABELS)) is dict:
+        data[LABELS] = {key: v if _is_shape(v, True) else NOT_STORED for key, v in labels.items()}
     label = _ERROR_LABEL.match(record.error or "")
     # A coding agent's session is named after a prompt, at its start or by a later record.
     is_session = record.kind == "agent" and "session" in data
