@@ -2,20 +2,18 @@
 
 from collections import Counter
 
-import msgspec
 from msgspec import Struct, msgpack
 
 from afterlog.analysis.attempts import Attempt, attempts_in
+from afterlog.analysis.calls import repeated_calls
 from afterlog.analysis.failures import CALL_KINDS, FAILED, Causes, Failure, failures, is_replay
 from afterlog.analysis.report import Cause
 from afterlog.analysis.report.tables import Tables
 from afterlog.analysis.report.tally import add_counts
 from afterlog.analysis.timing import Split, Timing, between_turns
-from afterlog.model.rows import TOOL_KINDS, Span
 from afterlog.model.trace import Trace
-from afterlog.model.values import main_argument, one_line
+from afterlog.model.values import one_line
 
-_sorted_json = msgspec.json.Encoder(order="sorted").encode
 decode_tables = msgpack.Decoder(Tables).decode
 decode_attempts = msgpack.Decoder(list[Attempt]).decode
 
@@ -124,7 +122,7 @@ def _lost_time(
     """
     spans = timing.trace.spans
     failure_origins = {failure.span.id for failure in failed}
-    calls_seen: set[tuple[str, str | None, bytes]] = set()
+    repeated = repeated_calls(spans)
     totals = {"failed": 0.0, "repeated": 0.0}
     # Where each span's time goes, which its children inherit: to one of `totals`, or to an attempt.
     accounts: list[str | Attempt | None] = [None] * len(spans)
@@ -135,7 +133,7 @@ def _lost_time(
             fails_as_a_whole = span.kind in CALL_KINDS or span.kind == "attempt"
             if fails_as_a_whole and span.status in FAILED:
                 account = "failed"
-            elif span.kind in TOOL_KINDS and _is_repeat(span, calls_seen):
+            elif span.id in repeated:
                 account = "repeated"
             elif span.id in attempts and (account is None or attempts[span.id].findings):
                 account = attempts[span.id]
@@ -148,19 +146,3 @@ def _lost_time(
             else:
                 account.useful_us += int(timing.share[i])
     return int(totals["failed"]), int(totals["repeated"])
-
-
-def _is_repeat(span: Span, seen: set[tuple[str, str | None, bytes]]) -> bool:
-    """Return whether the agent made this call before, with the same arguments and result."""
-    data = span.data
-    if span.status != "ok" or not data:
-        return False
-    arguments = data.get("input") or data.get("command")
-    if not (arguments or main_argument(data)):
-        return False
-    compared = (arguments, data.get("output"), span.findings) if arguments else data
-    call = (span.name, span.agent, _sorted_json(compared))
-    if call in seen:
-        return True
-    seen.add(call)
-    return False

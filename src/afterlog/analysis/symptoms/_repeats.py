@@ -1,19 +1,17 @@
 """Finds repeated calls, and tells loops from polling."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 
-import msgspec
 from msgspec import Struct
 
+from afterlog.analysis.calls import call_key, has_result, result_key
 from afterlog.analysis.roles import Roles
 from afterlog.analysis.symptoms._base import Context, Threshold
 from afterlog.analysis.symptoms._sequences import SHORT_PAUSE_US, CallSequence, call_sequences
 from afterlog.config.symptoms import AtLeastTwo
 from afterlog.model.rows import Span
 from afterlog.model.times import SECOND
-from afterlog.model.values import NOT_STORED
 
 REPEATS = Threshold("repeats", AtLeastTwo, 4)
 MAX_PERIOD = 4
@@ -22,10 +20,6 @@ MAX_PERIOD = 4
 _LONG_PAUSE_US = 10 * SECOND
 _CLOCK_SLACK_US = 1000
 _MAX_RETRY_CALLS = 10
-_RESULT_KEYS = ("output", "result", "exit_code", "signal")
-_NOT_ARGUMENTS = frozenset({*_RESULT_KEYS, "traceback"})
-_ELAPSED_TIME = re.compile(r"(?<![\d.])[\d.]+ ?(?:ms|s|seconds)\b")
-_encode = msgspec.json.Encoder(order="sorted").encode
 
 
 class Burst(Struct):
@@ -57,11 +51,6 @@ def find_repeats(context: Context) -> Repeats:
     return repeats
 
 
-def has_result(call: Span) -> bool:
-    """Return whether the call recorded an output, a result, an exit code or a signal."""
-    return not call.data.keys().isdisjoint(_RESULT_KEYS)
-
-
 def is_successful_retry(calls: list[Span]) -> bool:
     """Return whether these are a few failed calls followed by one that succeeded."""
     recovered = calls[-1].status == "ok" and all(call.status == "error" for call in calls[:-1])
@@ -78,7 +67,7 @@ def _add_bursts(
     requests = [_request_key(call, context.roles) for call in calls]
     for start, end, period in _cycles(requests, min_rounds):
         cycle, key = calls[start:end], frozenset(requests[start : start + period])
-        results = list(map(_result_key, cycle))
+        results = list(map(result_key, cycle))
         if _is_polling(sequence, cycle, results, period):
             repeats.polls.setdefault(key, []).append(Burst(sequence, cycle))
             repeats.span_ids.update(call.id for call in cycle)
@@ -91,28 +80,10 @@ def _add_bursts(
 
 def _request_key(call: Span, roles: Roles) -> object:
     """Return a key that two calls share only if the trace shows that they asked for the same."""
-    data = call.data
-    if call.kind == "model":
-        request = data.get("input") or data.get("prompt") or data.get("messages")
-        is_known = bool(request)
-    else:
-        request = data.get("input", data.get("command", data) if call.kind == "command" else data)
-        if request is data:
-            request = {key: value for key, value in data.items() if key not in _NOT_ARGUMENTS}
-        elif type(request) is dict and "command" in request:
-            request = request | {"description": None}  # a model rewords it for the same command
-        # Edits of one file differ in their text, which a harness may not record.
-        is_known = bool(
-            call.error or has_result(call) or (request and not roles.is_edit_tool(call))
-        )
-    text = _encode(request)
-    return (call.name, text) if is_known and NOT_STORED.encode() not in text else call.id
-
-
-def _result_key(call: Span) -> str:
-    """Return the call's outcome as text, without the elapsed times that tools print."""
-    parts = [call.status, call.error, *map(call.data.get, _RESULT_KEYS)]
-    return _ELAPSED_TIME.sub("", _encode(parts).decode())
+    # Edits of one file differ in their text, which a harness may not record.
+    if not (call.error or has_result(call)) and roles.is_edit_tool(call):
+        return call.id
+    return call_key(call) or call.id
 
 
 def _cycles(keys: Sequence[object], min_rounds: int) -> Iterator[tuple[int, int, int]]:
@@ -131,7 +102,9 @@ def _cycles(keys: Sequence[object], min_rounds: int) -> Iterator[tuple[int, int,
             start += 1
 
 
-def _is_polling(sequence: CallSequence, calls: list[Span], results: list[str], period: int) -> bool:
+def _is_polling(
+    sequence: CallSequence, calls: list[Span], results: list[bytes], period: int
+) -> bool:
     """Return whether the agent paused in at least half of the rounds of a cycle."""
     changes = sum(a != b for a, b in zip(results, results[period:], strict=False))
     only_last_changed = changes == 1 and results[-1] != results[-1 - period]
@@ -141,7 +114,7 @@ def _is_polling(sequence: CallSequence, calls: list[Span], results: list[str], p
 
 
 def _with_same_results(
-    calls: list[Span], results: list[str], period: int, min_rounds: int
+    calls: list[Span], results: list[bytes], period: int, min_rounds: int
 ) -> Iterator[list[Span]]:
     """Yield the slices of a cycle whose rounds ran one after another and got the same results."""
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from afterlog.analysis.calls import has_result
 from afterlog.analysis.evidence import join_names, quote_span
 from afterlog.analysis.symptoms._base import Context, SymptomType
-from afterlog.analysis.symptoms._repeats import MAX_PERIOD, REPEATS, Burst, find_repeats, has_result
+from afterlog.analysis.symptoms._repeats import MAX_PERIOD, REPEATS, Burst, find_repeats
 from afterlog.model.rows import Span
 from afterlog.model.units import count, duration, money
 from afterlog.model.verdicts import Symptom

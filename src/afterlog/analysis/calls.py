@@ -1,0 +1,95 @@
+"""Decides when two calls are the same call, for `diff`, `report` and the symptoms."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from afterlog.analysis.chance import without_chance
+from afterlog.model.rows import TOOL_KINDS, Span
+from afterlog.model.values import NOT_STORED
+
+RESULT_FIELDS = ("output", "result", "exit_code", "signal")
+"""The fields of a span's data that hold what the call gave back."""
+
+_NOT_ARGUMENTS = frozenset({*RESULT_FIELDS, "traceback", "full_error", "output_bytes"})
+_CHANCE_ARGUMENTS = frozenset({"tool_call_id", "idempotency_key"})
+# A model rewords these while it runs the same command.
+_ABOUT_A_COMMAND = _CHANCE_ARGUMENTS | {"description", "justification"}
+_NOT_STORED = NOT_STORED.encode()
+
+sorted_json = msgspec.json.Encoder(order="sorted").encode
+"""Encodes a value so that equal values give equal bytes."""
+
+CallKey = tuple[str, bytes]
+
+
+def request_of(call: Span) -> Any:
+    """Return what a call asked for, as it is stored: a model's messages, or a tool's arguments."""
+    data = call.data
+    if call.kind == "model":
+        return data.get("input") or data.get("prompt") or data.get("messages")
+    if "input" in data:
+        return without_remarks(data["input"])
+    if call.kind == "command" and "command" in data:
+        return data["command"]
+    # A tool that was recorded from Python has its arguments at the top, under any names. Names
+    # with a dot are a tracer's attributes.
+    fields = {key: data[key] for key in data if key not in _NOT_ARGUMENTS and "." not in key}
+    return without_remarks(fields)
+
+
+def without_remarks(arguments: Any) -> Any:
+    """Return a tool's arguments, less those that do not change what it does."""
+    if type(arguments) is not dict:
+        return arguments
+    is_command = "command" in arguments or "cmd" in arguments
+    remarks = _ABOUT_A_COMMAND if is_command else _CHANCE_ARGUMENTS
+    return {key: value for key, value in arguments.items() if key not in remarks}
+
+
+def call_key(call: Span) -> CallKey | None:
+    """Return a key that two calls of a run share if they asked the same tool for the same thing.
+
+    Ids in the arguments count, since they say what the call acts on. The result is None if the
+    trace does not show what was asked.
+    """
+    request = request_of(call)
+    # A tool with a result and no arguments was recorded in full, and takes none.
+    if not request and (call.kind == "model" or not (call.error or has_result(call))):
+        return None
+    text = sorted_json(request)
+    return None if _NOT_STORED in text else (call.name, text)
+
+
+def has_result(call: Span) -> bool:
+    """Return whether the call recorded an output, a result, an exit code or a signal."""
+    return not call.data.keys().isdisjoint(RESULT_FIELDS)
+
+
+def result_key(call: Span, resolve: Callable[[Any], Any] = lambda value: value) -> bytes:
+    """Return a key that two calls share if they ended alike, apart from chance ids and times.
+
+    This reads the whole result, so compare `call_key` first.
+
+    Args:
+        call: The span.
+        resolve: Loads stored content. Without it, large results are alike only if they are equal.
+    """
+    results = resolve([call.data.get(field) for field in RESULT_FIELDS])
+    return sorted_json([call.status, call.findings, without_chance([call.error, *results])])
+
+
+def repeated_calls(spans: Iterable[Span]) -> set[str]:
+    """Return the ids of the successful tool calls that their agent made before, to the same end."""
+    groups: defaultdict[tuple[str | None, CallKey], list[Span]] = defaultdict(list)
+    for span in spans:
+        if span.kind in TOOL_KINDS and span.status == "ok" and (key := call_key(span)):
+            groups[span.agent, key].append(span)
+    repeated: set[str] = set()
+    for calls in groups.values():
+        if len(calls) > 1:
+            firsts = {result_key(call): call.id for call in reversed(calls)}
+            repeated |= {call.id for call in calls}.difference(firsts.values())
+    return repeated

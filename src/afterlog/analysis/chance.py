@@ -1,0 +1,154 @@
+"""Takes out of a value the ids and times that differ by chance, so that the rest can be compared.
+
+The patterns are narrow on purpose. A change that is hidden is worse than one that is shown with
+its words, so plain numbers, dates, round times and content hashes always count.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from afterlog.model.values import is_ref
+
+ID = "<id>"
+TIME = "<time>"
+_MAX_DEPTH = 100
+
+_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+_API_PREFIX = "call|toolu|srvtoolu|tooluse|msg|resp|req|fc|rs|fp|chatcmpl|thread|pyd_ai"
+_API_ID = (
+    rf"(?:{_API_PREFIX})[_-](?:[A-Za-z0-9]{{22,}}|(?=[A-Za-z]*\d\d*[A-Za-z])[A-Za-z0-9]{{8,}})"
+)
+_HAS_LETTER = r"(?=\d*[a-f])"
+_LONG_HEX = rf"{_HAS_LETTER}[0-9a-f]{{16,32}}"
+_ULID = r"0[0-9A-HJKMNP-TV-Z]{25}"
+# After the word "id", a shorter token is enough: hex, or letters with digits among them.
+_ID_LABEL = r"""(?:id|Id|ID)\\?["']?[:= ] ?\\?["']?(?:[A-Za-z]{1,8}[_-])?"""
+_SHORT_ID = (
+    rf"(?:{_HAS_LETTER}[0-9a-f]{{6,15}}|(?=(?:[A-Za-z]{{0,20}}\d{{1,9}}[A-Za-z]){{2}})\w{{6,32}})"
+)
+_IDS = re.compile(
+    rf"(?<![A-Za-z0-9])(?:{_UUID}|{_API_ID}|{_LONG_HEX}|{_ULID})(?![A-Za-z0-9])"
+    rf"|(?P<label>{_ID_LABEL}){_SHORT_ID}\b"
+)
+_POSSIBLE_ID = re.compile(rf"{_UUID}|(?:(?:{_API_PREFIX})[_-])?[A-Za-z0-9]{{6,}}")
+
+_TEMP_NAME = r"/tmp(?:[a-z0-9_]{8}|\.[A-Za-z0-9]{10})\b|/pytest-\d+\b"
+_OBJECT_ADDRESS = r" at 0x[0-9a-fA-F]{6,}"
+_RANDOM_PORT = r"(?:localhost|127\.0\.0\.1):[3-6]\d{4}\b"
+_PLACES = re.compile(f"{_TEMP_NAME}|{_OBJECT_ADDRESS}|{_RANDOM_PORT}")
+_PLACE_NAMES = {"/": "/<temp>", " ": " at <address>", "l": "<server>", "1": "<server>"}
+
+# Someone chose 10:30:00, whereas 10:30:07 was read from a clock.
+_CLOCK = r"\d\d:(?!\d[05]:00(?![.,]\d*[1-9]))\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
+_TIMESTAMP = re.compile(rf"\b\d{{4}}[-/]\d\d[-/]\d\d[T ]{_CLOCK}|\b1\d{{9}}\.\d+")
+_TIME_OF_DAY = re.compile(rf"(?<![\d:]){_CLOCK}(?![\d:])")
+_ELAPSED_LABEL = r"\b(?i:in|took|after|time|elapsed|duration|latency|real|user|sys)[:=]?\s{0,9}"
+_ELAPSED = re.compile(
+    rf"(?P<label>{_ELAPSED_LABEL}|[(\[\t]|\) )(?:\d+m ?)?\d+(?:\.\d+)? ?(?:[mµn]?s|sec|seconds)\b"
+)
+
+_CALL_ID_KEYS = frozenset(
+    {"tool_call_id", "toolCallId", "tool_use_id", "call_id", "response_id", "previous_response_id"}
+)
+_PROVIDER_KEYS = frozenset(
+    {"usage_metadata", "token_usage", "system_fingerprint", "encrypted_content", "thoughtSignature"}
+)
+_MESSAGE_PARTS = ("message", "reasoning", "tool_use", "tool_call", "tool_call_response")
+_MESSAGE_TYPES = (*_MESSAGE_PARTS, "function_call", "ai", "human", "system", "tool")
+_NOW_KEY = re.compile(r"ts|now|created|timestamp|(?:created|updated|fetched|checked)_?[aA]t")
+_EPOCH_KEY = re.compile(r"time|\w+(?:_at|At|_time)")
+_ELAPSED_KEY = re.compile(
+    r"(?:elapsed|latency|took)\w*|(?:total_)?duration_?(?:ms|Ms|ns|s|seconds)"
+)
+_EPOCH_2001 = 1e9
+
+
+def without_chance(value: Any) -> Any:
+    """Return a message, a result or any other JSON value, less what differs by chance.
+
+    Random ids become `<id>`, and clock readings and elapsed times `<time>`. A model API's own
+    bookkeeping is left out, and JSON that is held in a string is decoded. The value is not changed.
+    """
+    return _clean(value, 0)
+
+
+def text_without_chance(text: str) -> str:
+    """Return a text with `<id>` for each random id, and `<time>` for each reading of a clock."""
+    text = _without_places_and_timestamps(_IDS.sub(rf"\g<label>{ID}", text))
+    return _ELAPSED.sub(rf"\g<label>{TIME}", _TIME_OF_DAY.sub(TIME, text))
+
+
+def ids_in(text: str) -> list[str]:
+    """Return the distinct random ids of a text, in order."""
+    ids = (match[0].removeprefix(match["label"] or "") for match in _IDS.finditer(text))
+    return list(dict.fromkeys(ids))
+
+
+def argument_without_chance(text: str, names: Mapping[str, str]) -> str:
+    """Return a tool's argument with each id that is in `names` replaced by its name.
+
+    Any other id stays, since it says what the tool is to act on. So does a length of time.
+    """
+    if names:
+        text = _POSSIBLE_ID.sub(lambda token: names.get(token[0], token[0]), text)
+    return _without_places_and_timestamps(text)
+
+
+def _without_places_and_timestamps(text: str) -> str:
+    return _TIMESTAMP.sub(TIME, _PLACES.sub(lambda place: _PLACE_NAMES[place[0][0]], text))
+
+
+def _clean(value: Any, depth: int) -> Any:
+    if depth > _MAX_DEPTH:
+        return value
+    if type(value) is str:
+        decoded = decode_json_text(value)
+        return text_without_chance(value) if decoded is value else _clean(decoded, depth + 1)
+    if type(value) is list:
+        return [_clean(item, depth + 1) for item in value]
+    if type(value) is not dict or is_ref(value):
+        return value
+    return {
+        key: _clean_field(key, item, depth + 1)
+        for key, item in value.items()
+        if not _is_bookkeeping(key, value)
+    }
+
+
+def _is_bookkeeping(key: str, fields: dict[str, Any]) -> bool:
+    """Return whether a field is one by which a model API or a framework tracks a message."""
+    if key == "id":
+        is_message = "role" in fields and ("content" in fields or "parts" in fields)
+        return is_message or "function" in fields or fields.get("type") in _MESSAGE_TYPES
+    if key == "signature":
+        return fields.get("type") == "thinking"
+    if key == "span":
+        return fields.get("role") == "tool"
+    return key in _CALL_ID_KEYS or key in _PROVIDER_KEYS
+
+
+def _clean_field(key: str, value: Any, depth: int) -> Any:
+    if type(value) is str:
+        if _NOW_KEY.fullmatch(key) and ":" in value:
+            return TIME
+        if key.endswith(("id", "Id", "ID")) and (found := _IDS.fullmatch(f"id={value}")):
+            return found["label"].removeprefix("id=") + ID
+    elif type(value) in (int, float):
+        is_clock = value > _EPOCH_2001 and (_NOW_KEY.fullmatch(key) or _EPOCH_KEY.fullmatch(key))
+        if is_clock or _ELAPSED_KEY.fullmatch(key):
+            return TIME
+        return ID if key == "pid" else value
+    return _clean(value, depth)
+
+
+def decode_json_text(text: str) -> Any:
+    """Return the object or array that a text holds as JSON, or else the text itself."""
+    if not text.startswith(("{", "[")):
+        return text
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return text
