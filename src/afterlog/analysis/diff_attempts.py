@@ -11,6 +11,7 @@ from afterlog.analysis.media import decode_image
 from afterlog.analysis.roles import Resolve
 from afterlog.analysis.timing import is_retry
 from afterlog.model.errors import NotFoundError, UsageError
+from afterlog.model.ids import short_id
 from afterlog.model.records import Finding
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
@@ -86,7 +87,7 @@ def find_attempts(trace: Trace, numbers: set[int], series: str | None) -> dict[i
     ] or matches
     if len(matches) == 1:
         return matches[0]
-    run, wanted = trace.run.id[:8], " and ".join(map(str, sorted(numbers)))
+    run, wanted = short_id(trace.run.id), " and ".join(map(str, sorted(numbers)))
     if matches:
         raise UsageError(
             f"Run {run} has {len(matches)} series with attempts {wanted}: {_list_series(matches)}. "

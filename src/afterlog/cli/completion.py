@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from afterlog.model.errors import AfterlogError
+from afterlog.model.ids import short_id
 from afterlog.model.values import one_line
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def runs(store: "Store", _: str | None, prefix: str) -> Candidates:
         matches = [store.run(run_id) for run_id in store.run_ids(prefix, _MAX_RUNS)]
     else:
         matches = store.runs(limit=_MAX_RUNS)
-    return ((run.id if len(prefix) > 8 else run.id[:8], run.name) for run in matches)
+    return ((run.id if len(prefix) > 8 else short_id(run.id), run.name) for run in matches)
 
 
 @_completer

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from afterlog.model.errors import UsageError
+from afterlog.model.ids import short_id
 from afterlog.render.text import Block, plain_text, with_commands
 
 T = TypeVar("T")
@@ -100,8 +101,8 @@ def most_rows(rows: Sequence[T], view: Callable[[Sequence[T]], str], tokens: int
 
 def call(tool: str, run: str, span: str | None = None, **others: object) -> str:
     """Format a call to suggest. Ids are recorded text, so only leading hex digits are kept."""
-    ids = {"run": run[:12], "span": span}
-    known = {key: re.split("[^0-9a-f]", value)[0][:16] for key, value in ids.items() if value}
+    ids = {"run": max(run[:12], short_id(run)), "span": span and span[:16]}
+    known = {key: re.split("[^0-9a-f]", value)[0] for key, value in ids.items() if value}
     return f"{tool} {msgspec.json.encode(known | others).decode()}"
 
 

@@ -3,9 +3,11 @@
 import hashlib
 import os
 import re
+from time import time
 
 _RUN_ID = re.compile(r"[0-9a-f]{32}")
 _TRACEPARENT = re.compile(r"([0-9a-f]{2})-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}(-.*)?")
+_YEAR_2024 = "018cc251f400"  # its first millisecond, in hex
 
 _unused_ids: list[str] = []  # asking the system for each id would cost more than writing its record
 if hasattr(os, "register_at_fork"):
@@ -43,6 +45,15 @@ def derive_span_id(*parts: str) -> str:
 
 def is_run_id(text: str) -> bool:
     return _RUN_ID.fullmatch(text) is not None
+
+
+def short_id(run: str) -> str:
+    """Return the start of a run's id, to show: as much as it takes to reach its random digits."""
+    if run[8:16] == "00000000":  # 64 random bits, after zeros or the time, as in Jaeger and Datadog
+        return run[:24]
+    # A time in milliseconds, as in Logfire's ids and UUIDv7, whose next digit is always 7.
+    begins_with_time = _YEAR_2024 <= run[:12] <= f"{int(time() + 86_400) * 1000:012x}"
+    return run[: 18 if begins_with_time else 8]
 
 
 def parse_traceparent(text: str) -> tuple[str, str] | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from msgspec.structs import replace
 
 from afterlog.model.errors import NotFoundError, UsageError
+from afterlog.model.ids import short_id
 from afterlog.model.records import Process, Status
 from afterlog.model.rows import Event, Run, Span
 from afterlog.model.tree import SYNTHETIC_ROOT_ID
@@ -54,7 +55,7 @@ class Trace:
         prefix = prefix.strip().lower()
         matches = [span for span in self.spans if span.id.startswith(prefix)]
         if not matches:
-            run = self.run.id[:8]
+            run = short_id(self.run.id)
             raise NotFoundError(f"Run {run} has no span {prefix!r}. See: afterlog show {run} --all")
         if len(matches) > 1:
             examples = ", ".join(span.id for span in matches[:3])

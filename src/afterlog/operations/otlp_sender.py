@@ -7,7 +7,7 @@ from itertools import chain
 import msgspec
 
 from afterlog.config.addresses import Address
-from afterlog.model.ids import hash_text
+from afterlog.model.ids import hash_text, short_id
 from afterlog.model.pushing import Pushed
 from afterlog.model.rows import Run
 from afterlog.model.times import SECOND, now
@@ -122,7 +122,7 @@ class OtlpSender:
             # It is not retried. But the cause may be a setting, so the next push offers it again.
             self._refused.add(entry := requests[0][1])
             yield Pushed(
-                to=self.location, rejected=spans, messages=[f"Run {entry.run[:8]}: {error}"]
+                to=self.location, rejected=spans, messages=[f"Run {short_id(entry.run)}: {error}"]
             )
             return
         state.append(self._folder, [entry for _, entry in requests])

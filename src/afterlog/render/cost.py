@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from afterlog.analysis.cost import Cost, CostRow
+from afterlog.model.ids import short_id
 from afterlog.model.values import one_line
 from afterlog.render import units
 from afterlog.render.runs import NAME_LENGTH
@@ -36,7 +37,7 @@ def cost_view(cost: Cost) -> Iterator[Block]:
 def _key(cost: Cost, row: CostRow) -> Cell:
     if row.key is None:
         return Styled("(not named)", "dim")
-    return Styled(row.key[:8], "cyan") if cost.by == "run" else row.key
+    return Styled(short_id(row.key), "cyan") if cost.by == "run" else row.key
 
 
 def _figures(row: CostRow, style: str = "") -> list[Cell]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from afterlog.model.catalog import CATALOG, EventType
+from afterlog.model.ids import short_id
 from afterlog.model.records import TOKEN_FIELDS
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
@@ -108,7 +109,7 @@ def _facts(trace: Trace, span: Span) -> Iterator[Line]:
     )
     lower_bound = " (output is a lower bound)" if span.usage and span.usage.partial else ""
     facts: dict[str, str | Styled | None] = {
-        "span": f"{span.id} in run {span.run[:8]}",
+        "span": f"{span.id} in run {short_id(span.run)}",
         "kind": span.kind,
         "status": units.status(span.status),
         "start": units.local_time(span.start_us, "%Y-%m-%d %H:%M:%S.%f")[:-3],

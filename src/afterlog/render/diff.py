@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from afterlog.analysis.diff import RunDiff, Side, Step
+from afterlog.model.ids import short_id
 from afterlog.model.rows import Run
 from afterlog.model.values import one_line
 from afterlog.render import units
@@ -51,7 +52,7 @@ def common_prefix_length(a: str, b: str) -> int:
 def _run_row(label: str, run: Run) -> list[Cell]:
     figures = (run_duration(run), f"{run.spans:,}", units.count(run.tokens.total), run_cost(run))
     name = one_line(run.name, NAME_LENGTH)
-    return [label, Styled(run.id[:8], "cyan"), name, units.status(run.status), *figures]
+    return [label, Styled(short_id(run.id), "cyan"), name, units.status(run.status), *figures]
 
 
 def _divergence(diff: RunDiff) -> Iterator[Block]:
@@ -83,7 +84,7 @@ def _divergence(diff: RunDiff) -> Iterator[Block]:
             yield Line([*location, units.status(side.status), details and "  ", details], lines=3)
     run, side = (diff.b, step.b) if step.b else (diff.a, step.a)
     if side:
-        yield suggestion("  $ ", f"afterlog show {run.id[:8]} --span {side.span}")
+        yield suggestion("  $ ", f"afterlog show {short_id(run.id)} --span {side.span}")
 
 
 def _trim_common_prefix(step: Step) -> tuple[str, str]:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from afterlog.model.catalog import CATALOG, EventType, describe
+from afterlog.model.ids import short_id
 from afterlog.model.records import END, SPAN_TYPES, START
 from afterlog.model.rows import Event
 from afterlog.model.times import parse_timestamp
@@ -48,7 +49,7 @@ def compact_lines(
             if kind in SPAN_TYPES
             else [event_text(Event("", 0, kind, data=data, summary=record.get("summary")), catalog)]
         )
-        run, prefix = (record.get("run") or "-")[:8], f"{span[:6] or '-':6} "
+        run, prefix = short_id(record.get("run") or "-"), f"{span[:6] or '-':6} "
         if narrow and heading != (timestamp[:10], run):
             heading = (timestamp[:10], run)
             yield Line(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from afterlog.model.ids import short_id
 from afterlog.model.times import parse_timestamp
 from afterlog.operations.doctor import Health, ScopeHealth
 from afterlog.operations.removal.results import Redaction, Removal
@@ -41,7 +42,7 @@ def removal_view(removal: Removal) -> Iterator[Block]:
     count = len(removal.files) + len(removal.rewritten)
     what = units.plural(removal.runs, "run")
     if removal.run:
-        what = f"run {removal.run[:8]}: {units.plural(removal.records, 'record')}"
+        what = f"run {short_id(removal.run)}: {units.plural(removal.records, 'record')}"
     if count or (removal.runs and not removal.database):
         yield Line(
             f"{verb} {what} in {units.plural(count, 'file pair')}, {units.size(removal.bytes)}."

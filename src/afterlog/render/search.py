@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from afterlog.model.ids import short_id
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import one_line
@@ -25,7 +26,10 @@ def hits_view(hits: Sequence["Hit"], width: int = 120) -> Iterator[Block]:
         if number:
             yield Line()
         context = "  ".join(filter(None, (group[0].scope, units.age(group[0].at_us))))
-        title = Styled(run[:8] if run else "no run", "cyan"), one_line(group[0].run_name or "")
+        title = (
+            Styled(short_id(run) if run else "no run", "cyan"),
+            one_line(group[0].run_name or ""),
+        )
         yield Table(_HEADING, [[*title, Styled(context, "dim")]])
         for hit in group:
             yield Line(["  ", *_location(hit, width)])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from afterlog.model.catalog import CATALOG, EventType
+from afterlog.model.ids import short_id
 from afterlog.model.rows import Run, Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import one_line
@@ -40,7 +41,7 @@ def show(
         yield from _recap(trace)
     if any(row.folded for row in rows):
         yield Line()
-        yield suggestion("Every step: ", f"afterlog show {trace.run.id[:8]} --all")
+        yield suggestion("Every step: ", f"afterlog show {short_id(trace.run.id)} --all")
 
 
 def heading(run: Run) -> Iterator[Block]:
@@ -56,7 +57,7 @@ def suggest_span(trace: Trace) -> Line:
     problems = _problem_spans(trace)
     slowest = max(_leaves(trace), key=lambda span: span.end_us - span.start_us)
     span = (problems[-1] if problems else slowest).id[: id_digits(trace)]
-    return suggestion("One step in full: ", f"afterlog show {trace.run.id[:8]} --span {span}")
+    return suggestion("One step in full: ", f"afterlog show {short_id(trace.run.id)} --span {span}")
 
 
 def _leaves(trace: Trace) -> list[Span]:
@@ -83,7 +84,7 @@ def _recap(trace: Trace) -> Iterator[Block]:
         yield Line()
     if earlier:
         lead = f"{len(earlier):,} earlier steps failed or never ended. See: "
-        yield suggestion(lead, f"afterlog report {trace.run.id[:8]}")
+        yield suggestion(lead, f"afterlog report {short_id(trace.run.id)}")
     for span in problems[-_RECAP_ROWS:]:
         span_id = Styled(f"{span.id[:digits]}  ", "dim")
         yield Line([span_id, *status_mark(span), *title(span, trace.root)])
@@ -91,7 +92,7 @@ def _recap(trace: Trace) -> Iterator[Block]:
 
 def _facts(run: Run) -> Pieces:
     return [
-        Styled(run.id[:8], "cyan"),
+        Styled(short_id(run.id), "cyan"),
         units.status(run.status),
         run_duration(run),
         run.scope,

@@ -6,6 +6,7 @@ import click
 from afterlog.cli import options, output
 from afterlog.cli.confirming import ask, dry_run_option, from_option, yes_option
 from afterlog.model.errors import NotFoundError
+from afterlog.model.ids import short_id
 from afterlog.model.values import one_line
 from afterlog.render import units
 from afterlog.render.maintenance import removal_view
@@ -46,7 +47,7 @@ def command(run: str | None, yes: bool, dry_run: bool, database: str | None, as_
             details = (
                 f" ({escape_controls(one_line(target.scope, 40))}, {units.age(target.start_us)})"
             )
-        ask(f"Delete run {run[:8]}{details} for good?")
+        ask(f"Delete run {short_id(run)}{details} for good?")
     removal = store.delete(run, database=database, dry_run=dry_run)
     output.print_result(as_json, [removal], removal_view(removal))
     sys.exit(1 if removal.kept else 0)

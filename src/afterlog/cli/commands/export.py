@@ -5,6 +5,7 @@ import click
 
 from afterlog.cli import options, output
 from afterlog.model.errors import AfterlogError
+from afterlog.model.ids import short_id
 from afterlog.operations.export import ExportFormat
 from afterlog.storage.paths import TRACES, private_opener
 
@@ -59,4 +60,4 @@ def command(
             out.writelines(pieces)
     except OSError as error:
         raise AfterlogError(f"Cannot write {file}: {error.strerror}.") from None
-    output.note(f"Wrote run {exported.id[:8]} to {file}.")
+    output.note(f"Wrote run {short_id(exported.id)} to {file}.")

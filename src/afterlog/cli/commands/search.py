@@ -4,6 +4,7 @@ import click
 from msgspec.structs import replace
 
 from afterlog.cli import completion, options, output
+from afterlog.model.ids import short_id
 from afterlog.operations.reading.search import SearchRequest, iter_hits
 from afterlog.render.search import attempts_view, hits_view
 from afterlog.render.text import Line
@@ -56,6 +57,6 @@ def command(request: SearchRequest, as_json: bool) -> None:
     elif not hits and limit != 0:
         place = store.location
         if run is not None:
-            place = f"run {store.run(run).id[:8]} in {place}"
+            place = f"run {short_id(store.run(run).id)} in {place}"
         narrowed = ", with those filters" if request.kind or any(filters.values()) else ""
         output.note(f"{request.text!r} is nowhere in {place}{narrowed}.")

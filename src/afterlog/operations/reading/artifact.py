@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from afterlog.model.errors import NotFoundError
+from afterlog.model.ids import short_id
 from afterlog.model.records import Artifact
 from afterlog.model.trace import Trace
 from afterlog.operations.context import StoreContext
@@ -69,7 +70,7 @@ def read_artifact(context: StoreContext, request: ArtifactRequest) -> Any:
     if not named:
         names = ", ".join(dict.fromkeys(entry.name for entry, _ in matches)) or "none"
         raise NotFoundError(
-            f"Run {trace.run.id[:8]} has no artifact {request.name!r} there. It has: {names}."
+            f"Run {short_id(trace.run.id)} has no artifact {request.name!r} there. It has: {names}."
         )
     span_id = trace.span(request.span).id if request.span else None
     in_span = [(entry, stored) for entry, stored in named if entry.span == span_id]

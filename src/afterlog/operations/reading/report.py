@@ -8,6 +8,7 @@ from afterlog.analysis.attempts import RuleCounts
 from afterlog.analysis.report import DayTotals, Report, ScopeTotals
 from afterlog.config.sections import declared_rules
 from afterlog.model.errors import NotFoundError, UsageError
+from afterlog.model.ids import short_id
 from afterlog.model.json_output import JsonStruct
 from afterlog.operations import report_totals
 from afterlog.operations.context import StoreContext
@@ -73,7 +74,7 @@ def report(context: StoreContext, request: ReportRequest) -> Report:
     tags = sorted({tag for run in tree for tag in run.agents})
     if agent is not None and agent not in tags:
         raise NotFoundError(
-            f"Run {tree[0].id[:8]} in {context.location} has no spans of agent {agent!r}. "
+            f"Run {short_id(tree[0].id)} in {context.location} has no spans of agent {agent!r}. "
             f"Its agents: {', '.join(tags) or 'none'}."
         )
     return report_totals.report_of_tree(context, tree, agent, request.limit)

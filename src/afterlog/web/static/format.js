@@ -74,7 +74,12 @@ export function age(time) {
   return minutes ? `${minutes}m ago` : "just now";
 }
 
-export const shortId = (id) => id.slice(0, 8);
+/** The start of a run's id, up to its random digits. The rule is that of `short_id` in Python. */
+export function shortId(id) {
+  if (id.slice(8, 16) === "00000000") return id.slice(0, 24);
+  const time = parseInt(id.slice(0, 12), 16);
+  return id.slice(0, time >= Date.UTC(2024, 0) && time <= Date.now() + 86_400_000 ? 18 : 8);
+}
 
 /** Format a run's duration, with `+` if it has not ended. */
 export const runDuration = (run) => duration(run.wall_ms) + (run.duration_ms == null ? "+" : "");
