@@ -47,9 +47,13 @@ class Format(Struct, frozen=True, kw_only=True):
             from the source, so that reading a file again changes nothing.
         companions: Suffixes of files beside the source, such as `-wal`, whose changes count as
             changes to the source.
+        list_parts: For a database of sessions, returns each session's name and stamp: numbers that
+            change when it does, the first of them its rough size in bytes. `read` is then called
+            for each session that changed, with its name as `Source.part`.
     """
 
     name: str
     recognises: Callable[[Path, bytes], bool]
     read: Callable[[Source], Iterable[RunLocation | Record]]
     companions: tuple[str, ...] = ()
+    list_parts: Callable[[Path], dict[str, tuple[int, ...]]] | None = None

@@ -57,6 +57,8 @@ class Source:
 
     def __init__(self, path: Path, bookmark: Bookmark | None = None) -> None:
         self.path = path
+        self.part: str | None = None
+        """Which session of a database to read. Import sets it."""
         self.skipped: Counter[str] = Counter()
         self.already_imported = False
         """Whether an earlier import read the current line. Import then drops its records."""

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from afterlog.config.files import ConfigError
 from afterlog.config.settings import Privacy
+from afterlog.formats.agents import PACKAGES
 from afterlog.formats.base import Format, FormatError, RunLocation
 from afterlog.formats.source import Bookmark, Source, read_head
 from afterlog.importing import progress, registry
@@ -112,12 +113,14 @@ def _import_file(
             after.elsewhere, result = True, ImportResult(elsewhere=1)
         else:
             runs = writer.write(chain([first] if first else [], items), source_runs)
+            if _only_resembles(after.format, source, source_runs):
+                why = f"it resembles a {file_format.name} transcript, but its rows are not one's"
+                return ImportResult(problems=[Problem(file.path, why, fatal=file.named)]), None
             after.bookmark = _unless_secret(source.bookmark(), writer)
             earlier = job.before.runs if job.before and source.is_resumed else []
             after.runs = None if earlier is None else progress.sample([*earlier, *source_runs.seen])
-            result = ImportResult(
-                runs, {file_format.name: 1}, job.size, skipped=dict(source.skipped)
-            )
+            size = source.size if file.part else job.size
+            result = ImportResult(runs, {file_format.name: 1}, size, skipped=dict(source.skipped))
             if file.restorable:
                 result.left_out = source_runs.left_out
             if job.restore.stored is not None:
@@ -130,6 +133,12 @@ def _import_file(
     except Exception as error:
         return ImportResult(problems=[Problem(file.path, cause(error))]), None
     return result, after
+
+
+def _only_resembles(file_format: str, source: Source, source_runs: SourceRuns) -> bool:
+    """Return whether a whole file that passed for a transcript gave unknown rows and no run."""
+    is_whole_transcript = file_format in PACKAGES.values() and not source.is_resumed
+    return is_whole_transcript and bool(source.skipped) and not source_runs.seen
 
 
 def cause(error: Exception) -> str:
@@ -165,13 +174,17 @@ def _open(job: Job, store: Path) -> tuple[Format, Source, Progress]:
     if job.file.named and path.is_relative_to(store.resolve() / TRACES):
         raise _UnknownFormatError("it is one of this store's own files")
     source = Source(path, before.bookmark if before else None)
-    format_key = before.format if before and source.is_resumed else _recognise(path)
+    if part := job.file.part:
+        format_key = part.format
+    else:
+        format_key = before.format if before and source.is_resumed else _recognise(path)
     if not (file_format := registry.load_format(format_key)):
         raise FormatError("another version of afterlog began to import it")
     if before and before.format != format_key:
         source = Source(path)
-    stamp = progress.file_stamp(job.file.path, file_format.companions)
-    return file_format, source, Progress(progress.progress_key(job.file.path), stamp, format_key)
+    source.part = part.name if part else None
+    stamp = part.stamp if part else progress.file_stamp(job.file.path, file_format.companions)
+    return file_format, source, Progress(progress.progress_key(job.file.id), stamp, format_key)
 
 
 def _recognise(path: Path) -> str:

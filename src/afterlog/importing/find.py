@@ -14,8 +14,17 @@ OnError = Callable[[OSError], None]
 _IGNORED_FOLDERS = frozenset({".git", "node_modules", "__pycache__"})
 # An index's write-ahead log holds copies of record lines, and could pass for a trace file.
 _IGNORED_SUFFIXES = (".md", CONTENT_SUFFIX, STATE, INDEX, f"{INDEX}-wal")
-_TEXT_DATA_SUFFIXES = (".jsonl", ".jsonl.zst", ".json", ".ndjson", ".log", ".logfmt")
-_DATA_SUFFIXES = (*_TEXT_DATA_SUFFIXES, ".db", ".sqlite", ".pb", ".binpb", ".protobuf", ".otlp")
+TEXT_DATA_SUFFIXES = (".jsonl", ".jsonl.zst", ".json", ".ndjson", ".log", ".logfmt")
+DATABASE_SUFFIXES = (".db", ".sqlite")
+_DATA_SUFFIXES = (*TEXT_DATA_SUFFIXES, *DATABASE_SUFFIXES, ".pb", ".binpb", ".protobuf", ".otlp")
+
+
+class Part(NamedTuple):
+    """One session of a database: its name, the key of its format, and its stamp."""
+
+    name: str
+    format: str
+    stamp: tuple[int, ...]
 
 
 class Candidate(NamedTuple):
@@ -26,12 +35,19 @@ class Candidate(NamedTuple):
         named: The user named this file, so it is an error if its format is unknown.
         expected: It looks like data, so it is reported if its format is unknown.
         restorable: It was named, or belongs to a named file, so its missing runs are restored.
+        part: Set if this stands for only one of the file's sessions.
     """
 
     path: str
     named: bool = False
     expected: bool = True
     restorable: bool = False
+    part: Part | None = None
+
+    @property
+    def id(self) -> str:
+        """What tells it from every other candidate."""
+        return f"{self.path}\0{self.part.name}" if self.part else self.path
 
 
 def find_files(paths: Paths, store: Path, on_error: OnError) -> list[Candidate]:
@@ -56,6 +72,9 @@ def agent_folders() -> list[Path]:
 
 def _transcripts(store: Path, on_error: OnError) -> Iterator[Candidate]:
     for agent in all_agents():
+        if agent.find_transcripts:
+            yield from map(Candidate, sorted(map(os.path.realpath, agent.find_transcripts())))
+            continue
         folders = list(filter(os.path.isdir, dict.fromkeys(agent.transcript_folders())))
         if pattern := agent.transcript_subfolders:
             folders = [match for folder in folders for match in sorted(folder.glob(pattern))]

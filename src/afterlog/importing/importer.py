@@ -9,6 +9,7 @@ from afterlog.config.settings import Settings
 from afterlog.importing import find, progress, registry
 from afterlog.importing.batch import Job, Share, cause, import_batch, shares_of
 from afterlog.importing.find import Candidate, Paths
+from afterlog.importing.parts import split_databases
 from afterlog.importing.progress import Progress
 from afterlog.importing.result import ImportResult, Problem
 from afterlog.importing.writer import EVERYTHING, ImportWriter, Restore
@@ -69,7 +70,7 @@ class Importer:
         def unreadable(error: OSError) -> None:
             result.problems.append(Problem(error.filename, cause(error)))
 
-        if not (files := find.find_files(paths, store, unreadable)):
+        if not (files := list(split_databases(find.find_files(paths, store, unreadable)))):
             return result
         if again or not (restore and self._stored):
             files = [file._replace(restorable=False) for file in files]
@@ -106,8 +107,11 @@ class Importer:
         while True:
             began, stamps = time.process_time(), {}
             for file in find.find_files(paths, self._settings.store, lambda error: None):
+                is_text = file.path.endswith(find.TEXT_DATA_SUFFIXES)
                 with suppress(OSError):
-                    stamps[file.path] = progress.file_stamp(file.path, companions)
+                    stamps[file.path] = progress.file_stamp(
+                        file.path, () if is_text else companions
+                    )
             max_pause = max(
                 2 * _MIN_POLL_SECONDS, (time.process_time() - began) / _IDLE_CPU_FRACTION
             )
@@ -135,14 +139,14 @@ class Importer:
 
         A file that has grown is being followed, so what was pruned from it stays pruned.
         """
-        grown, stored = {job.file.path for job in jobs}, None
+        grown, stored = {job.file.id for job in jobs}, None
         for file in files:
-            before = saved.get(progress.progress_key(file.path))
+            before = saved.get(progress.progress_key(file.id))
             if not (file.restorable and self._stored and before and os.path.isfile(file.path)):
                 continue
             if stored is None:
                 stored, removed = self._stored(), removed_from(self._settings.store)
-            is_unchanged = file.path not in grown
+            is_unchanged = file.id not in grown
             restore = Restore(
                 pruned=is_unchanged,
                 deleted=is_unchanged and before.format == "native",
@@ -155,7 +159,7 @@ class Importer:
                 yield Job(
                     file,
                     None,
-                    os.path.getsize(file.path),
+                    file.part.stamp[0] if file.part else os.path.getsize(file.path),
                     restore,
                     before if is_unchanged else None,
                 )
@@ -207,10 +211,11 @@ def _jobs_for_changed_files(
 ) -> Iterator[Job]:
     """Yield a job for each file with something new, and count the others in `result`."""
     for file in files:
-        before = saved.get(progress.progress_key(file.path))
+        before = saved.get(progress.progress_key(file.id))
         file_format = registry.load_format(before.format) if before else None
         try:
-            stamp = progress.file_stamp(file.path, file_format.companions if file_format else ())
+            companions = file_format.companions if file_format else ()
+            stamp = file.part.stamp if file.part else progress.file_stamp(file.path, companions)
         except OSError as error:
             if file.named or (file.expected and os.path.lexists(file.path)):
                 result.problems.append(Problem(file.path, cause(error)))

@@ -9,6 +9,7 @@ from afterlog.formats.acolyte import entries
 from afterlog.formats.acolyte.tasks import Tasks
 from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.source import BAD_LINE, Source, read_head
+from afterlog.formats.sqlite import SQLITE
 from afterlog.model.records import Record
 
 
@@ -18,7 +19,7 @@ class _State(msgspec.Struct):
 
 
 def _recognises(path: Path, head: bytes) -> bool:
-    if head.startswith(entries.SQLITE):
+    if head.startswith(SQLITE):
         return entries.has_events(path)
     # Many programs log a time, a level and a message, so those alone say nothing.
     is_likely = path.parent.name == "daemons" or b"task_id" in head
@@ -27,7 +28,7 @@ def _recognises(path: Path, head: bytes) -> bool:
 
 def _read(source: Source) -> Iterator[RunLocation | Record]:
     state = source.state(_State)
-    if read_head(source.path).startswith(entries.SQLITE):
+    if read_head(source.path).startswith(SQLITE):
         new_entries = entries.from_database(source.path, state.cursor)
     else:
         new_entries = map(entries.from_line, source.lines(entries.is_whole))

@@ -14,8 +14,7 @@ from afterlog.formats.base import FormatError
 from afterlog.formats.decoding import decode
 from afterlog.formats.logs import Row, as_text, rename_keys
 from afterlog.formats.source import parse_time
-
-SQLITE = b"SQLite format 3\0"
+from afterlog.formats.sqlite import connect_read_only
 
 _COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 _LOGFMT = re.compile(r'(\S+) level=(\w+) msg="(.*?)(?<!\\)"(.*)')
@@ -82,7 +81,7 @@ def is_whole(line: bytes) -> bool:
 def has_events(path: Path) -> bool:
     """Return whether a SQLite database has Acolyte's table of events."""
     try:
-        with closing(_connect(path)) as db:
+        with closing(connect_read_only(path)) as db:
             return bool(db.execute("PRAGMA table_info(trace_events)").fetchall())
     except sqlite3.Error:
         return False
@@ -91,7 +90,7 @@ def has_events(path: Path) -> bool:
 def from_database(path: Path, cursor: Cursor) -> Iterator[Entry | None]:
     """Yield the events after the cursor, and advance it. An unreadable row gives None."""
     try:
-        with closing(_connect(path)) as db:
+        with closing(connect_read_only(path)) as db:
             find_cursor = "SELECT 1 FROM trace_events WHERE id = ? AND timestamp = ?"
             after = (
                 cursor.id
@@ -111,17 +110,6 @@ def from_database(path: Path, cursor: Cursor) -> Iterator[Entry | None]:
                 yield _entry(cursor.timestamp, fields | row)
     except sqlite3.Error as error:
         raise FormatError(f"its trace_events table cannot be read: {error}") from None
-
-
-def _connect(path: Path) -> sqlite3.Connection:
-    # With no write-ahead log beside it, even a read-only connection would leave one behind.
-    live = path.with_name(f"{path.name}-wal").exists()
-    db = sqlite3.connect(
-        f"{path.resolve().as_uri()}?{'mode=ro' if live else 'immutable=1'}", uri=True
-    )
-    db.row_factory = sqlite3.Row
-    db.text_factory = lambda text: text.decode(errors="replace")
-    return db
 
 
 def _entry(time: object, fields: Row) -> Entry | None:

@@ -46,6 +46,7 @@ class Agent(Struct, frozen=True, kw_only=True):
         name: Its name on the command line and in records. Run IDs are derived from it.
         title: Its name in messages.
         transcript_folders: Returns the folders that hold its transcripts, existing or not.
+        find_transcripts: Returns its transcripts, where its folders hold too much else to search.
         transcript_subfolders: A glob for the only subfolders of those that are searched.
         transcript_suffixes: How the names of its transcripts end.
         ignored_folders: Names of folders that never hold transcripts.
@@ -63,6 +64,7 @@ class Agent(Struct, frozen=True, kw_only=True):
     name: str
     title: str
     transcript_folders: Callable[[], list[Path]]
+    find_transcripts: Callable[[], Iterable[Path]] | None = None
     transcript_subfolders: str | None = None
     transcript_suffixes: tuple[str, ...] = (".jsonl", ".jsonl.zst")
     ignored_folders: tuple[str, ...] = ()

@@ -20,15 +20,21 @@ class Sidecar(Struct, rename="camel"):
 
 
 def is_transcript(path: Path, head: bytes) -> bool:
-    """Return whether a file is a transcript. Some hold nothing but bookkeeping rows."""
+    """Return whether a file is a transcript. Some hold nothing but bookkeeping rows.
+
+    Other agents put their own messages in the same rows, so a message must have content.
+    """
     if not _TRANSCRIPT_KEYS.search(head):
         return False
-    types = set()
+    types, has_session, has_empty_message = set(), False, False
     for row in first_rows(path, Row):
         if row.type in CONVERSATION_TYPES and row.session_id and (row.uuid or row.message):
-            return True
+            if row.message and (row.message.content or row.message.usage):
+                return True
+            has_session = True
+            has_empty_message |= row.type in ("user", "assistant")
         types.add(row.type)
-    return bool(types) and types <= BOOKKEEPING_TYPES
+    return not has_empty_message and (has_session or (bool(types) and types <= BOOKKEEPING_TYPES))
 
 
 def session_folder(path: Path, first_row: Row) -> Path:
