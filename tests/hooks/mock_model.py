@@ -96,6 +96,45 @@ def openai(request):
     ]
 
 
+def chat_call(request):
+    """The tool call to make next, if any, filled in as the agent's own schema asks."""
+    tools = {tool["function"]["name"]: tool["function"] for tool in request.get("tools", [])}
+    if not tools or any(message["role"] == "tool" for message in request["messages"]):
+        return None
+    names = ("bash", "shell", "run_shell_command")
+    if delegates(request["messages"]):
+        names = ("task", "agent", "subagent")
+    name = next(name for name in names if name in tools)
+    values = {"command": shell_command, "description": "Job", "name": "job", "prompt": BRIEF}
+    values |= {"subagent_type": "general", "agent": "general", "agent_type": "general-purpose"}
+    values |= {"run_in_background": False, "is_background": False}
+    if name == "agent":
+        values["subagent_type"] = "general-purpose"
+    known = tools[name]["parameters"]["properties"]
+    arguments = json.dumps({key: value for key, value in values.items() if key in known})
+    return {"id": f"call_{name}", "function": {"name": name, "arguments": arguments}}
+
+
+def chat(request):
+    used, call = usage(bool(request.get("tools"))), chat_call(request)
+    delta = {"content": "Done."}
+    if call:
+        delta = {"tool_calls": [{"index": 0, "type": "function", **call}]}
+    whole = used["input"] + used["cache_read"]
+    counts = {"prompt_tokens": whole, "completion_tokens": used["output"]}
+    counts["prompt_tokens_details"] = {"cached_tokens": used["cache_read"]}
+    counts["completion_tokens_details"] = {"reasoning_tokens": 5}
+    counts["total_tokens"] = whole + used["output"]
+    chunk = {"id": f"chatcmpl-{len(reported)}", "object": "chat.completion.chunk", "created": 1}
+    chunk["model"] = request["model"]
+    end = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if call else "stop"}
+    return [
+        chunk | {"choices": [{"index": 0, "delta": {"role": "assistant", **delta}}]},
+        chunk | {"choices": [end]},
+        chunk | {"choices": [], "usage": counts},
+    ]
+
+
 def gemini(request):
     offered = "run_shell_command" in json.dumps(request.get("tools", []))
     used = usage(offered)
@@ -119,6 +158,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         apis = {"/messages": anthropic, "/responses": openai, ":streamGenerateContent": gemini}
+        apis["/chat/completions"] = chat
         path = self.path.partition("?")[0]
         api = next((api for ending, api in apis.items() if path.endswith(ending)), None)
         if api is None:
@@ -132,6 +172,8 @@ class Handler(BaseHTTPRequestHandler):
         for event in events:
             name = f"event: {event['type']}\n" if "type" in event else ""
             self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
+        if api is chat:
+            self.wfile.write(b"data: [DONE]\n\n")
 
 
 server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
