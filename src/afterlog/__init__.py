@@ -43,8 +43,9 @@ class Recorder(BaseRecorder):
         A target that cannot be instrumented gives a warning, never an exception.
 
         Args:
-            *also: Any of "pydantic-ai", "openai-agents", "langchain", "langgraph", "otel" and
-                "logging", to record those too.
+            *also: Any of "pydantic-ai", "openai-agents", "langchain", "langgraph", "celery",
+                "otel" and "logging", to record those too, and "threads", to carry the current span
+                into threads and pools.
 
         Returns:
             A handle. Its `undo()`, or the end of a `with` block, stops the recording.
@@ -74,6 +75,10 @@ attempt = _default.attempt
 traced = _default.traced
 current = _default.current
 instrument = _default.instrument
+labels = _default.labels
+score = _default.score
+traceparent = _default.traceparent
+resume = _default.resume
 carry = _default.carry
 environ = _default.environ
 
@@ -89,8 +94,12 @@ __all__ = [
     "environ",
     "event",
     "instrument",
+    "labels",
+    "resume",
+    "score",
     "span",
     "traced",
+    "traceparent",
     "wait",
 ]
 

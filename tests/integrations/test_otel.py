@@ -5,9 +5,10 @@ import time
 import anthropic
 import pytest
 from integrations import model_server as mock
+from opentelemetry import context
 from opentelemetry import trace as otel
 from opentelemetry.context import Context
-from opentelemetry.propagate import extract
+from opentelemetry.propagate import extract, inject
 from opentelemetry.sdk.trace import TracerProvider
 from support import python, stored_bytes
 
@@ -19,7 +20,8 @@ from afterlog.integrations.otel import SpanProcessor
 def provider():
     provider = TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(SpanProcessor())
-    return provider
+    yield provider
+    provider.shutdown()
 
 
 @pytest.fixture
@@ -78,7 +80,7 @@ def test_a_new_trace_and_a_remote_parent(tracer, store):
     with tracer.start_as_current_span("first"):
         tracer.start_span("apart", Context()).end()
     tracer.start_span("served", extract({"traceparent": f"00-{'a' * 32}-{'b' * 16}-01"})).end()
-    assert [run.name for run in store.runs()] == ["served (root missing)", "apart", "first"]
+    assert [run.name for run in store.runs()] == ["served", "apart", "first"]
     assert store.run().id == "a" * 32
 
 
@@ -124,3 +126,82 @@ def test_one_line_joins_the_global_provider(store):
     subprocess.run(python(code))
     assert [(run.name, run.status) for run in store.runs()] == [("theirs", "crashed")]
     assert parents(store) == {"ours": "theirs"}
+
+
+def test_a_trace_that_begins_in_a_run_has_its_id_and_no_parent_that_exporters_lack(tracer, store):
+    with afterlog.span("request") as request, tracer.start_as_current_span("send") as send:
+        inject(headers := {})
+    assert send.parent is None and headers["traceparent"].split("-")[1] == request.run
+    with tracer.start_as_current_span("receive", extract(headers)):
+        afterlog.span("work").end()
+    assert parents(store) == {"send": "request", "receive": "send", "work": "receive"}
+
+
+def test_a_run_is_carried_even_with_no_span_of_opentelemetrys_on_either_side(provider, store):
+    inject(nothing := {})
+    with afterlog.span("request"):
+        inject(headers := {})
+    token = context.attach(extract(headers))
+    afterlog.span("work").end()
+    context.detach(token)
+    assert (nothing, parents(store)) == ({}, {"work": "request"})
+
+
+def test_a_message_joins_its_own_run_and_not_the_workers(tracer, store):
+    with afterlog.span("request") as request:
+        inject(headers := {})
+    with afterlog.span("worker"):
+        tracer.start_span("task", extract(headers)).end()
+    assert [span.name for span in store.trace(request.run).spans] == ["request", "task"]
+
+
+def test_a_provider_that_is_not_recorded_keeps_its_own_trace_ids(provider):
+    with afterlog.span("request") as request:
+        span = TracerProvider(shutdown_on_exit=False).get_tracer("test").start_span("theirs")
+    assert span.get_span_context().trace_id != int(request.run, 16)
+
+
+def test_after_shutdown_nothing_is_added_to_a_message(provider):
+    provider.shutdown()
+    with afterlog.span("request"):
+        inject(headers := {})
+    assert headers == {}
+
+
+@pytest.mark.parametrize(("content", "name"), [("1", "turn 7"), ("0", "turn {i}")])
+def test_a_logfire_name_is_filled_in_unless_content_is_off(
+    tracer, store, monkeypatch, content, name
+):
+    monkeypatch.setenv("AFTERLOG_CONTENT", content)
+    attributes = {"logfire.msg_template": "turn {i}", "logfire.msg": "turn 7"}
+    tracer.start_span("turn {i}", attributes=attributes).end()
+    assert store.run().name == name
+
+
+def test_an_mcp_server_in_another_process_joins_the_tree(store):
+    server = """
+        from mcp.server import MCPServer
+        afterlog.instrument("otel")
+        server = MCPServer("weather")
+        @server.tool()
+        def forecast() -> str:
+            afterlog.span("look up").end()
+            return "sunny"
+        server.run()"""
+    client = f"""
+        import asyncio, os, mcp
+        afterlog.instrument("otel")
+        program, *args = {python(server)!r}
+        server = mcp.StdioServerParameters(command=program, args=args, env=dict(os.environ))
+        async def main():
+            async with mcp.Client(server) as client:
+                with afterlog.span("agent"):
+                    await client.call_tool("forecast", {{}})
+        asyncio.run(main())"""
+    subprocess.run(python(client), check=True)
+    (run,) = [run for run in store.runs() if run.name == "agent"]
+    trace = store.trace(run.id)
+    (look_up,) = [span for span in trace.spans if span.name == "look up"]
+    ancestors = [span.name for span in trace.ancestors(look_up)]
+    assert ancestors == ["forecast", "MCP send tools/call forecast", "agent"]
+    assert look_up.writer != trace.root.writer

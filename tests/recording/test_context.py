@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import contextvars
 import gc
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 from support import python
 
 import afterlog
+from afterlog.recording import context
 
 
 def parents(store):
@@ -233,3 +235,91 @@ def test_a_context_manager_made_from_a_generator_is_a_parent(store):
     with afterlog.span("root"), phase():
         afterlog.span("work").end()
     assert parents(store) == {"phase": "root", "work": "phase"}
+
+
+@contextlib.contextmanager
+def _phase(name):
+    with afterlog.span(name):
+        yield
+
+
+def _stream_in_a_context_manager():
+    with _phase("stream"):
+        for n in range(3):
+            afterlog.span(f"chunk {n}").end()
+            yield n
+
+
+@pytest.mark.parametrize("stream", [_stream, _traced_stream, _stream_in_a_context_manager])
+def test_a_generator_keeps_its_span_when_each_step_has_a_new_context(store, stream):
+    chunks = stream()
+    with ThreadPoolExecutor(2) as pool:
+        while pool.submit(contextvars.Context().run, next, chunks, None).result() is not None:
+            pass
+    assert parents(store) == {f"chunk {n}": "stream" for n in range(3)}
+    assert [run.status for run in store.runs()] == ["ok"]
+    assert not context._spans_in_generators
+
+
+def test_generators_that_take_turns_in_new_contexts_keep_their_own_nested_spans(store):
+    def stream(name):
+        with afterlog.span(name):
+            yield
+            with afterlog.span(f"{name} part"):
+                yield
+                with afterlog.span(f"{name} tool"):
+                    (lambda: afterlog.span(f"{name} call").end())()
+            yield
+            afterlog.span(f"{name} last").end()
+
+    streams = [stream("a"), stream("b")]
+    with afterlog.span("root"):
+        for chunks in streams * 4:
+            contextvars.copy_context().run(next, chunks, None)
+    expected = {"": "root", " part": "{}", " tool": "{} part", " call": "{} tool", " last": "{}"}
+    assert parents(store) == {
+        name + child: parent.format(name) for name in "ab" for child, parent in expected.items()
+    }
+
+
+def test_work_that_a_generator_hands_on_stays_under_its_span(store):
+    def stream():
+        with afterlog.span("stream"):
+            yield afterlog.carry(lambda: afterlog.span("work").end())
+
+    chunks = stream()
+    work = next(chunks)
+    work()
+    chunks.close()
+    assert parents(store) == {"work": "stream"}
+
+
+@pytest.mark.parametrize("convert", [str, str.encode])
+def test_a_traceparent_carries_a_run_through_a_queue(store, convert):
+    with afterlog.span("request"), afterlog.span("enqueue") as enqueue:
+        sent = afterlog.traceparent()
+    assert (sent, afterlog.traceparent()) == (f"00-{enqueue.run}-{enqueue.id}-01", "")
+    with afterlog.span("worker"):
+        with afterlog.resume(convert(sent)):
+            assert afterlog.traceparent() == sent
+            afterlog.span("job").end()
+        afterlog.span("idle").end()
+    assert parents(store) == {"idle": "worker"}
+    spans = store.trace(enqueue.run).spans
+    assert [(span.depth, span.name) for span in spans] == [
+        *enumerate(["request", "enqueue", "job"])
+    ]
+
+
+@pytest.mark.parametrize("sent", [None, "", "junk", b"\xff", 7, f"00-{'0' * 32}-{'b' * 16}-01"])
+def test_to_resume_nothing_changes_nothing(store, sent):
+    with afterlog.span("root"), afterlog.resume(sent):
+        afterlog.span("job").end()
+    assert parents(store) == {"job": "root"}
+
+
+def test_a_run_whose_sender_records_nothing_is_whole(store):
+    with afterlog.resume(f"00-{'a' * 32}-{'b' * 16}-01") as sender:
+        sender.set(seen=True)
+        afterlog.span("job").end()
+    assert [(run.id, run.name, run.status) for run in store.runs()] == [("a" * 32, "job", "ok")]

@@ -13,6 +13,7 @@ from msgspec import Struct
 from afterlog.config.files import FILE_NAME, ConfigError, find_upwards, read_section
 from afterlog.config.projects import checkout_root, find_in_project, main_folder
 from afterlog.model.ids import derive_run_id, is_run_id, parse_traceparent
+from afterlog.model.labels import split_labels
 from afterlog.model.scopes import project_key
 
 STORE_NAME = ".afterlog"
@@ -65,6 +66,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         remote: The URL of a database to read in place of `store`. Recording stays local.
         run: The id of a run to join, from `AFTERLOG_RUN` or `TRACEPARENT`.
         parent: The id of the span in that run to record under.
+        labels: Labels for each run that starts here, from `AFTERLOG_LABELS`.
         files: The `afterlog.toml` files that exist: the user's, and then the project's.
         user_file: The user's, if it exists.
         main_file: In a worktree with a file of its own, the main checkout's. Its masks apply too.
@@ -83,6 +85,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     run: str | None = None
     run_name: str | None = None
     parent: str | None = None
+    labels: dict[str, str] = {}
     files: tuple[Path, ...] = ()
     user_file: Path | None = None
     main_file: Path | None = None
@@ -147,6 +150,7 @@ class Settings(Struct, frozen=True, kw_only=True):
             run=run,
             run_name=None if run_name == run else run_name,
             parent=parent,
+            labels=split_labels(variable("_LABELS") or ""),
             files=tuple(dict.fromkeys(files)),
             user_file=user_file if user_file in files else None,
             main_file=None if main_file in files else main_file,

@@ -245,14 +245,26 @@ def api_for_url(url: str) -> Api | None:
 
 
 def request_fields(api: Api, body: Json) -> Json:
-    """Return the messages, tools and parameters of a request, to store in the span's data."""
+    """Return the messages, tools, parameters and user of a request, for the span's data."""
     tools = body.get("tools")
     stored = {
         "input": api.messages(body),
         "tools": [_without_credentials(tool) for tool in tools] if type(tools) is list else None,
         "parameters": {key: value for key, value in body.items() if key in _PARAMETERS},
-    }
+    } | _identity(body)
     return {key: value for key, value in stored.items() if value}
+
+
+def _identity(body: Json) -> Json:
+    """Return whom a request is for, and its `metadata`. Readers take these as the run's labels."""
+    metadata = dict(given) if type(given := body.get("metadata")) is dict else {}
+    users = [body.get("user"), *(metadata.pop(key, None) for key in ("user_id", "user"))]
+    sessions = [metadata.pop(key, None) for key in ("session_id", "thread_id")]
+    return {
+        "user.id": next(filter(None, users), body.get("safety_identifier")),
+        "session.id": next(filter(None, sessions), None),
+        "metadata": metadata,
+    }
 
 
 def _without_credentials(tool: object) -> object:

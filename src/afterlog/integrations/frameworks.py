@@ -5,17 +5,16 @@ the program's exporters. Instrumentation that the program has already enabled is
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import Any
 
-from opentelemetry import trace
 from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from afterlog.integrations.common import GetRecorder, guarded
-from afterlog.integrations.otel import attach, new_provider, recorded_span
+from afterlog.integrations.otel import attach, global_provider, new_provider, recorded_span
 from afterlog.integrations.patches import around, around_async, patch
 from afterlog.recording.context import FOREIGN_SPAN_FINDERS
 from afterlog.recording.sink import warn
@@ -44,6 +43,23 @@ def openai_agents(get_recorder: GetRecorder, undo: ExitStack) -> None:
     from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
 
     _enable(OpenAIAgentsInstrumentor(), get_recorder, undo, exclusive_processor=False)
+    starts = {"OpenInferenceTracingProcessor.on_trace_start": around(_in_session)}
+    patch("openinference.instrumentation.openai_agents._processor", starts, undo)
+
+
+def _in_session(processor: object, trace: object) -> AbstractContextManager[Any]:
+    """Give a trace's span the SDK's `group_id`, which names a conversation, as its `session.id`."""
+    from openinference.instrumentation import using_session
+
+    group = getattr(trace, "group_id", None)
+    return using_session(group) if type(group) is str else nullcontext()
+
+
+def celery(get_recorder: GetRecorder, undo: ExitStack) -> None:
+    """Record Celery's tasks, each under the span that sent it, until `undo` is closed."""
+    from opentelemetry.instrumentation.celery import CeleryInstrumentor  # type: ignore[import-not-found,unused-ignore]
+
+    _enable(CeleryInstrumentor(), get_recorder, undo, meter_provider=NoOpMeterProvider())
 
 
 def langchain(get_recorder: GetRecorder, undo: ExitStack) -> None:
@@ -105,7 +121,7 @@ def _enable(
 
 def _use_global_provider(name: str, get_recorder: GetRecorder, undo: ExitStack) -> None:
     """Record a framework that the program has instrumented, through the global tracer provider."""
-    provider = trace.get_tracer_provider()
+    provider = global_provider()
     if isinstance(provider, TracerProvider):
         attach(provider, get_recorder, undo)
     else:

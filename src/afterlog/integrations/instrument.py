@@ -9,13 +9,21 @@ from typing import Literal, Self, get_args
 from afterlog.recording.recorder import NULL, AmbientRecorder, BaseRecorder
 from afterlog.recording.sink import warn
 
-Target = Literal["pydantic-ai", "openai-agents", "langchain", "langgraph", "otel", "logging"]
+Target = Literal[
+    "pydantic-ai", "openai-agents", "langchain", "langgraph", "celery", "otel", "logging", "threads"
+]
 
 # For each target: the module and function that install it, and the packages that it needs.
 # The modules are imported on demand, because most of them import an optional package.
 _TARGETS = {
     "clients": ("clients", "install", "afterlog"),
     "logging": ("logs", "install", "afterlog"),
+    "threads": ("threads", "install", "afterlog"),
+    "celery": (
+        "frameworks",
+        "celery",
+        "'afterlog[otel]' celery opentelemetry-instrumentation-celery",
+    ),
     "otel": ("otel", "install", "'afterlog[otel]'"),
     "pydantic-ai": ("frameworks", "pydantic_ai", "'afterlog[otel]' pydantic-ai-slim"),
     "openai-agents": (

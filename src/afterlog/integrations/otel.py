@@ -2,15 +2,17 @@
 
 import sys
 from collections import deque
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk import trace as sdk
 
 from afterlog.formats import genai
+from afterlog.integrations import propagation
 from afterlog.integrations.common import GetRecorder, end_span, guarded
 from afterlog.model.ids import new_span_id
 from afterlog.model.records import SPAN_TYPES, VERSION, Record
@@ -38,6 +40,7 @@ _spans: dict[_Key, Span] = {}
 _open: dict[_Key, _OpenSpan] = {}
 _ended: deque[_Key] = deque()  # a task may outlive the span that it was started in
 _processors: "WeakKeyDictionary[sdk.TracerProvider, SpanProcessor]" = WeakKeyDictionary()
+_all_processors: "WeakSet[SpanProcessor]" = WeakSet()
 
 
 class SpanProcessor(sdk.SpanProcessor):
@@ -51,8 +54,13 @@ class SpanProcessor(sdk.SpanProcessor):
 
     def __init__(self, recorder: BaseRecorder = AMBIENT) -> None:
         self._recorders: list[GetRecorder] = [lambda: recorder]
+        _all_processors.add(self)
         if _current not in FOREIGN_SPAN_FINDERS:
             FOREIGN_SPAN_FINDERS.append(_current)
+            propagation.install(_run_for, _traceparent)
+
+    def shutdown(self) -> None:
+        _all_processors.discard(self)
 
     @guarded
     def on_start(self, span: sdk.Span, parent_context: Context | None = None) -> None:
@@ -63,8 +71,10 @@ class SpanProcessor(sdk.SpanProcessor):
         if sink is None:
             return
         parent = _find_parent(span, innermost)
-        if parent is None and span.parent and span.parent.is_remote:
-            parent = Span(sink, *_hex_ids(span.parent.trace_id, span.parent.span_id))
+        if span.parent and span.parent.is_remote:
+            run, parent_id = _hex_ids(span.parent.trace_id, span.parent.span_id)
+            if parent is None or parent.run != run:
+                parent = Span(sink, run, parent_id, remote=True)
         mapped = genai.map_span(span.name, attributes)
         at = span.start_time and span.start_time // 1000
         sink = (parent and parent.sink) or sink
@@ -109,7 +119,13 @@ def install(get_recorder: GetRecorder, undo: ExitStack) -> None:
     """Record the global tracer provider's spans, and create that provider if there is none."""
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         trace.set_tracer_provider(new_provider())
-    attach(trace.get_tracer_provider(), get_recorder, undo)
+    attach(global_provider(), get_recorder, undo)
+
+
+def global_provider() -> Any:
+    """Return the global tracer provider, or the SDK's provider inside it, as in Logfire's."""
+    provider = trace.get_tracer_provider()
+    return getattr(provider, "provider", provider)
 
 
 def new_provider(**options: Any) -> sdk.TracerProvider:
@@ -143,7 +159,30 @@ def recorded_span(span: trace.Span | None) -> Span | None:
 
 @guarded
 def _current() -> Span | None:
-    return recorded_span(trace.get_current_span())
+    """Return our record of OpenTelemetry's current span, which may be in another process."""
+    span = trace.get_current_span()
+    if recorded := recorded_span(span):
+        return recorded
+    if span.get_span_context().is_remote and (sink := _recorder(_all_processors).sink):
+        return Span(sink, *_hex_ids(*_key(span)), remote=True)
+    return None
+
+
+@guarded
+def _run_for(tracer: sdk.Tracer) -> str:
+    return _recorder(getattr(tracer.span_processor, "_span_processors", ())).current().run
+
+
+@guarded
+def _traceparent() -> str:
+    return _recorder(_all_processors).traceparent()
+
+
+def _recorder(processors: Iterable[object]) -> BaseRecorder:
+    """Return the recorder of the first of these processors that is ours, and is not idle."""
+    ours = (processor for processor in processors if isinstance(processor, SpanProcessor))
+    recorders = (processor._recorders[-1]() for processor in ours)
+    return next((recorder for recorder in recorders if recorder is not NULL), NULL)
 
 
 def _find_parent(span: sdk.Span, innermost: Span | None) -> Span | None:

@@ -6,6 +6,7 @@ from afterlog.model.records import END, START, TOKEN_FIELDS, UPDATE, StoredRecor
 from afterlog.model.rows import UNNAMED, Span
 from afterlog.model.scopes import join_key
 from afterlog.model.times import from_datetime
+from afterlog.model.values import NOT_STORED, one_line
 
 _ORIGIN_RANK = {"import": 0, "hook": 1, "http": 2, None: 3}
 _TYPE_RANK = {START: 0, UPDATE: 1, END: 2}
@@ -103,6 +104,9 @@ def _merge_fields(run: str, span_id: str, records: list[StoredRecord]) -> Span:
             span.call = record.call
         if record.writer:
             span.writer = record.writer
+    if span.data.get("logfire.msg_template") == span.name:  # such as `turn {i}`
+        message = span.label("logfire.msg")
+        span.name = one_line(message, 200) if message and message != NOT_STORED else span.name
     if (origin := records[-1].origin) == "http":
         span.sent = True
     elif origin:

@@ -3,33 +3,35 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from afterlog.model.labels import FIELDS_OF_ANY_SPAN, FIELDS_OF_TOP_SPANS, LABELS, MAX_LENGTH, SCORE
-from afterlog.model.records import StoredRecord
+from afterlog.model.records import START, StoredRecord
 from afterlog.model.rows import Span
 from afterlog.model.tree import SYNTHETIC_ROOT_ID
 from afterlog.model.values import NOT_STORED, is_ref, text_of
 
 _RESOURCE = "otel.resource"
-_implies_no_label = frozenset({*FIELDS_OF_ANY_SPAN, _RESOURCE}).isdisjoint
+_METADATA = "metadata"
+_implies_no_label = frozenset({*FIELDS_OF_ANY_SPAN, _RESOURCE, _METADATA}).isdisjoint
 
 
 def run_labels(records: Iterable[StoredRecord], spans: Sequence[Span]) -> dict[str, str]:
     """Return a run's labels, sorted by key.
 
     For each key, the latest record that sets it wins, or else the first span that implies it. An
-    empty value removes the label.
+    empty value removes the label. The labels that a process brings when it joins a run, such as a
+    worker's AFTERLOG_LABELS, replace none that the run was given.
 
     Args:
         records: All the run's records.
         spans: Its spans in tree order.
     """
     changes = [
-        (record.ts, key[:MAX_LENGTH], text)
+        (not (record.type == START and record.parent), record.ts, key[:MAX_LENGTH], text)
         for record in records
         if record.data and type(given := record.data.get(LABELS)) is dict and not is_ref(given)
         for key, value in given.items()
         if (text := _label_text(value)) is not None
     ]
-    labels = _automatic_labels(spans) | {key: text for _, key, text in sorted(changes)}
+    labels = _automatic_labels(spans) | {key: text for *_, key, text in sorted(changes)}
     return {key: text for key, text in sorted(labels.items()) if key and text}
 
 
@@ -63,6 +65,9 @@ def _automatic_labels(spans: Sequence[Span]) -> dict[str, str]:
             add(FIELDS_OF_ANY_SPAN, span.data)
             if type(resource := span.data.get(_RESOURCE)) is dict:
                 add(FIELDS_OF_ANY_SPAN, resource)
+            metadata = span.data.get(_METADATA) if span.kind == "model" else None
+            if type(metadata) is dict and not is_ref(metadata):  # a model request's own
+                add({key: key[:MAX_LENGTH] for key in metadata}, metadata)
     return labels
 
 

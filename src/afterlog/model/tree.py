@@ -10,6 +10,9 @@ from afterlog.model.rows import Event, Span
 SYNTHETIC_ROOT_ID = "0" * 16
 """The id of the root that is made up for a run with several roots, or none."""
 
+REMOTE_PARENT = "remote_parent"
+"""Marks a span whose parent came in a message, and may never be recorded, as a gateway's is not."""
+
 TURN = "turn"
 """The name of the steps of an agent's session that each answer one prompt."""
 
@@ -48,6 +51,10 @@ def _find_root(
 ) -> Span:
     """Return the run's only root span, or else a synthetic root for all its top spans."""
     roots = [span for span in spans if span.parent is None]
+    if not roots:
+        roots = [span for span in spans if REMOTE_PARENT in span.data and span.parent not in by_id]
+        for span in roots:
+            span.parent = None
     if len(roots) == 1:
         return roots[0]
     top_spans = roots or [span for span in spans if span.parent not in by_id] or spans

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, overload
 
 from afterlog.config.settings import Settings
-from afterlog.model.ids import traceparent
+from afterlog.model.ids import parse_traceparent, traceparent
 from afterlog.model.records import Kind
-from afterlog.recording.context import Carried, current_span
+from afterlog.recording.context import Carried, current_span, get_labels
+from afterlog.recording.labels import Labels, write_score
 from afterlog.recording.sink import Sink, warn
-from afterlog.recording.span import NO_SPAN, Span
+from afterlog.recording.span import NO_SPAN, Span, remote_span
 from afterlog.recording.start import start
 from afterlog.recording.traced import default_name, wrap
 from afterlog.storage import posix
@@ -22,7 +23,7 @@ R = TypeVar("R")
 
 _VARIABLES = (
     *(b"AFTERLOG", b"AFTERLOG_DIR", b"AFTERLOG_SCOPE", b"AFTERLOG_LAYOUT", b"AFTERLOG_CONTENT"),
-    *(b"AFTERLOG_AGENT", b"AFTERLOG_STAGE", b"AFTERLOG_RUN", b"TRACEPARENT"),
+    *(b"AFTERLOG_AGENT", b"AFTERLOG_STAGE", b"AFTERLOG_RUN", b"AFTERLOG_LABELS", b"TRACEPARENT"),
 )
 _getenv = ENVIRON.get
 
@@ -112,13 +113,57 @@ class BaseRecorder:
 
         return decorate
 
+    def labels(self, /, **labels: object) -> Labels:
+        """Label the current run. In a `with` block, also label each run that starts inside it.
+
+        `with afterlog.labels(user="u1", prompt="v2"):`
+
+        Args:
+            **labels: Values are stored as text. One that is None is left out.
+        """
+        return Labels(self.current(), labels)
+
+    def score(
+        self, run: str | Span | None, name: str, value: float, comment: str | None = None
+    ) -> None:
+        """Add a number to a run, at any time and from any process. The latest of a name counts.
+
+        It reads nothing, so it does not check that the run exists. A score that is not valid gives
+        a warning, never an exception.
+
+        Args:
+            run: The run's whole id, any of its spans, or None for the current run.
+            name: What was measured, such as "helpful".
+            value: A finite number. True and False count as 1 and 0.
+            comment: Why, in words.
+        """
+        write_score(self.current(), run, name, value, comment)
+
+    def traceparent(self) -> str:
+        """Return the current span as a W3C `traceparent`, for `resume`. Empty if there is none."""
+        span = self.current()
+        return traceparent(span.run, span.id) if span.id else ""
+
+    def resume(self, traceparent: str | bytes | None, /) -> Span:
+        """Continue a run: in a `with` block, new spans go under the span that `traceparent` names.
+
+        `with afterlog.resume(job["traceparent"]):`
+
+        Args:
+            traceparent: What `traceparent()` returned, or the W3C header of that name. If it is
+                missing or not valid, the block changes nothing.
+        """
+        text = traceparent.decode("latin-1") if isinstance(traceparent, bytes) else traceparent
+        sink, ids = self.current().sink, isinstance(text, str) and parse_traceparent(text)
+        return remote_span(sink, *ids) if sink and ids else NO_SPAN
+
     def carry(self, function: Callable[P, R], /) -> Callable[P, R]:
-        """Wrap a function so that it runs under the current span in another thread or process.
+        """Wrap a function, to keep the current span and labels in another thread or process.
 
         `pool.map(afterlog.carry(work), items)`
         """
         span = self.current()
-        return Carried(function, span if span.id else None)
+        return Carried(function, span if span.id else None, get_labels())
 
     def environ(self) -> dict[str, str]:
         """Return a copy of the environment in which a child process joins the current span.
@@ -131,6 +176,8 @@ class BaseRecorder:
             environ.update(AFTERLOG_DIR=str(settings.store), AFTERLOG_SCOPE=settings.scope)
             if not span.sink.privacy.content:
                 environ["AFTERLOG_CONTENT"] = "0"
+            if labels := settings.labels | (get_labels() or {}):
+                environ["AFTERLOG_LABELS"] = ",".join(map("=".join, labels.items()))
             if span.run != settings.run:
                 environ.pop("AFTERLOG_RUN", None)
             if span.id:

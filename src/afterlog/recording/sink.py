@@ -10,9 +10,11 @@ from msgspec.structs import replace
 from afterlog.config.files import ConfigError
 from afterlog.config.settings import Privacy, Settings
 from afterlog.model.ids import new_span_id
+from afterlog.model.labels import LABELS
 from afterlog.model.records import VERSION, Record
 from afterlog.model.scopes import split_key
 from afterlog.model.times import format_timestamp, now
+from afterlog.recording.git import checkout
 from afterlog.storage.masking.masker import masker_for
 from afterlog.storage.signals import reraise_from_signal_handler
 from afterlog.storage.writer import Writer, stem_for, writer_for
@@ -21,7 +23,12 @@ _warned: set[str] = set()
 
 
 class Sink:
-    """Writes to one scope of one store. A failed write is counted, and reported once on stderr."""
+    """Writes to one scope of one store. A failed write is counted, and reported once on stderr.
+
+    Attributes:
+        identity: The fields to add to the first span that this process has in a run.
+        run_identity: The same for a span that may be a run's root: also git's branch and commit.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.privacy = _privacy(settings)
@@ -31,6 +38,9 @@ class Sink:
         self.script = _script_name()
         facts = {"agent": settings.agent, "stage": settings.stage, "run_name": settings.run_name}
         self.identity: dict[str, Any] = {key: value for key, value in facts.items() if value}
+        if settings.labels:
+            self.identity[LABELS] = settings.labels
+        self.run_identity = checkout(settings.cwd) | self.identity
         self.dropped = 0
         self._unreported = 0
         self._reason = ""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from sys import _getframe
+from time import perf_counter_ns
 from types import TracebackType
 from typing import Any, Self
 
@@ -55,13 +56,14 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
     outer: "Span | None" = None
     home: GeneratorFrame | None = None
     abandoned: bool = False
+    remote: bool = False
     _failure: str | None = None
     _token: Any = None
 
     def __enter__(self) -> Self:
         self._token = set_current(self)
         if _getframe(1).f_code.co_flags & GENERATOR_FLAGS:
-            self.home = GeneratorFrame.of(_getframe(1))
+            self.home = GeneratorFrame.enter(_getframe(1), self)
         return self
 
     def __exit__(
@@ -174,10 +176,12 @@ class Span(Struct, eq=False):  # without gc, freeing a long chain of spans overf
 
     def _abandon(self) -> None:
         """Mark the span as left out of turn, so that no context adds more children to it."""
+        if self.home is not None:
+            self.home.leave(self)
         self.abandoned, self.home, self._token = True, None, None
 
     def _update(self, changes: Callable[[], dict[str, Any]]) -> None:
-        if self.sink and self.id:
+        if self.sink and self.id and not self.remote:
             ts = self.clock.read()[1]
             self._write(Record(v=VERSION, ts=ts, type=UPDATE, run=self.run, span=self.id), changes)
 
@@ -207,6 +211,14 @@ class _Off(Span):
 
 
 NO_SPAN: Span = _Off()
+
+
+def remote_span(sink: Sink, run: str, span_id: str) -> Span:
+    """Return a handle on a span that a message names, which may be recorded elsewhere or nowhere.
+
+    Like a span that has just begun, it is the parent of new spans inside its `with` block.
+    """
+    return Span(sink, run, span_id, _began=perf_counter_ns(), outer=get_current(), remote=True)
 
 
 def _unpickle(settings: Settings | None, run: str, span_id: str) -> Span:

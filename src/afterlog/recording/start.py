@@ -3,10 +3,12 @@
 from typing import Any
 
 from afterlog.model.ids import new_run_id, new_span_id
+from afterlog.model.labels import LABELS
 from afterlog.model.records import START, VERSION, Record
 from afterlog.model.times import format_timestamp
+from afterlog.model.tree import REMOTE_PARENT
 from afterlog.recording import span as spans
-from afterlog.recording.context import get_current
+from afterlog.recording.context import get_current, get_labels
 from afterlog.recording.sink import Sink
 from afterlog.recording.span import NO_SPAN, Span
 from afterlog.storage.clock import Clock
@@ -52,8 +54,16 @@ def start(
         if parent is None or parent._pid != spans.PID or parent.sink is not sink:
             record.writer, record.scope, record.project = this_process(), sink.scope, sink.project
             record.source = record.source or inherited or sink.script
-            if sink.identity:
-                record.data = sink.identity | (record.data or {})
+            if not above:
+                identity, record.parent = sink.run_identity, None
+            elif parent is not None and parent.remote:
+                identity = {**sink.run_identity, REMOTE_PARENT: True}
+            else:
+                identity = sink.identity
+            if labels := get_labels():
+                identity = {**identity, LABELS: sink.settings.labels | labels}
+            if identity:
+                record.data = identity | record.data if record.data else identity
     except Exception as error:
         sink.lost(error)
         return NO_SPAN

@@ -9,7 +9,7 @@ from sys import _getframe, getrefcount
 from types import CoroutineType, FrameType
 from typing import Any
 
-from afterlog.recording.context import CURRENT, GeneratorFrame
+from afterlog.recording.context import CURRENT, is_context_manager
 from afterlog.recording.span import Span
 
 Function = Callable[..., Any]
@@ -164,7 +164,7 @@ def _contexts(span: Span, generator: FrameType) -> tuple[AbstractContextManager[
 
     The span of a context manager stays current, as the parent of the work in its `with` block.
     """
-    if GeneratorFrame.of(generator) is None:
+    if is_context_manager(generator):
         return span, nullcontext()
     return _Ending(span), _Resumed(span)
 
