@@ -162,6 +162,11 @@ class Source:
                 elif text:
                     yield text
 
+    def line_at(self, offset: int) -> str:
+        """Return the line at an earlier `offset`, whose text could not be saved in the state."""
+        with open_bytes(self.path, offset) as file:
+            return file.readline(MAX_LINE_BYTES).decode(errors="replace")
+
     def rows(self, shape: type[T]) -> Iterator[T]:
         """Yield the new lines, decoded as this type. Count any other line as skipped."""
         for line in self.lines():

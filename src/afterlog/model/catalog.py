@@ -14,6 +14,9 @@ FieldType = Literal["text", "word", "integer", "number", "boolean", "list", "obj
 NOTES = frozenset({"annotation", "agent.decision", "labels", "score"})
 """Event types that comment on a run. Adding one later does not extend the run's duration."""
 
+COMMIT = "git.commit"
+PULL_REQUEST = "git.pull_request"
+
 _FIELD = re.compile(r"\{([\w.-]+)\}")
 _OPTIONAL_PART_OR_FIELD = re.compile(r"\[([^\[\]]*)\]|\{[\w.-]+\}")
 
@@ -97,6 +100,12 @@ CATALOG: Mapping[str, EventType] = {
         "The conversation was summarised to fit the context window",
         "{trigger}[ from {tokens_before}][ to {tokens_after} tokens]",
         trigger="word", tokens_before="integer", tokens_after="integer"),
+    COMMIT: _entry(
+        "The agent made a commit",
+        "{id}[ on {branch}][: {subject}]", id="word", branch="word", subject="text"),
+    PULL_REQUEST: _entry(
+        "The agent opened a pull request, or its session was linked to one",
+        "[{repository}][#{number} ]{url}", url="text", number="integer", repository="word"),
     "annotation": _entry(
         "A note by a person or an agent; a claim is the agent's own account",
         "{note}[ (by {by})]", note="text", by="word", claim="boolean"),

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Sequence
 from operator import attrgetter
 
+from afterlog.model.ids import derive_span_id
 from afterlog.model.records import Status
 from afterlog.model.rows import Event, Span
 
@@ -15,6 +16,9 @@ REMOTE_PARENT = "remote_parent"
 
 TURN = "turn"
 """The name of the steps of an agent's session that each answer one prompt."""
+
+NEXT_PROMPT = "next prompt"
+"""The name of the waits in which a session or a sub-agent is idle between its turns."""
 
 _BY_TIME = attrgetter("start_us", "end_us", "id")
 
@@ -37,6 +41,8 @@ def build_tree(
                 span.parent = root.id
             children[span.parent].append(span)
     by_id[root.id] = root
+    for call in _unrecorded_calls(root, spans, children):
+        by_id[call.id], children[call.parent] = call, [call]
     ordered = _walk_down(root, None, children)
     if len(ordered) < len(by_id):
         ordered += _break_cycles(root, spans, children)
@@ -83,6 +89,31 @@ def _find_root(
         error=deciding_span.error if deciding_span else None,
         data={"stand_in": True} | ({"session_run": session} if session and not others else {}),
     )
+
+
+def _unrecorded_calls(root: Span, spans: list[Span], parents: Container[str | None]) -> list[Span]:
+    """Return a stand-in model call for each of a session's sub-agents whose transcript is missing.
+
+    It has no usage, so the session's tokens and cost are known to be lower bounds.
+    """
+    if not (root.origin and root.kind == "agent" and "session" in root.data):
+        return []
+    return [
+        Span(
+            run=span.run,
+            id=derive_span_id("unrecorded", span.id),
+            start_us=span.start_us,
+            end_us=span.start_us,
+            parent=span.id,
+            kind="model",
+            name="calls not in the transcript",
+            status="ok",
+            origin=span.origin,
+            data={"stand_in": True},
+        )
+        for span in spans
+        if span.kind == "agent" and span.origin and span is not root and span.id not in parents
+    ]
 
 
 def _walk_down(

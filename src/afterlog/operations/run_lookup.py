@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from afterlog.formats.agents import PACKAGES
+from afterlog.formats.transcript.ids import session_run
 from afterlog.model import scopes
 from afterlog.model.errors import NotFoundError, UsageError
 from afterlog.model.ids import derive_run_id
@@ -19,7 +21,7 @@ def find_run(context: StoreContext, run: str | None) -> Run:
 
 
 def resolve_run(context: StoreContext, run: str | None) -> Run:
-    """Return the run with this id, unique id prefix or `AFTERLOG_RUN` name.
+    """Return the run with this id, unique id prefix, `AFTERLOG_RUN` name or agent's session id.
 
     None and `latest` mean the latest run of the current scope, or else of the store.
     """
@@ -112,8 +114,10 @@ def _named_run(context: StoreContext, name: str) -> Run:
     if name in ids:
         ids = [name]
     elif not ids:
+        session = as_stored(name).strip()
         ids = [derive_run_id("named", as_stored(name))]
-    if len(ids) > 1:
+        ids += [session_run(agent, id) for agent in PACKAGES for id in (session, session.lower())]
+    elif len(ids) > 1:
         examples = ", ".join(run_id[: len(name) + 6] for run_id in ids)
         raise UsageError(
             f"Several runs start with {name!r}, such as {examples}. Give more of the id."

@@ -10,6 +10,7 @@ from afterlog.model.values import one_line
 from afterlog.render import units
 from afterlog.render.outline import MAX_UNFOLDED_ROWS, outline
 from afterlog.render.runs import run_cost, run_duration
+from afterlog.render.session import session_facts
 from afterlog.render.steps import Pieces, status_mark, title
 from afterlog.render.text import Block, Line, Styled, suggestion
 from afterlog.render.tree import id_digits, tree
@@ -34,6 +35,7 @@ def show(
         catalog: How to display each type of event.
     """
     yield from heading(trace.run)
+    yield from session_facts(trace)
     yield Line()
     rows = outline(trace, trace.root, fits)
     yield from tree(trace, rows, catalog, width)

@@ -27,9 +27,11 @@ _BUILT_IN_NAMES = SPAN_TYPES | {*get_args(Kind), *CATALOG}
 _LONGEST_LABEL = 200
 _LABELS = frozenset(
     {"model", "provider", "agent", "stage", "host", "session_run", "run_name", "signal", "git"}
-    | {"session_call", "speed", "service_tier"}
+    | {"session_call", "speed", "service_tier", "stop_reason", "error_kind", "continues"}
     | ID_FIELDS
 )
+_FIGURES = ("stated_usage", "rate_limits")
+"""Fields that hold several numbers, by name."""
 _ERROR_LABEL = re.compile(r"[\w.]+(?:Error|Exception|Interrupt|Exit)\b|(?i:exit code) \d+")
 _HEX = re.compile(r"[0-9a-f]{8,32}").fullmatch
 _STRUCTURAL_FIELDS = ("type", "kind")
@@ -64,6 +66,9 @@ def without_content(record: Record) -> Record:
     }
     if record.data and type(labels := record.data.get(LABELS)) is dict:
         data[LABELS] = {key: v if _is_shape(v, True) else NOT_STORED for key, v in labels.items()}
+    for key in _FIGURES:
+        if record.data and key in record.data and _is_numbers(record.data[key]):
+            data[key] = record.data[key]
     label = _ERROR_LABEL.match(record.error or "")
     # A coding agent's session is named after a prompt, at its start or by a later record.
     is_session = record.kind == "agent" and "session" in data
@@ -85,6 +90,13 @@ def _is_shape(value: object, labelled: bool) -> bool:
     if isinstance(value, str):
         return labelled and len(value) <= _LONGEST_LABEL and "\n" not in value
     return not isinstance(value, bytes | list | dict | SharedList)
+
+
+def _is_numbers(value: object) -> bool:
+    """Whether a value holds nothing but numbers, under short names."""
+    if type(value) is dict:
+        return all(_is_shape(key, True) and _is_numbers(item) for key, item in value.items())
+    return all(map(_is_numbers, value)) if type(value) is list else isinstance(value, int | float)
 
 
 def _without_secrets(record: Record, masker: Masker) -> Record:

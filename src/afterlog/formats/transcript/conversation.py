@@ -8,20 +8,23 @@ from typing import Any
 
 from msgspec import Struct
 
+from afterlog.formats.transcript.git import GitEvent, git_events, shell_command
 from afterlog.formats.transcript.ids import permission_span, root_span, subagent_span, tool_span
 from afterlog.formats.transcript.model_call import ModelCall
-from afterlog.formats.transcript.results import INTERRUPTED, ToolResult, first_line
+from afterlog.formats.transcript.results import INTERRUPTED, ToolResult
 from afterlog.formats.transcript.spans import SpanBuilder, non_empty
+from afterlog.formats.transcript.titles import session_title
 from afterlog.model.ids import derive_span_id
 from afterlog.model.records import START, UPDATE, Outcome
 from afterlog.model.times import SECOND
-from afterlog.model.tree import TURN
+from afterlog.model.tree import NEXT_PROMPT, TURN
 from afterlog.model.values import citation
 
 _ON_PERSON = {"on": "person"}
 _MAX_DISORDER = 60 * SECOND
 _MIN_WAIT = SECOND // 4
 _MIN_REQUEST = SECOND // 10
+_GIT_EVENTS_KEPT = 30
 
 
 class Trigger(Struct, array_like=True):
@@ -56,6 +59,8 @@ class ConversationState(Struct, omit_defaults=True, rename=_STORED_NAMES):
         provisional_status: The turn's status, if it appears to be over but is not marked so.
         has_provisional_end: Whether it ever appeared to be over, so that an end may be stored.
         model: The model that new calls use.
+        git_events: Hashes of the latest commits and pull requests, which transcripts repeat.
+        described: When the session's span last gained data.
     """
 
     now: int = 0
@@ -68,6 +73,8 @@ class ConversationState(Struct, omit_defaults=True, rename=_STORED_NAMES):
     provisional_status: Outcome | None = None
     has_provisional_end: bool = False
     model: str | None = None
+    git_events: list[str] = []
+    described: int = 0
 
 
 class Conversation:
@@ -78,6 +85,10 @@ class Conversation:
         state: The saved state, which is updated in place.
         facts: The data for the start of its span.
         agent_id: Set for a sub-agent, which has one span in place of turns.
+
+    Attributes:
+        branch: The git branch that new model calls are made on.
+        is_excerpt: Whether these are only some of the rows of a sub-agent that has its own file.
     """
 
     def __init__(
@@ -94,6 +105,8 @@ class Conversation:
         self.name = facts.get("agent", "sub-agent")
         self.span = subagent_span(agent_id) if agent_id else root_span(spans.run)
         self.parent = root_span(spans.run)
+        self.branch: str | None = facts.get("branch")
+        self.is_excerpt = False
         self.began: int | None = None
         self.call: ModelCall | None = None
         self.open_tools: dict[str, tuple[str, Any]] = {}
@@ -132,13 +145,15 @@ class Conversation:
         if state.turn:
             return state.turn
         trigger = state.trigger or Trigger(str(state.now), self.previous_time)
-        title = first_line(prompt) if prompt and trigger.by_person else None
+        title = session_title(prompt) if prompt and trigger.by_person and not state.named else None
         if self.is_subagent:
             state.turn = self.span
+            if state.begun:
+                self._add_wait(trigger, NEXT_PROMPT)
             self._start_own_span(self.began or trigger.at, self.name, prompt=prompt)
         else:
             state.turn = derive_span_id(TURN, trigger.key)
-            if title and state.begun and not state.named:
+            if title and state.begun:
                 self.spans.add(UPDATE, self.span, trigger.at, name=title)
             state.named |= bool(state.trigger and trigger.by_person)
             self._end_idle_period(trigger, title)
@@ -184,8 +199,15 @@ class Conversation:
         self._pending_input, self.open_tools, self.state.provisional_status = [], {}, None
         self.state.last_active = self.state.now
         self.call = ModelCall(self.spans, span, turn, began)
-        self.call.model = self.state.model
+        self.call.model, self.call.facts["branch"] = self.state.model, self.branch
         return self.call
+
+    def note_if_discarded(self, next_reply: str | None) -> None:
+        """Mark the last reply as thrown away if it was cut off, and another follows unprompted."""
+        call = self.call
+        was_cut_off = call and call.facts.get("stop_reason") == "max_tokens"
+        if call and was_cut_off and call.id != next_reply and not self._pending_input:
+            call.facts["discarded"] = True
 
     def call_span(self, key: str | None) -> str:
         """Return the span ID of the model call with this key in the source."""
@@ -211,15 +233,19 @@ class Conversation:
     def finish_tool(self, call_id: str, result: ToolResult) -> None:
         """End a tool call, and add its result to the input of the next model call."""
         span, now = tool_span(call_id), self.state.now
-        name, _ = self.open_tools.pop(call_id, (None, None))
+        name, arguments = self.open_tools.pop(call_id, (None, None))
         # The call's own row may be lost, and a span with no parent would be a second root.
         fields: dict[str, Any] = (
             {} if name else {"parent": self.state.turn or self.span, "kind": "tool"}
         )
-        data = non_empty(output=result.whole or result.output, exit_code=result.exit_code)
+        output = result.whole or result.output
+        data = non_empty(output=output, exit_code=result.exit_code, **result.facts)
         self.spans.end(
             span, now, result.status, error=result.error, ms=result.ms, data=data, **fields
         )
+        if type(output) is str and (command := shell_command(arguments)):
+            for event in git_events(command, output):
+                self.add_git_event(event, span)
         if result.waited_for:
             wait = permission_span(call_id)
             self.spans.start(
@@ -255,6 +281,34 @@ class Conversation:
         if self.state.begun:
             self.spans.event(type, self.state.turn or self.span, self.state.now, **data)
 
+    def add_git_event(self, event: GitEvent, span: str | None = None) -> None:
+        """Add a commit or a pull request once, to a span or else to the session."""
+        state, (type, data) = self.state, event
+        key = derive_span_id(data.get("url") or data["id"][:7])
+        if state.begun and key not in state.git_events:
+            state.git_events = [*state.git_events, key][-_GIT_EVENTS_KEPT:]
+            self.spans.event(type, span or state.turn or self.span, state.now, key, **data)
+
+    def describe(self, **data: Any) -> None:
+        """Add data to the session's span, in place of any earlier values."""
+        state = self.state
+        if state.begun and not self.is_subagent:
+            state.described = max(state.now, state.described + 1)
+            self.spans.add(UPDATE, self.span, state.described, data=data)
+
+    def state_usage(
+        self, cost_usd: float | None, models: dict[str, dict[str, Any]], *, incomplete: bool = False
+    ) -> None:
+        """Keep the agent's own totals for the whole session so far.
+
+        Args:
+            cost_usd: What it says that the session cost.
+            models: By model, its `cost_usd`, `web_searches` and token counts, named as in `Usage`.
+            incomplete: Whether it could not price some model.
+        """
+        stated = non_empty(cost_usd=cost_usd, models=models, incomplete=incomplete or None)
+        self.describe(stated_usage={**(stated or {}), "until_us": self.state.now})
+
     def rename(self, title: str | None) -> None:
         """Give the session a new name."""
         if title and self.state.begun and not self.is_subagent:
@@ -285,14 +339,21 @@ class Conversation:
 
     def _end_idle_period(self, trigger: Trigger, title: str | None = None) -> None:
         """Add the wait between the last activity and a trigger, or start the session's span."""
+        if self.state.begun and not self.is_subagent:
+            if trigger.by_person:
+                self._add_wait(trigger, NEXT_PROMPT, _ON_PERSON)
+            else:
+                self._add_wait(trigger, "background task")
+        self._start_own_span(self.began or trigger.at, title or self.name)
+
+    def _add_wait(self, trigger: Trigger, name: str, data: dict[str, Any] | None = None) -> None:
+        """Add a wait from the last activity to a trigger, unless it is very short."""
         idle = self.state.last_active
-        if self.state.begun and idle + _MIN_WAIT < trigger.at and not self.is_subagent:
-            wait = derive_span_id("wait", trigger.key)
-            name = "next prompt" if trigger.by_person else "background task"
-            data = _ON_PERSON if trigger.by_person else None
+        if idle and idle + _MIN_WAIT < trigger.at:
+            key = f"{self.span} {trigger.key}" if self.is_subagent else trigger.key
+            wait = derive_span_id("wait", key)
             self.spans.start(wait, idle, self.span, "wait", name, data=data)
             self.spans.end(wait, trigger.at)
-        self._start_own_span(self.began or trigger.at, title or self.name)
 
     def _close_unmarked_turn(self) -> None:
         """Close the current turn because something new begins, though its end was not marked."""

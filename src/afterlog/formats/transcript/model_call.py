@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from afterlog.formats.transcript.api_errors import error_kind
 from afterlog.formats.transcript.spans import SpanBuilder, non_empty
 from afterlog.model.ids import derive_span_id
 from afterlog.model.merge import max_usage
@@ -69,6 +70,11 @@ class ModelCall:
             self._back_off = None
         self.note_output(at)
         self.status, self.error = status, error
+
+    def fail(self, at: int, message: str, code: object = None) -> None:
+        """Mark the call as ended by an API error. `code` is the agent's own name for that."""
+        self.stop(at, "error", message)
+        self.facts["error_kind"] = error_kind(message, code)
 
     def write_end(self) -> None:
         """Write an end record with what has arrived. If more arrives, a later end replaces it."""

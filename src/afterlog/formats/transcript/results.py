@@ -20,6 +20,7 @@ class ToolResult(Struct):
         output: What the model was given.
         waited_for: What the user was asked for, if the whole call was spent waiting for them.
         whole: The full output, if the model was given only a preview.
+        facts: Extra data for the call's span.
     """
 
     output: Any
@@ -29,6 +30,7 @@ class ToolResult(Struct):
     ms: float | None = None
     waited_for: str | None = None
     whole: str | None = None
+    facts: dict[str, Any] = {}
 
 
 def first_line(text: str) -> str:

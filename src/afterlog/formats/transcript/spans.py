@@ -35,6 +35,10 @@ class SpanBuilder:
         """Return whether the user deleted this part of the run. No later record may repeat it."""
         return self._source.is_deleted(self.run, at)
 
+    def began(self, span: str) -> int:
+        """Return when a call began. It must have been started since the last checkpoint."""
+        return self._began.get(span, 0)
+
     def add(self, type: str, span: str, at: int, **fields: Any) -> None:
         """Add a record of any type."""
         ts = format_timestamp(at)
@@ -102,9 +106,9 @@ class SpanBuilder:
         )
         self._ready.append(record)
 
-    def event(self, type: str, span: str, at: int, **data: Any) -> None:
-        """Add an event to a span."""
-        event_id = derive_span_id(self.run, span, type, str(at))
+    def event(self, type: str, span: str, at: int, /, *key: str, **data: Any) -> None:
+        """Add an event to a span. `key` tells apart those of one type and time."""
+        event_id = derive_span_id(self.run, span, type, str(at), *key)
         self.add(type, span, at, id=event_id, data=non_empty(**data))
 
     def flush_starts(self) -> None:

@@ -11,6 +11,8 @@ from afterlog.formats.source import Source, first_rows
 
 _TRANSCRIPT_KEYS = re.compile(rb'"(?:parentUuid|sessionId|leafUuid|messageId)"|"message": *\{')
 
+_SESSION_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
 
 class Sidecar(Struct, rename="camel"):
     """The `.meta.json` file that newer versions write beside a sub-agent's transcript."""
@@ -35,6 +37,19 @@ def is_transcript(path: Path, head: bytes) -> bool:
             has_empty_message |= row.type in ("user", "assistant")
         types.add(row.type)
     return not has_empty_message and (has_session or (bool(types) and types <= BOOKKEEPING_TYPES))
+
+
+def own_session(path: Path, first_row: Row) -> str:
+    """Return the ID of the session that a file begins with.
+
+    A prompt can carry the ID of the session before it, as after a plan is accepted or the context
+    is cleared. So the first reply decides, or until there is one, the file's name.
+    """
+    if first_row.subagent:
+        return first_row.session_id or ""
+    replies = (row for row in Source(path).rows(Row) if row.type == "assistant")
+    named = path.stem if _SESSION_ID.fullmatch(path.stem) else None
+    return next((row.session_id for row in replies), named) or first_row.session_id or ""
 
 
 def session_folder(path: Path, first_row: Row) -> Path:

@@ -9,21 +9,34 @@ from typing import Any
 from msgspec import Struct, field
 
 from afterlog.formats.agents.claude import AGENT, SAVED_RESULTS_FOLDER, rows
-from afterlog.formats.agents.claude.files import is_transcript, read_sidecar, session_folder
-from afterlog.formats.agents.claude.results import parse_result, simplify_content
+from afterlog.formats.agents.claude.files import (
+    is_transcript,
+    own_session,
+    read_sidecar,
+    session_folder,
+)
+from afterlog.formats.agents.claude.results import (
+    edit_facts,
+    git_operations,
+    parse_result,
+    simplify_content,
+)
 from afterlog.formats.agents.claude.rows import (
     BOOKKEEPING_TYPES,
     CONVERSATION_TYPES,
     Message,
+    Progress,
     Row,
     ToolUseResult,
     first_conversation_row,
     tag_text,
 )
+from afterlog.formats.agents.claude.stated import StatedTotals
 from afterlog.formats.agents.claude.tasks import NOTIFICATION_TAG, InlineAgents, Tasks
 from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.source import Source, parse_time
 from afterlog.formats.transcript.conversation import Conversation, ConversationState
+from afterlog.formats.transcript.git import pull_request
 from afterlog.formats.transcript.ids import session_run, tool_span
 from afterlog.formats.transcript.model_call import ModelCall
 from afterlog.formats.transcript.results import first_line
@@ -48,6 +61,7 @@ class _State(Struct, omit_defaults=True):
     position: ConversationState = field(default_factory=ConversationState)
     tasks: dict[str, str] = {}
     marks: dict[str, int] = {}
+    stated: StatedTotals = field(default_factory=StatedTotals)
 
 
 def _read(source: Source) -> Iterator[RunLocation | Record]:
@@ -79,7 +93,12 @@ class _Reader:
         self._saved_results = folder / SAVED_RESULTS_FOLDER
         self._agent_id = first.subagent
         self._compaction: str | None = None
-        state.session = state.session or first.session_id or ""
+        session = own_session(source.path, first)
+        earlier_run = session_run(AGENT.name, first.session_id or "")
+        if source.is_deleted(earlier_run, parse_time(first.timestamp) or 0):
+            session = first.session_id or ""  # the prompt was stored there, and must stay deleted
+        self._first_ids = {session, first.session_id}
+        state.session = state.session or session
         self.spans = SpanBuilder(source, "")
         self._tasks = Tasks(self.spans, state.tasks)
         self.main = self._new_conversation(first)
@@ -87,17 +106,14 @@ class _Reader:
     def read_row(self, row: Row) -> None:
         """Add the records of one row."""
         if row.type in CONVERSATION_TYPES:
-            conversation = self._conversation_for(row)
-            if row.type == "assistant":
-                self._assistant(conversation, row, row.message or Message())
-            elif row.type == "system":
-                self._system(conversation, row)
-            else:
-                conversation.advance_clock(parse_time(row.timestamp))
-                if row.attachment:
-                    self._attachment(conversation, row, row.attachment)
-                elif row.message:
-                    self._user(conversation, row, row.message)
+            self._conversation_row(self._conversation_for(row), row)
+        elif row.type == "progress":
+            if isinstance(row.data, Progress) and isinstance(copy := row.data.message, Row):
+                self._subagent_copy(row, row.data.agent_id, copy)
+        elif row.pr_url:
+            self.main.add_git_event(pull_request(row.pr_url, row.pr_number, row.pr_repository))
+        elif row.type == "cost-state":
+            self._cost_state(row)
         elif row.operation == "enqueue" and type(row.content) is str:
             self._tasks.on_notification(
                 row.content, parse_time(row.timestamp) or self.main.state.now
@@ -109,6 +125,33 @@ class _Reader:
                 self.main.rename(title)
         elif row.type not in BOOKKEEPING_TYPES:
             self._source.skip(row.type)
+
+    def _conversation_row(self, conversation: Conversation, row: Row) -> None:
+        conversation.branch = row.git_branch
+        if row.type == "assistant":
+            self._assistant(conversation, row, row.message or Message())
+        elif row.type == "system":
+            self._system(conversation, row)
+        else:
+            conversation.advance_clock(parse_time(row.timestamp))
+            if row.attachment:
+                self._attachment(conversation, row, row.attachment)
+            elif row.message:
+                self._user(conversation, row, row.message)
+
+    def _subagent_copy(self, row: Row, agent_id: str | None, copy: Row) -> None:
+        """Read a sub-agent's row that was copied into a progress row. Its own file may be gone."""
+        if row.parent_call and copy.type in ("user", "assistant"):
+            copy.git_branch, copy.timestamp = row.git_branch, copy.timestamp or row.timestamp
+            agent_id = agent_id or row.parent_call
+            agent = self.inline.copy_for(agent_id, row.parent_call, copy, self.main)
+            self._conversation_row(agent, copy)
+
+    def _cost_state(self, row: Row) -> None:
+        if row.total_cost is not None:
+            stated = self._state.stated
+            stated.add(row.start_time, row.total_cost, row.model_usage or {})
+            self.main.state_usage(*stated.sums(), incomplete=bool(row.has_unknown_model_cost))
 
     def _new_conversation(self, row: Row) -> Conversation:
         session, spans = self._state.session, self.spans
@@ -130,13 +173,19 @@ class _Reader:
         """Return the conversation of a row: the file's own, or an inline sub-agent's."""
         state = self._state
         # Early versions begin a resumed session's file with the rows of the old session.
-        if row.session_id and row.session_id != state.session and not self._agent_id:
+        if row.session_id != state.session and self._begins_session(row.session_id):
             self.main.flush()
-            state.session, state.position = row.session_id, ConversationState()
+            state.session, state.position = row.session_id or "", ConversationState()
             self.main = self._new_conversation(row)
         if self._agent_id or not row.is_sidechain:
             return self.main
         return self.inline.conversation_for(row, self.main)
+
+    def _begins_session(self, session: str | None) -> bool:
+        """Return whether a row's other session ID is a new session's, and not a stale one."""
+        if not session or self._agent_id or self._state.session == self._source.path.stem:
+            return False
+        return not {session, self._state.session} <= self._first_ids
 
     def _call_for(self, conversation: Conversation, row: Row, reply: str | None) -> ModelCall:
         """Return the call that a row belongs to: one in progress or being retried, or a new one."""
@@ -152,6 +201,8 @@ class _Reader:
         is_synthetic = message.model == "<synthetic>"
         if is_synthetic and simplify_content(message.content) == "No response requested.":
             return
+        if not is_synthetic:
+            conversation.note_if_discarded(message.id)
         call = self._call_for(conversation, row, message.id)
         call.id = message.id
         call.note_output(conversation.state.now)
@@ -171,13 +222,14 @@ class _Reader:
             elif kind not in ("tool_use", "redacted_thinking"):
                 call.facts.setdefault("other_blocks", []).append(block)
         if row.is_api_error_message:
-            call.stop(conversation.state.now, "error", first_line("\n".join(call.text)))
+            call.fail(conversation.state.now, first_line("\n".join(call.text)), row.error)
         elif not is_synthetic:
             call.model, call.shared = message.model, True
             if message.stop_reason:
                 call.facts["stop_reason"], call.is_complete = message.stop_reason, True
             if tokens := message.usage:
-                call.add_usage(tokens.usage(partial=not message.stop_reason))
+                is_partial = conversation.is_excerpt or not message.stop_reason
+                call.add_usage(tokens.usage(partial=is_partial))
                 call.facts |= tokens.price_modifiers()
                 call.advisors = tokens.advisors()
         continues = message.stop_reason in ("tool_use", "max_tokens", "pause_turn")
@@ -278,9 +330,16 @@ class _Reader:
         call_id, now = str(block.get("tool_use_id")), conversation.state.now
         tool, arguments = conversation.open_tools.get(call_id, (None, None))
         result = parse_result(block, tool, self._saved_results)
+        details = row.tool_use_result if isinstance(row.tool_use_result, ToolUseResult) else None
+        if details and details.structured_patch:
+            result.facts = edit_facts(details.structured_patch, arguments)
         conversation.finish_tool(call_id, result)
-        if isinstance(launched := row.tool_use_result, ToolUseResult):
-            self._tasks.on_tool_result(call_id, arguments, launched, now, result.status)
+        if result.status != "ok":
+            self.inline.on_failure(call_id, result, now)
+        if details:
+            self._tasks.on_tool_result(call_id, arguments, details, now, result.status)
+            for event in git_operations(details.git_operation, result.output, row.git_branch):
+                conversation.add_git_event(event, tool_span(call_id))
 
     def _notification(self, conversation: Conversation, row: Row, text: str) -> None:
         self._tasks.on_notification(text, conversation.state.now)

@@ -2,16 +2,19 @@
 
 import binascii
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from afterlog.formats.transcript.git import GitEvent, commit, line_counts, pull_request
 from afterlog.formats.transcript.results import DENIED, INTERRUPTED, ToolResult, failure_reason
 from afterlog.model.values import Binary
 
 _EXIT_CODE = re.compile(r"Exit code (-?\d{1,9})\s*")
 _SAVED_TO = re.compile(r"<persisted-output>\s*.*saved to: .*[/\\]([^/\\\r\n]+)")
 _QUESTION_TOOLS = frozenset({"AskUserQuestion", "ExitPlanMode"})
+_HUNK_HEADER = "@@ -{oldStart},{oldLines} +{newStart},{newLines} @@"
 _MAX_SAVED_BYTES = 64 * 1024 * 1024
 
 
@@ -27,6 +30,34 @@ def simplify_content(blocks: Any) -> Any:
             if block["source"]["type"] == "base64":
                 block["source"]["data"] = Binary(binascii.a2b_base64(block["source"]["data"]))
     return blocks
+
+
+def edit_facts(hunks: Any, arguments: Any) -> dict[str, Any]:
+    """Return an edit's line counts, with its patch if the arguments do not show what changed.
+
+    `hunks` is the result's `structuredPatch`.
+    """
+    with suppress(TypeError, KeyError):
+        lines = [
+            line
+            for hunk in hunks
+            for line in (_HUNK_HEADER.format_map(hunk), *map(str, hunk["lines"]))
+        ]
+        if lines:
+            is_evident = "old_string" in arguments and not arguments.get("replace_all")
+            return {**line_counts(lines), "patch": None if is_evident else "\n".join(lines)}
+    return {}
+
+
+def git_operations(operation: Any, output: Any, branch: str | None) -> Iterator[GitEvent]:
+    """Yield the commit and the pull request that a result's `gitOperation` says were made."""
+    match operation:
+        case {"commit": {"sha": str(commit_id)}}:
+            logged = re.search(rf"(?m)^{re.escape(commit_id[:7])}\w* (.+)", str(output))
+            yield commit(commit_id, logged and logged[1], branch)
+    match operation:
+        case {"pr": {"url": str(url), "action": "created"}}:
+            yield pull_request(url)
 
 
 def parse_result(block: dict[str, Any], tool: str | None, saved_results: Path) -> ToolResult:

@@ -4,8 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from afterlog.formats.agents.claude.stated import Dollars, ModelTotals
 from afterlog.formats.anthropic import AnthropicUsage
 from afterlog.formats.source import Source, parse_time
 from afterlog.model.records import Count
@@ -42,6 +43,8 @@ class ToolUseResult(Struct, rename="camel", gc=False):
     status: Any = None
     agent_id: Any = None
     background_task_id: Any = None
+    git_operation: Any = None
+    structured_patch: Any = None
 
 
 class Compaction(Struct, rename="camel", gc=False):
@@ -57,6 +60,13 @@ class Origin(Struct, gc=False):
     """Where a user row came from."""
 
     kind: str | None = None
+
+
+class Progress(Struct, rename="camel", gc=False):
+    """The `data` of a progress row. A sub-agent's holds a copy of one of its own rows."""
+
+    agent_id: str | None = None
+    message: "Row | str | None" = None
 
 
 class Row(Struct, rename="camel", gc=False):
@@ -89,6 +99,15 @@ class Row(Struct, rename="camel", gc=False):
     max_retries: int | None = None
     ai_title: str | None = None
     custom_title: str | None = None
+    data: Progress | str | list[Any] | None = None
+    parent_call: str | None = field(default=None, name="parentToolUseID")
+    pr_url: str | None = None
+    pr_number: int | None = None
+    pr_repository: str | None = None
+    start_time: float | None = None
+    total_cost: Dollars | None = field(default=None, name="totalCostUSD")
+    model_usage: dict[str, ModelTotals] | None = None
+    has_unknown_model_cost: bool | None = None
 
     @property
     def subagent(self) -> str | None:

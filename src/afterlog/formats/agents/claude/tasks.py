@@ -4,11 +4,13 @@ from typing import Any
 
 from afterlog.formats.agents.claude.results import simplify_content
 from afterlog.formats.agents.claude.rows import Row, ToolUseResult, tag_text
+from afterlog.formats.source import parse_time
 from afterlog.formats.transcript.conversation import Conversation, ConversationState
 from afterlog.formats.transcript.ids import subagent_span, tool_span
+from afterlog.formats.transcript.results import ToolResult
 from afterlog.formats.transcript.spans import SpanBuilder, non_empty
 from afterlog.model.ids import derive_span_id
-from afterlog.model.records import Outcome
+from afterlog.model.records import UPDATE, Outcome
 
 NOTIFICATION_TAG = "<task-notification>"
 _BACKGROUND = {"background": True}
@@ -68,7 +70,11 @@ class Tasks:
 
 
 class InlineAgents:
-    """Separates the sub-agents' rows that early versions mix into the session's own file."""
+    """Separates the sub-agents' rows that some versions put in the session's own file.
+
+    Early versions mix them in. Later ones copy some of them into progress rows: the prompt, the
+    tool calls and their results. A copy gives the same spans as the sub-agent's own file.
+    """
 
     def __init__(self) -> None:
         self._agents: list[Conversation] = []
@@ -79,6 +85,32 @@ class InlineAgents:
         agent = self._by_row.get(row.agent_id or row.parent_uuid) or self._begin(row, session)
         self._by_row[row.agent_id or row.uuid or ""] = agent
         return agent
+
+    def copy_for(
+        self, agent_id: str, call_id: str, row: Row, session: Conversation
+    ) -> Conversation:
+        """Return the sub-agent that a tool call runs, given a copy of one of its rows."""
+        if not (agent := self._by_row.get(call_id)):
+            spans = session.spans
+            agent = self._by_row[call_id] = Conversation(spans, ConversationState(), {}, agent_id)
+            agent.is_excerpt = True
+            _, arguments = session.open_tools.get(call_id, (None, None))
+            agent.parent, agent.name = tool_span(call_id), _agent_name(arguments)
+            is_resumed = type(arguments) is dict and "resume" in arguments
+            agent.state.begun = is_resumed or row.type != "user" or not arguments
+            if agent.state.begun:
+                at = parse_time(row.timestamp) or session.state.now
+                spans.add(UPDATE, agent.span, at, parent=agent.parent, kind="agent")
+            self._agents.append(agent)
+        return agent
+
+    def on_failure(self, call_id: str, result: ToolResult, at: int) -> None:
+        """End the copied sub-agent of a tool call that failed. Its result does not name it."""
+        if agent := self._by_row.get(call_id):
+            agent.advance_clock(at)
+            for open_call in list(agent.open_tools):
+                agent.finish_tool(open_call, ToolResult(None, "cancelled", result.error))
+            agent.end_turn(result.status, result.error)
 
     def close(self) -> None:
         """Flush and forget all the sub-agents."""

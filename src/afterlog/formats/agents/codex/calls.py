@@ -1,9 +1,10 @@
 """Finding the model calls in a rollout. Nothing marks a call's start, and only usage its end."""
 
+from collections.abc import Callable
+
 from msgspec import Struct, field
 
 from afterlog.formats.agents.codex.rows import Counters, Tokens
-from afterlog.formats.source import Source
 from afterlog.formats.transcript.conversation import Conversation
 from afterlog.formats.transcript.model_call import ModelCall
 from afterlog.model.ids import derive_span_id
@@ -32,19 +33,20 @@ class UsageState(Struct, omit_defaults=True):
 class ModelCalls:
     """Decides where one model call ends and the next begins.
 
-    The oldest rollouts have no usage. For those, the reader sets `call_is_over`.
+    The oldest rollouts have no usage. For those, the reader sets `call_is_over`. `checkpoint` is
+    called where each call begins.
     """
 
     def __init__(
-        self, source: Source, conversation: Conversation, state: UsageState, provider: str | None
+        self,
+        checkpoint: Callable[[], None],
+        conversation: Conversation,
+        state: UsageState,
+        provider: str | None,
     ) -> None:
         self.call_is_over = False
-        self._source, self._conversation, self._state, self._provider = (
-            source,
-            conversation,
-            state,
-            provider,
-        )
+        self._checkpoint, self._conversation = checkpoint, conversation
+        self._state, self._provider = state, provider
         self._usage_came_first = self._from_counter = False
 
     def call_for_output(self, at: int | None) -> ModelCall:
@@ -94,7 +96,7 @@ class ModelCalls:
         return call
 
     def _start_call(self, at: int | None) -> ModelCall:
-        self._source.checkpoint()
+        self._checkpoint()
         self._conversation.advance_clock(at)
         self._usage_came_first = self.call_is_over = False
         call = self._conversation.start_call()

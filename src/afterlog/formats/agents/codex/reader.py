@@ -8,11 +8,13 @@ from msgspec import field
 
 from afterlog.formats.agents.codex import AGENT, rows
 from afterlog.formats.agents.codex.calls import ModelCalls, UsageState
+from afterlog.formats.agents.codex.commands import Running, YieldedCommands
 from afterlog.formats.agents.codex.results import parse_result, simplify_content, spawned_thread
 from afterlog.formats.agents.codex.rows import Item, Row, script_step
 from afterlog.formats.agents.codex.threads import CopiedHistory, Thread, read_header
 from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.source import Source, parse_time
+from afterlog.formats.transcript import git
 from afterlog.formats.transcript.conversation import Conversation, ConversationState
 from afterlog.formats.transcript.ids import session_run, subagent_span, tool_span
 from afterlog.formats.transcript.results import INTERRUPTED, ToolResult, failure_reason, first_line
@@ -36,10 +38,18 @@ _IGNORED_TYPES = frozenset(
 
 
 class _State(UsageState):
-    """What is saved between imports. The field names are stored."""
+    """What is saved between imports. The field names are stored.
+
+    Attributes:
+        switched: The offset of the row in which git last switched branch.
+        limits: The percentage of each of the plan's limits that is used.
+    """
 
     position: ConversationState = field(default_factory=ConversationState)
     replay: CopiedHistory = field(default_factory=CopiedHistory)
+    running: Running = {}
+    switched: int = 0
+    limits: list[float] = []
 
 
 def _recognises(path: Path, head: bytes) -> bool:
@@ -71,10 +81,11 @@ class _Reader:
         self._script_call = ""
         self._failed_calls: dict[str | None, int | None] = {}
         spans = SpanBuilder(source, session_run(AGENT.name, session), timed=not self._is_bare)
+        checkout = {key: value for key, value in (header.git or {}).items() if type(value) is str}
         if session == header.id:
             facts = {"agent": AGENT.name, "session": session, "cwd": header.cwd}
-            facts |= {"version": header.cli_version, "branch": (header.git or {}).get("branch")}
-            facts |= {"forked_from": header.forked_from_id}
+            facts |= {"version": header.cli_version, "branch": checkout.get("branch")}
+            facts |= {"commit": checkout.get("commit_hash"), "forked_from": header.forked_from_id}
             self.conversation = Conversation(spans, state.position, facts)
             if session_header is not header:
                 self.conversation.began = parse_time(session_header.timestamp)
@@ -84,7 +95,11 @@ class _Reader:
             conversation.began = parse_time(header.timestamp)
             if (parent := header.parent_thread) and parent != session:
                 conversation.parent = subagent_span(parent)
-        self._calls = ModelCalls(source, self.conversation, state, header.model_provider)
+        self.conversation.branch = checkout.get("branch")
+        if state.switched:
+            self.conversation.branch = git.branch_switched_to(source.line_at(state.switched))
+        self._commands = YieldedCommands(self.conversation, state.running)
+        self._calls = ModelCalls(self._checkpoint, self.conversation, state, header.model_provider)
 
     def read_row(self, row: Row) -> None:
         """Add the records of one row."""
@@ -137,24 +152,29 @@ class _Reader:
         elif kind not in _IGNORED_TYPES and kind != "turn_context":
             self._source.skip(kind or "row with no type")
 
+    def _checkpoint(self) -> None:
+        if not self._commands.holds_output:
+            self._source.checkpoint()
+
     def _event(self, kind: str, item: Item) -> None:
         conversation, state = self.conversation, self._state
         if kind == "token_count":
             self._calls.on_token_count(item.info, self._row_time)
+            self._note_limits(rows.limit_windows(item.rate_limits))
         elif kind == "task_started":
             conversation.advance_clock(self._row_time)
             conversation.note_trigger(item.turn_id or str(conversation.state.now))
             state.turn_id, state.has_turns, state.has_usage_records = item.turn_id, True, False
+            self._commands.on_new_turn()
         elif kind == "user_message":
             self._prompt(item.message)
         elif kind == "item_completed":
             self._item_completed(item.item or {})
-        elif kind == "task_complete":
+        elif kind == "error" and conversation.state.turn:
             conversation.advance_clock(self._row_time)
-            if error := item.error and first_line(_error_message(item.error)):
-                conversation.start_call().stop(conversation.state.now, "error", error)
-            conversation.end_turn("error" if error else "ok", error or None)
-            conversation.state.trigger = None
+            self._fail(item.message, item.codex_error_info)
+        elif kind == "task_complete":
+            self._turn_complete(item.error)
         elif kind == "turn_aborted":
             conversation.advance_clock(self._row_time)
             conversation.interrupt(
@@ -166,6 +186,9 @@ class _Reader:
         elif kind in _CALL_END_EVENTS:
             if item.call_id in conversation.open_tools and rows.reports_failure(item):
                 self._failed_calls[item.call_id] = item.exit_code
+            self._commands.on_exit(
+                item.call_id or "", item.exit_code, item.aggregated_output, self._row_time or 0
+            )
         elif kind == "collab_agent_spawn_end":
             self._link_subagent(item.new_thread_id, item.call_id)
         elif kind == "sub_agent_activity":
@@ -176,6 +199,33 @@ class _Reader:
             conversation.rename(item.thread_name)
         elif kind not in _IGNORED_TYPES:
             self._source.skip(f"event_msg/{kind}")
+
+    def _note_limits(self, windows: list[dict[str, Any]]) -> None:
+        used = [float(window["used_percent"]) for window in windows]
+        if used and used != self._state.limits and self.conversation.state.begun:
+            self._state.limits = used
+            self.conversation.describe(rate_limits=windows)
+
+    def _turn_complete(self, error: Any) -> None:
+        conversation, call = self.conversation, self.conversation.call
+        conversation.advance_clock(self._row_time)
+        has_failed = call and call.status == "error"
+        is_unanswered = conversation.state.turn and (not call or call.tools)
+        if error and not has_failed:
+            details = error if type(error) is dict else {"message": error}
+            self._fail(details.get("message", error), details.get("codex_error_info"))
+        elif is_unanswered and max(self._state.limits, default=0) >= 100:
+            # Most versions save no error: the reply just never comes.
+            self._fail("no reply, with the plan's usage limit reached", None)
+        conversation.end_turn()
+        conversation.state.trigger = None
+
+    def _fail(self, message: Any, code: Any) -> None:
+        """Add a model call that ended in an API error. Unless a reply follows, the turn did too."""
+        call = self.conversation.start_call()
+        call.fail(self.conversation.state.now, first_line(str(message)), code)
+        self.conversation.note_reply(call, final=True)
+        self._calls.call_is_over = True
 
     def _prompt(self, text: Any) -> None:
         """Begin a turn, or add an annotation if the user typed during one."""
@@ -213,11 +263,18 @@ class _Reader:
         elif key in conversation.open_tools:
             if item.get("status") == "failed":
                 self._failed_calls[key] = None
+        elif self._commands.on_exit(
+            key, item.get("exit_code"), item.get("aggregated_output"), self._row_time or 0
+        ):
+            return
         elif self._script_call in conversation.open_tools and (step := script_step(item)):
             conversation.advance_clock(self._row_time)
             conversation.spans.end(
                 tool_span(key), conversation.state.now, parent=tool_span(self._script_call), **step
             )
+            data = step["data"] or {}
+            for event in git.git_events(git.shell_command(data), str(data.get("output"))):
+                conversation.add_git_event(event, tool_span(key))
 
     def _reply(self, item: Item) -> None:
         call = self._calls.call_for_output(self._row_time)
@@ -243,7 +300,7 @@ class _Reader:
 
     def _tool_output(self, item: Item) -> None:
         conversation, call_id = self.conversation, item.call_id or ""
-        tool, _ = conversation.open_tools.get(call_id, (None, None))
+        tool, arguments = conversation.open_tools.get(call_id, (None, None))
         result = parse_result(item.output or item.tools, tool)
         conversation.advance_clock(
             conversation.state.now + round(result.ms * 1000)
@@ -259,10 +316,19 @@ class _Reader:
             text = result.output if type(result.output) is str else ""
             result.exit_code = self._failed_calls.pop(call_id)
             result.status, result.error = "error", failure_reason(text, result.exit_code)
+        self._commands.on_result(call_id, result)
+        self._note_branch(arguments, result.output)
         conversation.finish_tool(call_id, result)
         self._calls.call_is_over = self._is_bare
         if tool == "spawn_agent":
             self._link_subagent(spawned_thread(result.output), call_id)
+
+    def _note_branch(self, arguments: Any, output: Any) -> None:
+        """Follow a command that switches branch. Only the header names the branch."""
+        if type(output) is str and (branch := git.branch_switched_to(output)):
+            is_here = (arguments or {}).get("workdir") in (None, self._thread.header.cwd)
+            if is_here and git.switches_branch(git.shell_command(arguments)):
+                self.conversation.branch, self._state.switched = branch, self._source.offset
 
     def _link_subagent(self, thread: str | None, call_id: str | None) -> None:
         """Put a thread's span under the tool call that started it."""
@@ -275,10 +341,6 @@ class _Reader:
             self.conversation.spans.add(
                 UPDATE, subagent_span(thread), at, kind="agent", data=data, **fields
             )
-
-
-def _error_message(error: Any) -> str:
-    return str(error.get("message", error) if type(error) is dict else error)
 
 
 FORMAT = Format(name=AGENT.title, recognises=_recognises, read=_read)

@@ -15,6 +15,7 @@ from afterlog.model.records import Count, Usage
 
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)", re.MULTILINE)
 _SHELL_FLAGS = (["-lc"], ["-c"], ["-Command"])
+_WINDOW_FIELDS = ("used_percent", "window_minutes", "resets_at")
 
 
 class Tokens(Struct, omit_defaults=True, gc=False):
@@ -81,6 +82,7 @@ class Item(Struct, gc=False):
     message: Any = None
     reason: str | None = None
     error: Any = None
+    codex_error_info: Any = None
     num_turns: int | None = None
     item: dict[str, Any] | None = None
     thread_name: str | None = None
@@ -89,6 +91,7 @@ class Item(Struct, gc=False):
     event_id: str | None = None
     kind: Any = None
     info: Counters | None = None
+    rate_limits: Any = None
     usage: Tokens | None = None
     response_id: str | None = None
     # What the model was told and what it said.
@@ -106,6 +109,7 @@ class Item(Struct, gc=False):
     tools: Any = None
     result: Any = None
     exit_code: int | None = None
+    aggregated_output: Any = None
     success: bool | None = None
 
     @property
@@ -125,6 +129,16 @@ class Row(Item, gc=False):
     payload: Item | None = None
     ordinal: int | None = None
     record_type: str | None = None
+
+
+def limit_windows(rate_limits: Any) -> list[dict[str, Any]]:
+    """Return how much of the plan's limit is used in each of its windows of time."""
+    windows = map(rate_limits.get, ("primary", "secondary")) if type(rate_limits) is dict else ()
+    return [
+        {key: window[key] for key in _WINDOW_FIELDS if type(window.get(key)) in (int, float)}
+        for window in windows
+        if type(window) is dict and type(window.get("used_percent")) in (int, float)
+    ]
 
 
 def tool_arguments(item: Item) -> dict[str, Any]:

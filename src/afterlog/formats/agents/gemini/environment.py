@@ -23,6 +23,11 @@ def config_folder() -> Path:
     return path_from_variable("GEMINI_CLI_HOME", "~") / ".gemini"
 
 
+def sandbox_folder() -> Path:
+    """Return the folder that holds the sessions that Gemini CLI runs in the macOS sandbox."""
+    return config_folder().parent / ".cache" / ".gemini"
+
+
 def withheld_from_hook(agent_environment: Environment) -> Environment:
     """Return the variables that a hook should take from Gemini CLI's process and `.env` file."""
     variables = dict(agent_environment)

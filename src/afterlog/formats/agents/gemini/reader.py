@@ -172,9 +172,11 @@ class _Reader:
             conversation.interrupt()
         elif text.startswith("[API Error:") and conversation.state.turn:
             conversation.advance_clock(parse_time(row.timestamp))
-            conversation.start_call(row.id).stop(conversation.state.now, "error", first_line(text))
+            conversation.start_call(row.id).fail(conversation.state.now, first_line(text))
             conversation.end_turn("error")
         elif text and conversation.state.begun:
+            if conversation.call and (reason := rows.stop_reason(text)):
+                conversation.call.facts["stop_reason"] = reason
             at = parse_time(row.timestamp) or conversation.state.now
             conversation.spans.event(
                 "log",

@@ -14,6 +14,7 @@ from msgspec.structs import astuple
 from afterlog.formats.agents.gemini.results import parse_result
 from afterlog.formats.decoding import decode
 from afterlog.formats.source import Source
+from afterlog.formats.transcript.git import line_counts
 from afterlog.formats.transcript.results import ToolResult
 from afterlog.model.records import MAX_COUNT, Count, Usage
 
@@ -24,6 +25,16 @@ _INJECTED_PREFIXES = (
     *("I ran the following shell command:\n```", "User has manually exited Plan Mode."),
     "- **Workspace Directories:**",
 )
+_STOPPED = re.compile(r"\W*Response (?:truncated|stopped) (?:due to|for|because) (.*)")
+_STOP_REASONS = {
+    "token limits": "MAX_TOKENS",
+    "safety": "SAFETY",
+    "recitation": "RECITATION",
+    "forbidden terms": "BLOCKLIST",
+    "prohibited": "PROHIBITED_CONTENT",
+    "personally identifiable": "SPII",
+    "malformed function call": "MALFORMED_FUNCTION_CALL",
+}
 _WORKSPACE = re.compile(r"(?:^ *- |working in the directory: )(\S[^\n]*)", re.MULTILINE)
 
 
@@ -50,6 +61,12 @@ class Thought(Struct, gc=False):
     description: str | None = None
 
 
+class Display(Struct, rename="camel", gc=False):
+    """What the user was shown of a tool call's result."""
+
+    file_diff: str | None = None
+
+
 class ToolCall(Struct, rename="camel", gc=False):
     """A tool call in a reply, with its result once it has one."""
 
@@ -60,10 +77,15 @@ class ToolCall(Struct, rename="camel", gc=False):
     status: str | None = None
     timestamp: str | None = None
     agent_id: str | None = None
+    result_display: Display | str | list[Any] | None = None
 
     def parsed_result(self) -> ToolResult:
-        """Return the call's output and status."""
-        return parse_result(self.result, self.name, self.status)
+        """Return the call's output and status, and the diff if it changed a file."""
+        result, shown = parse_result(self.result, self.name, self.status), self.result_display
+        if isinstance(shown, Display) and shown.file_diff and result.status == "ok":
+            patch = "".join(shown.file_diff.partition("@@")[1:])
+            result.facts = {"patch": patch, **line_counts(patch.split("\n"))}
+        return result
 
 
 class Row(Struct, rename="camel", gc=False):
@@ -114,6 +136,13 @@ class Row(Struct, rename="camel", gc=False):
     def is_injected(self) -> bool:
         """Whether the CLI wrote this in the user's name, as context for the next prompt."""
         return self.text.startswith(_INJECTED_PREFIXES) or bool(self.text and not self.prompt)
+
+
+def stop_reason(notice: str) -> str | None:
+    """Return the API's finish reason, if a notice to the user says that a reply was cut off."""
+    if not (stopped := _STOPPED.match(notice)):
+        return None
+    return next((reason for words, reason in _STOP_REASONS.items() if words in stopped[1]), "OTHER")
 
 
 def project_folder(path: Path) -> Path:
