@@ -22,7 +22,7 @@ def test_logfires_provider(store, cli):
         import logfire
         from concurrent.futures import ThreadPoolExecutor
         from logfire.propagate import get_context
-        logfire.configure(send_to_logfire=False, console=False)
+        logfire.configure(send_to_logfire=False, console=False, inspect_arguments=False)
         afterlog.instrument("otel")
         for i in range(3):
             with logfire.span("turn {i}", i=i):
