@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from afterlog.config.files import ConfigError
 from afterlog.config.settings import Privacy, Settings
-from afterlog.model.ids import new_span_id
+from afterlog.model.ids import new_run_id, new_span_id
 from afterlog.model.labels import LABELS
 from afterlog.model.records import VERSION, Record
 from afterlog.model.scopes import split_key
@@ -60,6 +60,13 @@ class Sink:
         else:
             if self._unreported:
                 self._report_dropped(writer, record.run)
+
+    def new_run(self) -> str:
+        """Return the id for a new run, whose first record is about to be written."""
+        run = new_run_id()
+        if self._writer:
+            self._writer.note_new_run(run)
+        return run
 
     def learn(self, name: str, secret: str) -> None:
         """Mask a value from now on."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from afterlog.model.ids import new_run_id, new_span_id
+from afterlog.model.ids import new_span_id
 from afterlog.model.labels import LABELS
 from afterlog.model.records import START, VERSION, Record
 from afterlog.model.times import format_timestamp
@@ -34,7 +34,7 @@ def start(
         if parent is not None:
             run, above, inherited, clock = parent.run, parent.id, parent.source, parent.clock
         else:
-            run = sink.settings.run or (ids[0] if ids else new_run_id())
+            run = sink.settings.run or (ids[0] if ids else sink.new_run())
             above, inherited, clock = sink.settings.parent, None, Clock()
         span_id = new_span_id() if ids is None else ids[1]
         now, ts = clock.read()

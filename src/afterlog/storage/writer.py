@@ -82,6 +82,10 @@ class Writer:
             if pair.has_moved():
                 self.write_all(batch)
 
+    def note_new_run(self, run: str) -> None:
+        """Say that a run's id was made just now, so that no other process has secrets of it."""
+        self._masker.runs[run] = None  # to look for their file takes a tenth of a span's time
+
     def close(self) -> None:
         """Close the files until the next write."""
         self._pair = None
