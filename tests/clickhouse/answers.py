@@ -9,6 +9,7 @@ import msgspec
 from afterlog.index.sql_views import VIEWS
 
 HOST = os.uname().nodename
+_JSON_COLUMNS = ("data", "findings", "artifacts", "agents", "labels", "scores")
 _ORDER = {"runs": "id", "spans": "run, id", "events": "ts_us, id"}
 
 
@@ -55,14 +56,14 @@ def of_run(store, run):
     )
 
 
-def view(store, name):
-    columns = [column for column in VIEWS[name] if column != "host"]
+def view(store, name, without=()):
+    columns = [column for column in VIEWS[name] if column not in ("host", *without)]
     result = store.sql(f"SELECT {', '.join(columns)} FROM {name} ORDER BY {_ORDER[name]}")
     assert result.columns == columns
     return [dict(map(_cell, columns, row)) for row in result.rows]
 
 
 def _cell(column, value):
-    if value is not None and column in ("data", "findings", "artifacts", "agents"):
+    if value is not None and column in _JSON_COLUMNS:
         return column, msgspec.json.decode(value)
     return column, round(value, 8) if isinstance(value, float) else value

@@ -41,6 +41,7 @@ FILTERS = {
     "host": "build-7",
     "since": "2026-12-02",
     "until": "2026-12-03",
+    "where": ["prompt=a", "cost>0.00005"],
 }
 """For each filter, a value that some of the runs have, and some do not."""
 
@@ -115,7 +116,10 @@ def limited(method):
 
 WALKS = {
     "runs": Walk(
-        afterlog.Store.runs, ["runs"], [{}, {"status": "error"}, {"limit": 1}], under("runs")
+        afterlog.Store.runs,
+        ["runs"],
+        [{}, {"status": "error"}, {"limit": 1, "sort": "cost"}],
+        under("runs"),
     ),
     "show": Walk(
         show,
@@ -191,7 +195,13 @@ WALKS = {
     "cost": Walk(
         lambda store, **given: store.cost(**given).json_rows(),
         ["cost"],
-        [{}, {"by": "run", "limit": 2}, {"by": "model", "run": "3"}, {"tz": "Pacific/Kiritimati"}],
+        [
+            {},
+            {"by": "run", "limit": 2},
+            {"by": "model", "run": "3"},
+            {"by": "week", "tz": "Pacific/Kiritimati"},
+            {"by": "prompt"},
+        ],
         under("rows"),
     ),
 }
@@ -202,6 +212,7 @@ def write_run(path, number, scope, agent, host, status="ok"):
     start = (number - 1) * DAY
     child = partial(span, run=number, parent=1)
     root = {"kind": "agent", "data": {"agent": agent}, "writer": Process(host, 41)}
+    root["data"]["run_labels"] = {"prompt": "ba"[number % 2], "team": "core"}
     call = {"kind": "model", "usage": Usage(100 * number, 10), "source": "bin/ask.py"}
     prompt = {"model": "gpt-5-mini", "input": "needle " + "long " * 500}
     failure = {"kind": "tool", "status": "error", "error": "no such file"}
@@ -224,6 +235,7 @@ def write_run(path, number, scope, agent, host, status="ok"):
         *attempts,
         *(child(n, "edit", start + n, start + n + 1, **failure) for n in range(5, 11)),
         record("guard.decision", start + 1.5, number, 2, id=f"e{number}"),
+        record("score", start + 30, number, id=f"s{number}", data={"name": "q", "value": number}),
         scope=scope,
     )
 
@@ -251,7 +263,10 @@ class FrontEnds:
             elif word.strip("{}") in options:
                 words.append(options.pop(word.strip("{}")))
         for option, value in options.items():
-            words += [f"--{option}", *map(str, value if type(value) is list else [value])]
+            if option == "where":
+                words += [f"--where={condition}" for condition in value]
+            else:
+                words += [f"--{option}", *map(str, value if type(value) is list else [value])]
         runner = CliRunner(env={"AFTERLOG_DIR": self.location})
         done = runner.invoke(cli, [*words, "--json"], catch_exceptions=False)
         assert done.exit_code == (1 if name == "check" else 0), done.output
@@ -259,7 +274,7 @@ class FrontEnds:
 
     def http(self, name, values):
         query = {
-            key: ",".join(map(str, value)) if type(value) is list else value
+            key: ",".join(map(str, value)) if key == "attempts" else value
             for key, value in values.items()
         }
         response = self.web.get(f"/api/{name.replace('_', '/')}", params=query)

@@ -68,7 +68,23 @@ def assert_same_answers(url):
 
 def test_a_read_only_user_gets_every_answer_from_the_first_schema(server, database):
     server.read_only = True
-    assert_same_answers(server.url(database))
+    with afterlog.Store(server.url(database)) as team, afterlog.Store() as local:
+        unknown = ("labels", "scores")
+        assert every_answer(team, unknown) == every_answer(local, unknown)
+        assert team.sql("SELECT DISTINCT labels, scores FROM runs").rows == [(None, None)]
+        assert [run.name for run in team.runs(where=["name=make"])] == ["make"]
+        with pytest.raises(AfterlogError, match=r"pushed 3 runs .* afterlog push"):
+            team.runs(where=["session=x"])
+
+
+def test_a_push_of_another_store_gives_the_old_runs_their_labels(store, url, tmp_path):
+    push(tmp_path / "empty", url)
+    (session,) = store.runs(where=["session!="])
+    with afterlog.Store(url) as team:
+        found = team.runs(where=[f"session={session.labels['session']}"])
+        assert [run.id for run in found] == [session.id]
+        assert team.cost("session").json_rows() == store.cost("session").json_rows()
+    assert_same_answers(url)
 
 
 def test_a_read_only_user_reads_a_new_column_that_nobody_has_added(next_release, server, database):

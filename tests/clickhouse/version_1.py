@@ -39,7 +39,7 @@ def restore(location, database, statements="tables.sql"):
             connection.query(f"INSERT INTO `{database}`.{table} FORMAT JSONEachRow {row}")
 
 
-def every_answer(store):
+def every_answer(store, without_columns=()):
     runs = [answers.of_run(store, run.id) for run in store.runs()]
     for run in runs:
         for span in run["spans"]:
@@ -48,7 +48,7 @@ def every_answer(store):
         answers.totals(store),
         answers.of_every_run(store),
         runs,
-        [answers.view(store, name) for name in VIEWS],
+        [answers.view(store, name, without_columns) for name in VIEWS],
         answers.plain(list(store.events(source="*"))),
         answers.plain(store.search("login")),
     ]

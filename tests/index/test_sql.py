@@ -51,7 +51,7 @@ def test_the_views_agree_with_the_other_commands(store, store_path, cli):
         }
         for run in cli.json("runs"):
             ours = runs.pop(run["id"])
-            ours["agents"] = json.loads(ours["agents"])
+            ours |= {name: json.loads(ours[name]) for name in ("agents", "labels", "scores")}
             del ours["start_us"]
             assert ours.pop("day") == run["start"][:10]
             if run["status"] == "running":

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from itertools import chain
-from typing import Any, Literal, get_args
+from typing import Any
 
 from msgspec import Struct, UnsetType, structs
 
@@ -13,16 +13,19 @@ from afterlog.model.json_output import JsonStruct
 from afterlog.model.rows import Tokens, UsageRow
 from afterlog.model.totals import sum_tokens
 
-By = Literal["day", "model", "scope", "run"]
+PERIODS = ("day", "week", "month")
+GROUPINGS = (*PERIODS, "model", "scope", "run")
+"""What calls can be grouped by, besides a label."""
+
 _Batch = tuple[UsageRow, float | None, int]
 """Calls at one rate, with their dollars and their tokens that have no price."""
 
 
 class CostRow(JsonStruct, gc=False):
-    """The calls of one day, model, scope or run.
+    """The calls of one period, model, scope, run or value of a label.
 
     Attributes:
-        key: The day, model, scope or run id.
+        key: The day, the week's Monday, the month, the model, the scope, the run id or the value.
         tokens: The tokens of the counted calls.
         cost_usd: Their cost, or None if none of them has a price.
         unpriced_tokens: Those of `tokens` that have no known price.
@@ -39,7 +42,7 @@ class CostRow(JsonStruct, gc=False):
         *("calls_without_usage", "duplicate_calls", "duplicate_tokens", "name", "lower_bound"),
     )
     # Which of these a row has depends on the grouping: see `Cost.json_row`.
-    json_types = dict.fromkeys((*get_args(By), "tz", "name"), str | None | UnsetType)
+    json_types = dict.fromkeys((*GROUPINGS, "tz", "name"), str | None | UnsetType)
 
     key: str | None
     tokens: Tokens = Tokens()
@@ -78,7 +81,7 @@ class Cost(JsonStruct, kw_only=True):
         own_prices: The models for which the user set a rate.
     """
 
-    by: By
+    by: str
     rows: list[CostRow]
     total: CostRow
     unpriced: list[Unpriced]
@@ -88,7 +91,7 @@ class Cost(JsonStruct, kw_only=True):
     own_prices: list[str] = []
 
     def json_rows(self) -> list[dict[str, Any]]:
-        """Return the rows as JSON, each with its key under `day`, `model`, `scope` or `run`."""
+        """Return the rows as JSON, each with its key under the name in `by`, such as `day`."""
         return list(map(self.json_row, self.rows))
 
     def json_row(self, row: CostRow) -> dict[str, Any]:
@@ -101,11 +104,11 @@ class Cost(JsonStruct, kw_only=True):
         fields = row.as_json()
         if self.by != "run":
             del fields["name"]
-        return fields | {"tz": self.tz} if self.by == "day" else fields
+        return fields | {"tz": self.tz} if self.by in PERIODS else fields
 
 
 def cost_by(
-    by: By,
+    by: str,
     usage: Iterable[UsageRow],
     key: Callable[[UsageRow], str | None],
     rates: Callable[[UsageRow], Rates],
@@ -121,7 +124,7 @@ def cost_by(
         limit: The most groups to list.
 
     Returns:
-        The latest days in order of date, or other groups with the most expensive first.
+        The latest periods in order of date, or other groups with the most expensive first.
     """
     groups: defaultdict[str | None, list[_Batch]] = defaultdict(list)
     unpriced: Counter[tuple[str | None, str | None, str | None]] = Counter()
@@ -131,7 +134,7 @@ def cost_by(
         if unpriced_tokens:
             unpriced[row.model, row.provider, row.tier] += unpriced_tokens
     rows = [_cost_row(group, batches) for group, batches in groups.items()]
-    if by == "day":
+    if by in PERIODS:
         rows = sorted(rows, key=lambda row: row.key or "", reverse=True)[:limit][::-1]
     else:
         rows = sorted(rows, key=most_expensive_first)[:limit]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
+from afterlog.model.conditions import Condition
 from afterlog.model.records import Process, Status
 from afterlog.model.rows import Event, Run, RunFilter, Span, UsageRow
 from afterlog.storage.lines import Line
@@ -15,6 +16,22 @@ if TYPE_CHECKING:
     from afterlog.model.phrase import Phrase
 
 UsageGroup = Literal["run", "scope", "all"]
+Figure = Literal["cost", "duration", "tokens"]
+
+LabelledRun = tuple[str, str, Status, float, int | None, float | None]
+"""A label's value, and a run's id, present status, milliseconds so far, tokens and dollars."""
+
+LabelledScore = tuple[str, str, float]
+"""A label's value, and the name and the value of a score."""
+
+
+class Ranking(Struct, frozen=True):
+    """Which runs to rank, and by what. The figure must pass each of `bounds`."""
+
+    by: Figure
+    status: Status | None = None
+    bounds: tuple[Condition, ...] = ()
+    limit: int | None = None
 
 
 class RecordFilter(Struct, frozen=True, kw_only=True):
@@ -45,6 +62,20 @@ class Summary(NamedTuple):
 
     key: str
     body: bytes
+
+
+class Pricing(Protocol):
+    """The reader's prices."""
+
+    @property
+    def cache_key(self) -> str:
+        """A string that changes whenever any price may have changed."""
+
+    def rates(self, row: UsageRow) -> "Rates":
+        """Return the prices that apply to these model calls."""
+
+    def price_runs(self, runs: Sequence[Run], index: "Index") -> None:
+        """Fill in `cost_usd` on each run."""
 
 
 class QueryContext(Protocol):
@@ -96,6 +127,24 @@ class Index(Protocol):
     def run_batches(self, where: RunFilter, status: Status | None = None) -> Iterator[list[Run]]:
         """Yield the same runs as `runs`, in batches, so that memory stays flat."""
 
+    def ranked(self, where: RunFilter, ranking: Ranking, prices: Pricing) -> list[str]:
+        """Return the ids of the matching runs: the largest first, and those with no figure last."""
+
+    def has_key(self, key: str, *, scores: bool) -> bool:
+        """Return whether any run has a label of this name or, with `scores`, a score.
+
+        Raises AfterlogError if the labels of some runs are not known yet.
+        """
+
+    def keys(self, *, scores: bool) -> list[str]:
+        """Return every name for which `has_key` is true, sorted."""
+
+    def labelled_runs(self, where: RunFilter, key: str, prices: Pricing) -> list[LabelledRun]:
+        """Return the matching runs that have a label. Those with one value are adjacent."""
+
+    def labelled_scores(self, where: RunFilter, key: str) -> list[LabelledScore]:
+        """Return the scores of the runs that `labelled_runs` returns."""
+
     def open_runs(self) -> int:
         """Return an upper bound on how many runs `runs` may return despite the filter."""
 
@@ -111,11 +160,14 @@ class Index(Protocol):
     def follow(self, select: RecordFilter, tail: int | None) -> Iterator[Sequence[Line]]:
         """Yield the same records as `records`, then at each step the new ones. Never waits."""
 
-    def usage(self, where: RunFilter, per: UsageGroup = "run") -> Iterable[UsageRow]:
+    def usage(
+        self, where: RunFilter, per: UsageGroup = "run", label: str | None = None
+    ) -> Iterable[UsageRow]:
         """Return the token usage of model calls, summed for each run, each scope, or all runs.
 
-        The filter's time range applies to the calls, not to their runs. With `per="run"`, the rows
-        of a run are adjacent. `run` and `scope` are empty in rows that were summed across them.
+        The filter's time range and conditions on `branch` apply to the calls, not to their runs.
+        With `per="run"`, the rows of a run are adjacent. `run` and `scope` are empty in rows that
+        were summed across them. Sums over all runs can be kept apart by the value of a `label`.
         """
 
     def content(self, key: str) -> bytes | None:
@@ -154,6 +206,12 @@ class Index(Protocol):
 def without_times(where: RunFilter) -> RunFilter:
     """Return the filter without its time range."""
     return replace(where, since_us=None, until_us=None)
+
+
+def without_call_filters(where: RunFilter) -> RunFilter:
+    """Return the filter without what `Index.usage` applies to each model call."""
+    others = tuple(c for c in where.conditions if c not in where.branch_conditions)
+    return replace(without_times(where), conditions=others)
 
 
 def allows_events_without_run(where: RunFilter) -> bool:

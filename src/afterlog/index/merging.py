@@ -2,7 +2,7 @@
 
 import gc
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
 
@@ -10,10 +10,33 @@ from afterlog.index.blocks import as_event, is_event
 from afterlog.model.catalog import NOTES
 from afterlog.model.merge import merge
 from afterlog.model.records import SPAN_TYPES, StoredRecord
-from afterlog.model.rows import Event, Span
+from afterlog.model.rows import Event, Run, Span, UsageRow
+from afterlog.model.run_labels import run_labels, run_scores
+from afterlog.model.run_values import run_commits
 from afterlog.model.times import from_datetime
+from afterlog.model.totals import run_totals
 from afterlog.model.tree import build_tree
 from afterlog.storage.lines import Line
+
+RULES_VERSION = 1
+"""Increase it when `run_rows` would give other rows for the same records. The local index is then
+rebuilt, and the next push to ClickHouse computes the older rows again."""
+
+
+def run_rows(
+    run_id: str, lines: Sequence[Line], scope: str, replayed: Collection[str] = ()
+) -> tuple[list[Span], Run, list[UsageRow]]:
+    """Return a run's spans in tree order, the run with its totals and labels, and its usage.
+
+    `scope` is used if no span names one. `replayed` is as in `merge_run`.
+    """
+    spans, first_and_last_events = merge_run(run_id, lines, replayed)
+    records = [record for _, record in lines if record.data]
+    labels = run_labels(records, spans)
+    run, usage = run_totals(spans, first_and_last_events, scope, labels.get("branch"))
+    run.labels, run.scores, run.commits = labels, run_scores(records), run_commits(records)
+    run.branches = tuple(sorted({row.branch for row in usage if row.branch}))
+    return spans, run, usage
 
 
 def merge_run(

@@ -9,7 +9,7 @@ VIEWS = {
         *("id", "name", "scope", "status", "start", "start_us", "day", "duration_ms", "wall_ms"),
         *("error", "model", "agents", "host", "spans", "tool_calls", "tool_errors"),
         *("tool_cancelled", "model_calls", "model_calls_without_usage"),
-        *(*_TOKENS, "cost_usd", "unpriced_tokens"),
+        *(*_TOKENS, "cost_usd", "unpriced_tokens", "labels", "scores"),
     ),
     "spans": (
         *("run", "id", "parent", "scope", "kind", "name", "status", "start", "start_us", "day"),

@@ -18,7 +18,9 @@ MAX_LENGTH: Final = 200
 # For each field that gives an automatic label, that label. The first field that a span has wins.
 FIELDS_OF_TOP_SPANS = {
     **{key: key for key in ("branch", "commit", "session", "user")},
-    "git": "commit", "session_id": "session", "user_id": "user",
+    "git": "commit",
+    "session_id": "session",
+    "user_id": "user",
 }
 FIELDS_OF_ANY_SPAN = {
     "user.id": "user",
@@ -29,7 +31,6 @@ FIELDS_OF_ANY_SPAN = {
     "session.id": "session",
     "gen_ai.conversation.id": "session",
     "langfuse.session.id": "session",
-    "langsmith.trace.session_id": "session",
     "ai.telemetry.metadata.sessionId": "session",
     "traceloop.association.properties.session_id": "session",
     "vcs.ref.head.name": "branch",

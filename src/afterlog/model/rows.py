@@ -5,9 +5,10 @@ from typing import Any, Literal, TypedDict
 
 from msgspec import Struct
 
+from afterlog.model.conditions import Condition
 from afterlog.model.json_output import JsonStruct
 from afterlog.model.records import Artifact, Finding, Origin, Process, Status, Usage
-from afterlog.model.times import QUARTER_HOUR, to_datetime
+from afterlog.model.times import to_datetime
 
 UNNAMED = "(unnamed)"
 TOOL_KINDS = frozenset({"tool", "command"})
@@ -141,7 +142,11 @@ class Event(JsonStruct, omit_defaults=True, gc=False):
 
 
 class Run(JsonStruct, omit_defaults=True, gc=False):
-    """A run and its totals. `writers` are the processes that have spans open in it."""
+    """A run and its totals.
+
+    `writers` are the processes that have spans open in it, `branches` the git branches that its
+    model calls were made on, and `commits` the ids of the commits that it made.
+    """
 
     json_keys = (
         *("id", "name", "scope", "status", "model", "agents", "host", "session", "error"),
@@ -175,6 +180,8 @@ class Run(JsonStruct, omit_defaults=True, gc=False):
     partial_calls: int = 0
     labels: dict[str, str] = {}
     scores: dict[str, float] = {}
+    branches: tuple[str, ...] = ()
+    commits: tuple[str, ...] = ()
 
     @property
     def lower_bound(self) -> bool:
@@ -205,7 +212,8 @@ class UsageRow(Struct, array_like=True, gc=False):
     """The model calls of one run that are alike for pricing, added up.
 
     They share a model, a quarter of an hour (every time zone's days begin on one), and
-    `context`: the highest size at which prices step that each call's whole input is above.
+    `context`: the highest size at which prices step that each call's whole input is above. They
+    also share a git branch. In a row that the index summed by a label, `label` is its value.
     """
 
     run: str
@@ -223,12 +231,15 @@ class UsageRow(Struct, array_like=True, gc=False):
     cache_read: int = 0
     cache_write: int = 0
     cache_write_1h: int = 0
+    branch: str | None = None
+    label: str | None = None
 
 
 class RunFilter(Struct, frozen=True, kw_only=True):
     """Which rows to fetch. None lets everything through; `scopes` holds scope keys.
 
-    A run is inside a time range if any part of it is.
+    A run is inside a time range if any part of it is. `among` holds the ids of the runs that pass
+    the conditions that only an operation can test, and `conditions` the others.
     """
 
     runs: tuple[str, ...] | None = None
@@ -238,8 +249,14 @@ class RunFilter(Struct, frozen=True, kw_only=True):
     agent: str | None = None
     host: str | None = None
     sessions: tuple[str, ...] | None = None
+    conditions: tuple[Condition, ...] = ()
+    among: tuple[str, ...] | None = None
 
-    def covers(self, spend: UsageRow) -> bool:
-        """Return whether any of the row's quarter of an hour is inside the time range."""
-        began = self.since_us is None or spend.at_us + QUARTER_HOUR > self.since_us
-        return began and (self.until_us is None or spend.at_us < self.until_us)
+    @property
+    def branch_conditions(self) -> list[Condition]:
+        """The conditions that also select model calls, since each call has a branch of its own."""
+        return [c for c in self.conditions if c.key == "branch" and c.value and not c.is_ordering]
+
+    def includes_branch(self, branch: str | None) -> bool:
+        """Return whether a model call on this branch passes the `branch_conditions`."""
+        return all((branch == c.value) != c.is_negated for c in self.branch_conditions)

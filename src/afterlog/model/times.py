@@ -20,7 +20,8 @@ _UNITS = {
     **dict.fromkeys(("y", "year"), 365 * 86_400),
 }
 _AMOUNT = r"(?>(\d{1,12}(?:\.\d+)?)\s*([a-z]+?)s?(?![a-z])\s*)"
-_DAYS_BACK = {"today": 0, "yesterday": 1, "last-week": 7, "last-month": 30}
+_DAYS_BACK = {"today": 0, "yesterday": 1, "last-week": 7}
+_MONTHS_BACK = {"this-month": 0, "last-month": 1}
 
 THREE_DIGITS = [str(number)[1:] for number in range(1000, 2000)]
 
@@ -75,16 +76,20 @@ def parse_age(text: str) -> int:
 
 
 def parse_time(when: str | datetime, zone: tzinfo | None = None) -> int:
-    """Parse a time such as `2h`, `yesterday`, `last-week` or a local date into an instant."""
+    """Parse a time such as `2h`, `yesterday`, a local date or a month into an instant.
+
+    A day or a month stands for its start.
+    """
     if isinstance(when, datetime):
         return from_datetime(when)
-    word = re.sub(r"[\s_]+", "-", when.strip().lower())
-    if word == "now":
+    if (word := _as_word(when)) == "now":
         return now()
     if word in _DAYS_BACK:
         midnight = datetime.now(zone).replace(hour=0, minute=0, second=0, microsecond=0)
         return from_datetime(midnight - timedelta(days=_DAYS_BACK[word]))
     try:
+        if months := _parse_month(when, zone):
+            return _month_start(months, zone)
         if date := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)([T ].*)?", when.strip().upper()):
             year, month, day, clock = date.groups("")
             moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}{clock}")
@@ -92,6 +97,33 @@ def parse_time(when: str | datetime, zone: tzinfo | None = None) -> int:
         return max(0, now() - parse_age(when))
     except (ValueError, OverflowError, UsageError):
         raise UsageError(
-            f"{when!r} is not a time. Try 2h, 3d, today, yesterday, last-week, "
-            "or a date with the year first, such as 2027-01-02 or 2027-01-02T08:45."
+            f"{when!r} is not a time. Try 2h, 3d, today, yesterday, last-week, last-month, "
+            "or a date with the year first, such as 2026-12, 2027-01-02 or 2027-01-02T08:45."
         ) from None
+
+
+def parse_range(
+    since: str | datetime | None, until: str | datetime | None, zone: tzinfo | None = None
+) -> tuple[int | None, int | None]:
+    """Parse the two ends of a time range. One month as both ends stands for all of that month."""
+    since_us, until_us = (None if end is None else parse_time(end, zone) for end in (since, until))
+    if since_us == until_us and isinstance(until, str) and (month := _parse_month(until, zone)):
+        until_us = _month_start(month + 1, zone)
+    return since_us, until_us
+
+
+def _as_word(text: str) -> str:
+    return re.sub(r"[\s_]+", "-", text.strip().lower())
+
+
+def _parse_month(text: str, zone: tzinfo | None) -> int | None:
+    """Return `last-month` or `2026-12` as a count of months since the year 0, or else None."""
+    if (word := _as_word(text)) in _MONTHS_BACK:
+        today = datetime.now(zone)
+        return today.year * 12 + today.month - 1 - _MONTHS_BACK[word]
+    match = re.fullmatch(r"((?:19|2\d)\d\d)[-/.](0?[1-9]|1[0-2])", word)
+    return int(match[1]) * 12 + int(match[2]) - 1 if match else None
+
+
+def _month_start(month: int, zone: tzinfo | None) -> int:
+    return from_datetime(datetime(month // 12, month % 12 + 1, 1, tzinfo=zone))

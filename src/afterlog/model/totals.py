@@ -17,7 +17,7 @@ _NO_USAGE = Usage()
 
 
 def run_totals(
-    spans: list[Span], events: Sequence[Event], scope: str
+    spans: list[Span], events: Sequence[Event], scope: str, branch: str | None = None
 ) -> tuple[Run, list[UsageRow]]:
     """Return a run with its totals, and the usage of its model calls.
 
@@ -25,6 +25,7 @@ def run_totals(
         spans: The run's spans in tree order.
         events: Its events. The first and the last are enough.
         scope: The scope to use if no span names one.
+        branch: The git branch of the model calls that name none.
     """
     root = spans[0]
     run = Run(
@@ -44,7 +45,7 @@ def run_totals(
     _count_tool_calls(run, spans)
     calls = [span for span in spans if span.usage or span.kind == "model"]
     run.model = _main_model(calls) or root.model
-    rows = usage_rows(calls, run.scope)
+    rows = usage_rows(calls, run.scope, branch)
     counted = [row for row in rows if row.state == "counted"]
     run.model_calls = sum(row.calls for row in counted)
     run.model_calls_without_usage = sum(row.calls for row in rows if row.state == "no usage")
@@ -52,9 +53,12 @@ def run_totals(
     return run, rows
 
 
-def usage_rows(calls: Iterable[Span], scope: str) -> list[UsageRow]:
-    """Add up model calls, into one row for each group that has the same price."""
-    rows: dict[tuple[int, int, str, str, str, str], UsageRow] = {}
+def usage_rows(calls: Iterable[Span], scope: str, branch: str | None = None) -> list[UsageRow]:
+    """Add up model calls, into one row for each group that has the same price and git branch.
+
+    `branch` is that of the calls that name none.
+    """
+    rows: dict[tuple[int, int, str, str, str, str, str], UsageRow] = {}
     for span in calls:
         usage, model = span.usage or _NO_USAGE, span.model
         provider, tier = span.label("provider"), span.tier
@@ -62,10 +66,11 @@ def usage_rows(calls: Iterable[Span], scope: str) -> list[UsageRow]:
         at_us = span.start_us - span.start_us % QUARTER_HOUR
         context = PRICE_STEPS[bisect_left(PRICE_STEPS, uncached + read + written, 1) - 1]
         state = "duplicate" if span.duplicate else "counted" if span.usage else "no usage"
-        key = at_us, context, state, model or "", provider or "", tier or ""
+        call_branch = span.label("branch") or branch
+        key = at_us, context, state, model or "", provider or "", tier or "", call_branch or ""
         if not (row := rows.get(key)):
             row = UsageRow(span.run, scope, model, provider, tier, at_us, context, state)  # type: ignore[arg-type]
-            rows[key] = row
+            row.branch, rows[key] = call_branch, row
         row.calls += 1
         row.partial_calls += usage.partial
         row.input += uncached

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from afterlog.analysis.attempts import RuleCounts
-    from afterlog.analysis.cost import By, Cost, CostRow
+    from afterlog.analysis.cost import Cost, CostRow
     from afterlog.analysis.diff import RunDiff
     from afterlog.analysis.diff_attempts import AttemptDiff
     from afterlog.analysis.report import DayTotals, Report, ScopeTotals
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from afterlog.operations.push import OnWait
     from afterlog.operations.reading.artifact import StoredArtifact
     from afterlog.operations.reading.check import Rules
+    from afterlog.operations.reading.runs import Sort
     from afterlog.operations.reading.search import Hit, SearchKind
     from afterlog.operations.receive import Written
     from afterlog.operations.removal.results import Redaction, Removal
@@ -56,7 +57,8 @@ class Store:
       says otherwise, None is `latest`. An unknown run raises NotFoundError, and an ambiguous
       prefix UsageError.
     - `**filters` select runs, with the names of the commands' options: see `Filters`. A time is
-      `2h`, `yesterday`, `last-week`, a date or a datetime. A bad value raises UsageError.
+      `2h`, `yesterday`, `last-week`, a date, a month or a datetime. `where` is a list such as
+      `["user=u1", "cost>1"]`. A bad value raises UsageError, as does a label that no run has.
 
     Both errors are kinds of `afterlog.AfterlogError`. A method that needs the store's files raises
     UsageError if the store is a database.
@@ -125,6 +127,7 @@ class Store:
         self,
         *,
         status: Status | None = None,
+        sort: Sort = "start",
         limit: int | None = None,
         offset: int = 0,
         **filters: Unpack[Filters],
@@ -133,21 +136,22 @@ class Store:
 
         Args:
             status: Only runs with this status.
+            sort: `start`, `cost`, `duration` or `tokens`. The largest comes first.
             limit: The most runs to return. Defaults to all.
-            offset: How many of the newest to pass over.
+            offset: How many of the first to pass over.
         """
         from afterlog.operations.reading.runs import RunsRequest, runs
 
-        request = RunsRequest(status=status, limit=limit, offset=offset, filters=filters)
+        request = RunsRequest(status=status, sort=sort, limit=limit, offset=offset, filters=filters)
         return runs(self._context, request).runs
 
     def iter_runs(
-        self, *, status: Status | None = None, **filters: Unpack[Filters]
+        self, *, status: Status | None = None, sort: Sort = "start", **filters: Unpack[Filters]
     ) -> Iterator[Run]:
         """Return the same runs as `runs`, one at a time."""
         from afterlog.operations.reading.runs import RunsRequest, iter_runs
 
-        return iter_runs(self._context, RunsRequest(status=status, filters=filters))
+        return iter_runs(self._context, RunsRequest(status=status, sort=sort, filters=filters))
 
     def run_ids(self, start: str, limit: int) -> list[str]:
         """Return at most `limit` run ids that begin with `start`."""
@@ -374,7 +378,7 @@ class Store:
 
     def cost(
         self,
-        by: By = "day",
+        by: str = "day",
         *,
         run: str | None = None,
         tz: str | None = None,
@@ -384,7 +388,8 @@ class Store:
         """Return the tokens and the cost of the model calls that began in the time range.
 
         Args:
-            by: What each row stands for: `day`, `model`, `scope` or `run`.
+            by: What each row stands for: `day`, `week`, `month`, `model`, `scope`, `run`, or the
+                key of a label.
             run: Only this run. Defaults to all runs.
             tz: The time zone of the days, also those in `since` and `until`, such as `UTC`.
                 Defaults to the local one.
@@ -396,7 +401,7 @@ class Store:
 
     def iter_cost(
         self,
-        by: By = "day",
+        by: str = "day",
         *,
         run: str | None = None,
         tz: str | None = None,

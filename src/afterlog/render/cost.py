@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from afterlog.analysis.cost import Cost, CostRow
+from afterlog.analysis.cost import PERIODS, Cost, CostRow
 from afterlog.model.ids import short_id
 from afterlog.model.values import one_line
 from afterlog.render import units
@@ -15,9 +15,9 @@ _UNPRICED_SHOWN = 5
 
 def cost_view(cost: Cost) -> Iterator[Block]:
     """Render a row for each group, the total, and the notes."""
-    title = f"day ({cost.tz})" if cost.by == "day" else cost.by
+    title = f"{cost.by} ({cost.tz})" if cost.by in PERIODS else cost.by
     columns = [
-        Column(title, min_width=12 if cost.by in ("model", "scope") else None),
+        Column(title, min_width=None if cost.by in (*PERIODS, "run") else 12),
         Column("name", min_width=10),
         *(Column(figure, right=True) for figure in _FIGURES),
     ]
@@ -36,8 +36,8 @@ def cost_view(cost: Cost) -> Iterator[Block]:
 
 def _key(cost: Cost, row: CostRow) -> Cell:
     if row.key is None:
-        return Styled("(not named)", "dim")
-    return Styled(short_id(row.key), "cyan") if cost.by == "run" else row.key
+        return Styled("(not named)" if cost.by == "model" else "(none)", "dim")
+    return Styled(short_id(row.key), "cyan") if cost.by == "run" else one_line(row.key)
 
 
 def _figures(row: CostRow, style: str = "") -> list[Cell]:

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import NODEFAULT, Struct
 
+from afterlog.analysis.cost import PERIODS
 from afterlog.analysis.diff_attempts import AttemptDiff
 from afterlog.analysis.media import media_type
 from afterlog.operations.declaration import Operation, all_operations
@@ -114,8 +115,8 @@ def _report(store: Store, /, **values: Any) -> Any:
 
 
 def _cost(store: Store, /, **values: Any) -> Any:
-    """Days, models and scopes are few enough to list, but runs are not."""
-    if values.get("by") == "run":
+    """Periods, models and scopes are few enough to list, but runs and labels' values are not."""
+    if values.get("by", "day") not in (*PERIODS, "model", "scope"):
         values.setdefault("limit", MAX_ROWS)
     return _OPERATIONS["cost"].answer(store, **values)
 

@@ -15,7 +15,7 @@ _DEFAULT_ROWS = 31
 @options.json_option
 @options.store_option
 def command(request: CostRequest, as_json: bool) -> None:
-    """Add up tokens and their cost, by day, model, scope or run.
+    """Add up tokens and their cost, by period, model, scope, run or label.
 
     It covers every run, unless you name one.
 
@@ -23,6 +23,7 @@ def command(request: CostRequest, as_json: bool) -> None:
     Examples:
       afterlog cost --since last-week
       afterlog cost --by model --scope my-project
+      afterlog cost --by branch --since 2026-12 --until 2026-12
       afterlog cost --by run --limit 5 --json
     """
     store = options.open_store()

@@ -22,6 +22,7 @@ def command(request: RunsRequest, as_json: bool) -> None:
     Examples:
       afterlog runs --status error --since yesterday
       afterlog runs --scope my-project --json
+      afterlog runs --where user=u1 --where 'quality<0.5' --sort cost
     """
     store = options.open_store()
     capped = request.limit is None and not as_json
@@ -34,7 +35,8 @@ def command(request: RunsRequest, as_json: bool) -> None:
         listed = page.runs
         output.print_result(as_json, listed, [] if as_json else [runs_table(listed)])
         if capped and page.next_offset:
-            output.note(f"These are the newest {_DEFAULT_ROWS}. For more, add: --limit 200")
+            first = "newest" if request.sort == "start" else "largest"
+            output.note(f"These are the {first} {_DEFAULT_ROWS}. For more, add: --limit 200")
     if listed or request.limit == 0:
         return
     if request.status or any(request.filters.values()):

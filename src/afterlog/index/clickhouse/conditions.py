@@ -9,6 +9,8 @@ from typing import Any
 import msgspec
 
 from afterlog.index.base import allows_events_without_run, without_times
+from afterlog.index.clickhouse.engine import Engine
+from afterlog.model.conditions import DECIMAL, Condition
 from afterlog.model.records import Process, Status
 from afterlog.model.rows import RunFilter
 
@@ -21,6 +23,9 @@ RUNNING = _WRITERS.format(f"'running' AND seen_us > {SERVER_NOW} - {HEARD_WITHIN
 CRASHED = _WRITERS.format("'crashed'")
 IS_RUNNING = f"hasAny({RUNNING}, writers)"
 STATUS = f"multiIf({IS_RUNNING}, 'running', hasAny({CRASHED}, writers), 'crashed', status)"
+
+_OTHER_VALUES = {"agent": "agents", "branch": "branches", "commit": "commits"}
+"""The columns that hold what `model.run_values.other_values` returns."""
 
 _MAX_PARAMETER_BYTES = 100_000  # a server takes 128 KiB in one parameter
 
@@ -58,12 +63,14 @@ class QueryParameters(dict[str, Any]):
         return arrays[0] if len(arrays) == 1 else f"arrayConcat({', '.join(arrays)})"
 
 
-def run_condition(where: RunFilter, bind: QueryParameters, status: Status | None = None) -> str:
+def run_condition(
+    engine: Engine, where: RunFilter, bind: QueryParameters, status: Status | None = None
+) -> str:
     """Return the SQL condition on `run_rows` for a filter."""
-    lists = {"id": where.runs, "scope": where.scopes, "session": where.sessions}
-    conditions = [
-        f"{name} IN {bind.array(values)}" for name, values in lists.items() if values is not None
-    ]
+    lists = [("id", where.runs), ("id", where.among)]
+    lists += [("scope", where.scopes), ("session", where.sessions)]
+    conditions = [f"{name} IN {bind.array(values)}" for name, values in lists if values is not None]
+    conditions += [_condition_sql(engine, condition, bind) for condition in where.conditions]
     if where.since_us is not None:
         conditions.append(f"(end_us >= {bind(where.since_us)} OR {IS_RUNNING})")
     if where.until_us is not None:
@@ -77,13 +84,13 @@ def run_condition(where: RunFilter, bind: QueryParameters, status: Status | None
     return " AND ".join(conditions) or "1"
 
 
-def record_condition(where: RunFilter, bind: QueryParameters) -> str:
+def record_condition(engine: Engine, where: RunFilter, bind: QueryParameters) -> str:
     """Return the SQL condition on `record_rows` for a filter."""
     conditions = []
     if where.runs is not None:
         conditions.append(f"run IN {bind.array(where.runs)}")
     if (untimed := without_times(where)) != RunFilter(runs=where.runs):
-        runs = f"SELECT id FROM run_rows FINAL WHERE {run_condition(untimed, bind)}"
+        runs = f"SELECT id FROM run_rows FINAL WHERE {run_condition(engine, untimed, bind)}"
         without_run = ["run = ''" if allows_events_without_run(where) else "0"]
         if where.scopes is not None:
             without_run.append(f"scope IN {bind.array(where.scopes)}")
@@ -95,3 +102,26 @@ def record_condition(where: RunFilter, bind: QueryParameters) -> str:
     if where.until_us is not None:
         conditions.append(f"ts_us < {bind(where.until_us)}")
     return " AND ".join(conditions) or "1"
+
+
+def _condition_sql(engine: Engine, condition: Condition, bind: QueryParameters) -> str:
+    """Return SQL on `run_rows` for one condition."""
+    key, value = bind(condition.key), bind(condition.value)
+    number = bind(condition.number, "Nullable(Float64)")
+    if not condition.value:
+        label = score = "1"
+    elif condition.is_ordering:
+        is_decimal = f"match(text, {bind(f'^{DECIMAL}$')})"
+        label = f"{is_decimal} AND toFloat64OrZero(text) {condition.operator} {number}"
+        score = f"score.2 {condition.operator} {number}"
+    elif condition.key == "commit":  # either id may be the abbreviated one
+        label, score = f"(startsWith(text, {value}) OR startsWith({value}, text))", "0"
+    else:
+        label, score = f"text = {value}", f"ifNull(score.2 = {number}, 0)"
+    texts = f"[{engine.column_sql('run_rows', 'labels')}[{key}]]"
+    if others := _OTHER_VALUES.get(condition.key):
+        texts = f"arrayConcat({texts}, {engine.column_sql('run_rows', others)})"
+    scores = engine.column_sql("run_rows", "scores")
+    holds = f"""(arrayExists(text -> text != '' AND {label}, {texts})
+                 OR arrayExists(score -> score.1 = {key} AND {score}, {scores}))"""
+    return f"NOT {holds}" if condition.is_negated else holds

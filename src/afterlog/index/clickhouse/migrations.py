@@ -6,6 +6,8 @@ Each table's comment holds its schema version. `schema.py` defines version 1, an
 A migration adds columns that ClickHouse computes from the rest of the row, such as a field of a
 run's JSON `body`. So old rows need no backfill and inserts never change, and a user who may not
 alter the tables gets the same values from `column_sql`.
+
+When the rules that give a run's `body` change, a push computes it again: see `summaries.upgrade`.
 """
 
 import re
@@ -24,7 +26,26 @@ class Column(NamedTuple):
     expression: str
 
 
-MIGRATIONS: list[list[Column]] = []
+_MAIN_VALUES = """mapFilter((key, value) -> value != '', mapUpdate(
+    map('name', JSONExtractString(body, 'name'), 'model', JSONExtractString(body, 'model'),
+        'agent', toString(agents[1])),
+    JSONExtract(body, 'labels', 'Map(String, String)')))"""
+_SCORES = "JSONExtractKeysAndValues(body, 'scores', 'Float64')"
+
+
+def _from_body(name: str, type: str) -> Column:
+    return Column("run_rows", name, type, f"JSONExtract(body, '{name}', '{type}')")
+
+
+MIGRATIONS: list[list[Column]] = [
+    [
+        Column("run_rows", "labels", "Map(String, String)", _MAIN_VALUES),
+        Column("run_rows", "scores", "Array(Tuple(String, Float64))", _SCORES),
+        _from_body("branches", "Array(String)"),
+        _from_body("commits", "Array(String)"),
+        _from_body("rules", "UInt32"),
+    ]
+]
 """The columns that versions 2, 3 and so on add. Append to it, and never edit a released entry."""
 
 

@@ -23,7 +23,7 @@ def condition(engine: Engine, select: RecordFilter, bind: QueryParameters) -> st
 
     Globs are matched here, against the few distinct values, so they mean what they do locally.
     """
-    conditions = [record_condition(select.where, bind)]
+    conditions = [record_condition(engine, select.where, bind)]
     if select.types:
         types = engine.column(f"SELECT DISTINCT type FROM record_rows WHERE {conditions[0]}", bind)
         wanted = [name for name in types if any(fnmatchcase(name, glob) for glob in select.types)]

@@ -7,8 +7,19 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from afterlog.index import json_search
-from afterlog.index.base import QueryContext, RecordFilter, Rows, RowStream, Summary, UsageGroup
-from afterlog.index.clickhouse import content, records, usage
+from afterlog.index.base import (
+    LabelledRun,
+    LabelledScore,
+    Pricing,
+    QueryContext,
+    Ranking,
+    RecordFilter,
+    Rows,
+    RowStream,
+    Summary,
+    UsageGroup,
+)
+from afterlog.index.clickhouse import content, figures, records, run_records, usage
 from afterlog.index.clickhouse.conditions import (
     IS_RUNNING,
     QueryParameters,
@@ -19,9 +30,12 @@ from afterlog.index.clickhouse.conditions import (
 )
 from afterlog.index.clickhouse.engine import Engine
 from afterlog.index.clickhouse.prefetch import LoadedRun, RecentValues, RunLoader
+from afterlog.index.clickhouse.summaries import is_outdated
 from afterlog.index.merging import events_in, gc_paused
+from afterlog.model.errors import AfterlogError
 from afterlog.model.records import Process, Status
 from afterlog.model.rows import Event, Run, RunFilter, Span, UsageRow
+from afterlog.model.units import plural
 from afterlog.storage.lines import Line
 
 if TYPE_CHECKING:
@@ -85,27 +99,62 @@ class RemoteIndex:
         self, where: RunFilter, status: Status | None = None, limit: int | None = None
     ) -> list[Run]:
         bind = QueryParameters()
-        condition = run_condition(where, bind, status)
+        condition = run_condition(self.engine, where, bind, status)
         if limit is not None:  # so that only these runs' bodies are read
             newest = f"{_NEWEST_FIRST} LIMIT {bind(min(limit, 2**62))}"
             condition = f"id GLOBAL IN (SELECT id FROM run_rows FINAL WHERE {condition} {newest})"
-        query = f"""SELECT body, writers, arrayMap(writer -> {writer_status("writer")}, writers)
+        query = f"""SELECT body, writers, arrayMap(writer -> {writer_status("writer")}, writers),
+                    {is_outdated(self.engine)}, replayed
                     FROM run_rows FINAL WHERE {condition} {_NEWEST_FIRST}"""
-        runs = []
-        for body, writers, statuses in self.engine.rows(query, bind):
-            runs.append(_decode_run(body))
+        by_id, outdated = {}, {}
+        for body, writers, statuses, is_old, replayed in self.engine.rows(query, bind):
+            run = _decode_run(body)
+            by_id[run.id] = run
+            if is_old:
+                outdated[run.id] = replayed
             for writer, status_of_writer in zip(writers, statuses, strict=True):
                 self._writer_statuses.put(writer, status_of_writer)
+        # Until a push has upgraded an earlier release's rows, today's rules are applied here.
+        for group in run_records.groups((run_id, by_id[run_id].spans) for run_id in outdated):
+            for source in run_records.load(self.engine, group):
+                by_id[source.run] = source.build_rows(outdated[source.run])[1]
+        runs = list(by_id.values())
         self._loader.expect(runs)
         return runs
 
     def run_batches(self, where: RunFilter, status: Status | None = None) -> Iterator[list[Run]]:
         """List the ids in one query, so that a push cannot make a run come twice or not at all."""
         bind = QueryParameters()
-        query = f"SELECT id FROM run_rows FINAL WHERE {run_condition(where, bind, status)}"
+        condition = run_condition(self.engine, where, bind, status)
+        query = f"SELECT id FROM run_rows FINAL WHERE {condition}"
         ids = (row["id"] for row in self.engine.spooled(f"{query} {_NEWEST_FIRST}", bind))
         while page := tuple(islice(ids, _RUNS_PER_PAGE)):
             yield self.runs(RunFilter(runs=page))
+
+    def ranked(self, where: RunFilter, ranking: Ranking, prices: Pricing) -> list[str]:
+        return figures.ranked(self.engine, where, ranking, prices)
+
+    def has_key(self, key: str, *, scores: bool) -> bool:
+        bind = QueryParameters()
+        has_it = f"has({self._keys(scores)}, {bind(key)})"
+        query = f"SELECT countIf({is_outdated(self.engine)}), countIf({has_it}) FROM run_rows FINAL"
+        ((outdated, having),) = self.engine.rows(query, bind)
+        if outdated:
+            raise AfterlogError(
+                f"An earlier release pushed {plural(outdated, 'run')} to {self}, without labels. "
+                "One push by this release, from any store, adds them: afterlog push URL"
+            )
+        return bool(having)
+
+    def keys(self, *, scores: bool) -> list[str]:
+        query = f"SELECT DISTINCT arrayJoin({self._keys(scores)}) FROM run_rows FINAL"
+        return sorted(self.engine.column(query))
+
+    def labelled_runs(self, where: RunFilter, key: str, prices: Pricing) -> list[LabelledRun]:
+        return figures.labelled_runs(self.engine, where, key, prices)
+
+    def labelled_scores(self, where: RunFilter, key: str) -> list[LabelledScore]:
+        return figures.labelled_scores(self.engine, where, key)
 
     def spans(self, run: str) -> list[Span]:
         with gc_paused():
@@ -124,10 +173,12 @@ class RemoteIndex:
     def follow(self, select: RecordFilter, tail: int | None) -> Iterator[Sequence[Line]]:
         return records.follow(self.engine, select, tail)
 
-    def usage(self, where: RunFilter, per: UsageGroup = "run") -> Iterator[UsageRow]:
+    def usage(
+        self, where: RunFilter, per: UsageGroup = "run", label: str | None = None
+    ) -> Iterator[UsageRow]:
         if per == "run":
             return usage.by_run(self.engine, where)
-        return usage.across_runs(self.engine, where, by_scope=per == "scope")
+        return usage.across_runs(self.engine, where, per == "scope", label)
 
     def content(self, key: str) -> bytes | None:
         return self._content.get(key)
@@ -160,7 +211,7 @@ class RemoteIndex:
         pattern, bind = json_search.pattern(phrase).pattern, QueryParameters()
         in_line = content.matches_pattern(pattern, bind)
         matches = f"{in_line} OR {content.references_match(self.engine, pattern, bind)}"
-        condition = f"{record_condition(where, bind)} AND ({matches})"
+        condition = f"{record_condition(self.engine, where, bind)} AND ({matches})"
         lines = records.newest_first(self.engine, condition, bind, _FIRST_MENTIONS)
         while batch := list(islice(lines, _MENTIONS_AHEAD)):
             if len(runs := {record.run for _, record in batch if record.run}) > 1:
@@ -179,6 +230,16 @@ class RemoteIndex:
 
     def close(self) -> None:
         self.engine.close()
+
+    def _keys(self, with_scores: bool) -> str:
+        """Return SQL on `run_rows` for the keys that a condition can match in a run."""
+        labels, scores, branches, commits = (
+            self.engine.column_sql("run_rows", name)
+            for name in ("labels", "scores", "branches", "commits")
+        )
+        names = f"arrayMap(score -> score.1, {scores})" if with_scores else "[]"
+        return f"""arrayConcat(mapKeys({labels}), {names},
+                   if(empty({branches}), [], ['branch']), if(empty({commits}), [], ['commit']))"""
 
     def _load(self, run: str) -> LoadedRun | None:
         if loaded := self._loader.get(run):

@@ -54,7 +54,7 @@ class Remover:
             self.drop_content(cited, without_run=run)
             others = summaries.neighbours(self.engine, [run]) - {run}
             self._delete_in("call_rows", "run", [run])
-            self.summarise(others)  # a call that they shared with it is now theirs to count
+            summaries.recompute(self.engine, others)  # a shared call is now theirs to count
             self._delete_in("record_rows", "run", [run])
             self._delete_in("span_rows", "run", [run])
             self._delete_in("run_rows", "id", [run])
@@ -125,28 +125,11 @@ class Remover:
         """Forget how far the files in these scope folders have been pushed."""
         self._delete_in("progress_rows", "splitByChar('/', path)[1]", folders)
 
-    def unsummarised(self) -> list[str]:
-        """Return the runs that have records but no row in `run_rows`."""
+    def restore_summaries(self) -> None:
+        """Compute the rows of the runs that have records but no row in `run_rows`."""
         query = """SELECT DISTINCT run FROM record_rows
                    WHERE run != '' AND run GLOBAL NOT IN (SELECT id FROM run_rows)"""
-        return self.engine.column(query)
-
-    def summarise(self, runs: Collection[str]) -> None:
-        """Recompute these runs' rows from the records that the database has now."""
-        if not runs:
-            return
-        bind = QueryParameters()
-        query = f"SELECT id, version FROM run_rows FINAL WHERE id IN {bind.array(runs)}"
-        versions = dict(map(tuple, self.engine.rows(query, bind)))
-        sizes = {
-            run: totals.records for run, totals in run_records.totals(self.engine, runs).items()
-        }
-        for group in run_records.load_all(self.engine, sizes):
-            fresh = {
-                source.run: summaries.summarise(source, (), versions.get(source.run, -1))
-                for source in group
-            }
-            summaries.save(self.engine, fresh)
+        summaries.recompute(self.engine, self.engine.column(query))
 
     def drop_content(self, cited: Collection[str], without_run: str | None = None) -> None:
         """Delete this content and what it refers to, except for what a record still needs.

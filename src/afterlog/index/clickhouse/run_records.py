@@ -9,9 +9,9 @@ from typing import NamedTuple
 from afterlog.index.blocks import is_event
 from afterlog.index.clickhouse.conditions import QueryParameters
 from afterlog.index.clickhouse.engine import Engine
-from afterlog.index.merging import merge_run
+from afterlog.index.merging import merge_run, run_rows
 from afterlog.model.pushing import UnavailableError
-from afterlog.model.rows import Event, Span
+from afterlog.model.rows import Event, Run, Span, UsageRow
 from afterlog.model.times import from_datetime
 from afterlog.storage import lines
 from afterlog.storage.lines import Line
@@ -74,6 +74,13 @@ class RunRecords:
     def build_spans(self, replayed: Collection[str]) -> tuple[list[Span], list[Event]]:
         """Return its spans in tree order, and its first and last events."""
         return merge_run(self.run, self.lines, replayed)
+
+    def build_rows(self, replayed: Collection[str]) -> tuple[list[Span], Run, list[UsageRow]]:
+        """Return its spans in tree order, the run with its totals and labels, and its usage."""
+        spans, run, usage = run_rows(self.run, self.lines, self.scope, replayed)
+        # An imported session names no host, and then belongs to the one that pushed it.
+        run.host = run.host or min(self.hosts)
+        return spans, run, usage
 
 
 def totals(engine: Engine, runs: Iterable[str]) -> dict[str, Totals]:

@@ -19,6 +19,9 @@ REVISION_BITS = 24
 
 SPEND_KEY = ("model", "provider", "tier", "at_us", "context", "state")
 SPEND_SUMS = ("calls", "partial_calls", *TOKEN_FIELDS)
+SPEND_EXTRAS = {"branch": "Nullable(String)"}
+"""The fields of `UsageRow` that `spend` has no place for. A run's `body` has a list for each, under
+`spend`, unless none of its rows has a value."""
 
 _WORD = "LowCardinality(String)"
 _LABEL = "LowCardinality(Nullable(String))"

@@ -31,6 +31,7 @@ class ClickHouseSender:
         self.location = self._engine.location
         self._name = store_name(store)
         self._sizes_when_idle: object = None
+        self._has_upgraded = False
 
     def send(self) -> Iterator[Pushed]:
         """Send what is new. Yield a count each time that progress has been saved."""
@@ -39,6 +40,9 @@ class ClickHouseSender:
         try:
             self._engine.check_schema()  # with --follow, the connection may be days old
             yield from self._send_files(sizes)
+            if not self._has_upgraded:
+                summaries.upgrade(self._engine)
+                self._has_upgraded = True
             # Only this host can ask whether a writer is alive. One that has just exited may have
             # ended its spans after the files were read, so they are read again.
             if statuses := self._writer_statuses():

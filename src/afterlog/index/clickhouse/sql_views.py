@@ -5,9 +5,10 @@ from itertools import chain
 
 from msgspec.structs import astuple
 
-from afterlog.index.base import QueryContext
+from afterlog.index.base import Pricing, QueryContext
 from afterlog.index.clickhouse.conditions import (
     CRASHED,
+    IS_RUNNING,
     RUNNING,
     SERVER_NOW,
     STATUS,
@@ -42,14 +43,16 @@ class _Prices:
     An unknown rate is -1. The arithmetic matches `analysis.cost_rates.charge`.
     """
 
-    def __init__(self, engine: Engine, context: QueryContext | None, bind: QueryParameters) -> None:
+    def __init__(
+        self, engine: Engine, context: QueryContext | Pricing | None, bind: QueryParameters
+    ) -> None:
         changes = list(self._rate_changes(engine, context)) if context else []
         self._keys = bind.array([key for key, _, _ in changes], "UInt64")
         self._starts = bind.array([start for _, start, _ in changes], "Int64")
         self._rates = bind.array([rates for _, _, rates in changes], "Array(Float64)")
 
     def _rate_changes(
-        self, engine: Engine, context: QueryContext
+        self, engine: Engine, context: QueryContext | Pricing
     ) -> Iterator[tuple[int, int, list[float]]]:
         """Yield (rate key, time, rates) each time that the rates of the stored calls change."""
         query = f"""SELECT DISTINCT {_rate_key("one", "one.context")} AS kind,
@@ -105,12 +108,17 @@ def definitions(
     return "WITH " + ",\n".join(views)
 
 
+def run_columns(engine: Engine, prices: Pricing | None, bind: QueryParameters) -> dict[str, str]:
+    """Return SQL on `run_rows AS r` for the computed columns of `runs`. A cost needs `prices`."""
+    return _runs(_Prices(engine, prices, bind))
+
+
 def _runs(prices: _Prices) -> dict[str, str]:
     """Return SQL for each column of `runs` that is not simply a column of `run_rows`."""
     tokens = [f"one.{field}" for field in TOKEN_FIELDS]
     usd, unpriced = prices.charge(_rate_key("one", "one.context"), "one.at_us", tokens, "one.calls")
     counted = "arrayFilter(one -> one.state = 'counted', r.spend)"
-    end = f"if(status = 'running', greatest(r.end_us, {SERVER_NOW}), r.end_us)"
+    end = f"if({IS_RUNNING}, greatest(r.end_us, {SERVER_NOW}), r.end_us)"
     totals = ("spans", "tool_calls", "tool_errors", "tool_cancelled", "model_calls")
     return {
         **{name: _text("r.body", name) for name in ("name", "error", "model", "host")},
@@ -120,6 +128,7 @@ def _runs(prices: _Prices) -> dict[str, str]:
         "duration_ms": "if(status IN ('ok', 'error', 'cancelled'), wall_ms, NULL)",
         "wall_ms": f"({end} - r.start_us) / 1000",
         "agents": "ifNull(nullIf(JSONExtractRaw(r.body, 'agents'), ''), '[]')",
+        **{name: _object_in_body(name) for name in ("labels", "scores")},
         **{n: f"JSONExtractInt(r.body, '{n}')" for n in (*totals, "model_calls_without_usage")},
         **{
             f"{field}_tokens": f"JSONExtract(r.body, 'tokens', '{field}', 'Nullable(Int64)')"
@@ -176,6 +185,12 @@ def _rate_key(row: str, context: str) -> str:
 
 def _text(column: str, field: str) -> str:
     return f"JSONExtract({column}, '{field}', 'Nullable(String)')"
+
+
+def _object_in_body(name: str) -> str:
+    """Return SQL for an object in a run's body. It is NULL until a push has upgraded an old row."""
+    text = f"ifNull(nullIf(JSONExtractRaw(r.body, '{name}'), ''), '{{}}')"
+    return f"if(JSONHas(r.body, 'rules'), {text}, NULL)"
 
 
 def _day(time: str) -> str:

@@ -9,22 +9,25 @@ any that are wrong.
 """
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from msgspec.structs import astuple
+from msgspec import to_builtins
 
 from afterlog.index.clickhouse import run_records
 from afterlog.index.clickhouse.conditions import QueryParameters, writer_key
 from afterlog.index.clickhouse.engine import Engine, Row, encode_rows
 from afterlog.index.clickhouse.run_records import RunRecords
-from afterlog.index.clickhouse.schema import REVISION_BITS
+from afterlog.index.clickhouse.schema import REVISION_BITS, SPEND_EXTRAS, SPEND_KEY, SPEND_SUMS
+from afterlog.index.merging import RULES_VERSION
 from afterlog.model.records import TOKEN_FIELDS
-from afterlog.model.rows import Span
-from afterlog.model.totals import run_totals
+from afterlog.model.rows import Run, Span, UsageRow
 from afterlog.model.trace import Trace
 from afterlog.model.tree import SYNTHETIC_ROOT_ID
 
 _MAX_ROUNDS = 8
+_UPGRADED_AT_ONCE = 2000
+_spend_values = attrgetter(*SPEND_KEY, *SPEND_SUMS)
 
 
 class _RunCalls(NamedTuple):
@@ -56,19 +59,16 @@ def summarise(source: RunRecords, replayed: Collection[str] = (), after: int = -
         replayed: The ids of calls that an earlier run owns.
         after: The version of the row that this one must replace.
     """
-    spans, edges = source.build_spans(replayed)
-    run, spend = run_totals(spans, edges, source.scope)
+    spans, run, spend = source.build_rows(replayed)
     count = source.count()
     version = after + 1 if after >> REVISION_BITS == count else count << REVISION_BITS
     calls = list({span.call: None for span in spans if span.call})
-    # An imported session names no host, and then belongs to the one that pushed it.
-    run.host = run.host or min(source.hosts)
     hosts = {run.host, *[span.writer.host for span in spans if span.writer]}
     row = (
         *(run.id, version, run.scope, run.status, run.start_us, run.end_us, run.session or ""),
-        *(run.agents, sorted(hosts), [writer_key(writer) for writer in run.writers]),
-        *(spans[0].id == SYNTHETIC_ROOT_ID, calls, sorted(replayed), run),
-        [astuple(usage)[2:] for usage in spend],
+        *(run.agents, sorted(filter(None, hosts)), [writer_key(writer) for writer in run.writers]),
+        *(spans[0].id == SYNTHETIC_ROOT_ID, calls, sorted(replayed), _body(run, spend)),
+        list(map(_spend_values, spend)),
     )
     if "attempt" in [span.kind for span in spans]:
         Trace(run, spans, [])  # building a trace numbers its attempts
@@ -116,6 +116,30 @@ def save(engine: Engine, fresh: Mapping[str, Summary]) -> None:
         fresh, calling = {}, calling | outdated.keys()
 
 
+def recompute(engine: Engine, runs: Collection[str]) -> None:
+    """Compute these runs' rows again, from the records that the database has now."""
+    if not runs:
+        return
+    bind = QueryParameters()
+    query = f"SELECT id, version FROM run_rows FINAL WHERE id IN {bind.array(runs)}"
+    versions = dict(map(tuple, engine.rows(query, bind)))
+    sizes = {run: totals.records for run, totals in run_records.totals(engine, runs).items()}
+    for group in run_records.load_all(engine, sizes):
+        save(engine, {s.run: summarise(s, (), versions.get(s.run, -1)) for s in group})
+
+
+def is_outdated(engine: Engine) -> str:
+    """Return SQL on `run_rows` for whether an earlier release's rules gave the row."""
+    return f"{engine.column_sql('run_rows', 'rules')} < {RULES_VERSION}"
+
+
+def upgrade(engine: Engine) -> None:
+    """Compute again the rows that an earlier release wrote. It can be cut short and repeated."""
+    runs = engine.column(f"SELECT id FROM run_rows FINAL WHERE {is_outdated(engine)}")
+    for start in range(0, len(runs), _UPGRADED_AT_ONCE):
+        recompute(engine, runs[start : start + _UPGRADED_AT_ONCE])
+
+
 def neighbours(engine: Engine, runs: Collection[str]) -> set[str]:
     """Return every run that has a call which both one of `runs` and some other run have."""
     if not runs:
@@ -127,6 +151,13 @@ def neighbours(engine: Engine, runs: Collection[str]) -> set[str]:
                 SELECT call FROM record_rows WHERE run IN {bind.array(runs)} AND call != 0)
             GROUP BY call HAVING length(runs) > 1)"""
     return set(engine.column(query, bind))
+
+
+def _body(run: Run, spend: list[UsageRow]) -> dict[str, Any]:
+    """Return a run as JSON, with the values that the first schema has no column for."""
+    lists = {name: [getattr(row, name) for row in spend] for name in SPEND_EXTRAS}
+    extras = {name: values for name, values in lists.items() if any(values)}
+    return {**to_builtins(run), "rules": RULES_VERSION, "spend": extras}
 
 
 def _stored_calls(engine: Engine, runs: Iterable[str]) -> dict[str, _RunCalls]:

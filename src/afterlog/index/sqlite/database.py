@@ -76,8 +76,8 @@ class Database:
         return self.run(in_transaction)
 
     def reading(self, db: sqlite3.Connection) -> AbstractContextManager[None]:
-        """Hold a read transaction, so that several queries see one snapshot."""
-        return _transaction(db, "BEGIN")
+        """Hold a transaction, if none is open, so that several queries see one snapshot."""
+        return nullcontext() if db.in_transaction else _transaction(db, "BEGIN")
 
     @contextmanager
     def writing(self, db: sqlite3.Connection) -> Iterator[None]:

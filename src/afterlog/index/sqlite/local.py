@@ -7,14 +7,26 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from afterlog.index.base import QueryContext, RecordFilter, Rows, RowStream, Summary, UsageGroup
+from afterlog.index.base import (
+    LabelledRun,
+    LabelledScore,
+    Pricing,
+    QueryContext,
+    Ranking,
+    RecordFilter,
+    Rows,
+    RowStream,
+    Summary,
+    UsageGroup,
+)
 from afterlog.index.blocks import read_block
 from afterlog.index.merging import events_in, gc_paused
-from afterlog.index.sqlite import files, records, runs
-from afterlog.index.sqlite.database import Database
+from afterlog.index.sqlite import figures, files, records, runs
+from afterlog.index.sqlite.database import Database, Job
 from afterlog.index.sqlite.records import BACKWARDS, FORWARDS, Listing, Position
 from afterlog.index.sqlite.schema import (
     IN_LIST,
@@ -31,6 +43,8 @@ from afterlog.storage.liveness import liveness
 
 if TYPE_CHECKING:
     from afterlog.model.phrase import Phrase
+
+T = TypeVar("T")
 
 _MAX_REFRESH_ROUNDS = 4
 _RUNS_PER_PAGE = 500
@@ -102,6 +116,25 @@ class LocalIndex:
         for start in range(0, len(ids), _RUNS_PER_PAGE):
             yield self.runs(RunFilter(runs=tuple(ids[start : start + _RUNS_PER_PAGE])))
 
+    def ranked(self, where: RunFilter, ranking: Ranking, prices: Pricing) -> list[str]:
+        needed_prices = prices if ranking.by == "cost" else None
+        return self._with_figures(lambda db: figures.ranked(db, where, ranking), needed_prices)
+
+    def has_key(self, key: str, *, scores: bool) -> bool:
+        query = """SELECT 1 FROM labels WHERE key = ?1
+                   UNION ALL SELECT 1 FROM scores WHERE key = ?1 AND ?2 LIMIT 1"""
+        return bool(self._read(lambda db: column(db, query, key, scores)))
+
+    def keys(self, *, scores: bool) -> list[str]:
+        query = "SELECT key FROM labels UNION SELECT key FROM scores WHERE ? ORDER BY 1"
+        return self._read(lambda db: column(db, query, scores))
+
+    def labelled_runs(self, where: RunFilter, key: str, prices: Pricing) -> list[LabelledRun]:
+        return self._with_figures(lambda db: figures.labelled_runs(db, where, key), prices)
+
+    def labelled_scores(self, where: RunFilter, key: str) -> list[LabelledScore]:
+        return self._with_figures(lambda db: figures.labelled_scores(db, where, key))
+
     def open_runs(self) -> int:
         return len(self._read(lambda db: column(db, "SELECT id FROM runs WHERE is_open")))
 
@@ -149,8 +182,10 @@ class LocalIndex:
                 yield arrived
             self.refresh()
 
-    def usage(self, where: RunFilter, per: UsageGroup = "run") -> list[UsageRow]:
-        return self._read(lambda db: runs.usage(db, where, per))
+    def usage(
+        self, where: RunFilter, per: UsageGroup = "run", label: str | None = None
+    ) -> list[UsageRow]:
+        return self._read(lambda db: runs.usage(db, where, per, label))
 
     def content(self, key: str) -> bytes | None:
         def fetch(db: sqlite3.Connection) -> bytes | None:
@@ -212,6 +247,18 @@ class LocalIndex:
 
     def close(self) -> None:
         self._database.close()
+
+    def _with_figures(self, query: Job[T], prices: Pricing | None = None) -> T:
+        """Run a query of `figures.py`. One that reads costs needs the `prices`."""
+
+        def prepared(db: sqlite3.Connection) -> T:
+            if prices:
+                figures.update_costs(db, prices.cache_key, partial(prices.price_runs, index=self))
+            figures.define_live_values(db, self.liveness)
+            return query(db)
+
+        # It keeps the write lock until it has read the costs: the next reader's prices may differ.
+        return self._database.write(prepared) if prices else self._read(prepared)
 
     def _index_content(self, db: sqlite3.Connection) -> None:
         if files.changed_files(db, self.store, paths.CONTENT_SUFFIX):

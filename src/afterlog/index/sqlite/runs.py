@@ -1,20 +1,23 @@
-"""The `runs` and `usage` tables: filtering them, and computing their rows from the records."""
+"""The tables that describe runs: filtering them, and computing their rows from the records."""
 
+import re
 import sqlite3
 import zlib
 from collections.abc import Collection, Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
 
-from afterlog.index.base import UsageGroup, allows_events_without_run, without_times
+from afterlog.index.base import UsageGroup, allows_events_without_run, without_call_filters
 from afterlog.index.blocks import read_block
-from afterlog.index.merging import merge_run
+from afterlog.index.merging import merge_run, run_rows
 from afterlog.index.sqlite.schema import IN_LIST, OutdatedError, column, to_json
+from afterlog.model.conditions import DECIMAL, Condition
 from afterlog.model.records import Status
 from afterlog.model.rows import Run, RunFilter, Span, UsageRow
+from afterlog.model.run_values import main_values, other_values
 from afterlog.model.times import QUARTER_HOUR
-from afterlog.model.totals import run_totals
 from afterlog.storage import lines
 from afterlog.storage.lines import Line
 from afterlog.storage.liveness import this_process
@@ -25,7 +28,11 @@ ParsedSegments = Mapping[tuple[int, int], list[Line]]
 NEWEST_FIRST = "ORDER BY start_us DESC, id"
 
 _USAGE_KEY = "model, provider, tier, at_us, context, state"
-_USAGE_SUMS = UsageRow.__struct_fields__[UsageRow.__struct_fields__.index("calls") :]
+_USAGE_COLUMNS = [name for name in UsageRow.__struct_fields__ if name != "label"]
+_USAGE_SUMS = _USAGE_COLUMNS[_USAGE_COLUMNS.index("calls") : _USAGE_COLUMNS.index("branch")]
+_INSERT_USAGE = f"""INSERT INTO usage ({", ".join(_USAGE_COLUMNS)}, run_number)
+                    VALUES ({"?, " * len(_USAGE_COLUMNS)}?)"""
+_usage_values = attrgetter(*_USAGE_COLUMNS)
 
 decode_run = msgspec.json.Decoder(Run).decode
 _decode_calls = msgspec.json.Decoder(list[str]).decode
@@ -35,6 +42,7 @@ def matching(where: RunFilter, status: Status | None = None) -> tuple[str, list[
     """Return the SQL condition on `runs` for a filter, and its parameters."""
     conditions = {
         f"runs.id {IN_LIST}": where.runs,
+        f"(runs.id {IN_LIST})": where.among,
         f"runs.scope {IN_LIST}": where.scopes,
         f"session {IN_LIST}": where.sessions,
         "(end_us >= ? OR is_open)": where.since_us,
@@ -44,8 +52,13 @@ def matching(where: RunFilter, status: Status | None = None) -> tuple[str, list[
         "(status = ? OR is_open)": status,
     }
     given = {sql: value for sql, value in conditions.items() if value is not None}
-    parameters = [to_json(value) if type(value) is tuple else value for value in given.values()]
-    return " AND ".join(given) or "1", list(parameters)
+    parameters: list[object] = [to_json(v) if type(v) is tuple else v for v in given.values()]
+    clauses = list(given)
+    for condition in where.conditions:
+        clause, values = _condition_sql(condition)
+        clauses.append(clause)
+        parameters += values
+    return " AND ".join(clauses) or "1", parameters
 
 
 def includes_events_without_run(where: RunFilter, scope: str) -> bool:
@@ -57,11 +70,13 @@ def includes_events_without_run(where: RunFilter, scope: str) -> bool:
     )
 
 
-def usage(db: sqlite3.Connection, where: RunFilter, per: UsageGroup) -> list[UsageRow]:
+def usage(
+    db: sqlite3.Connection, where: RunFilter, per: UsageGroup, label: str | None
+) -> list[UsageRow]:
     """See `Index.usage`."""
     conditions, parameters = ["1"], list[object]()
-    if without_times(where) != RunFilter():
-        condition, parameters = matching(without_times(where))
+    if (of_runs := without_call_filters(where)) != RunFilter():
+        condition, parameters = matching(of_runs)
         conditions.append(f"run IN (SELECT id FROM runs WHERE {condition})")
     if where.since_us is not None:
         conditions.append("at_us > ?")
@@ -69,13 +84,21 @@ def usage(db: sqlite3.Connection, where: RunFilter, per: UsageGroup) -> list[Usa
     if where.until_us is not None:
         conditions.append("at_us < ?")
         parameters.append(where.until_us)
+    for branch in where.branch_conditions:
+        conditions.append("branch IS NOT ?" if branch.is_negated else "branch = ?")
+        parameters.append(branch.value)
     source = f"FROM usage WHERE {' AND '.join(conditions)}"
     if per == "run":
-        query = f"SELECT * {source} ORDER BY run, rowid"
-    else:
-        scope = "scope" if per == "scope" else "''"
-        sums = ", ".join(f"sum({name})" for name in _USAGE_SUMS)
-        query = f"SELECT '', {scope}, {_USAGE_KEY}, {sums} {source} GROUP BY 2, {_USAGE_KEY}"
+        query = f"SELECT {', '.join(_USAGE_COLUMNS)} {source} ORDER BY run, rowid"
+        return [UsageRow(*row) for row in db.execute(query, parameters)]
+    value = "branch" if label == "branch" else "NULL"
+    if label not in (None, "branch"):
+        value = "(SELECT value FROM labels WHERE run = run_number AND key = ? AND is_main = 1)"
+        parameters.insert(0, label)
+    scope = "scope" if per == "scope" else "''"
+    sums = ", ".join(f"sum({name})" for name in _USAGE_SUMS)
+    query = f"""SELECT '', {scope}, {_USAGE_KEY}, {sums}, NULL, {value} AS label {source}
+                GROUP BY 2, label, {_USAGE_KEY}"""
     return [UsageRow(*row) for row in db.execute(query, parameters)]
 
 
@@ -136,6 +159,25 @@ def update(
     )
 
 
+def _condition_sql(condition: Condition) -> tuple[str, list[object]]:
+    """Return SQL on `runs` for one condition, and its parameters."""
+    key, value, number = condition.key, condition.value, condition.number
+    values: list[object]
+    if not value:
+        label, score, values = "1", "1", [key, key]
+    elif condition.is_ordering:
+        label, score = f"as_number {condition.operator} ?", f"value {condition.operator} ?"
+        values = [key, number, key, number]
+    elif key == "commit":  # either id may be the abbreviated one
+        label, score = "(instr(value, ?) = 1 OR instr(?, value) = 1)", "0"
+        values = [key, value, value, key]
+    else:
+        label, score, values = "value = ?", "value = ?", [key, value, key, number]
+    numbers = f"""SELECT run FROM labels WHERE key = ? AND {label}
+                  UNION ALL SELECT run FROM scores WHERE key = ? AND {score}"""
+    return f"runs.number {'NOT ' if condition.is_negated else ''}IN ({numbers})", values
+
+
 def _host_condition(host: str | None) -> str:
     """A run that names no host belongs to this machine, which is the one that would push it."""
     named = "? IN (SELECT value FROM json_each(hosts))"
@@ -150,9 +192,8 @@ def _save(
     folder_scope: str,
     replayed: Collection[str],
 ) -> None:
-    """Replace a run's rows in `runs`, `usage` and `calls`."""
-    spans, first_and_last_events = merge_run(run_id, records, replayed)
-    run, usage_rows = run_totals(spans, first_and_last_events, folder_scope)
+    """Replace all the rows that describe a run."""
+    spans, run, usage_rows = run_rows(run_id, records, folder_scope, replayed)
     hosts = {run.host, *[span.writer.host for span in spans if span.writer]}
     checksum = zlib.crc32(to_json(replayed).encode())
     for text, _ in records:
@@ -163,6 +204,7 @@ def _save(
         "status": run.status,
         "start_us": run.start_us,
         "end_us": run.end_us,
+        "tokens": run.tokens.total,
         "session": run.session,
         "is_open": bool(run.writers),
         "hosts": to_json(sorted(filter(None, hosts))),
@@ -170,15 +212,32 @@ def _save(
         "version": f"{len(records)}-{checksum:08x}",
         "body": to_json(run),
     }
-    db.execute(f"INSERT OR REPLACE INTO runs ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
-    db.execute("DELETE FROM usage WHERE run = ?", [run_id])
-    placeholders = ", ".join("?" * len(UsageRow.__struct_fields__))
+    for old_number in column(db, "SELECT number FROM runs WHERE id = ?", run_id):
+        for table in ("labels", "scores", "costs"):
+            db.execute(f"DELETE FROM {table} WHERE run = ?", [old_number])
+        for table in ("usage", "calls"):
+            db.execute(f"DELETE FROM {table} WHERE run = ?", [run_id])
+    insert = f"INSERT OR REPLACE INTO runs ({', '.join(row)}) VALUES (:{', :'.join(row)})"
+    number = db.execute(insert, row).lastrowid
+    db.executemany(_INSERT_USAGE, [(*_usage_values(usage), number) for usage in usage_rows])
     db.executemany(
-        f"INSERT INTO usage VALUES ({placeholders})", map(msgspec.structs.astuple, usage_rows)
+        "INSERT INTO labels VALUES (?, ?, ?, ?, ?)", [(number, *row) for row in _label_rows(run)]
     )
-    db.execute("DELETE FROM calls WHERE run = ?", [run_id])
+    db.executemany(
+        "INSERT INTO scores VALUES (?, ?, ?)", [(number, *score) for score in run.scores.items()]
+    )
     calls = sorted({span.call for span in spans if span.call})
     db.executemany("INSERT INTO calls VALUES (?, ?)", [(run_id, call) for call in calls])
+
+
+def _label_rows(run: Run) -> list[tuple[str, str, bool, float | None]]:
+    """Return a run's rows in `labels`, without its number."""
+    others = [(key, value) for key, values in other_values(run).items() for value in values]
+    is_main = dict.fromkeys(others, False) | dict.fromkeys(main_values(run).items(), True)
+    return [
+        (key, value, main, float(value) if re.fullmatch(DECIMAL, value) else None)
+        for (key, value), main in is_main.items()
+    ]
 
 
 def _runs_sharing_calls(db: sqlite3.Connection, runs: Sequence[str]) -> set[str]:

@@ -6,14 +6,14 @@ from typing import Any
 
 import msgspec
 
+from afterlog.index.merging import RULES_VERSION
 from afterlog.model.errors import AfterlogError
 
-SCHEMA_VERSION = 2
-"""An index with another version is rebuilt. Increase it when a table changes, and when the same
-files would give different rows: a new field on `Run`, or a change to merging, totals or folding."""
+SCHEMA_VERSION = 3 + RULES_VERSION
+"""An index with another version is rebuilt. Increase it when a table changes, or folding does."""
 
 TABLES = """
--- Single values, as JSON: which runs are pruned, and how far `events` is filled.
+-- Single values, as JSON: which runs are pruned, how far `events` is filled, the prices of `costs`.
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;
 
 -- Each events file and content file, and how much of it has been indexed.
@@ -67,11 +67,13 @@ CREATE TABLE content (
 CREATE TABLE scopes (key TEXT PRIMARY KEY) WITHOUT ROWID;
 
 CREATE TABLE runs (
-    id TEXT PRIMARY KEY,
+    number INTEGER PRIMARY KEY AUTOINCREMENT, -- a run that changes gets a new, higher one
+    id TEXT UNIQUE,
     scope TEXT,
     status TEXT,                       -- as recorded, so never running or crashed
     start_us INTEGER,
     end_us INTEGER,
+    tokens INTEGER,
     session TEXT,
     is_open INTEGER,                   -- whether a process has spans open in it
     hosts TEXT,                        -- JSON list of every host that wrote to it
@@ -85,11 +87,26 @@ CREATE INDEX runs_by_scope ON runs (scope, start_us);
 CREATE INDEX runs_by_session ON runs (session) WHERE session IS NOT NULL;
 CREATE INDEX open_runs ON runs (id) WHERE is_open;
 
+-- What conditions can match in each run, by its number: its labels, name, model, agents, branches
+-- and commits. Of the values of one key, the main one is what the run is grouped by.
+CREATE TABLE labels (
+    run INTEGER, key TEXT, value TEXT, is_main INTEGER,
+    as_number REAL,                    -- null unless the value is a decimal number
+    PRIMARY KEY (key, value, run)
+) WITHOUT ROWID;
+CREATE INDEX labels_by_run ON labels (run, key, is_main);
+CREATE TABLE scores (run INTEGER, key TEXT, value REAL, PRIMARY KEY (run, key)) WITHOUT ROWID;
+CREATE INDEX scores_by_value ON scores (key, value);
+
+-- Each run's cost, by its number. Only the queries that need it fill it: see `figures.py`.
+CREATE TABLE costs (run INTEGER PRIMARY KEY, usd REAL);
+
 -- The tokens of each run's model calls. See `UsageRow`.
 CREATE TABLE usage (
     run TEXT, scope TEXT, model TEXT, provider TEXT, tier TEXT, at_us INTEGER, context INTEGER,
     state TEXT, calls INTEGER, partial_calls INTEGER, input INTEGER, output INTEGER,
-    cache_read INTEGER, cache_write INTEGER, cache_write_1h INTEGER
+    cache_read INTEGER, cache_write INTEGER, cache_write_1h INTEGER, branch TEXT,
+    run_number INTEGER
 );
 CREATE INDEX usage_by_run ON usage (run);
 

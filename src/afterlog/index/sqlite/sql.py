@@ -60,7 +60,9 @@ _RUNS_VIEW = """
         json_extract(body, '$.tokens.cache_write'),
         json_extract(body, '$.tokens.cache_write_1h'),
         run_field(id, 'cost_usd'),
-        run_field(id, 'unpriced_tokens')
+        run_field(id, 'unpriced_tokens'),
+        ifnull(json_extract(body, '$.labels'), '{}'),
+        ifnull(json_extract(body, '$.scores'), '{}')
     FROM main.runs"""
 _VIEW_QUERIES = {
     "runs": _RUNS_VIEW,

@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime, tzinfo
+from datetime import date, timedelta, tzinfo
 from functools import cache, partial
 from itertools import groupby, islice
 from operator import attrgetter
-from typing import Annotated, get_args
+from typing import Annotated
 
 from msgspec.structs import replace
 
 from afterlog.analysis.cost import (
-    By,
+    GROUPINGS,
+    PERIODS,
     Cost,
     CostRow,
     cost_by,
@@ -22,12 +23,13 @@ from afterlog.analysis.cost import (
 from afterlog.config.zones import time_zone
 from afterlog.model.errors import UsageError
 from afterlog.model.rows import RunFilter, UsageRow
-from afterlog.model.times import QUARTER_HOUR, parse_time, to_datetime
+from afterlog.model.run_values import main_values
+from afterlog.model.times import QUARTER_HOUR, to_datetime
 from afterlog.model.totals import usage_rows
 from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Help, Limit, Request, RunOrAll, TimeZone, operation
-from afterlog.operations.filters import Filters, When, to_run_filter
-from afterlog.operations.run_lookup import scope_labels
+from afterlog.operations.filters import Filters, check_label, to_run_filter
+from afterlog.operations.run_lookup import as_stored, scope_labels
 from afterlog.storage.external_sort import ExternalSort
 
 _NAMED_AT_ONCE = 2000
@@ -35,7 +37,10 @@ _NAMED_AT_ONCE = 2000
 
 class CostRequest(Request, frozen=True, kw_only=True):
     run: RunOrAll = None
-    by: Annotated[By, Help("What each row stands for.")] = "day"
+    by: Annotated[
+        str,
+        Help("A row for each day, week, month, model, scope, run, or value of a label.", "WHAT"),
+    ] = "day"
     filters: Filters = {}
     tz: TimeZone = None
     limit: Limit = None
@@ -43,7 +48,7 @@ class CostRequest(Request, frozen=True, kw_only=True):
 
 @operation
 def cost(context: StoreContext, request: CostRequest) -> Cost:
-    """Add up model calls' tokens and their cost in US dollars, by day, model, scope or run.
+    """Add up model calls' tokens and cost in US dollars, by period, model, scope, run or label.
 
     The total also covers the rows that a limit left out.
     """
@@ -53,16 +58,17 @@ def cost(context: StoreContext, request: CostRequest) -> Cost:
 
 def iter_cost(context: StoreContext, request: CostRequest) -> tuple[Cost, Iterator[CostRow]]:
     """Return the cost without its rows, and the rows, since there may be too many runs to hold."""
-    by, limit, prices = request.by, request.limit, context.prices
-    if by not in get_args(By):
-        raise UsageError(f"Cost cannot be grouped by {by!r}. Use: {', '.join(get_args(By))}.")
+    by, limit, prices = as_stored(request.by), request.limit, context.prices
+    by = by.lower() if by.lower() in GROUPINGS else by
+    label = None if by in GROUPINGS else by
     if limit is not None and limit < 0:
         raise UsageError(f"The limit is {limit}. Give 0 or more.")
     zone_name, zone = time_zone(request.tz)
-    filters = request.filters.copy()
-    filters["since"] = _in_zone(filters.get("since"), zone)
-    filters["until"] = _in_zone(filters.get("until"), zone)
-    where, edge_usage = _split_range(context, to_run_filter(context, filters, request.run))
+    where, edge_usage = _split_range(
+        context, to_run_filter(context, request.filters, request.run, zone), label
+    )
+    if label is not None:
+        check_label(context, label, GROUPINGS)
     prices.reload()
     key = _group_key(context, by, zone)
     condense = partial(merge_usage_rows, key=key, rates=prices.rates)
@@ -74,7 +80,7 @@ def iter_cost(context: StoreContext, request: CostRequest) -> tuple[Cost, Iterat
         totals.omitted = len(ranking) - listed
         rows = _with_run_names(context, islice(ranking, listed))
     else:
-        summed = context.index.usage(where, per="scope" if by == "scope" else "all")
+        summed = context.index.usage(where, "scope" if by == "scope" else "all", label)
         usage = condense(summed) + edge_usage
         totals = cost_by(by, usage, key, prices.rates, limit)
         rows = iter(totals.rows)
@@ -88,16 +94,23 @@ def iter_cost(context: StoreContext, request: CostRequest) -> tuple[Cost, Iterat
 
 
 def _group_key(
-    context: StoreContext, by: By, zone: tzinfo | None
+    context: StoreContext, by: str, zone: tzinfo | None
 ) -> Callable[[UsageRow], str | None]:
     """Return the function that names a row's group. Runs are one group: see `_rank_runs`."""
-    if by == "day":
-        day = cache(lambda at_us: to_datetime(at_us).astimezone(zone).date().isoformat())
-        return lambda row: day(row.at_us)
+    if by in PERIODS:
+        period = cache(lambda at_us: _period(by, to_datetime(at_us).astimezone(zone).date()))
+        return lambda row: period(row.at_us)
     if by == "scope":
         labels = scope_labels(context)
         return lambda row: labels.get(row.scope, row.scope)
-    return attrgetter("model") if by == "model" else lambda row: None
+    return attrgetter("model" if by == "model" else "label")
+
+
+def _period(by: str, day: date) -> str:
+    """Return the name of the day, week or month that a day is in. A week goes by its Monday."""
+    if by == "week":
+        day -= timedelta(days=day.weekday())
+    return day.isoformat()[:7] if by == "month" else day.isoformat()
 
 
 def _rank_runs(
@@ -128,7 +141,9 @@ def _with_run_names(context: StoreContext, rows: Iterator[CostRow]) -> Iterator[
         yield from (replace(row, name=names.get(row.key or "")) for row in batch)
 
 
-def _split_range(context: StoreContext, where: RunFilter) -> tuple[RunFilter, list[UsageRow]]:
+def _split_range(
+    context: StoreContext, where: RunFilter, label: str | None
+) -> tuple[RunFilter, list[UsageRow]]:
     """Return a filter for the range's whole quarters of an hour, and the calls at its edges.
 
     The index adds up calls by the quarter, so those in a partial quarter are read from the spans.
@@ -142,14 +157,16 @@ def _split_range(context: StoreContext, where: RunFilter) -> tuple[RunFilter, li
         in_range = range(start, end if until is None else min(end, until))
         for run in index.runs(RunFilter(runs=tuple({row.run for row in rows}))):
             spans = (span for span in index.spans(run.id) if span.start_us in in_range)
-            edge_usage += usage_rows((span for span in spans if span.is_call), run.scope)
+            calls = (span for span in spans if span.is_call)
+            for row in usage_rows(calls, run.scope, run.labels.get("branch")):
+                if where.includes_branch(row.branch):
+                    row.label = (
+                        row.branch if label == "branch" else main_values(run).get(label or "")
+                    )
+                    edge_usage.append(row)
     whole_quarters = replace(
         where,
         since_us=since and since + -since % QUARTER_HOUR,
         until_us=until and until - until % QUARTER_HOUR,
     )
     return whole_quarters, edge_usage
-
-
-def _in_zone(when: When, zone: tzinfo | None) -> datetime | None:
-    return None if when is None else to_datetime(parse_time(when, zone))

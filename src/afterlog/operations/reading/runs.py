@@ -1,21 +1,27 @@
 """Listing runs."""
 
 from collections.abc import Iterator
-from typing import Annotated, get_args
+from typing import Annotated, Literal, cast, get_args
 
+from afterlog.index.base import Figure, Ranking
 from afterlog.model.errors import UsageError
 from afterlog.model.json_output import JsonStruct
 from afterlog.model.records import Status
-from afterlog.model.rows import Run
+from afterlog.model.rows import Run, RunFilter
 from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Help, Limit, Offset, Request, operation
 from afterlog.operations.filters import Filters, to_run_filter
 from afterlog.operations.run_lookup import load_runs, stream_runs
 
+Sort = Literal["start", "cost", "duration", "tokens"]
+
+_RUNS_PER_PAGE = 500
+
 
 class RunsRequest(Request, frozen=True, kw_only=True):
     status: Annotated[Status | None, Help("Only this status.")] = None
     filters: Filters = {}
+    sort: Annotated[Sort, Help("What to sort by, largest first.")] = "start"
     limit: Limit = None
     offset: Offset = 0
 
@@ -29,22 +35,46 @@ class RunPage(JsonStruct):
 
 @operation
 def runs(context: StoreContext, request: RunsRequest) -> RunPage:
-    """List recorded runs, newest first, with id, status, duration, tokens and cost."""
-    where, status = to_run_filter(context, request.filters), _check_status(request.status)
-    limit, offset = request.limit, request.offset
-    if limit is None:
-        return RunPage(load_runs(context, where, status, offset=offset), None)
-    loaded = load_runs(context, where, status, limit + 1, offset)
-    return RunPage(loaded[:limit], offset + limit if len(loaded) > limit else None)
+    """List recorded runs, newest first, with id, status, duration, tokens, cost and labels."""
+    where, limit, offset = _checked_filter(context, request), request.limit, request.offset
+    one_more = None if limit is None else limit + 1
+    if request.sort == "start":
+        loaded = load_runs(context, where, request.status, one_more, offset)
+    else:
+        loaded = list(_largest_first(context, where, request, one_more, offset))
+    has_more = limit is not None and len(loaded) > limit
+    return RunPage(loaded[:limit], offset + len(loaded) - 1 if has_more else None)
 
 
 def iter_runs(context: StoreContext, request: RunsRequest) -> Iterator[Run]:
-    """Return every matching run, newest first, without holding them all."""
-    where = to_run_filter(context, request.filters)
-    return stream_runs(context, where, _check_status(request.status))
+    """Return every matching run, in order, without holding them all."""
+    where = _checked_filter(context, request)
+    if request.sort == "start":
+        return stream_runs(context, where, request.status)
+    return _largest_first(context, where, request)
 
 
-def _check_status(status: Status | None) -> Status | None:
+def _largest_first(
+    context: StoreContext,
+    where: RunFilter,
+    request: RunsRequest,
+    limit: int | None = None,
+    offset: int = 0,
+) -> Iterator[Run]:
+    context.prices.reload()
+    last = None if limit is None else min(offset + limit, 2**62)
+    ranking = Ranking(cast(Figure, request.sort), request.status, limit=last)
+    ids = context.index.ranked(where, ranking, context.prices)
+    for start in range(offset, len(ids), _RUNS_PER_PAGE):
+        page = tuple(ids[start : start + _RUNS_PER_PAGE])
+        by_id = {run.id: run for run in load_runs(context, RunFilter(runs=page))}
+        yield from (by_id[run_id] for run_id in page if run_id in by_id)
+
+
+def _checked_filter(context: StoreContext, request: RunsRequest) -> RunFilter:
+    status, sort = request.status, request.sort
     if status is not None and status not in get_args(Status):
         raise UsageError(f"{status!r} is not a status. Use: {', '.join(get_args(Status))}.")
-    return status
+    if sort not in get_args(Sort):
+        raise UsageError(f"Runs cannot be sorted by {sort!r}. Use: {', '.join(get_args(Sort))}.")
+    return to_run_filter(context, request.filters)

@@ -69,7 +69,7 @@ class _DatabaseRedactor:
         remover = self._remover
         remover.drop_summaries(self.runs)
         remover.drop_records(self._old_rows)
-        remover.summarise(remover.unsummarised())
+        remover.restore_summaries()
         remover.drop_progress([paths.scope_folder(scope) for scope in self._scopes])
         remover.drop_content(
             self._old_content | {k for k, line in remover.uncited() if self._holds_secret(line)}
