@@ -33,7 +33,7 @@ def shop(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "place", ["shop/wt/a", "shop.worktrees/a", "shop-2", "login", ".worktrees/shop/a"]
+    "place", ["shop/wt/a", "shop.worktrees/a", "shop-2", "login", ".worktrees/shop/a", "wt/shop/x"]
 )
 def test_a_worktree_is_in_its_project_while_it_exists_and_afterwards(shop, place):
     folder = worktree(shop, shop.parent / place)

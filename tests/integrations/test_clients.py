@@ -225,6 +225,21 @@ def test_an_advisors_and_a_compactions_tokens_are_counted(server, instrument, st
     assert (outputs, store.run().tokens.input) == ({"claude-test-0807": 60, "wise": 300}, 3205)
 
 
+def test_a_billed_attempt_before_a_fallback_is_a_call_of_its_own(server, instrument, store):
+    reply = mock.message()
+    reply["usage"] |= {"inference_geo": "us", "server_tool_use": {"web_search_requests": 2}}
+    reply["usage"]["iterations"] = [
+        {"type": "message", "model": "first", "input_tokens": 3000, "output_tokens": 300},
+        {"type": "fallback_message", "model": "second", "input_tokens": 5, "output_tokens": 40},
+    ]
+    server.answers = [reply]
+    with instrument():
+        MESSAGES.client(server).beta.messages.create(**MESSAGES.request)
+    calls = {span.model: span for span in store.trace().spans if span.usage}
+    assert (calls.keys(), store.run().tokens.input) == ({"first", "second"}, 3005)
+    assert (calls["second"].data["web_searches"], calls["first"].data["inference_geo"]) == (2, "us")
+
+
 def test_the_class_of_service_that_served_a_call_is_kept(api, ask, server, store):
     reply = api.whole()
     if api is MESSAGES:

@@ -24,6 +24,7 @@ _SHARED = r"(.*?/(?:\.?worktrees?|\.claude-worktrees|conductor/workspaces))/([^/
 _NOT_REPOSITORIES = frozenset({"git", "my", "all", "agent", "agents", "claude", "codex", "cursor"})
 """A folder such as `git-worktrees` holds the worktrees of any repository."""
 
+_LEVELS_SEARCHED = 3
 _MAIN_BRANCHES = frozenset({"main", "master", "develop", "dev", "trunk", "staging", "HEAD"})
 """Any repository may have these, so they identify none."""
 
@@ -146,7 +147,7 @@ def _in_shared_folder(shared: str, name: str, pattern: str) -> str:
 
 
 def _repository_by_branch(folder: str, branch: str) -> str | None:
-    """Return the repository beside a deleted worktree, as after `git worktree add ../NAME`.
+    """Return the repository near a deleted worktree, as after `git worktree add ../NAME`.
 
     Names alone would not do: `shop-admin` may be a repository of its own. So the folder must be
     named after both the repository and the branch, or the repository must know of it.
@@ -159,25 +160,30 @@ def _repository_by_branch(folder: str, branch: str) -> str | None:
     gone = Path(folder)
     while gone != gone.parent and not os.path.isdir(gone.parent):
         gone = gone.parent
-    owners = [
-        str(repository)
-        for repository in _repositories_in(str(gone.parent))
-        if _had_worktree(repository, gone, branch)
-    ]
-    return owners[0] if len(owners) == 1 else named[1] if named else None
+    for around in gone.parents[:_LEVELS_SEARCHED]:
+        repositories = _repositories_in(str(around))
+        if len(owners := [r for r in repositories if _had_worktree(r, gone, folder, branch)]) == 1:
+            return str(owners[0])
+    return named[1] if named else None
 
 
-def _had_worktree(repository: Path, gone: Path, branch: str) -> bool:
-    """Return whether a repository shows that a deleted folder beside it was its worktree."""
+def _had_worktree(repository: Path, gone: Path, folder: str, branch: str) -> bool:
+    """Return whether a repository shows that a deleted folder near it was in its worktree.
+
+    `gone` is the highest part of `folder` that no longer exists.
+    """
     git = repository / ".git"
-    if any(_read(link).strip() == str(gone / ".git") for link in git.glob("worktrees/*/gitdir")):
+    listed = (Path(_read(link).strip()).parent for link in git.glob("worktrees/*/gitdir"))
+    if any(Path(folder).is_relative_to(root) and root.is_relative_to(gone) for root in listed):
         return True
-    is_named_after_it = bool(re.match(rf"{re.escape(repository.name)}[._-]", gone.name))
+    place = f"/{Path(folder).relative_to(repository.parent)}/"
+    is_named_after_it = bool(re.search(rf"/{re.escape(repository.name)}[/._-]", place))
+    endings = (branch.replace("/", "-"), branch.rpartition("/")[2])
+    is_named_after_branch = any(f"/{ending}/" in place for ending in endings)
     has_branch = os.path.isfile(git / "refs/heads" / branch) or (
         f" refs/heads/{branch}\n" in _read(git / "packed-refs")
     )
-    is_named_after_branch = gone.name in (branch.replace("/", "-"), branch.rpartition("/")[2])
-    return is_named_after_it + has_branch + is_named_after_branch >= 2
+    return is_named_after_it + is_named_after_branch + has_branch >= 2
 
 
 def _repositories_in(folder: str) -> Iterator[Path]:

@@ -7,13 +7,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import msgspec
-
-from afterlog.formats.anthropic import AnthropicUsage
 from afterlog.formats.genai.messages import parse_if_json
+from afterlog.formats.usage import Bill, anthropic, openai
 from afterlog.integrations.replies import Json, PartialObject, Reply, error_text
-from afterlog.model.records import Usage
-from afterlog.recording import fields
 
 # Only these are kept: other fields, such as `mcp_servers` or a proxy's own, can hold credentials.
 _PARAMETERS = frozenset(
@@ -41,6 +37,8 @@ class ChatReply(Reply):
 
     def read_event(self, event: Json) -> None:
         self.read_common_fields(event)
+        if "x_groq" in event:
+            self.read_counts(event["x_groq"])
         for choice in event.get("choices") or ():
             index, delta = choice.get("index", 0), choice.get("delta") or {}
             for key, piece in delta.items():
@@ -55,6 +53,7 @@ class ChatReply(Reply):
                     function.add(key, text)
             if reason := choice.get("finish_reason"):
                 self.finish_reason, self.complete = reason, True
+                self.read_counts(choice)  # where Moonshot puts them
 
     def output(self) -> Any:
         messages = []
@@ -66,8 +65,9 @@ class ChatReply(Reply):
         is_only_text = len(messages) == 1 and messages[0].keys() == {"role", "content"}
         return messages[0]["content"] if is_only_text else messages
 
-    def usage(self) -> Usage | None:
-        return _openai_usage(self, "prompt_tokens", "completion_tokens")
+    def bill(self) -> Bill:
+        reply = {"usage": self.counts, "model": self.model}
+        return openai.read_usage(reply, partial=not self.complete)
 
 
 class ResponsesReply(Reply):
@@ -113,8 +113,9 @@ class ResponsesReply(Reply):
                 parts += item.get("content") or ()
         return _text_or_message(parts)
 
-    def usage(self) -> Usage | None:
-        return _openai_usage(self, "input_tokens", "output_tokens")
+    def bill(self) -> Bill:
+        reply = {"usage": self.counts, "output": [item.fields for item in self._items.values()]}
+        return openai.read_usage(reply, partial=not self.complete)
 
 
 class MessagesReply(Reply):
@@ -158,36 +159,9 @@ class MessagesReply(Reply):
                 block["input"] = parse_if_json(block.pop("partial_json"))
         return _text_or_message(blocks)
 
-    def usage(self) -> Usage | None:
-        usage = self._tokens().usage(partial=not self.complete)
-        return None if usage.input is None and usage.output is None else usage
-
-    def advisors(self) -> list[tuple[str | None, Usage]]:
-        return self._tokens().advisors()
-
-    def _tokens(self) -> AnthropicUsage:
-        try:
-            return msgspec.convert(self.counts, AnthropicUsage, strict=False)
-        except ValueError:
-            return AnthropicUsage()
-
-
-def _openai_usage(reply: Reply, input_key: str, output_key: str) -> Usage | None:
-    """Convert OpenAI's token counts, in which the input includes the cached tokens."""
-    total = reply.counts.get(input_key)
-    read = _detail(reply.counts, f"{input_key}_details", "cached_tokens")
-    written = _detail(reply.counts, f"{input_key}_details", "cache_write_tokens")
-    cached = (read or 0) + (written or 0)
-    uncached = total - cached if isinstance(total, int) and total >= cached else total
-    return fields.usage(
-        [uncached, reply.counts.get(output_key), read, written, None], not reply.complete
-    )
-
-
-def _detail(counts: Json, group: str, name: str) -> int | None:
-    details = counts.get(group)
-    count = details.get(name) if isinstance(details, dict) else None
-    return count if isinstance(count, int) else None
+    def bill(self) -> Bill:
+        reply = {"usage": self.counts, "content": [block.fields for block in self._blocks.values()]}
+        return anthropic.read_usage(reply, partial=not self.complete)
 
 
 def _text_or_message(parts: list[Any]) -> Any:

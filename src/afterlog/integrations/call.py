@@ -4,10 +4,10 @@ import json
 from time import perf_counter_ns
 from typing import Any
 
+from afterlog.formats.usage import Bill, SideCall
 from afterlog.integrations.apis import Api, api_for_url, request_fields
 from afterlog.integrations.common import end_span, guarded
 from afterlog.integrations.replies import ReplyReader, error_text
-from afterlog.model.records import Usage
 from afterlog.model.times import now
 from afterlog.recording import fields
 from afterlog.recording.context import CURRENT
@@ -24,6 +24,7 @@ _PROVIDERS = {
     ".googleapis.com": "google",
     "openrouter.ai": "openrouter",
 }
+_USUAL_PORTS = {11434: "ollama", 4000: "litellm"}
 _CREDENTIALS = ("api_key", "auth_token", "access_token", "aws_secret_key", "aws_session_token")
 
 
@@ -51,9 +52,8 @@ class ModelCall:
         self._model = options.json_data.get("model")
         self._reader = ReplyReader(api.reply(), stream)
         self._span = self._attempt = NO_SPAN
-        self._attempts = self._advisors_recorded = self._attempt_start_us = (
-            self._attempt_start_ns
-        ) = 0
+        self._attempts = self._side_calls_recorded = 0
+        self._attempt_start_us = self._attempt_start_ns = 0
         self._attempt_open = self._saw_first_token = self._needs_end = self._finished = False
 
     @staticmethod
@@ -119,7 +119,7 @@ class ModelCall:
         if self._stream and not self._saw_first_token and self._reader.reply.has_output:
             self._saw_first_token = True
             self._span.set(ttft_ms=(perf_counter_ns() - self._attempt_start_ns) // 1000 / 1000)
-            if usage := self._reader.reply.usage():
+            if usage := self._reader.reply.bill().usage:
                 self._span._update(lambda: {"usage": usage})
 
     @guarded
@@ -154,6 +154,8 @@ class ModelCall:
         data = {"model": body.get("model", self._model), "api": self._api.name, "server": server}
         if host := next(filter(server.endswith, _PROVIDERS), None):
             data["provider"] = _PROVIDERS[host]
+        elif self._client.base_url.port in _USUAL_PORTS:
+            data["provider"] = _USUAL_PORTS[self._client.base_url.port]
         data |= request_fields(self._api, body)
         # Not before now: the client may have begun an OpenTelemetry span that ours belongs under.
         self._span = self._recorder.span("chat", kind="model", **data)
@@ -193,27 +195,29 @@ class ModelCall:
             self._mask_quoted_key(reason)
         if self._attempt_open:
             end_span(self._attempt, ended - self._attempt_start_ns, status=status, error=reason)
-        for model, usage in reply.advisors()[self._advisors_recorded :]:
-            self._record_advisor(model, usage)
-        data = to_json_fields(reply.fields()) | (ending["data"] or {})
+        bill = reply.bill()
+        for call in bill.side_calls[self._side_calls_recorded :]:
+            self._record_side_call(call, bill)
+        data = to_json_fields(reply.fields(bill)) | (ending["data"] or {})
         end_fields = {
             "status": status,
             "error": reason,
             "data": data or None,
-            "usage": reply.usage(),
+            "usage": bill.usage,
         }
         end_span(self._span, ended - self._span._began, **end_fields)
 
-    def _record_advisor(self, model: str | None, usage: Usage) -> None:
+    def _record_side_call(self, call: SideCall, bill: Bill) -> None:
         """Record a model that the server called on this call's behalf.
 
         It goes inside a tool span, since usage directly under this call would replace the call's
         own.
         """
-        self._advisors_recorded += 1
+        self._side_calls_recorded += 1
         if sink := self._span.sink:
-            tool = self._child("advisor", "tool", {})
-            end_span(start(sink, tool, "chat", "model", {"model": model}), 0, usage=usage)
+            tool = self._child(call.name, "tool", {})
+            data = {"model": call.model} | bill.side_fields()
+            end_span(start(sink, tool, "chat", "model", data), 0, usage=call.usage)
             end_span(tool, 0)
 
     def _mask_quoted_key(self, message: str) -> None:

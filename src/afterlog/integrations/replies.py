@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from afterlog.formats.decoding import decode
-from afterlog.model.records import Usage
+from afterlog.formats.usage import Bill
 
 Json = dict[str, Any]
 
@@ -36,30 +36,30 @@ class Reply(ABC):
         """Return the text if the reply is only text, or else a list of messages."""
 
     @abstractmethod
-    def usage(self) -> Usage | None:
-        """Return the token counts, or None if none have arrived."""
-
-    def advisors(self) -> list[tuple[str | None, Usage]]:
-        """Return the other models that the server called, each with its token counts."""
-        return []
+    def bill(self) -> Bill:
+        """Return what the reply is billed for, as far as that has arrived."""
 
     def read_common_fields(self, body: Json) -> None:
         """Read the fields that have the same name in every API."""
         self.model = body.get("model") or self.model
         self.id = body.get("id") or self.id
         self.tier = body.get("service_tier") or self.tier
-        if counts := body.get("usage"):
-            self.counts |= {key: count for key, count in counts.items() if count is not None}
+        self.read_counts(body)
         if body.get("error"):
             self.error = error_text(body["error"])
 
-    def fields(self) -> Json:
-        """Return the fields to store in the span's data."""
+    def read_counts(self, holder: Json) -> None:
+        """Read the `usage` in an object, if it has any. Later counts replace earlier ones."""
+        if counts := holder.get("usage"):
+            self.counts |= {key: count for key, count in counts.items() if count is not None}
+
+    def fields(self, bill: Bill) -> Json:
+        """Return the fields to store in the span's data, given the reply's `bill`."""
         fields = {"output": self.output(), "finish_reason": self.finish_reason}
-        fields |= {"model": self.model, "response_id": self.id}
+        fields |= {"model": bill.model or self.model, "response_id": self.id}
         # The tier that served the call sets its price, and may not be the one that was requested.
         fields |= {"service_tier": self.tier or self.counts.get("service_tier")}
-        fields |= {"speed": self.counts.get("speed")}
+        fields |= {"speed": self.counts.get("speed")} | bill.fields
         return {key: value for key, value in fields.items() if value}
 
 

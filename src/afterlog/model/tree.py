@@ -20,6 +20,12 @@ TURN = "turn"
 NEXT_PROMPT = "next prompt"
 """The name of the waits in which a session or a sub-agent is idle between its turns."""
 
+DEFAULT_MODEL = "default_model"
+"""The field in which a span names the model of those of its children that name none."""
+
+WORK = "work:"
+"""How a `call` begins that stands for a whole turn or session, and so for all the calls in it."""
+
 _BY_TIME = attrgetter("start_us", "end_us", "id")
 
 
@@ -49,6 +55,7 @@ def build_tree(
     _close_session(root, ordered)
     _extend_open_spans(ordered, by_id, events)
     _mark_duplicates(ordered, by_id, replayed)
+    _mark_replayed_work(ordered, replayed)
     return ordered
 
 
@@ -136,6 +143,8 @@ def _walk_down(
                 span.depth = parent.depth + 1
                 span.agent = span.agent or parent.agent
                 span.stage = span.stage or parent.stage
+                if DEFAULT_MODEL in parent.data and span.kind == "model":
+                    span.data = {"model": parent.data[DEFAULT_MODEL]} | span.data
                 if parent.source and not span.source:
                     span.source = parent.source
                 if parent.writer and not (span.writer or span.origin or span.sent):
@@ -217,8 +226,19 @@ def _mark_duplicates(
         elif span.kind == "model" and parent and parent.kind == "model":
             span.duplicate = True
     seen = set(replayed)
-    with_call_id = [span for span in calls if span.call]
+    with_call_id = [span for span in calls if span.call and not span.call.startswith(WORK)]
     for span in sorted(with_call_id, key=lambda span: (not span.usage, span.start_us, span.depth)):
         if span.call and not span.duplicate:
             span.duplicate = span.call in seen
             seen.add(span.call)
+
+
+def _mark_replayed_work(ordered: list[Span], replayed: Collection[str]) -> None:
+    """Mark the model calls of each turn or session that another run also has."""
+    if not (work := {call for call in replayed if call.startswith(WORK)}):
+        return
+    inside: set[str | None] = set()
+    for span in ordered:
+        if span.call in work or span.parent in inside:
+            inside.add(span.id)
+            span.duplicate |= span.is_call

@@ -7,6 +7,7 @@ from typing import Any, get_args
 import msgspec
 from msgspec.structs import replace
 
+from afterlog.model.billing import TERM_FIELDS
 from afterlog.model.catalog import CATALOG
 from afterlog.model.ids import hash_text
 from afterlog.model.labels import ID_FIELDS, LABELS
@@ -27,7 +28,16 @@ _BUILT_IN_NAMES = SPAN_TYPES | {*get_args(Kind), *CATALOG}
 _LONGEST_LABEL = 200
 _LABELS = frozenset(
     {"model", "provider", "agent", "stage", "host", "session_run", "run_name", "signal", "git"}
-    | {"session_call", "speed", "service_tier", "stop_reason", "error_kind", "continues"}
+    | {
+        "session_call",
+        "server",
+        "server.address",
+        "default_model",
+        "stop_reason",
+        "error_kind",
+        "continues",
+    }
+    | TERM_FIELDS
     | ID_FIELDS
 )
 _FIGURES = ("stated_usage", "rate_limits")

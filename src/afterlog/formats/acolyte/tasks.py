@@ -6,7 +6,6 @@ import msgspec
 
 from afterlog.formats.acolyte.entries import Entry
 from afterlog.formats.base import RunLocation
-from afterlog.formats.genai import token_count
 from afterlog.formats.genai.messages import parse_if_json
 from afterlog.formats.logs import (
     ROOT,
@@ -18,6 +17,7 @@ from afterlog.formats.logs import (
     put_recent,
     rename_keys,
 )
+from afterlog.formats.usage import token_count
 from afterlog.model.ids import derive_run_id, derive_span_id
 from afterlog.model.records import SPAN_TYPES, Finding, Outcome, Record, Usage
 

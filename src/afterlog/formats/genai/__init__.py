@@ -9,7 +9,8 @@ from typing import Any, Final
 from msgspec import Struct
 
 from afterlog.formats.genai import messages
-from afterlog.model.records import MAX_COUNT, Kind, Usage
+from afterlog.formats.genai.usage import COUNTS, read_usage
+from afterlog.model.records import Kind, Usage
 
 SpanEvent = tuple[str, Mapping[str, Any]]
 """An event's name and attributes."""
@@ -24,7 +25,11 @@ NAMES: Final = {
         "gen_ai.request.model", "llm.request.model_name", "ai.model.id", "embedding.model_name"),
     "provider": (
         "gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system", "ai.model.provider"),
-    "service_tier": ("openai.response.service_tier", "gen_ai.openai.response.service_tier"),
+    "service_tier": (
+        "openai.response.service_tier", "gen_ai.openai.response.service_tier",
+        "anthropic.response.service_tier"),
+    "inference_geo": ("inference_geo",),
+    "cost": ("llm.cost.total", "gen_ai.usage.cost"),
     "agent": ("gen_ai.agent.name", "agent.name"),
     "tool": ("gen_ai.tool.name", "tool.name", "ai.toolCall.name"),
     "entity": ("traceloop.entity.name", "ai.telemetry.functionId"),
@@ -45,6 +50,13 @@ NAMES: Final = {
         "gen_ai.usage.cache_creation_input_tokens", "llm.token_count.prompt_details.cache_write",
         "ai.usage.inputTokenDetails.cacheWriteTokens", "gen_ai.usage.details.cache_write_tokens",
         "gen_ai.usage.cache_write_input_tokens", "gen_ai.usage.input_tokens.cache_write"),
+    "cache_ttl": ("cache_ttl",),
+    "cache_1h_tokens": ("anthropic.usage.cache_creation.ephemeral_1h_input_tokens",),
+    "cache_12h_tokens": ("gen_ai.usage.details.ttl_12h_tokens",),
+    "compaction_output_tokens": ("anthropic.usage.compaction.output_tokens",),
+    "audio_tokens": (
+        "llm.token_count.prompt_details.audio", "gen_ai.usage.details.input_audio_tokens"),
+    "web_searches": ("gen_ai.usage.details.web_search_requests", "web_search_requests"),
     "instructions": ("gen_ai.system_instructions",),
     "messages_in": ("gen_ai.input.messages", "gen_ai.prompt", "ai.prompt.messages"),
     "messages_out": ("gen_ai.output.messages", "gen_ai.completion"),
@@ -61,13 +73,14 @@ NAMES: Final = {
 OPERATIONS: Final[Mapping[Kind, tuple[str, ...]]] = {
     "model": (
         "chat", "text_completion", "generate_content", "embeddings", "call_llm", "llm", "embedding",
-        "completion", "dogenerate", "dostream", "doembed", "claude_code.llm_request"),
+        "completion", "dogenerate", "dostream", "doembed", "claude_code.llm_request",
+        "llm_call"),
     "tool": (
         "execute_tool", "tool", "retrieval", "retriever", "reranker", "rerank", "ai.toolcall",
-        "ai.rerank", "claude_code.tool"),
+        "ai.rerank", "claude_code.tool", "tool_call"),
     "agent": (
         "invoke_agent", "create_agent", "agent", "ai.generatetext", "ai.streamtext",
-        "claude_code.interaction"),
+        "claude_code.interaction", "agent_call"),
     "wait": ("claude_code.tool.blocked_on_user",),
 }
 """The operations of each kind, in lower case. Any other operation is a step."""
@@ -76,9 +89,12 @@ OPERATIONS: Final[Mapping[Kind, tuple[str, ...]]] = {
 _MEANINGS = {key: meaning for meaning, keys in NAMES.items() for key in keys}
 _RANK = list(_MEANINGS).index
 _KINDS = {operation: kind for kind, group in OPERATIONS.items() for operation in group}
-_COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens")
 # Claude Code's own spans use bare names, which would mean nothing certain from another sender.
-_CLAUDE_CODE = {**{count: count for count in _COUNTS}, "model": "model", "tool": "tool_name"}
+_CLAUDE_CODE = {
+    **{name: name for name in (*COUNTS, "model")},
+    "tool": "tool_name",
+    "cost": "cost_usd",
+}
 
 
 class MappedSpan(Struct, gc=False):
@@ -111,9 +127,10 @@ def map_span(
     elif not keys:
         return MappedSpan("step", name, data)
 
-    usage = _usage(data, keys, excludes_cache=is_claude_code)
+    bill = read_usage(data, keys, is_claude_code=is_claude_code)
+    usage = bill.usage
     kind = _kind(operation, keys, usage)
-    fields = messages.pop_content(kind, data, keys)
+    fields = messages.pop_content(kind, data, keys) | bill.fields
     if "agent" in keys:
         fields["agent"] = data[keys["agent"]]
     if kind == "model" or usage:
@@ -178,30 +195,3 @@ def _kind(operation: object, keys: dict[str, str], usage: Usage | None) -> Kind:
     if "tool" in keys:
         return "tool"
     return "model" if usage and "model" in keys else "step"
-
-
-def _usage(data: dict[str, Any], keys: dict[str, str], *, excludes_cache: bool) -> Usage | None:
-    if keys.keys().isdisjoint(_COUNTS):
-        return None
-    input_tokens, output, read, written = [
-        token_count(data[keys[count]]) if count in keys else None for count in _COUNTS
-    ]
-    if input_tokens is None and output is None and read is None and written is None:
-        return None
-    cached = (read or 0) + (written or 0)
-    if input_tokens is not None and not excludes_cache:
-        # The conventions count the cache as part of the input, but some senders leave it out.
-        if cached > input_tokens:
-            data["otel.input_excludes_cache"] = True
-        else:
-            input_tokens -= cached
-    return Usage(input_tokens, output, read, written)
-
-
-def token_count(value: object) -> int | None:
-    """Return a value as a token count, or None if it is not a valid one."""
-    if type(value) is str and value.isdecimal() and len(value) < 20:
-        value = int(value)
-    if (type(value) is int or type(value) is float) and 0 <= value <= MAX_COUNT:
-        return int(value)
-    return None

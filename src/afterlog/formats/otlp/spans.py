@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from afterlog.formats import genai
 from afterlog.formats.base import RunLocation
-from afterlog.formats.otlp import roundtrip, wire
+from afterlog.formats.otlp import codex, gemini, roundtrip, wire
 from afterlog.formats.otlp.claude_code import copy_outcomes_to_tools
 from afterlog.formats.otlp.wire import SpanGroup, WireSpan
 from afterlog.model.ids import derive_span_id, hash_text
@@ -23,6 +23,8 @@ from afterlog.model.times import format_timestamp
 _HEX = re.compile(r"[0-9a-fA-F]+")
 _BASE64 = {32: re.compile(r"[A-Za-z0-9+/]{22}=="), 16: re.compile(r"[A-Za-z0-9+/]{11}=")}
 _NO_ID = re.compile(r"|0{16,}|A+=+")
+_UNIQUE_ID = re.compile(r"msg_|resp_|.{20}")
+"""A short ID may repeat: Ollama has only a thousand."""
 _YEAR_NS = 365 * 86_400 * 10**9
 _EXPORTED_RESOURCE_KEYS = ("service.name", "host.name", roundtrip.SCOPE)
 
@@ -48,7 +50,7 @@ def to_batch(groups: list[SpanGroup]) -> Batch:
     for group in groups:
         if group.malformed:
             batch.rejections["malformed span"] += group.malformed
-        for span in group.spans:
+        for span in _rewritten(group):
             if _NO_ID.fullmatch(span.trace) or _NO_ID.fullmatch(span.id):
                 batch.rejections["span without a trace id or span id"] += 1
             elif not genai.is_placeholder(span.attributes):
@@ -81,6 +83,24 @@ def hex_id(text: str, digits: int) -> str:
     if _BASE64[digits].fullmatch(text):
         return binascii.a2b_base64(text).hex()
     return hash_text("otlp", text)[:digits]
+
+
+def _rewritten(group: SpanGroup) -> list[WireSpan]:
+    """Return a group's spans, with those of coding agents in the shape of their work."""
+    if codex.is_codex(group):
+        return list(filter(codex.rewrite, group.spans))
+    if gemini.is_gemini(group):
+        for span in group.spans:
+            gemini.rewrite(span)
+    return group.spans
+
+
+def _call_id(mapped: genai.MappedSpan) -> str | None:
+    """Return the ID by which a call that is also in a transcript, or sent twice, counts once."""
+    if type(call := mapped.data.pop(wire.CALL, None)) is str:
+        return call
+    response = mapped.data.get("gen_ai.response.id") if mapped.usage else None
+    return response if type(response) is str and _UNIQUE_ID.match(response) else None
 
 
 def _run_part(trace: str, spans: list[tuple[WireSpan, SpanGroup]]) -> RunPart:
@@ -129,6 +149,7 @@ def _record(run: str, ids: dict[str, str], span: WireSpan) -> Record:
         status="ok",
         ms=ms if span.start_ns and 0 <= ms <= MAX_MS else None,
         origin="import",
+        call=_call_id(mapped),
         usage=mapped.usage,
         data=mapped.data,
     )

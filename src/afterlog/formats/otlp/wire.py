@@ -14,6 +14,9 @@ UNSET, OK, ERROR = range(3)
 MAX_NESTING: Final = 56
 TOO_DEEP: Final = f"[cut: deeper than {MAX_NESTING} levels]"
 
+CALL: Final = "afterlog.call"
+"""The attribute in which a span that was rewritten on arrival holds its record's `call`."""
+
 Attributes = dict[str, Any]
 
 

@@ -105,6 +105,7 @@ class Conversation:
         self.name = facts.get("agent", "sub-agent")
         self.span = subagent_span(agent_id) if agent_id else root_span(spans.run)
         self.parent = root_span(spans.run)
+        self.work_id: str | None = None
         self.branch: str | None = facts.get("branch")
         self.is_excerpt = False
         self.began: int | None = None
@@ -160,6 +161,8 @@ class Conversation:
             self.spans.start(
                 state.turn, trigger.at, self.span, "step", TURN, data=non_empty(prompt=prompt)
             )
+        if self.work_id:
+            self.spans.add(UPDATE, state.turn, trigger.at, call=self.work_id)
         state.turn_began = state.last_active = trigger.at
         state.trigger = state.provisional_status = self._prompt = None
         state.has_provisional_end = self.is_subagent and state.has_provisional_end

@@ -4,6 +4,7 @@ Transcripts and hooks derive the same IDs, so their records merge into the same 
 """
 
 from afterlog.model.ids import derive_run_id, derive_span_id
+from afterlog.model.tree import WORK
 
 
 def session_run(agent: str, session: str) -> str:
@@ -14,6 +15,11 @@ def session_run(agent: str, session: str) -> str:
 def root_span(run: str) -> str:
     """Return the ID of the span that covers the whole session."""
     return derive_span_id("session", run)
+
+
+def work_id(*names: str) -> str:
+    """Return the `call` of a session or a turn whose model calls have no IDs over OTLP."""
+    return WORK + derive_span_id(*names)
 
 
 def subagent_span(agent_id: str) -> str:

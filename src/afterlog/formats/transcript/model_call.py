@@ -4,6 +4,7 @@ from typing import Any
 
 from afterlog.formats.transcript.api_errors import error_kind
 from afterlog.formats.transcript.spans import SpanBuilder, non_empty
+from afterlog.formats.usage import Bill
 from afterlog.model.ids import derive_span_id
 from afterlog.model.merge import max_usage
 from afterlog.model.records import Outcome, Usage
@@ -30,7 +31,7 @@ class ModelCall:
         self.text: list[str] = []
         self.thinking: list[str] = []
         self.tools: list[str] = []
-        self.advisors: list[tuple[str | None, Usage]] = []
+        self._bill: Bill | None = None
         self.facts: dict[str, Any] = {}
         self.status: Outcome | None = None
         self.error: str | None = None
@@ -45,6 +46,15 @@ class ModelCall:
     def add_usage(self, usage: Usage) -> None:
         """Take the larger of each count, since a reply's rows repeat a running total."""
         self.usage = max_usage(self.usage, usage) if self.usage and self.usage != usage else usage
+
+    def add_bill(self, bill: Bill) -> None:
+        """Add all that a provider's usage says. That of a later row replaces an earlier one's."""
+        if bill.model:  # the earlier rows counted the tokens of a model that then declined
+            self.model, self.usage = bill.model, None
+        if bill.usage:
+            self.add_usage(bill.usage)
+        self.facts |= bill.fields
+        self._bill = bill
 
     def note_output(self, at: int) -> None:
         """Note that some of the reply had arrived by this time."""
@@ -101,7 +111,11 @@ class ModelCall:
             usage=self.usage,
             data=data,
         )
-        for number, (model, usage) in enumerate(self.advisors):
+        if self._bill and self._bill.side_calls:
+            self._write_side_calls(self._bill, call)
+
+    def _write_side_calls(self, bill: Bill, call: str | None) -> None:
+        for number, (name, model, usage) in enumerate(bill.side_calls):
             # A sibling, since the usage of a child would be counted in place of this call's.
             span = derive_span_id("advisor", self.span, str(number))
             self._spans.end(
@@ -109,10 +123,10 @@ class ModelCall:
                 self.last,
                 parent=self._turn,
                 kind="model",
-                name="advisor",
+                name=name,
                 call=call and f"{call}:advisor:{number}",
                 usage=usage,
-                data=non_empty(model=model),
+                data=non_empty(model=model, branch=self.facts.get("branch"), **bill.side_fields()),
             )
 
     def _start_attempt(self, at: int) -> str:

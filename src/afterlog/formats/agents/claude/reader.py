@@ -229,9 +229,7 @@ class _Reader:
                 call.facts["stop_reason"], call.is_complete = message.stop_reason, True
             if tokens := message.usage:
                 is_partial = conversation.is_excerpt or not message.stop_reason
-                call.add_usage(tokens.usage(partial=is_partial))
-                call.facts |= tokens.price_modifiers()
-                call.advisors = tokens.advisors()
+                call.add_bill(tokens.bill(call.facts.get("other_blocks", ()), partial=is_partial))
         continues = message.stop_reason in ("tool_use", "max_tokens", "pause_turn")
         conversation.note_reply(
             call, final=bool(call.text or message.stop_reason) and not continues

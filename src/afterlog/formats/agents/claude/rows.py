@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from afterlog.formats.agents.claude.stated import Dollars, ModelTotals
-from afterlog.formats.anthropic import AnthropicUsage
 from afterlog.formats.source import Source, parse_time
+from afterlog.formats.usage.anthropic import AnthropicUsage
 from afterlog.model.records import Count
 
 CONVERSATION_TYPES = frozenset({"user", "assistant", "system", "attachment"})

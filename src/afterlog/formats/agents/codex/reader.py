@@ -16,9 +16,10 @@ from afterlog.formats.base import Format, RunLocation
 from afterlog.formats.source import Source, parse_time
 from afterlog.formats.transcript import git
 from afterlog.formats.transcript.conversation import Conversation, ConversationState
-from afterlog.formats.transcript.ids import session_run, subagent_span, tool_span
+from afterlog.formats.transcript.ids import session_run, subagent_span, tool_span, work_id
 from afterlog.formats.transcript.results import INTERRUPTED, ToolResult, failure_reason, first_line
 from afterlog.formats.transcript.spans import SpanBuilder
+from afterlog.formats.usage.openai import add_tool_fees
 from afterlog.model.records import UPDATE, Record
 
 _HOSTED_CALLS = frozenset({"web_search_call", "image_generation_call"})
@@ -96,6 +97,7 @@ class _Reader:
             if (parent := header.parent_thread) and parent != session:
                 conversation.parent = subagent_span(parent)
         self.conversation.branch = checkout.get("branch")
+        self._name_work(state.turn_id)
         if state.switched:
             self.conversation.branch = git.branch_switched_to(source.line_at(state.switched))
         self._commands = YieldedCommands(self.conversation, state.running)
@@ -164,6 +166,7 @@ class _Reader:
         elif kind == "task_started":
             conversation.advance_clock(self._row_time)
             conversation.note_trigger(item.turn_id or str(conversation.state.now))
+            self._name_work(item.turn_id)
             state.turn_id, state.has_turns, state.has_usage_records = item.turn_id, True, False
             self._commands.on_new_turn()
         elif kind == "user_message":
@@ -226,6 +229,10 @@ class _Reader:
         call.fail(self.conversation.state.now, first_line(str(message)), code)
         self.conversation.note_reply(call, final=True)
         self._calls.call_is_over = True
+
+    def _name_work(self, turn: str | None) -> None:
+        """Give the turn the ID that it has over OTLP."""
+        self.conversation.work_id = turn and work_id(self._thread.header.id or "", turn)
 
     def _prompt(self, text: Any) -> None:
         """Begin a turn, or add an annotation if the user typed during one."""
@@ -297,6 +304,7 @@ class _Reader:
         if kind in _HOSTED_CALLS:
             conversation.finish_tool(call_id, ToolResult(item.result))
             call.tools.pop()
+            add_tool_fees(call.facts, {"type": kind, "action": item.action})
 
     def _tool_output(self, item: Item) -> None:
         conversation, call_id = self.conversation, item.call_id or ""

@@ -13,7 +13,7 @@ from afterlog.formats.base import Format, FormatError, RunLocation
 from afterlog.formats.decoding import decode
 from afterlog.formats.source import Source, first_rows, parse_time
 from afterlog.formats.transcript.conversation import Conversation, ConversationState
-from afterlog.formats.transcript.ids import session_run, subagent_span, tool_span
+from afterlog.formats.transcript.ids import session_run, subagent_span, tool_span, work_id
 from afterlog.formats.transcript.results import first_line
 from afterlog.formats.transcript.spans import SpanBuilder, non_empty
 from afterlog.model.ids import derive_span_id
@@ -89,6 +89,7 @@ class _Reader:
             spans = SpanBuilder(source, session_run(AGENT.name, session))
             facts = {"agent": AGENT.name, "session": session, "cwd": folder}
             self.conversation = Conversation(spans, position, facts)
+            self.conversation.work_id = work_id(session)
 
     def read_row(self, row: Row) -> None:
         """Add the records of one row of a log."""

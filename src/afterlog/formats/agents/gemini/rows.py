@@ -16,7 +16,8 @@ from afterlog.formats.decoding import decode
 from afterlog.formats.source import Source
 from afterlog.formats.transcript.git import line_counts
 from afterlog.formats.transcript.results import ToolResult
-from afterlog.model.records import MAX_COUNT, Count, Usage
+from afterlog.formats.usage.gemini import to_usage
+from afterlog.model.records import Count, Usage
 
 _HOOK_CONTEXT = re.compile(r"\A(?:<hook_context>.*?</hook_context>\s*)+", re.DOTALL)
 _INJECTED_PREFIXES = (
@@ -49,9 +50,7 @@ class Tokens(Struct, gc=False):
 
     def usage(self) -> Usage:
         """Return the counts with cached tokens out of the input, and thoughts in the output."""
-        prompt, output, cached, thoughts, tool = (count or 0 for count in astuple(self))
-        uncached = max(0, prompt + tool - cached)
-        return Usage(min(uncached, MAX_COUNT), min(output + thoughts, MAX_COUNT), cached, 0)
+        return to_usage(*astuple(self))
 
 
 class Thought(Struct, gc=False):
