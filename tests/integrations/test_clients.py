@@ -247,3 +247,17 @@ def test_the_class_of_service_that_served_a_call_is_kept(api, ask, server, store
     server.answers = [reply if api is MESSAGES else reply | {"service_tier": "priority"}]
     ask()
     assert only_span(store).tier == "priority"
+
+
+def test_a_requests_user_and_metadata_are_labels_unless_the_program_sets_others(
+    api, ask, server, store
+):
+    server.answers = [api.whole()]
+    metadata = {"session_id": "s1", "plan": "pro", "prompt": "v1"}
+    if api.path == "messages":
+        sent = {"metadata": metadata | {"user_id": "u1"}}
+    else:
+        sent = {"metadata": metadata, "user": "u1"}
+    with afterlog.labels(prompt="v2"), afterlog.span("request"):
+        ask(**sent)
+    assert store.run().labels == {"user": "u1", "session": "s1", "plan": "pro", "prompt": "v2"}

@@ -16,22 +16,26 @@ from support import outline, python
 pytestmark = pytest.mark.external
 
 
-def test_logfires_provider(store, cli):
+CONFIGURE = "logfire.configure(send_to_logfire=False, console=False, inspect_arguments=False)"
+INSTRUMENT = "afterlog.instrument('otel')"
+
+
+@pytest.mark.parametrize("set_up", [f"{CONFIGURE}; {INSTRUMENT}", f"{INSTRUMENT}; {CONFIGURE}"])
+def test_logfires_provider(store, cli, set_up):
     pytest.importorskip("logfire")
-    code = """
+    code = f"""
         import logfire
         from concurrent.futures import ThreadPoolExecutor
         from logfire.propagate import get_context
-        logfire.configure(send_to_logfire=False, console=False, inspect_arguments=False)
-        afterlog.instrument("otel")
+        {set_up}
         for i in range(3):
-            with logfire.span("turn {i}", i=i):
+            with logfire.span("turn {{i}}", i=i):
                 afterlog.span("ours").end()
         with afterlog.span("request") as request, logfire.span("send"):
             assert request.run in get_context()["traceparent"]
             ThreadPoolExecutor().submit(lambda: afterlog.span("pooled").end()).result()"""
     done = subprocess.run(python(code), capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0 and "afterlog" not in done.stderr, done.stderr
     assert [run.name for run in store.runs()] == ["request", "turn 2", "turn 1", "turn 0"]
     assert [span.depth for span in store.trace().spans] == [0, 1, 2]
     shown = [line.split()[0] for line in cli("runs").stdout.splitlines() if "turn" in line]

@@ -19,6 +19,7 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
+from opentelemetry.propagate import inject
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.models.test import TestModel as PydanticFake
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -263,3 +264,24 @@ def test_what_cannot_be_instrumented_is_said_not_raised(monkeypatch, capsys):
     assert missing.endswith("openinference-instrumentation-langchain")
     assert "'crew'" in unknown
     assert "pydantic-ai" in unknown
+
+
+def test_a_frameworks_thread_id_is_the_runs_session(instrument, store):
+    instrument("pydantic-ai", "openai-agents", "langgraph")
+    asyncio.run(pydantic_ai.Agent(PydanticFake()).run("Hi", conversation_id="chat-1"))
+    agent = agents.Agent("guide", model=ScriptedModel([[assistant_message("Sun")]]))
+    asyncio.run(agents.Runner.run(agent, "Hi", run_config=agents.RunConfig(group_id="chat-2")))
+    graph = StateGraph(MessagesState).add_node("answer", lambda state: state)
+    with afterlog.span("request"):
+        config = {"configurable": {"thread_id": "chat-3"}}
+        graph.add_edge(START, "answer").compile().invoke({"messages": []}, config)
+    assert [run.labels["session"] for run in store.runs()] == ["chat-3", "chat-2", "chat-1"]
+
+
+@pytest.mark.parametrize("run", [run_pydantic_ai, run_openai_agents])
+def test_a_tool_inside_a_framework_sends_on_the_runs_id(instrument, run):
+    instrument("pydantic-ai", "openai-agents")
+    headers = {}
+    with afterlog.span("request") as request:
+        run(lambda: inject(headers))
+    assert headers["traceparent"].split("-")[1] == request.run

@@ -20,6 +20,10 @@ def test_ids_that_begin_alike_are_shown_up_to_their_random_digits(shape):
     assert first != second and ids[0].startswith(first) and len(first) <= 24
 
 
+def test_an_id_that_is_a_counter_is_shown_whole():
+    assert short_id(f"{7:032x}") == f"{7:032x}"
+
+
 @pytest.mark.parametrize("run", ["9f3c" * 8, "01ff" * 8, "0012" * 8])
 def test_a_random_id_is_shown_as_eight_digits(run):
     assert short_id(run) == run[:8]

@@ -18,12 +18,15 @@ def test_recording_imports_nothing_after_the_package_itself():
     """A child forked during an import hangs on its lock; a signal handler sees half a module."""
     Path("afterlog.toml").write_text("[mask]\nkeys = ['pin']\npatterns = { a = 'TCK-\\d+' }")
     Path("broken").mkdir()
+    Path(".git").mkdir()
+    Path(".git/HEAD").write_text("ref: refs/heads/main")
     Path("broken/afterlog.toml").write_text("[mask]\nkyes = []")
     Path("work.py").write_text(
         textwrap.dedent("""
         import afterlog, os, sys
         imported = []
         sys.addaudithook(lambda event, args: event == "import" and imported.append(args[0]))
+        os.environ["AFTERLOG_LABELS"] = "a=1,b=2"
         os.environ["MY_TOKEN"] = "plum-" + "Orchard é41"
 
         @afterlog.traced
@@ -39,6 +42,8 @@ def test_recording_imports_nothing_after_the_package_itself():
                         span.set(raw=b"\\xff", odd={1, 2.5, object()}, lone="\\ud800")
                         span.artifact("a", [1] * 5000); span.findings(["r"]); span.usage(input=1)
                         afterlog.event("seen"); afterlog.environ(); afterlog.carry(len)("")
+                        with afterlog.labels(n=1), afterlog.resume(afterlog.traceparent().encode()):
+                            afterlog.span("job").end(); afterlog.score(span, "good", 1)
                         fail()
                 except Exception:
                     pass

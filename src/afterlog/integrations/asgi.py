@@ -1,6 +1,7 @@
 """An ASGI middleware that records each HTTP request as a run."""
 
 import re
+import sys
 from collections.abc import Awaitable, Callable, Collection, MutableMapping
 from fnmatch import fnmatchcase
 from time import perf_counter_ns
@@ -47,16 +48,12 @@ class AfterlogMiddleware:
         span = self._start(scope)
         if span is None:
             return await self.app(scope, receive, send)
-
-        async def watched_send(message: Message) -> None:
-            await send(message)
-            _on_sent(span, scope, message)
-
+        request = _Request(span, scope, receive, send)
         with span:
             try:
-                await self.app(scope, receive, watched_send)
+                await self.app(scope, request.receive, request.send)
             finally:
-                _name_after_route(span, scope)
+                request.finish()
         return None
 
     @guarded
@@ -80,27 +77,56 @@ class AfterlogMiddleware:
         return None if span is NO_SPAN else span
 
 
-@guarded
-def _on_sent(span: Span, scope: Scope, message: Message) -> None:
-    """Record the response's status code, and how long the client waited for the last byte."""
-    if message["type"] == "http.response.start":
-        span.set(status_code=int(message["status"]))
-        if message["status"] >= 500:
-            span.fail(f"HTTP {int(message['status'])}")
-    elif message["type"] == "http.response.body" and not message.get("more_body"):
-        span.set(response_ms=(perf_counter_ns() - span._began) // 1000 / 1000)
+class _Request:
+    """Passes on a request's messages, and records what they say in its span."""
 
+    def __init__(self, span: Span, scope: Scope, receive: Receive, send: Send) -> None:
+        self._span, self._scope, self._receive, self._send = span, scope, receive, send
+        self._answered = self._disconnected = False
 
-@guarded
-def _name_after_route(span: Span, scope: Scope) -> None:
-    """Rename a span from `GET /chats/7` to `GET /chats/{id}`, if the router has said what matched.
+    async def receive(self) -> Message:
+        message = await self._receive()
+        self._disconnected |= message["type"] == "http.disconnect"
+        return message
 
-    The route's own template lacks the prefixes of the routers around it.
-    """
-    template = getattr(scope.get("route"), "path", None)
-    if template is None or span.sink is None:
-        return
-    path = scope["path"] if span.sink.privacy.content else template
-    for key, value in scope.get("path_params", {}).items():
-        path = re.sub(rf"(?<=/){re.escape(str(value))}(?![^/.:])", f"{{{key}}}", path, count=1)
-    span._update(lambda: {"name": f"{scope['method']} {path}"})
+    async def send(self, message: Message) -> None:
+        self._on_send(message)
+        try:
+            await self._send(message)
+        except OSError:  # how a server says that the client has gone
+            self._disconnected = True
+            raise
+
+    @guarded
+    def _on_send(self, message: Message) -> None:
+        """Record the response's status code, and how long the client waited for the last byte."""
+        if message["type"] == "http.response.start":
+            self._span.set(status_code=(code := int(message["status"])))
+            if code >= 500:
+                self._span.fail(f"HTTP {code}")
+        elif message["type"] == "http.response.body" and not message.get("more_body"):
+            self._answered = True
+            self._span.set(response_ms=(perf_counter_ns() - self._span._began) // 1000 / 1000)
+
+    @guarded
+    def finish(self) -> None:
+        """Name the span after its route, and cancel it if the client left before the end."""
+        if route := self._route():
+            self._span._update(lambda: {"name": f"{self._scope['method']} {route}"})
+        if self._disconnected and not self._answered:
+            self._span.fail("the client disconnected")
+            self._span.end(sys.exception(), status="cancelled")
+
+    def _route(self) -> str | None:
+        """Return `/v1/chats/{id}` for `/v1/chats/7`, if a router has said what matched.
+
+        The route's own template lacks the prefixes of the routers around it.
+        """
+        template: str | None = getattr(self._scope.get("route"), "path", None)
+        if template is None or not (self._span.sink and self._span.sink.privacy.content):
+            return template
+        path: str = self._scope["path"]
+        for key, value in self._scope.get("path_params", {}).items():
+            segment = rf"(?<=/){re.escape(str(value))}(?![^/.:])"
+            path = re.sub(segment, f"{{{key}}}", path, count=1)
+        return path

@@ -14,6 +14,7 @@ from opentelemetry.sdk import trace as sdk
 from afterlog.formats import genai
 from afterlog.integrations import propagation
 from afterlog.integrations.common import GetRecorder, end_span, guarded
+from afterlog.integrations.patches import patch
 from afterlog.model.ids import new_span_id
 from afterlog.model.records import SPAN_TYPES, VERSION, Record
 from afterlog.model.times import format_timestamp
@@ -120,6 +121,13 @@ def install(get_recorder: GetRecorder, undo: ExitStack) -> None:
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         trace.set_tracer_provider(new_provider())
     attach(global_provider(), get_recorder, undo)
+
+    def set_provider(method: Any, proxy: Any, args: Any, kwargs: Any) -> None:
+        method(*args, **kwargs)
+        guarded(attach)(proxy.provider, get_recorder, undo)
+
+    # Each `logfire.configure()` makes a new provider.
+    patch("logfire._internal.tracer", {"ProxyTracerProvider.set_provider": set_provider}, undo)
 
 
 def global_provider() -> Any:

@@ -10,6 +10,7 @@ from opentelemetry.context import Context
 from opentelemetry.propagators.textmap import default_setter
 from opentelemetry.sdk import trace as sdk
 
+from afterlog.integrations.common import guarded
 from afterlog.integrations.patches import patch
 from afterlog.model.ids import is_run_id
 
@@ -37,6 +38,7 @@ def install(run_for: Callable[[sdk.Tracer], str | None], current: Callable[[], s
         method(*args, **kwargs)
         add_traceparent(*args, **kwargs)
 
+    @guarded
     def add_traceparent(carrier: Any, context: Any = None, setter: Any = default_setter) -> None:
         if not _has_span(context) and (traceparent := current()):
             setter.set(carrier, "traceparent", traceparent)

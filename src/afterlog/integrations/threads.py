@@ -1,5 +1,6 @@
 """Carry the current span and labels into threads, and into the standard library's pools."""
 
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -39,6 +40,9 @@ def _start_thread(start: Callable[..., None], thread: Any, args: Any, kwargs: An
 
 
 def _submit(submit: Callable[..., Any], pool: Any, args: Any, kwargs: Any) -> Any:
+    interpreters = sys.modules.get("concurrent.futures.interpreter")
+    if isinstance(pool, getattr(interpreters, "InterpreterPoolExecutor", ())):
+        return submit(*args, **kwargs)  # a subinterpreter cannot import our C extensions
     if args:
         args = (AMBIENT.carry(args[0]), *args[1:])
     elif "func" in kwargs:

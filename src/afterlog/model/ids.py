@@ -50,7 +50,7 @@ def is_run_id(text: str) -> bool:
 def short_id(run: str) -> str:
     """Return the start of a run's id, to show: as much as it takes to reach its random digits."""
     if run[8:16] == "00000000":  # 64 random bits, after zeros or the time, as in Jaeger and Datadog
-        return run[:24]
+        return run if run[16:20] == "0000" else run[:24]  # unless it is a counter
     # A time in milliseconds, as in Logfire's ids and UUIDv7, whose next digit is always 7.
     begins_with_time = _YEAR_2024 <= run[:12] <= f"{int(time() + 86_400) * 1000:012x}"
     return run[: 18 if begins_with_time else 8]

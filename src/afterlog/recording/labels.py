@@ -34,7 +34,8 @@ def write_score(current: Span, run: object, name: str, value: float, comment: st
     if current.sink is None:
         return
     try:
-        run_id = current.run if run is None else run.run if isinstance(run, Span) else to_text(run)
+        given = current if run is None else run
+        run_id = to_text(getattr(given, "run", None) or getattr(given, "id", given))
         if not is_run_id(run_id):
             raise UsageError(
                 f"{run_id[:40]!r} is not a run's whole id, as in `span.run`. "

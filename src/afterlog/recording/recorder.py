@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from afterlog.config.settings import Settings
 from afterlog.model.ids import parse_traceparent, traceparent
@@ -16,6 +16,9 @@ from afterlog.recording.traced import default_name, wrap
 from afterlog.storage import posix
 from afterlog.storage.masking.masker import ENVIRON
 from afterlog.storage.signals import reraise_from_signal_handler
+
+if TYPE_CHECKING:
+    from afterlog.model.rows import Run
 
 F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
@@ -124,7 +127,7 @@ class BaseRecorder:
         return Labels(self.current(), labels)
 
     def score(
-        self, run: str | Span | None, name: str, value: float, comment: str | None = None
+        self, run: "str | Span | Run | None", name: str, value: float, comment: str | None = None
     ) -> None:
         """Add a number to a run, at any time and from any process. The latest of a name counts.
 
@@ -132,7 +135,7 @@ class BaseRecorder:
         a warning, never an exception.
 
         Args:
-            run: The run's whole id, any of its spans, or None for the current run.
+            run: The run, its whole id, any of its spans, or None for the current run.
             name: What was measured, such as "helpful".
             value: A finite number. True and False count as 1 and 0.
             comment: Why, in words.

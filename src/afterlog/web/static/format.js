@@ -76,7 +76,7 @@ export function age(time) {
 
 /** The start of a run's id, up to its random digits. The rule is that of `short_id` in Python. */
 export function shortId(id) {
-  if (id.slice(8, 16) === "00000000") return id.slice(0, 24);
+  if (id.slice(8, 16) === "00000000") return id.slice(16, 20) === "0000" ? id : id.slice(0, 24);
   const time = parseInt(id.slice(0, 12), 16);
   return id.slice(0, time >= Date.UTC(2024, 0) && time <= Date.now() + 86_400_000 ? 18 : 8);
 }
