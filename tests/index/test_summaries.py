@@ -48,7 +48,9 @@ def test_no_summary_is_used_from_a_run_that_changed_while_it_was_read(
     def overtaken(*arguments):
         write(store_path, record(END, 9, span=1, status="ok"))
         with afterlog.Store(store_path) as other:
-            thread = threading.Thread(target=(store if by == "another thread" else other).runs)
+            thread = threading.Thread(
+                target=(store if by == "another thread" else other).index.refresh
+            )
             thread.start()
             thread.join()
         return method(*arguments)

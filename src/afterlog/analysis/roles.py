@@ -8,6 +8,9 @@ from itertools import takewhile
 from typing import Any
 
 from afterlog.analysis.shell import Command, arguments, code_mode, commands, script_of
+from afterlog.analysis.verification.exit_codes import exit_code_and_output
+from afterlog.analysis.verification.outcome import Check, Script, judge
+from afterlog.analysis.verification.programs import Program, identify, kind_of_name
 from afterlog.config.symptoms import SymptomSettings
 from afterlog.model.rows import Span
 from afterlog.model.values import NOT_STORED, text_of
@@ -32,42 +35,6 @@ _VERIFY_STEPS = (
     "(?:run |effect )?(?:verify|lint)(?: .*)?",
 )
 
-_PYTHON_CHECKERS = (
-    r"pytest|py\.test|unittest|doctest|tox|nox|mypy|pyright|pylint|flake8|ruff(?! format)|ty check"
-)
-_JAVASCRIPT_CHECKERS = (
-    "jest|vitest|mocha|eslint|tsc|vue-tsc|oxlint|stylelint|biome (?:check|lint|ci)|cypress run"
-)
-_GO_AND_RUST_CHECKERS = (
-    r"golangci-lint|staticcheck|gotestsum|go vet|cargo (?:\+\S+ )?(?:clippy|nextest)"
-)
-_OTHER_CHECKERS = (
-    "ctest|rspec|rubocop|phpunit|phpstan|pest|swiftlint|shellcheck|bats|clang-tidy|pre-commit run"
-)
-_WITH_CHECK_FLAG = r"(?:ruff|black|prettier|cargo fmt|node) (?:\S+ )*--(?:check|test)"
-_TOOLCHAIN = (
-    "go|cargo|deno|swift|dotnet|mix|dart|flutter|zig|bazel|meson|stack|cabal|playwright|rails"
-    r"|manage\.py|terraform"
-)
-_TASK_RUNNER = (
-    "npm|pnpm|yarn|bun|make|just|task|rake|mvnw?|gradlew?|sbt|turbo|nx|composer|xcodebuild"
-)
-_TASK = r"(?:\S*[:_-])?(?:tests?|lint|check|typecheck|verify|validate|ci|e2e|spec)(?:[:._-]\S*)?"
-_CHECK_SCRIPT = r"(?:run[_-]?)?(?:tests|lint|verify|check)(?:\.\w+)?|(?:run[_-]?)?(?:test|ci)\.\w+"
-_TEST_FILE = r"(?:node |tsx )?(?:test_\S+|\S+[._]test)\.\w+"
-_VERIFY_COMMANDS = (
-    _PYTHON_CHECKERS,
-    _JAVASCRIPT_CHECKERS,
-    _GO_AND_RUST_CHECKERS,
-    _OTHER_CHECKERS,
-    _WITH_CHECK_FLAG,
-    rf"(?:{_TOOLCHAIN}) (?:\+\S+ |build )?(?:test|check|lint|analyze|validate)",
-    rf"(?:{_TASK_RUNNER}) (?!install |add |i |remove )(?:\S+ )*?(?:{_TASK}|jest|vitest|eslint|tsc)",
-    _CHECK_SCRIPT,
-    _TEST_FILE,
-)
-_FLAGS_THAT_CHECK_NOTHING = frozenset({"--version", "--help", "--collect-only", "--init"})
-
 _PROSE_OR_DATA_FILE = (
     r".*\.(?:md|mdx|markdown|rst|adoc|txt|log|out|csv|tsv|jsonl|ndjson|png|jpe?g|gif|svg|pdf)"
 )
@@ -83,10 +50,6 @@ _SOURCE_EXTENSION = (
 _SOURCE_FILE = re.compile(rf"(?!/tmp/[^/]*$).*\.(?:{_SOURCE_EXTENSION})")
 _PATCHED = re.compile(r"(?:\*\*\* (?:Add|Update|Delete) File: |^\+\+\+ b/)([^\n\\]+)", re.MULTILINE)
 _PATH_KEY = re.compile(r"\w*(?:paths?|files?|file_?name)", re.IGNORECASE)
-_FAILURE_IN_OUTPUT = re.compile(
-    r"\b[1-9]\d* (?:failed|failing|errors?)\b|^(?:--- )?FAIL|^error\b|: error\b|command not found",
-    re.MULTILINE,
-)
 _IN_PLACE_FLAG = re.compile(r"-\w*i|--in-")
 _SHELL_TOOL = re.compile("bash|shell|command|exec|terminal", re.IGNORECASE)
 _MAX_COMMAND_WORDS = 40
@@ -102,8 +65,7 @@ class Roles:
 
     def __init__(self, settings: SymptomSettings, resolve: Resolve) -> None:
         self._settings = settings
-        self._resolve = resolve
-        self._parse = lru_cache(maxsize=1024)(commands)
+        self.resolve = resolve
 
     def is_edit_tool(self, span: Span) -> bool:
         """Return whether the span's name is that of a tool that edits files."""
@@ -122,18 +84,30 @@ class Roles:
                 [] if script_of(span) == "view" else self._edited_paths(span) or _unnamed_edit(span)
             )
         else:
-            parsed = self._commands(span)
+            script = self._script(span)
             if after_last_check:
-                parsed = list(
-                    takewhile(lambda command: not self._is_check_command(command), reversed(parsed))
-                )
-            paths = [path for command in parsed for path in self._written_paths(command, span)]
+                script = list(takewhile(lambda pair: not pair[1], reversed(script)))
+            paths = [path for command, _ in script for path in self._written_paths(command, span)]
         return [path for path in paths if not self._not_code.fullmatch(path)]
 
+    def check(self, span: Span) -> Check | None:
+        """Return how a step's tests, linters, type checks or builds ended. None if it ran none."""
+        script = self._checking_script(span)
+        if not script:
+            return None
+        data = span.data
+        check = judge(script, *exit_code_and_output(span, self.resolve))
+        if span.findings or data.get("passed") is False:
+            return check._replace(result="failed")
+        return check._replace(result="unknown") if data.get("skipped") else check
+
     def is_check(self, span: Span) -> bool:
-        """Return whether a span is a test, lint or verify step, whatever its outcome."""
-        return span.kind not in ("model", "wait") and bool(
-            self._has_check_name(span) or self._check_commands(span)
+        """Return whether a span is a test, lint or verify step, whatever its outcome.
+
+        A build alone is not one.
+        """
+        return any(
+            program and program.kind != "build" for _, program in self._checking_script(span)
         )
 
     def passed(self, span: Span) -> bool:
@@ -143,37 +117,44 @@ class Roles:
             return False
         if data.get("passed") is False or data.get("exit_code"):
             return False
-        checks = self._check_commands(span)
-        if not checks or any(command.sets_exit_code for command in checks):
-            return True
-        # As in `pytest | tail`: the exit code is another program's, so only the output can tell.
-        return not _FAILURE_IN_OUTPUT.search(text_of(self._resolve(data.get("output", ""))))
+        return span.check != "failed"
+
+    def mark_checks(self, spans: Iterable[Span]) -> None:
+        """Fill in `check`, `check_kinds` and `check_line` on each span that ran a check."""
+        for span in spans:
+            if check := self.check(span):
+                span.check = None if check.result == "unknown" else check.result
+                span.check_kinds, span.check_line = tuple(sorted(check.kinds)), check.line
 
     def is_hidden_command(self, span: Span) -> bool:
         """Return whether the span ran a command that was not stored, which may have been a test."""
         unknown = NOT_STORED in (span.data.get("command"), span.data.get("input"))
         return unknown and (span.kind == "command" or bool(_SHELL_TOOL.search(span.name)))
 
-    def _commands(self, span: Span) -> list[Command]:
-        script = script_of(span)
-        if type(script) is str:
-            return self._parse(script)
-        if not script and span.name == "exec":
-            return code_mode(text_of(self._resolve(arguments(span).get("input", ""))))
-        return commands(self._resolve(script)) if script else []
+    def _script(self, span: Span) -> Script:
+        """Return the shell commands that a span ran, each with what it checks."""
+        custom = self._settings.verify_commands
+        if script := self.resolve(script_of(span)):
+            is_text = type(script) is str
+            return _parse(script, custom) if is_text else _identify_all(commands(script), custom)
+        if span.name == "exec":
+            parsed = code_mode(text_of(self.resolve(arguments(span).get("input", ""))))
+            return _identify_all(parsed, custom)
+        return []
 
-    def _has_check_name(self, span: Span) -> bool:
-        named = self._verify_step.fullmatch(normalize_name(span.name))
-        return bool(named or (not script_of(span) and self._verify_command.match(span.name)))
-
-    def _check_commands(self, span: Span) -> list[Command]:
-        return list(filter(self._is_check_command, self._commands(span)))
-
-    def _is_check_command(self, command: Command) -> bool:
-        line = " ".join(command.words[:_MAX_COMMAND_WORDS])
-        return bool(self._verify_command.match(line)) and _FLAGS_THAT_CHECK_NOTHING.isdisjoint(
-            command.words
-        )
+    def _checking_script(self, span: Span) -> Script:
+        """Return a span's commands if any is a check. A step can also be a check by its name."""
+        if span.kind in ("model", "wait"):
+            return []
+        script = self._script(span)
+        if any(program for _, program in script):
+            return script
+        if self._verify_step.fullmatch(name := normalize_name(span.name)):
+            return [(Command([name], [], True), Program(kind_of_name(name) or "check"))]
+        if script or span.kind == "agent":
+            return []
+        named = _parse(span.name, self._settings.verify_commands)[:1]
+        return named if named and named[0][1] else []
 
     def _edited_paths(self, span: Span) -> list[str]:
         """Return the paths in an edit tool's arguments, or in the patch that it applied."""
@@ -183,7 +164,7 @@ class Roles:
         paths = [text_of(path) for path in (value if type(value) is list else [value])]
         if paths and "patch" not in span.name:
             return paths
-        patch = text_of(self._resolve(span.data.get("input", fields)))
+        patch = text_of(self.resolve(span.data.get("input", fields)))
         return list(dict.fromkeys(_PATCHED.findall(patch))) or paths
 
     def _written_paths(self, command: Command, span: Span) -> list[str]:
@@ -206,20 +187,34 @@ class Roles:
         )
 
     @cached_property
-    def _verify_command(self) -> re.Pattern[str]:
-        lines = (
-            command.words
-            for text in self._settings.verify_commands
-            for command in commands(text)[-1:]
-        )
-        custom = (re.escape(" ".join(words)).replace(r"\*", r"\S*") for words in lines)
-        return re.compile(rf"(?:{'|'.join((*_VERIFY_COMMANDS, *custom))})(?: |$)")
-
-    @cached_property
     def _not_code(self) -> re.Pattern[str]:
         return _any_of(
             _NOT_CODE, (f"(?:.*/)?{translate(glob)}" for glob in self._settings.not_code)
         )
+
+
+def _identify_all(parsed: list[Command], custom: tuple[str, ...]) -> Script:
+    """Pair each command with what it checks. `custom` has the user's own check commands."""
+    script = []
+    for command in parsed:
+        program = identify(command.words)
+        if custom and (not program or program.kind == "build"):
+            line = " ".join(command.words[:_MAX_COMMAND_WORDS])
+            program = Program("check") if _custom_commands(custom).match(line) else program
+        script.append((command, program))
+    return script
+
+
+@lru_cache(maxsize=1024)
+def _parse(script: str, custom: tuple[str, ...]) -> Script:
+    return _identify_all(commands(script), custom)
+
+
+@lru_cache(maxsize=8)
+def _custom_commands(custom: tuple[str, ...]) -> re.Pattern[str]:
+    lines = (command.words for text in custom for command in commands(text)[-1:])
+    patterns = (re.escape(" ".join(words)).replace(r"\*", r"\S*") for words in lines)
+    return re.compile(rf"(?:{'|'.join(patterns)})(?: |$)")
 
 
 def _unnamed_edit(span: Span) -> list[str]:

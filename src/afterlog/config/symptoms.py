@@ -63,6 +63,20 @@ def read_symptom_settings(settings: Settings, schema: type[SymptomSettings]) -> 
     return schema(**merged)
 
 
+class _CheckKeys(Struct):
+    verify_steps: _Patterns = ()
+    verify_commands: _Patterns = ()
+
+
+def read_check_settings(settings: Settings) -> SymptomSettings:
+    """Read only the keys that name the user's own checks. Raise ConfigError if they are wrong."""
+    sections = settings.sections("symptoms", _CheckKeys)
+    return SymptomSettings(
+        verify_steps=tuple(name for section in sections for name in section.verify_steps),
+        verify_commands=tuple(line for section in sections for line in section.verify_commands),
+    )
+
+
 def length_ms(length: Length, key: str = "") -> float:
     """Convert a length of time to milliseconds.
 

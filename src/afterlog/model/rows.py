@@ -46,12 +46,15 @@ class Span(JsonStruct, omit_defaults=True, gc=False):
     present if it is running. `duplicate` marks a call that is counted elsewhere: in an earlier
     run that it was replayed from, or in the spans below it. A span that was `sent` over HTTP is a
     program's own, with no `origin`, but has no writer.
+
+    A step that ran tests, a linter, a type checker or a build has `check_kinds`. `check` is how
+    they ended, or None if that cannot be told, and `check_line` is the line of output that says so.
     """
 
     json_keys = (
         *("id", "parent", "run", "kind", "name", "status", "start_us", "duration_ms", "error"),
         *("depth", "agent", "stage", "source", "attempt", "usage", "duplicate", "cost_usd"),
-        *("findings", "artifacts_json", "data"),
+        *("check", "check_kinds", "check_line", "findings", "artifacts_json", "data"),
     )
 
     run: str
@@ -82,6 +85,9 @@ class Span(JsonStruct, omit_defaults=True, gc=False):
     series: str | None = None
     duplicate: bool = False
     cost_usd: float | None = None
+    check: Literal["passed", "failed"] | None = None
+    check_kinds: tuple[str, ...] = ()
+    check_line: str | None = None
 
     @property
     def start(self) -> datetime:
@@ -153,6 +159,7 @@ class Run(JsonStruct, omit_defaults=True, gc=False):
         *("spans", "open_spans", "tool_calls", "tool_errors", "tool_cancelled", "model_calls"),
         *("model_calls_without_usage", "tokens", "cost_usd", "unpriced_tokens", "partial_calls"),
         *("start_us", "duration_ms", "wall_ms", "agent", "lower_bound", "labels", "scores"),
+        "failed_checks",
     )
 
     id: str
@@ -182,6 +189,7 @@ class Run(JsonStruct, omit_defaults=True, gc=False):
     scores: dict[str, float] = {}
     branches: tuple[str, ...] = ()
     commits: tuple[str, ...] = ()
+    failed_checks: int | None = None
 
     @property
     def lower_bound(self) -> bool:

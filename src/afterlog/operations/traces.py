@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from afterlog.config.symptoms import read_check_settings
 from afterlog.model.rows import Run, Span
 from afterlog.model.sessions import nest_runs
 from afterlog.model.trace import Trace, resolve_span_statuses
@@ -32,16 +33,27 @@ def find_trace(context: StoreContext, run: str | None, *, content: bool = False)
 
 
 def load_spans(context: StoreContext, run: Run) -> list[Span]:
-    """Return a run's own spans with their present status, unpriced."""
+    """Return a run's own spans with their present status and how their checks ended, unpriced."""
+    from afterlog.analysis.roles import Roles
+
     spans = context.index.spans(run.id)
     resolve_span_statuses(run, spans, context.index.liveness)
+    Roles(read_check_settings(context.settings), value_resolver(context)).mark_checks(spans)
     return spans
+
+
+def count_failed_checks(spans: Iterable[Span]) -> int:
+    """Return how many steps ran a check that failed. A step and those inside it count once."""
+    failed = [span for span in spans if span.check == "failed" and not span.duplicate]
+    parents = {span.parent for span in failed}
+    return sum(span.id not in parents for span in failed)
 
 
 def load_trace(context: StoreContext, run: Run) -> Trace:
     """Return a run's own spans, priced, and its events."""
     spans = load_spans(context, run)
     context.prices.price_spans(spans)
+    run = replace(run, failed_checks=count_failed_checks(spans))
     return Trace(run, spans, context.index.events(run.id))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from afterlog.model.ids import short_id
 from afterlog.model.rows import Run
 from afterlog.model.values import one_line
 from afterlog.render import units
@@ -23,7 +24,10 @@ _COLUMNS = (
 
 def runs_table(runs: Sequence[Run]) -> Table:
     """Return a table with a row for each run."""
-    return Table(_COLUMNS, [_row(run) for run in runs])
+    if not any(run.failed_checks for run in runs):
+        return Table(_COLUMNS, [_row(run) for run in runs])
+    rows = [[*_row(run), Styled(str(run.failed_checks or ""), "red")] for run in runs]
+    return Table((*_COLUMNS, Column("failed checks", right=True, droppable=True)), rows)
 
 
 def run_duration(run: Run) -> str:
@@ -39,7 +43,7 @@ def run_cost(run: Run) -> str:
 def _row(run: Run) -> list[Cell]:
     cost = run_cost(run)
     return [
-        Styled(run.id[:8], "cyan"),
+        Styled(short_id(run.id), "cyan"),
         one_line(run.name, NAME_LENGTH),
         Styled(run.scope, "dim"),
         Styled(run.model or "", "dim"),

@@ -10,6 +10,7 @@ from afterlog.model.records import Status
 from afterlog.model.rows import Run, RunFilter
 from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Help, Limit, Offset, Request, operation
+from afterlog.operations.failed_checks import with_failed_checks
 from afterlog.operations.filters import Filters, to_run_filter
 from afterlog.operations.run_lookup import load_runs, stream_runs
 
@@ -43,15 +44,16 @@ def runs(context: StoreContext, request: RunsRequest) -> RunPage:
     else:
         loaded = list(_largest_first(context, where, request, one_more, offset))
     has_more = limit is not None and len(loaded) > limit
-    return RunPage(loaded[:limit], offset + len(loaded) - 1 if has_more else None)
+    listed = list(with_failed_checks(context, loaded[:limit]))
+    return RunPage(listed, offset + len(loaded) - 1 if has_more else None)
 
 
 def iter_runs(context: StoreContext, request: RunsRequest) -> Iterator[Run]:
     """Return every matching run, in order, without holding them all."""
     where = _checked_filter(context, request)
     if request.sort == "start":
-        return stream_runs(context, where, request.status)
-    return _largest_first(context, where, request)
+        return with_failed_checks(context, stream_runs(context, where, request.status))
+    return with_failed_checks(context, _largest_first(context, where, request))
 
 
 def _largest_first(

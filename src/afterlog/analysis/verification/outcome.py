@@ -1,0 +1,115 @@
+"""Decides how a check ended, from its command, its exit code and its output."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from afterlog.analysis.shell import Command
+from afterlog.analysis.verification.programs import CheckKind, Program
+from afterlog.analysis.verification.summaries import Summary, find_summaries
+
+Result = Literal["passed", "failed", "unknown"]
+Script = Sequence[tuple[Command, Program | None]]
+"""The commands of a step, each with what it checks."""
+
+
+class Check(NamedTuple):
+    """How the checks of one step ended.
+
+    Attributes:
+        kinds: What the step checked. After a failure, only the kinds that may have failed.
+        result: `failed` if any check failed, `passed` if all passed, and otherwise `unknown`.
+        line: The line of output that tells, if one does.
+    """
+
+    kinds: frozenset[CheckKind]
+    result: Result
+    line: str | None = None
+
+
+# The shell's codes for a program that could not start, ran out of time or was stopped.
+_NO_VERDICT_CODES = frozenset({-1, 124, 126, 127, 130, 137, 141, 143, 144})
+_RARELY_FAIL = r"cd|echo|printf|export|set|source|\.|tail|head|tee|cat|true|sleep"
+_NEVER_RAN = (
+    r"(?im)command not found|\bcd:.* no such file|: not found$|missing script|script not found"
+    r"|no rule to make target|no task \S+ found|no matches found:"
+)
+_SOUNDS_BAD = (
+    r"(?i)(?<!\b0 )(?<!no )\b(?:errors?|fail(?:ed|ure)?|fatal|panic|cannot|denied|killed)\b"
+)
+
+
+def judge(script: Script, exit_code: int | None, output: str) -> Check:
+    """Return how a script's checks ended.
+
+    Args:
+        script: Its commands, of which at least one is a check.
+        exit_code: The exit code of the whole script, or None if it is not known.
+        output: What it printed.
+    """
+    checks = [(command, program) for command, program in script if program]
+    kinds = frozenset(program.kind for _, program in checks)
+    summaries = find_summaries(output)
+    passes = [summary for summary in summaries if summary.passed]
+    passed = Check(kinds, "passed", passes[-1].line if passes else None)
+    # A wrapper may hide the exit code, so a failure that is the last word outweighs it.
+    ends_badly = script[-1][1] and summaries and not summaries[-1].passed
+    if exit_code == 0 and all(command.sets_exit_code for command, _ in checks) and not ends_badly:
+        return passed
+    if failures := [summary for summary in summaries if not summary.passed]:
+        return _failure(kinds, failures)
+    if exit_code in _NO_VERDICT_CODES or (not passes and re.search(_NEVER_RAN, output)):
+        return Check(kinds, "unknown")
+    if exit_code and _only_checks_can_fail(script):
+        return Check(kinds, "failed")
+    # Checks are judged by the last, since a list that reached it has shown no failure.
+    command, program = checks[-1]
+    if not _is_cut_short(command, output):
+        if any(_is_about(summary, program, alone=len(checks) == 1) for summary in passes):
+            return passed
+        is_silent = program.names_failure and not re.search(_SOUNDS_BAD, output)
+        if is_silent and exit_code == 0 and _shows_all_failures(command):
+            return passed
+    return Check(kinds, "unknown")
+
+
+def _failure(kinds: frozenset[CheckKind], failures: list[Summary]) -> Check:
+    """Return a failed check, with the last line that is a runner's own rather than a wrapper's."""
+    specific = [failure for failure in failures if failure.kind != "check"]
+    named = frozenset(failure.kind for failure in specific)
+    lines = [failure.line for failure in specific or failures[:1]]
+    line = next((line for line in reversed(lines) if " " in line), lines[-1])
+    return Check((named if "check" in kinds else named & kinds) or kinds, "failed", line)
+
+
+def _only_checks_can_fail(script: Script) -> bool:
+    """Return whether the script's failure must be that of a check."""
+    suspects = [
+        program
+        for command, program in script
+        if command.sets_exit_code and not re.fullmatch(_RARELY_FAIL, command.words[0])
+    ]
+    return bool(suspects) and all(suspects)
+
+
+def _is_about(summary: Summary, program: Program, *, alone: bool) -> bool:
+    """Return whether a line that reports a pass can be the program's last word."""
+    if program.kind == "test":
+        return summary.kind in ("test", "check")
+    return alone or summary.kind in (program.kind, "check") or program.kind == "check"
+
+
+def _is_cut_short(command: Command, output: str) -> bool:
+    """Return whether `head` may have dropped the end of the command's output."""
+    for program, *arguments in command.piped_to:
+        if program == "head":
+            number = re.search(r"\d+", " ".join(arguments))
+            return output.count("\n") + 1 >= (int(number[0][:9]) if number else 10)
+    return False
+
+
+def _shows_all_failures(command: Command) -> bool:
+    """Return whether the end of the command's output reached the step's output."""
+    filters = {words[0] for words in command.piped_to}
+    is_kept = filters <= {"tail", "head", "tee", "cat"} and not command.writes
+    return is_kept and command.operator != "&"
