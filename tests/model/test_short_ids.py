@@ -1,8 +1,13 @@
 import time
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from afterlog.model.ids import short_id
+import afterlog
+from afterlog.model.ids import short_id, short_ids
+from afterlog.render.runs import runs_table
+from afterlog.render.text import plain_text
 
 NOW = int(time.time())
 SHAPES = {
@@ -24,6 +29,21 @@ def test_an_id_that_is_a_counter_is_shown_whole():
     assert short_id(f"{7:032x}") == f"{7:032x}"
 
 
+@given(st.sets(st.text("ab", min_size=1, max_size=32).map(lambda end: end.rjust(32, "a"))))
+def test_in_a_list_each_short_id_names_one_run(runs):
+    for run, short in short_ids(runs).items():
+        assert [other for other in runs if other.startswith(short)] == [run]
+
+
 @pytest.mark.parametrize("run", ["9f3c" * 8, "01ff" * 8, "0012" * 8])
 def test_a_random_id_is_shown_as_eight_digits(run):
     assert short_id(run) == run[:8]
+
+
+def test_the_list_of_runs_tells_apart_ids_of_any_shape(store):
+    ids = [f"{NOW:08x}{digit * 24}" for digit in "12"]  # as AWS X-Ray makes them
+    for run in ids:
+        with afterlog.resume(f"00-{run}-{'b' * 16}-01"):
+            afterlog.span("request").end()
+    shown = [line.split()[0] for line in plain_text([runs_table(store.runs())]).splitlines()[1:]]
+    assert sorted(store.run(short).id for short in shown) == ids

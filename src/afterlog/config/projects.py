@@ -94,14 +94,16 @@ def _main_checkout(marker: Path) -> Path | None:
 
     A submodule has such a file too, and is a project of its own.
     """
-    link = _read(marker).strip()
+    link = read_git_file(marker).strip()
     if not link.startswith("gitdir:"):
         return None
     git_folder = Path(os.path.normpath(marker.parent / link.removeprefix("gitdir:").strip()))
     if git_folder.parent.name != "worktrees":
         return None
     shared = git_folder.parent.parent
-    if checkout := re.search(r"(?m)^\s*worktree = (.+)$", _read(shared / "config")):  # a submodule
+    if checkout := re.search(
+        r"(?m)^\s*worktree = (.+)$", read_git_file(shared / "config")
+    ):  # a submodule
         return Path(os.path.normpath(shared / checkout[1]))
     return shared.parent if shared.name in (".git", ".bare") else shared
 
@@ -173,7 +175,7 @@ def _had_worktree(repository: Path, gone: Path, folder: str, branch: str) -> boo
     `gone` is the highest part of `folder` that no longer exists.
     """
     git = repository / ".git"
-    listed = (Path(_read(link).strip()).parent for link in git.glob("worktrees/*/gitdir"))
+    listed = (Path(read_git_file(link).strip()).parent for link in git.glob("worktrees/*/gitdir"))
     if any(Path(folder).is_relative_to(root) and root.is_relative_to(gone) for root in listed):
         return True
     place = f"/{Path(folder).relative_to(repository.parent)}/"
@@ -181,7 +183,7 @@ def _had_worktree(repository: Path, gone: Path, folder: str, branch: str) -> boo
     endings = (branch.replace("/", "-"), branch.rpartition("/")[2])
     is_named_after_branch = any(f"/{ending}/" in place for ending in endings)
     has_branch = os.path.isfile(git / "refs/heads" / branch) or (
-        f" refs/heads/{branch}\n" in _read(git / "packed-refs")
+        f" refs/heads/{branch}\n" in read_git_file(git / "packed-refs")
     )
     return is_named_after_it + is_named_after_branch + has_branch >= 2
 
@@ -197,7 +199,7 @@ def _is_repository(folder: str) -> bool:
     return is_local(folder) and os.path.exists(os.path.join(folder, ".git"))
 
 
-def _read(path: Path) -> str:
+def read_git_file(path: Path) -> str:
     """Return the text of one of git's files, or nothing if it is not a file that can be read."""
     with suppress(OSError):
         return os.fsdecode(path.read_bytes()) if os.path.isfile(path) else ""

@@ -3,6 +3,9 @@
 import hashlib
 import os
 import re
+from collections.abc import Iterable
+from itertools import pairwise, takewhile
+from operator import eq
 from time import time
 
 _RUN_ID = re.compile(r"[0-9a-f]{32}")
@@ -54,6 +57,17 @@ def short_id(run: str) -> str:
     # A time in milliseconds, as in Logfire's ids and UUIDv7, whose next digit is always 7.
     begins_with_time = _YEAR_2024 <= run[:12] <= f"{int(time() + 86_400) * 1000:012x}"
     return run[: 18 if begins_with_time else 8]
+
+
+def short_ids(runs: Iterable[str]) -> dict[str, str]:
+    """Return the short id of each run in a list, made longer if another there begins with it."""
+    shown = {run: short_id(run) for run in runs}
+    for pair in pairwise(sorted(shown)):
+        same = sum(1 for _ in takewhile(bool, map(eq, *pair)))
+        for run in pair:
+            if same >= len(shown[run]):
+                shown[run] = run[: same + 4]  # a few more, for the runs that are not in the list
+    return shown
 
 
 def parse_traceparent(text: str) -> tuple[str, str] | None:

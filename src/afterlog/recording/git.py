@@ -1,10 +1,10 @@
 """Reading the branch and the commit that are checked out, from git's own files."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from afterlog.config.files import find_upwards
+from afterlog.config.projects import read_git_file
 
 _BRANCH_PREFIX = "ref: refs/heads/"
 _REFTABLE_STUB = ".invalid"  # HEAD names this branch if the refs are in git's binary format
@@ -19,11 +19,12 @@ def checkout(folder: Path) -> dict[str, str]:
     git = find_upwards(".git", folder)
     if git is None:
         return {}
-    if link := _read(git):  # in a worktree or a submodule, `.git` is a file that names the folder
+    if link := read_git_file(git).strip():  # a worktree's or submodule's is a file that names it
         git = git.parent / link.removeprefix("gitdir: ")
-    head = _read(git / "HEAD")
+    head = read_git_file(git / "HEAD").strip()
     branch = head.removeprefix(_BRANCH_PREFIX) if head.startswith(_BRANCH_PREFIX) else ""
-    commit = _branch_commit(git / _read(git / "commondir"), branch) if branch else head
+    shared = git / read_git_file(git / "commondir").strip()  # where a worktree's branches are
+    commit = _branch_commit(shared, branch) if branch else head
     fields = {"branch": branch} if branch not in ("", _REFTABLE_STUB) else {}
     return fields | ({"commit": commit} if _COMMIT.fullmatch(commit) else {})
 
@@ -31,15 +32,7 @@ def checkout(folder: Path) -> dict[str, str]:
 def _branch_commit(git: Path, branch: str) -> str:
     """Return the commit that a branch names, in its own file or else among the packed refs."""
     ref = f"refs/heads/{branch}"
-    if commit := _read(git / ref):
+    if commit := read_git_file(git / ref).strip():
         return commit
-    before, found, _ = (_read(git / "packed-refs") + "\n").partition(f" {ref}\n")
+    before, found, _ = read_git_file(git / "packed-refs").partition(f" {ref}\n")
     return before.rpartition("\n")[2] if found else ""
-
-
-def _read(path: Path) -> str:
-    """Return a regular file's text, or nothing. Opening anything else, such as a pipe, may hang."""
-    with suppress(OSError, ValueError):
-        if path.is_file():
-            return path.read_bytes().decode(errors="replace").strip()
-    return ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from afterlog.model.ids import short_id
+from afterlog.model.ids import short_ids
 from afterlog.model.rows import Run
 from afterlog.model.values import one_line
 from afterlog.render import units
@@ -24,9 +24,10 @@ _COLUMNS = (
 
 def runs_table(runs: Sequence[Run]) -> Table:
     """Return a table with a row for each run."""
+    ids = short_ids(run.id for run in runs)
     if not any(run.failed_checks for run in runs):
-        return Table(_COLUMNS, [_row(run) for run in runs])
-    rows = [[*_row(run), Styled(str(run.failed_checks or ""), "red")] for run in runs]
+        return Table(_COLUMNS, [_row(run, ids) for run in runs])
+    rows = [[*_row(run, ids), Styled(str(run.failed_checks or ""), "red")] for run in runs]
     return Table((*_COLUMNS, Column("failed checks", right=True, droppable=True)), rows)
 
 
@@ -40,10 +41,10 @@ def run_cost(run: Run) -> str:
     return units.money(run.cost_usd) + ("+" if run.cost_usd is not None and run.lower_bound else "")
 
 
-def _row(run: Run) -> list[Cell]:
+def _row(run: Run, ids: dict[str, str]) -> list[Cell]:
     cost = run_cost(run)
     return [
-        Styled(short_id(run.id), "cyan"),
+        Styled(ids[run.id], "cyan"),
         one_line(run.name, NAME_LENGTH),
         Styled(run.scope, "dim"),
         Styled(run.model or "", "dim"),
