@@ -48,7 +48,7 @@ def test_an_attempt_that_was_never_checked_fixed_nothing(store):
         draft("x", "y", None)
     diff = store.diff_attempts(None, 1, 2)
     assert diff.fixed is None
-    assert "no check ran in b" in plain_text(attempts_view(diff))
+    assert "b was not checked" in plain_text(attempts_view(diff))
 
 
 def test_artifacts_are_compared_by_name_whatever_their_format(store):
@@ -113,3 +113,69 @@ def test_a_picture_in_a_prompt_is_compared_by_its_hash(store):
     changed = [line.text for line in brief.lines if line.op != " "]
     assert len(changed) == 4
     assert all("[3,008 bytes, sha256 " in line for line in changed)
+
+
+def checked(dies=False, **checks):
+    with afterlog.attempt("fix") as attempt:
+        for name, rules in checks.items():
+            with afterlog.span(name) as check:
+                check.findings(rules)
+        attempt.end(status="error" if dies else "ok")
+
+
+def test_an_attempt_that_passes_lint_and_dies_before_its_tests_was_not_checked(store):
+    with afterlog.span("job"):
+        checked(lint=[], tests=["test_login"])
+        checked(lint=[], dies=True)
+    diff = store.diff_attempts(None, 1, 2)
+    assert (diff.fixed, diff.b.findings) == (None, None)
+    assert "b was not checked" in plain_text(attempts_view(diff))
+
+
+def test_a_rule_whose_check_was_not_reached_is_neither_fixed_nor_back(store):
+    with afterlog.span("job"):
+        checked(lint=["E1"], tests=["test_login"])
+        checked(lint=["E2"], dies=True)
+        checked(lint=[], tests=["test_login"])
+    died, last = store.diff_attempts(None, 1, 2), store.diff_attempts(None, 2, 3)
+    assert (died.fixed, died.new, died.unchecked) == (["E1"], ["E2"], ["test_login"])
+    assert (last.fixed, last.still, last.returned) == (["E2"], ["test_login"], [])
+    assert "not checked  test_login" in plain_text(attempts_view(died))
+    _, second, third = store.report().series[0].attempts
+    assert (second.fixed, second.unchecked) == (("E1",), ("test_login",))
+    assert (third.still, third.returned) == (("test_login",), ())
+
+
+def test_a_rule_that_comes_back_is_not_new(store):
+    with afterlog.span("job"):
+        for rules in (["tone"], ["unit"], ["tone", "length"]):
+            draft("x", "y", rules)
+    diff = store.diff_attempts(None, 2, 3)
+    assert (diff.fixed, diff.returned, diff.new) == (["unit"], ["tone"], ["length"])
+    assert store.report().series[0].attempts[-1].returned == ("tone",)
+    assert "came back  tone" in plain_text(attempts_view(diff))
+
+
+def test_two_artifacts_of_one_name_are_both_compared(store):
+    with afterlog.span("job"):
+        for first in ("Plan A", "Plan B"):
+            with afterlog.attempt("draft"):
+                for text in (first, "Review"):
+                    with afterlog.span("ask") as step:
+                        step.artifact("brief.md", text)
+    texts = store.diff_attempts(None, 1, 2).texts
+    assert {text.name: edits(text) for text in texts} == {
+        "brief.md": ["-Plan A", "+Plan B"],
+        "brief.md (2)": [],
+    }
+
+
+def test_attempts_differ_in_their_parameters_and_not_in_their_ids(store):
+    with afterlog.span("job"):
+        for number in (1, 2):
+            result = {"role": "tool", "tool_call_id": str(number), "content": f"ok in 0.{number}s"}
+            fields = {"model": "m", "input": [result], "parameters": {"temperature": number}}
+            with afterlog.attempt("draft"):
+                afterlog.span("chat", kind="model", **fields).end()
+    texts = store.diff_attempts(None, 1, 2).texts
+    assert {text.name: text.state for text in texts} == {"brief": "same", "parameters": "changed"}

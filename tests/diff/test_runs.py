@@ -1,12 +1,15 @@
 from itertools import count
+from uuid import UUID
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import run_id, span, span_id, write
 
+import afterlog
 from afterlog.analysis.diff import diff_runs
-from afterlog.model.records import Usage
+from afterlog.analysis.differences import RunValues
+from afterlog.model.records import Artifact, Usage
 from afterlog.model.rows import Span
 from afterlog.model.totals import run_totals
 from afterlog.model.trace import Trace
@@ -162,7 +165,7 @@ def test_the_command(cli, store_path):
     assert "Give two runs" in cli("diff", code=2).stderr
 
 
-def test_a_prompt_is_compared_by_the_outputs_that_it_cites():
+def test_a_result_that_a_prompt_cites_differs_at_its_tool():
     def session(tool, output):
         told = {"role": "tool", "content": citation(span_id(tool)), "span": span_id(tool)}
         ran = made(tool, 1, "Bash", kind="tool", data={"output": output})
@@ -170,10 +173,101 @@ def test_a_prompt_is_compared_by_the_outputs_that_it_cites():
         return trace_of([made(1, None, "session"), ran, call])
 
     assert diff_runs(session(2, "3 passed"), session(3, "3 passed")).first_divergence is None
-    changed = diff_runs(session(2, "3 passed"), session(2, "1 failed"))
-    assert changed.steps[changed.first_divergence].name == "chat"
+    assert changes(session(2, "3 passed"), session(3, "1 failed")) == [("Bash", "output")]
 
 
 def test_a_tool_with_another_argument_diverges_whatever_that_is_called():
     a, b = (run(step("weather", kind="tool", data={"city": city})) for city in ("Oslo", "Rome"))
     assert [step.changes for step in diff_runs(a, b).steps] == [[], ["input"]]
+
+
+def marked(difference):
+    return "".join(
+        piece.text if piece.op == " " else f"[{piece.op}{piece.text}]" for piece in difference.words
+    )
+
+
+def call(output="ok", name="tool", **arguments):
+    return step(name, kind="tool", data={"input": arguments, "output": output})
+
+
+@pytest.mark.parametrize(
+    ("fields", "change", "path"),
+    [
+        (lambda word: {"data": {"input": {"to": "a", "body": word}}}, "input", "input.body"),
+        (
+            lambda word: {"data": {"parameters": {"stop": [word]}}},
+            "parameters",
+            "parameters.stop[0]",
+        ),
+        (
+            lambda word: {"data": {"tools": [{"description": word}]}},
+            "tools",
+            "tools[0].description",
+        ),
+        (lambda word: {"data": {"output": word}}, "output", "output"),
+        (lambda word: {"data": {"verdict": word}}, "data", "verdict"),
+        (lambda word: {"data": {"db.statement": word}}, "data", "db.statement"),
+        (lambda word: {"status": "error", "error": word}, "error", "error"),
+        (lambda word: {"artifacts": (Artifact("a.md", "text", word),)}, "artifacts", "a.md"),
+    ],
+)
+def test_every_recorded_value_is_compared_word_by_word(fields, change, path):
+    a, b = (run(step("x", **fields(f"It is {word} now"))) for word in ("approved", "DENIED"))
+    diff = diff_runs(a, b)
+    (difference,) = diff.steps[diff.first_divergence].differences
+    assert diff.steps[1].changes == [change]
+    assert (difference.field, marked(difference)) == (path, "It is [-approved][+DENIED] now")
+    assert f"{path}: It is [-approved-]{{+DENIED+}} now" in plain_text(diff_view(diff))
+
+
+@pytest.mark.parametrize(("a", "b"), [(1, "1"), (None, ""), (b"\0", b"\1")])
+def test_values_that_look_alike_differ(a, b):
+    diff = diff_runs(run(call([a])), run(call([b])))
+    assert diff.steps[1].changes == ["output"]
+    assert any(piece.op != " " for piece in diff.steps[1].differences[0].words)
+
+
+def test_an_id_in_an_argument_counts_unless_a_tool_handed_it_out():
+    one, two, three, four = (str(UUID(int=number * 7**44)) for number in range(1, 5))
+
+    def pick(ids, chosen):
+        return run(call({"orders": ids}, "list"), call(f"paid {chosen}", "pay", order=chosen))
+
+    assert first(pick([one, two], one), pick([three, four], three)) is None
+    assert first(pick([one, two], one), pick([three, four], four)) == "pay"
+    assert first(pick([], one), pick([], two)) == "pay"
+
+
+def test_the_folder_that_a_run_worked_in_is_no_difference():
+    def work(folder, branch):
+        read = call(f"{folder}/a.py: ok", path=f"{folder}/a.py")
+        return run(read, data={"cwd": folder, "branch": branch, "run_labels": {"try": branch}})
+
+    assert changes(work("/work/one", "x"), work("/work/two", "y")) == []
+
+
+def test_parallel_calls_that_differ_in_a_later_argument_pair_in_any_order():
+    def sends(people):
+        calls = (call(f"sent to {who}", subject="Hi", to=who) for who in people)
+        return run(*((name, inside, fields | {"end_us": 99}) for name, inside, fields in calls))
+
+    assert changes(sends("abc"), sends("cab")) == []
+
+
+def test_each_message_of_a_long_chat_is_compared_once(store, monkeypatch):
+    turns, cleaned = 60, []
+    for word in ("sunny", "rainy"):
+        messages = []
+        with afterlog.span("chat"):
+            for turn in range(turns):
+                text = f"{word if turn == 30 else 'cloudy'} {turn} " + "and so on " * 20
+                messages.append({"role": "tool", "tool_call_id": f"{word}{turn}", "content": text})
+                afterlog.span("ask", kind="model", input=messages).end()
+    clean = RunValues.clean
+    monkeypatch.setattr(RunValues, "clean", lambda *a, **k: cleaned.append(1) or clean(*a, **k))
+    diff = store.diff(*(one.id for one in reversed(store.runs())))
+    assert [bool(one.differences) for one in diff.steps[1:]] == [n >= 30 for n in range(turns)]
+    assert {d.field for one in diff.steps for d in one.differences} == {"input[30].content"}
+    assert len(cleaned) < 5 * turns
+    assert plain_text(diff_view(diff)).count("[-sunny-]{+rainy+}") == 1

@@ -1,7 +1,7 @@
 """Compares a series of attempts: what each one fixed, what still fires, and what came back."""
 
-from collections.abc import Iterable
-from itertools import pairwise, takewhile
+from collections.abc import Container, Iterable
+from itertools import pairwise
 from operator import add, attrgetter
 
 from msgspec import Struct, structs
@@ -21,7 +21,7 @@ class Skipped(Struct, array_like=True, frozen=True, gc=False):
     Attributes:
         count: All of them.
         tries: Those that had findings, or that failed before they were checked.
-        fixed_nothing: The tries that fixed no rule.
+        fixed_nothing: The tries that fixed no rule, and had no fewer findings.
         relapses: Those in which a fixed rule fired again.
     """
 
@@ -46,11 +46,15 @@ class Attempt(JsonStruct, omit_defaults=True, gc=False):
         findings: What its checks found, or None if they never ran.
         useful_us: Its time, less what went to failed or repeated calls.
         run_start_us: The start of the run that it is shown in.
+        checks: If its findings are those of steps inside it, the rules that fired in each of
+            these, by the step's name. Comparing adds those of the steps that it did not reach.
         skipped: The attempts just before it that `shorten_series` removed.
         compared: Whether `fixed` and `still` have been set.
+        improved: Whether it fixed a rule, or reached every check and had fewer findings.
         fixed: The rules that fired in the previous checked attempt, and not in this one.
         still: The rules that fired in both.
         returned: The rules that had been fixed, and fire again.
+        unchecked: The rules that fired before, and whose check this attempt died before reaching.
     """
 
     run: str
@@ -64,11 +68,14 @@ class Attempt(JsonStruct, omit_defaults=True, gc=False):
     findings: list[Finding] | None = None
     useful_us: int = 0
     run_start_us: int = 0
+    checks: dict[str, list[str]] = {}
     skipped: Skipped = _NONE_SKIPPED
     compared: bool = False
+    improved: bool = False
     fixed: tuple[str, ...] = ()
     still: tuple[str, ...] = ()
     returned: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()
 
     @property
     def rules(self) -> list[str]:
@@ -81,7 +88,7 @@ class SeriesAttempt(Attempt, kw_only=True):
 
     json_keys = (
         *("attempt", "run", "span", "status", "duration_ms", "findings"),
-        *("fixed", "still", "returned", "start_us"),
+        *("fixed", "still", "returned", "unchecked", "start_us"),
     )
 
     attempt: int
@@ -139,6 +146,9 @@ def attempts_in(trace: Trace) -> dict[str, Attempt]:
             if span.findings is not None:
                 heir.findings = heir.findings or []
                 heir.findings += span.findings
+                if heir.series:
+                    rules = heir.checks.setdefault(span.name, [])
+                    rules += [finding.rule for finding in span.findings]
         elif span.kind in ("attempt", "command") or span.findings is not None:
             attempts[span.id] = attempt = _to_attempt(span, trace)
             if span.findings is None:
@@ -213,42 +223,59 @@ def _group_and_compare(attempts: Iterable[Attempt]) -> Iterable[list[Attempt]]:
     return groups.values()
 
 
+def compare_findings(before: Attempt, after: Attempt, earlier_rules: Container[str]) -> None:
+    """Set `fixed`, `still`, `unchecked` and `returned` on `after`. Both must have been checked.
+
+    Args:
+        before: The attempt to compare with.
+        after: Changed in place. If it is `compared` already, only `returned` is set anew.
+        earlier_rules: The rules that fired in any attempt that came before `after`.
+    """
+    if not after.compared:
+        open_rules, rules = dict.fromkeys([*before.rules, *before.unchecked]), set(after.rules)
+        gone = [rule for rule in open_rules if rule not in rules]
+        # An attempt that died part-way says nothing about the checks that it did not reach.
+        missed = {
+            name: fired
+            for name, fired in before.checks.items()
+            if after.status != "ok" and after.checks and name not in after.checks
+        }
+        after.checks = after.checks | missed
+        unchecked = {rule for fired in missed.values() for rule in fired}
+        after.unchecked = tuple(rule for rule in gone if rule in unchecked)
+        after.fixed = tuple(rule for rule in gone if rule not in unchecked)
+        after.still = tuple(rule for rule in after.rules if rule in open_rules)
+        has_fewer = len(after.findings or ()) < len(before.findings or ()) and not after.unchecked
+        after.improved, after.compared = bool(after.fixed) or has_fewer, True
+    still = set(after.still)
+    after.returned = tuple(r for r in after.rules if r in earlier_rules and r not in still)
+
+
 def _compare_neighbours(checked: list[Attempt]) -> None:
-    """Set `fixed`, `still` and `returned` on each attempt but the first."""
-    seen: set[str] = set()
-    rule_pairs = pairwise(attempt.rules for attempt in checked)
-    for (previous_rules, rules), attempt in zip(rule_pairs, checked[1:], strict=True):
-        seen.update(previous_rules)
-        if not attempt.compared:
-            before, after = set(previous_rules), set(rules)
-            attempt.fixed = tuple(rule for rule in previous_rules if rule not in after)
-            attempt.still = tuple(rule for rule in rules if rule in before)
-            attempt.compared = True
-        still = set(attempt.still)
-        attempt.returned = tuple(rule for rule in rules if rule in seen and rule not in still)
+    """Compare each attempt but the first with the one before it."""
+    earlier_rules: set[str] = set()
+    for before, after in pairwise(checked):
+        earlier_rules.update(before.rules)
+        compare_findings(before, after, earlier_rules)
 
 
 def _essential_indexes(attempts: list[Attempt]) -> set[int]:
     """Return the indexes of the attempts that a longer series would need for its verdict.
 
     They are the first and last checked attempts, the first in which each rule fired, the last clean
-    one, and those after it in which the number of findings keeps falling.
+    one, and the checked one after that.
     """
     checked = [index for index, attempt in enumerate(attempts) if attempt.findings is not None]
     first_fired = {rule: index for index in reversed(checked) for rule in attempts[index].rules}
     last_clean = [index for index in checked if not attempts[index].findings][-1:]
     since_clean = checked[checked.index(last_clean[0]) + 1 :] if last_clean else checked
-    counts = [len(attempts[index].findings or ()) for index in since_clean]
-    falling = takewhile(lambda pair: pair[0] > pair[1], pairwise(counts))
-    # Two more than the number of falls, to include the first attempt that did not improve.
-    decline = since_clean[: sum(1 for _ in falling) + 2]
-    return {*checked[:1], *checked[-1:], *first_fired.values(), *last_clean, *decline}
+    return {*checked[:1], *checked[-1:], *first_fired.values(), *last_clean, *since_clean[:1]}
 
 
 def _counts_with_skipped(attempt: Attempt) -> Skipped:
     """Return the counts for this attempt, plus those of the attempts removed just before it."""
     tried = bool(attempt.findings) or (attempt.findings is None and attempt.status in FAILED)
-    own = (tried, tried and not attempt.fixed, bool(attempt.returned))
+    own = (tried, tried and not attempt.improved, bool(attempt.returned))
     return attempt.skipped + Skipped(1, *map(int, own))
 
 
@@ -264,10 +291,11 @@ def _why_not_converging(attempts: list[Attempt]) -> str | None:
     if later.tries < 2:
         return None
     counts = [len(attempt.findings) for attempt in since_clean if attempt.findings]
-    falling = len(counts) > 1 and all(a > b for a, b in pairwise(counts))
-    if later.fixed_nothing * 2 > later.tries and not falling:
+    no_better = counts[-1] >= counts[0]
+    stalled = later.fixed_nothing * 2 - later.tries
+    if stalled > 0 or (stalled == 0 and later.fixed_nothing >= 2 and no_better):
         return f"{later.fixed_nothing} of {later.tries} later attempts fixed nothing"
-    if later.relapses >= 2 and counts[-1] >= counts[0]:
+    if later.relapses >= 2 and no_better:
         share = f"{later.relapses} of {later.tries}"
         return f"{share} later attempts brought back a rule that was fixed"
     return None

@@ -1,5 +1,6 @@
 """Decides when two calls are the same call, for `diff`, `report` and the symptoms."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -8,15 +9,19 @@ import msgspec
 
 from afterlog.analysis.chance import without_chance
 from afterlog.model.rows import TOOL_KINDS, Span
+from afterlog.model.trace import Trace
 from afterlog.model.values import NOT_STORED
 
 RESULT_FIELDS = ("output", "result", "exit_code", "signal")
 """The fields of a span's data that hold what the call gave back."""
 
 _NOT_ARGUMENTS = frozenset({*RESULT_FIELDS, "traceback", "full_error", "output_bytes"})
-_CHANCE_ARGUMENTS = frozenset({"tool_call_id", "idempotency_key"})
+_TRACKING_FIELDS = frozenset({"call_id", "request_id", "trace_id"})
+_CHANCE_ARGUMENTS = frozenset({"tool_call_id", "tool_use_id", "idempotency_key"})
 # A model rewords these while it runs the same command.
 _ABOUT_A_COMMAND = _CHANCE_ARGUMENTS | {"description", "justification"}
+_LIMITS = frozenset({"timeout", "timeout_ms", "yield_time_ms", "max_output_tokens", "max_tokens"})
+_LEADING_SLEEP = re.compile(r"sleep [\d.]+[smh]? *(?:&&|;|\n)\s*(?=\S)")
 _NOT_STORED = NOT_STORED.encode()
 
 sorted_json = msgspec.json.Encoder(order="sorted").encode
@@ -37,6 +42,11 @@ def request_of(call: Span) -> Any:
     # A tool that was recorded from Python has its arguments at the top, under any names. Names
     # with a dot are a tracer's attributes.
     fields = {key: data[key] for key in data if key not in _NOT_ARGUMENTS and "." not in key}
+    for key in _TRACKING_FIELDS.intersection(fields):
+        if without_chance({key: fields[key]}) != {key: fields[key]}:
+            del fields[key]
+    if str(fields.get("id")).startswith(("call_", "toolu_")):
+        del fields["id"]
     return without_remarks(fields)
 
 
@@ -52,15 +62,27 @@ def without_remarks(arguments: Any) -> Any:
 def call_key(call: Span) -> CallKey | None:
     """Return a key that two calls of a run share if they asked the same tool for the same thing.
 
-    Ids in the arguments count, since they say what the call acts on. The result is None if the
-    trace does not show what was asked.
+    Ids in the arguments count, since they say what the call acts on. How long it waits does not.
+    The result is None if the trace does not show what was asked.
     """
     request = request_of(call)
     # A tool with a result and no arguments was recorded in full, and takes none.
     if not request and (call.kind == "model" or not (call.error or has_result(call))):
         return None
+    if type(request) is dict:
+        request = {key: _without_sleep(request[key]) for key in request if key not in _LIMITS}
     text = sorted_json(request)
     return None if _NOT_STORED in text else (call.name, text)
+
+
+def _without_sleep(argument: Any) -> Any:
+    sleep = _LEADING_SLEEP.match(argument) if type(argument) is str else None
+    return argument[sleep.end() :] if sleep else argument
+
+
+def is_from_a_tracer(span: Span) -> bool:
+    """Return whether the span has OpenTelemetry attributes, whose names hold a dot."""
+    return any("." in key for key in span.data)
 
 
 def has_result(call: Span) -> bool:
@@ -93,3 +115,29 @@ def repeated_calls(spans: Iterable[Span]) -> set[str]:
             firsts = {result_key(call): call.id for call in reversed(calls)}
             repeated |= {call.id for call in calls}.difference(firsts.values())
     return repeated
+
+
+def second_reports(trace: Trace) -> dict[str, Span]:
+    """Find the spans that only report again a model call which another span of the run reports.
+
+    A framework's span around the client's is one. It stays a step of its own if it holds more, or
+    ended in another way.
+
+    Returns:
+        By the id of each such span, the span that stands for the call.
+    """
+    models = [span for span in trace.spans if span.kind == "model"]
+    counted = {span.call: span for span in models if span.call and not span.duplicate}
+    reports: dict[str, Span] = {}
+    for span in reversed(models):
+        if not span.duplicate or span.findings is not None or span.artifacts:
+            continue
+        parent, inside, other = trace.parent(span), trace.children(span), None
+        if len(inside) == 1 and inside[0].kind == "model":
+            other = reports.get(inside[0].id, inside[0])
+        elif not inside:
+            is_inside_call = parent and parent.kind == "model" and not parent.duplicate
+            other = parent if is_inside_call else counted.get(span.call or "")
+        if other and other.status == span.status:
+            reports[span.id] = other
+    return reports

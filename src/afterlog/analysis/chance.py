@@ -5,12 +5,12 @@ its words, so plain numbers, dates, round times and content hashes always count.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 
-from afterlog.model.values import is_ref
+from afterlog.model.values import citation, is_ref
 
 ID = "<id>"
 TIME = "<time>"
@@ -25,15 +25,14 @@ _HAS_LETTER = r"(?=\d*[a-f])"
 _LONG_HEX = rf"{_HAS_LETTER}[0-9a-f]{{16,32}}"
 _ULID = r"0[0-9A-HJKMNP-TV-Z]{25}"
 # After the word "id", a shorter token is enough: hex, or letters with digits among them.
-_ID_LABEL = r"""(?:id|Id|ID)\\?["']?[:= ] ?\\?["']?(?:[A-Za-z]{1,8}[_-])?"""
-_SHORT_ID = (
-    rf"(?:{_HAS_LETTER}[0-9a-f]{{6,15}}|(?=(?:[A-Za-z]{{0,20}}\d{{1,9}}[A-Za-z]){{2}})\w{{6,32}})"
-)
+_ID_LABEL = r"""(?:id|Id|ID)\\?["']?[:= ] ?\\?["']?"""
+_SHORT_HEX = rf"{_HAS_LETTER}[0-9a-f]{{6,15}}|(?<=Chunk ID: )\d{{6}}"  # the latter is Codex's
+_MIXED = r"(?=(?:[A-Za-z]{0,20}\d{1,9}[A-Za-z]){2})[A-Za-z0-9]{6,32}"
 _IDS = re.compile(
     rf"(?<![A-Za-z0-9])(?:{_UUID}|{_API_ID}|{_LONG_HEX}|{_ULID})(?![A-Za-z0-9])"
-    rf"|(?P<label>{_ID_LABEL}){_SHORT_ID}\b"
+    rf"|(?P<label>{_ID_LABEL})(?:[A-Za-z]{{1,8}}[_-])?(?P<short>{_SHORT_HEX}|{_MIXED})(?![\w-])"
 )
-_POSSIBLE_ID = re.compile(rf"{_UUID}|(?:(?:{_API_PREFIX})[_-])?[A-Za-z0-9]{{6,}}")
+_POSSIBLE_ID = re.compile(rf"{_UUID}|[A-Za-z0-9]{{6,}}")
 
 _TEMP_NAME = r"/tmp(?:[a-z0-9_]{8}|\.[A-Za-z0-9]{10})\b|/pytest-\d+\b"
 _OBJECT_ADDRESS = r" at 0x[0-9a-fA-F]{6,}"
@@ -58,6 +57,8 @@ _PROVIDER_KEYS = frozenset(
 )
 _MESSAGE_PARTS = ("message", "reasoning", "tool_use", "tool_call", "tool_call_response")
 _MESSAGE_TYPES = (*_MESSAGE_PARTS, "function_call", "ai", "human", "system", "tool")
+_TRACKING_KEY = re.compile(r"(?:request|trace|span|correlation)_?[iI][dD]")
+_API_PREFIXED = re.compile(rf"(?:{_API_PREFIX})[_-][A-Za-z0-9]{{6,}}")
 _NOW_KEY = re.compile(r"ts|now|created|timestamp|(?:created|updated|fetched|checked)_?[aA]t")
 _EPOCH_KEY = re.compile(r"time|\w+(?:_at|At|_time)")
 _ELAPSED_KEY = re.compile(
@@ -81,10 +82,24 @@ def text_without_chance(text: str) -> str:
     return _ELAPSED.sub(rf"\g<label>{TIME}", _TIME_OF_DAY.sub(TIME, text))
 
 
-def ids_in(text: str) -> list[str]:
-    """Return the distinct random ids of a text, in order."""
-    ids = (match[0].removeprefix(match["label"] or "") for match in _IDS.finditer(text))
-    return list(dict.fromkeys(ids))
+def id_names(calls: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Name each random id that a tool handed out by its place in that result, such as `<id 2>`.
+
+    Args:
+        calls: The text of each call's arguments and of its result, in order of time.
+
+    Returns:
+        The names by id. An id that was in an argument before it was in a result has none.
+    """
+    names: dict[str, str] = {}
+    known: set[str] = set()
+    for arguments, result in calls:
+        known.update(_POSSIBLE_ID.findall(arguments))
+        found = (match["short"] or match[0] for match in _IDS.finditer(result))
+        ids = dict.fromkeys(_POSSIBLE_ID.findall(token)[-1] for token in found)
+        names |= {new: f"<id {place}>" for place, new in enumerate(ids, 1) if new not in known}
+        known.update(ids)
+    return names
 
 
 def argument_without_chance(text: str, names: Mapping[str, str]) -> str:
@@ -105,7 +120,7 @@ def _clean(value: Any, depth: int) -> Any:
     if depth > _MAX_DEPTH:
         return value
     if type(value) is str:
-        decoded = decode_json_text(value)
+        decoded = _decode_json(value)
         return text_without_chance(value) if decoded is value else _clean(decoded, depth + 1)
     if type(value) is list:
         return [_clean(item, depth + 1) for item in value]
@@ -125,8 +140,8 @@ def _is_bookkeeping(key: str, fields: dict[str, Any]) -> bool:
         return is_message or "function" in fields or fields.get("type") in _MESSAGE_TYPES
     if key == "signature":
         return fields.get("type") == "thinking"
-    if key == "span":
-        return fields.get("role") == "tool"
+    if key in ("span", "content") and fields.get("role") == "tool" and "span" in fields:
+        return key == "span" or fields[key] == citation(fields["span"])
     return key in _CALL_ID_KEYS or key in _PROVIDER_KEYS
 
 
@@ -134,8 +149,8 @@ def _clean_field(key: str, value: Any, depth: int) -> Any:
     if type(value) is str:
         if _NOW_KEY.fullmatch(key) and ":" in value:
             return TIME
-        if key.endswith(("id", "Id", "ID")) and (found := _IDS.fullmatch(f"id={value}")):
-            return found["label"].removeprefix("id=") + ID
+        if key.endswith(("id", "Id", "ID")) and _is_random_id(key, value):
+            return ID
     elif type(value) in (int, float):
         is_clock = value > _EPOCH_2001 and (_NOW_KEY.fullmatch(key) or _EPOCH_KEY.fullmatch(key))
         if is_clock or _ELAPSED_KEY.fullmatch(key):
@@ -144,7 +159,12 @@ def _clean_field(key: str, value: Any, depth: int) -> Any:
     return _clean(value, depth)
 
 
-def decode_json_text(text: str) -> Any:
+def _is_random_id(key: str, value: str) -> bool:
+    is_tracking = len(value) >= 8 and _TRACKING_KEY.fullmatch(key)
+    return bool(is_tracking or _API_PREFIXED.fullmatch(value) or _IDS.fullmatch(f"id={value}"))
+
+
+def _decode_json(text: str) -> Any:
     """Return the object or array that a text holds as JSON, or else the text itself."""
     if not text.startswith(("{", "[")):
         return text

@@ -1,23 +1,29 @@
 """Aligns two runs into one tree, and finds where they diverge."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from afterlog.analysis.alignment import align, unique_positions
+from afterlog.analysis.calls import call_key, second_reports
 from afterlog.analysis.captions import caption
+from afterlog.analysis.chance import text_without_chance
+from afterlog.analysis.differences import Difference, Part, RunValues, SpanComparer
 from afterlog.model.json_output import JsonStruct
-from afterlog.model.rows import Run, Span
+from afterlog.model.rows import TOOL_KINDS, Run, Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import citing_messages, main_argument, one_line
 
-Change = Literal["added", "missing", "input", "model", "status", "findings", "time", "tokens"]
+Change = Literal["added", "missing", "model", "status", "findings", "time", "tokens", Part]
 
-_CHANGES_AT_START = frozenset({"added", "missing", "input", "model"})
-_DIVERGENCES = _CHANGES_AT_START | {"status", "findings"}
-_INPUT_KEYS = ("input", "command", "prompt")
+MEASURES = ("time", "tokens")
+"""The changes that are no divergence."""
+
+_CHANGES_AT_START = frozenset({"added", "missing", "input", "model", "parameters", "tools"})
 _MIN_TIME_CHANGE_MS = 50
 _MIN_TIME_RATIO = 1.2
 
@@ -38,7 +44,10 @@ class Side(Struct, gc=False):
 
 
 class Step(Struct, gc=False):
-    """A row of the tree. A step that is added has no `a`, and one that is missing has no `b`."""
+    """A row of the tree. A step that is added has no `a`, and one that is missing has no `b`.
+
+    `differences` has the changed words of the first few values that differ.
+    """
 
     depth: int
     kind: str
@@ -46,13 +55,13 @@ class Step(Struct, gc=False):
     changes: list[Change]
     a: Side | None
     b: Side | None
+    differences: list[Difference] = []
 
 
 class RunDiff(JsonStruct):
     """`steps` are in tree order, and `first_divergence` is a position in them.
 
-    Runs diverge where a step is added or missing, or has another input, model, status or
-    findings. Time and tokens alone are changes, but no divergence.
+    Runs diverge where a step is added or missing, or differs in anything but time and tokens.
     """
 
     a: Run
@@ -65,139 +74,127 @@ class RunDiff(JsonStruct):
 
 
 class _Node(Struct, gc=False):
-    """A span, with three keys to match it to a span of the other run, from strict to loose.
+    """A span, with keys to match it to a span of the other run. None matches nothing.
 
     Attributes:
-        shape: Equal for subtrees that have the same calls.
-        call: The kind, name and main argument.
+        shape: Equal for subtrees that have the same steps.
+        call: Equal for spans that make the same call.
+        subject: The kind, name and main argument.
         verb: The kind and name.
     """
 
     span: Span
     side: Side
-    argument: str | None
-    inputs: list[Any]
     children: list["_Node"]
-    shape: int
+    shape: int | None
     call: Hashable
+    subject: Hashable
     verb: Hashable
 
 
-def diff_runs(a: Trace, b: Trace) -> RunDiff:
-    """Align the steps of run `a` with those of run `b`, and list what changed in each."""
+_KEYS = [attrgetter(name) for name in ("shape", "call", "subject", "verb")]
+"""From strict to loose, so that a step with only a name cannot displace a better match."""
+
+
+def diff_runs(a: Trace, b: Trace, resolve: Callable[[Any], Any] = lambda value: value) -> RunDiff:
+    """Align the steps of run `a` with those of run `b`, and list what changed in each.
+
+    `resolve` loads stored content.
+    """
     shapes: dict[Hashable, int] = {}
-    stack: list[tuple[_Node | None, _Node | None]] = [
-        (_build_tree(a, shapes), _build_tree(b, shapes))
+    old, new = RunValues(a, resolve), RunValues(b, resolve)
+    comparer = SpanComparer(old, new)
+    stack: list[tuple[int, _Node | None, _Node | None]] = [
+        (0, _build_tree(old, shapes), _build_tree(new, shapes))
     ]
     steps = []
     while stack:
-        left, right = stack.pop()
+        depth, left, right = stack.pop()
+        changes: list[Change] = ["added" if right else "missing"]
+        differences = comparer.differences(left.span, right.span) if left and right else []
         if left and right:
-            steps.append(_step(right, _changes(left, right), left.side, right.side))
-            if left.children or right.children:
-                stack += reversed(_pair_up(left.children, right.children))
-        elif left:
-            steps.append(_step(left, ["missing"], left.side, None))
-            stack += [(child, None) for child in reversed(left.children)]
-        elif right:
-            steps.append(_step(right, ["added"], None, right.side))
-            stack += [(None, child) for child in reversed(right.children)]
+            changes = _changes(left.side, right.side, differences)
+        if node := right or left:
+            sides = (left.side if left else None, right.side if right else None)
+            steps.append(Step(depth, node.span.kind, node.span.name, changes, *sides, differences))
+        pairs = _pair_up(left.children if left else [], right.children if right else [])
+        stack += [(depth + 1, *pair) for pair in reversed(pairs)]
     counts = Counter((step.a is None, step.b is None) for step in steps if step.changes)
     added, missing, changed = counts[True, False], counts[False, True], counts[False, False]
     return RunDiff(a.run, b.run, _first_divergence(steps), added, missing, changed, steps)
 
 
-def _step(node: _Node, changes: list[Change], a: Side | None, b: Side | None) -> Step:
-    return Step(node.span.depth, node.span.kind, node.span.name, changes, a, b)
-
-
-def _build_tree(trace: Trace, shapes: dict[Hashable, int]) -> _Node:
+def _build_tree(run: RunValues, shapes: dict[Hashable, int]) -> _Node:
     """Build a run's nodes from the leaves up. `shapes` numbers the subtrees of both runs."""
-    nodes: dict[str, _Node] = {}
+    trace = run.trace
+    reports = second_reports(trace)
+    # A call that is reported twice is one step, with the values of both reports.
+    data = {span.id: span.data for span in trace.spans}
+    for second, span in reports.items():
+        data[span.id] = data[second] | data[span.id]
+    nodes: dict[str, list[_Node]] = {}
     for span in reversed(trace.spans):
-        model, usage = span.model, span.usage
-        if span.kind == "model":
-            argument = main_argument(data := _inline_tool_outputs(span.data, trace))
+        children = [node for child in trace.children(span) for node in nodes.pop(child.id)]
+        if span.id in reports:
+            nodes[span.id] = children
         else:
-            argument, data = caption(span, trace.root) or None, span.data
-        side = Side(
-            span.id,
-            span.name,
-            argument and one_line(argument),
-            model,
-            span.status,
-            span.error,
-            None if span.findings is None else sorted({finding.rule for finding in span.findings}),
-            span.duration_ms,
-            None,
-        )
-        # A replayed call was a step of this run too. Only a total of the calls below is left out.
-        children = [nodes.pop(child.id) for child in trace.children(span)]
-        for child in children:
-            side.inside += child.side.inside + 1
-            if child.side.tokens is not None:
-                side.tokens = (side.tokens or 0) + child.side.tokens
-        if usage and not (span.duplicate and side.tokens is not None):
-            side.tokens = (side.tokens or 0) + usage.total
-        # A call that is named after its model is still the same step on another model.
-        verb = (span.kind, span.name.replace(model, "") if model else span.name)
-        call = (verb, argument)
-        shape = shapes.setdefault((call, *[child.shape for child in children]), len(shapes))
-        inputs = [*map(data.get, _INPUT_KEYS)]
-        nodes[span.id] = _Node(span, side, argument, inputs, children, shape, call, verb)
-    return nodes[trace.root.id]
+            nodes[span.id] = [_node(replace(span, data=data[span.id]), children, run, shapes)]
+    return nodes[trace.root.id][0]
 
 
-def _inline_tool_outputs(data: dict[str, Any], trace: Trace) -> dict[str, Any]:
-    """Replace each message's reference to a tool span by its output, since span ids differ."""
-    if type(messages := data.get("input")) is not list:
-        return data
-    citing, inlined = {*map(id, citing_messages(data))}, []
-    for message in messages:
-        if type(message) is dict and (tool := trace.by_id.get(str(message.get("span")))):
-            content = tool.data.get("output") if id(message) in citing else message.get("content")
-            inlined.append(
-                {key: value for key, value in message.items() if key != "span"}
-                | {"content": content}
-            )
-        else:
-            inlined.append(message)
-    return data | {"input": inlined}
+def _node(span: Span, children: list[_Node], run: RunValues, shapes: dict[Hashable, int]) -> _Node:
+    is_model, is_tool = span.kind == "model", span.kind in TOOL_KINDS
+    argument = main_argument(span.data) if is_model else caption(span, run.trace.root)
+    side = _side(span, one_line(argument) if argument else None, children)
+    # A call that is named after its model is still the same step on another model.
+    verb = (span.kind, text_without_chance(span.name.replace(span.model or "", "")))
+    subject = call = None
+    if side.argument and not citing_messages(span.data):
+        clean = run.clean_argument if is_tool else text_without_chance
+        subject = (verb, clean(side.argument))
+        call = (verb, clean(key[1].decode())) if (key := call_key(span)) else subject
+    outline = (call if is_tool else subject, verb, *[c.shape or c.verb for c in children])
+    shape = shapes.setdefault(outline, len(shapes) + 1) if subject or children else None
+    return _Node(span, side, children, shape, call, subject, verb)
+
+
+def _side(span: Span, argument: str | None, children: list[_Node]) -> Side:
+    rules = None if span.findings is None else sorted({finding.rule for finding in span.findings})
+    outcome = (span.status, span.error, rules, span.duration_ms)
+    side = Side(span.id, span.name, argument, span.model, *outcome, tokens=None)
+    for child in children:
+        side.inside += child.side.inside + 1
+        if child.side.tokens is not None:
+            side.tokens = (side.tokens or 0) + child.side.tokens
+    # A replayed call was a step of this run too. Only a total of the calls below is left out.
+    if span.usage and not (span.duplicate and side.tokens is not None):
+        side.tokens = (side.tokens or 0) + span.usage.total
+    return side
 
 
 def _pair_up(a: list[_Node], b: list[_Node]) -> list[tuple[_Node | None, _Node | None]]:
     """Pair the children of two matched nodes. A child with no partner is paired with None."""
-    only_children = len(a) == len(b) == 1 and a[0].verb == b[0].verb
-    if only_children or [node.shape for node in a] == [node.shape for node in b]:
-        return list(zip(a, b, strict=True))
-    b = _reorder_parallel(a, b)
-    a = _reorder_parallel(b, a)
-    pairs = align(list(zip(_alignment_keys(a), _alignment_keys(b), strict=True)))
+    if not (a and b):
+        return [(node, None) for node in a] or [(None, node) for node in b]
+    if len(a) == len(b) == 1 and a[0].verb == b[0].verb:
+        return [(a[0], b[0])]
+    for key in _KEYS[:2]:
+        b = _reorder_parallel(a, b, key)
+        a = _reorder_parallel(b, a, key)
+    pairs = align([(list(map(key, a)), list(map(key, b))) for key in _KEYS])
     return [(None if i is None else a[i], None if j is None else b[j]) for i, j in pairs]
 
 
-def _alignment_keys(nodes: list[_Node]) -> tuple[list[Hashable], ...]:
-    """Return the nodes' keys for each level of `align`.
-
-    A step that has only a name is matched last, so that it cannot displace a more specific match.
-    """
-    return (
-        [node.shape if node.argument or node.children else None for node in nodes],
-        [node.call if node.argument else None for node in nodes],
-        [node.verb for node in nodes],
-    )
-
-
-def _reorder_parallel(others: list[_Node], nodes: list[_Node]) -> list[_Node]:
+def _reorder_parallel(
+    others: list[_Node], nodes: list[_Node], key: Callable[[_Node], Hashable]
+) -> list[_Node]:
     """Put parallel steps in the order that they have in `others`, since theirs is chance."""
-    other_positions = unique_positions([node.call for node in others])
-    shared = other_positions.keys() & unique_positions([node.call for node in nodes]).keys()
+    other_positions = unique_positions(list(map(key, others)))
+    shared = (other_positions.keys() & unique_positions(list(map(key, nodes))).keys()) - {None}
     ordered = list(nodes)
     for group in _parallel_groups(nodes):
-        slots = [index for index in group if nodes[index].call in shared]
-        moved = sorted(
-            (nodes[index] for index in slots), key=lambda node: other_positions[node.call]
-        )
+        slots = [index for index in group if key(nodes[index]) in shared]
+        moved = sorted((nodes[index] for index in slots), key=lambda n: other_positions[key(n)])
         for index, node in zip(slots, moved, strict=True):
             ordered[index] = node
     return ordered
@@ -215,11 +212,8 @@ def _parallel_groups(nodes: list[_Node]) -> Iterator[range]:
     yield range(first, len(nodes))
 
 
-def _changes(left: _Node, right: _Node) -> list[Change]:
-    a, b = left.side, right.side
-    changes: list[Change] = []
-    if left.argument != right.argument or left.inputs != right.inputs:
-        changes.append("input")
+def _changes(a: Side, b: Side, differences: list[Difference]) -> list[Change]:
+    changes: list[Change] = [*dict.fromkeys(difference.change for difference in differences)]
     if a.model != b.model:
         changes.append("model")
     if a.status != b.status:
@@ -238,7 +232,7 @@ def _changes(left: _Node, right: _Node) -> list[Change]:
 def _first_divergence(steps: list[Step]) -> int | None:
     """Return the index of the step at which the runs first diverged, or None.
 
-    A status and findings come at a step's end, so a difference inside the step came first.
+    An output or a status comes at a step's end, so a difference inside the step came first.
     """
     first = None
     for index, step in enumerate(steps):
@@ -246,6 +240,6 @@ def _first_divergence(steps: list[Step]) -> int | None:
             break
         if _CHANGES_AT_START.intersection(step.changes):
             return index
-        if _DIVERGENCES.intersection(step.changes):
+        if not set(step.changes).issubset(MEASURES):
             first = index
     return first

@@ -1,21 +1,26 @@
 """Compares two attempts: what each was told, what it answered, and what was found."""
 
-import hashlib
+from collections import Counter
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
-from afterlog.analysis.alignment import align
-from afterlog.analysis.media import decode_image
+from afterlog.analysis import attempts
+from afterlog.analysis.chance import text_without_chance, without_chance
+from afterlog.analysis.media import hash_binary
 from afterlog.analysis.roles import Resolve
+from afterlog.analysis.text_diff import DiffLine, changed_lines
 from afterlog.analysis.timing import is_retry
 from afterlog.model.errors import NotFoundError, UsageError
 from afterlog.model.ids import short_id
-from afterlog.model.records import Finding
+from afterlog.model.records import Artifact, Finding
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import is_ref, text_of
+
+_SETTINGS = ("model", "parameters", "tools")
+"""Fields of an attempt's first model call, which are shown only if they differ."""
 
 
 class Attempt(Struct):
@@ -31,15 +36,6 @@ class Attempt(Struct):
     findings: list[Finding] | None
 
 
-class DiffLine(Struct, gc=False):
-    """A line, with its number on each side that has it."""
-
-    op: Literal[" ", "-", "+"]
-    text: str
-    a: int | None
-    b: int | None
-
-
 class TextDiff(Struct):
     """A diff of `brief`, `answer` or an artifact, by `name`. `lines` holds all of both texts."""
 
@@ -49,7 +45,11 @@ class TextDiff(Struct):
 
 
 class AttemptDiff(Struct):
-    """Two attempts compared. `fixed`, `still` and `new` rules are None unless both were checked."""
+    """Two attempts compared. The lists of rules are None unless both attempts were checked.
+
+    A rule was `fixed`, or `still` fires, or fires in `b` and not in `a`: then it is `new`, or has
+    `returned` if it fired earlier in the series. It is `unchecked` if `b` died before its check.
+    """
 
     a: Attempt
     b: Attempt
@@ -57,6 +57,8 @@ class AttemptDiff(Struct):
     fixed: list[str] | None = None
     still: list[str] | None = None
     new: list[str] | None = None
+    returned: list[str] | None = None
+    unchecked: list[str] | None = None
 
 
 def find_attempts(trace: Trace, numbers: set[int], series: str | None) -> dict[int, Span]:
@@ -113,31 +115,29 @@ def _select_series(series: list[dict[int, Span]], name_or_id: str) -> list[dict[
 
 def diff_attempts(a: tuple[Trace, Span], b: tuple[Trace, Span], resolve: Resolve) -> AttemptDiff:
     """Compare two attempts, each given with its run. `resolve` loads their stored content."""
-    before, after = _texts(*a, resolve), _texts(*b, resolve)
-    texts = [diff_texts(key[1], before.get(key), after.get(key)) for key in sorted(before | after)]
-    diff = AttemptDiff(_summarize(*a), _summarize(*b), texts)
-    if diff.a.findings is not None and diff.b.findings is not None:
-        old, new = (
-            {finding.rule for finding in side} for side in (diff.a.findings, diff.b.findings)
-        )
-        diff.fixed, diff.still, diff.new = sorted(old - new), sorted(old & new), sorted(new - old)
+    old, new = _texts(*a, resolve), _texts(*b, resolve)
+    texts = [diff_texts(key[1], old.get(key), new.get(key)) for key in sorted(old | new)]
+    texts = [text for text in texts if text.state != "same" or text.name not in _SETTINGS]
+    *earlier_a, before = _series_up_to(*a)
+    *earlier_b, after = _series_up_to(*b)
+    diff = AttemptDiff(_summarize(a[1], before), _summarize(b[1], after), texts)
+    if before.findings is not None and after.findings is not None:
+        attempts.group_into_series([*earlier_a, before])  # to learn what `before` left unchecked
+        earlier_rules = {rule for attempt in earlier_b for rule in attempt.rules}
+        attempts.compare_findings(before, after, earlier_rules)
+        diff.fixed, diff.still = sorted(after.fixed), sorted(after.still)
+        diff.returned, diff.unchecked = sorted(after.returned), sorted(after.unchecked)
+        diff.new = sorted(set(after.rules).difference(after.still, after.returned))
     return diff
 
 
 def diff_texts(name: str, a: str | None, b: str | None) -> TextDiff:
-    """Compare two texts line by line. None stands for a text that one side lacks."""
-    old, new = (a or "").splitlines(), (b or "").splitlines()
-    lines = []
-    for i, j in align([(old, new)]):
-        if i is not None and j is not None:
-            lines.append(DiffLine(" ", old[i], i + 1, j + 1))
-        elif i is not None:
-            lines.append(DiffLine("-", old[i], i + 1, None))
-        elif j is not None:
-            lines.append(DiffLine("+", new[j], None, j + 1))
+    """Compare two texts, apart from chance ids and times. None is a text that one side lacks."""
+    lines = changed_lines(a or "", b or "", text_without_chance)
     if a is None or b is None:
         return TextDiff(name, "added" if a is None else "missing", lines)
-    return TextDiff(name, "same" if a == b else "changed", lines)
+    is_same = text_without_chance(a) == text_without_chance(b)
+    return TextDiff(name, "same" if is_same else "changed", lines)
 
 
 def _list_series(series: list[dict[int, Span]]) -> str:
@@ -145,15 +145,16 @@ def _list_series(series: list[dict[int, Span]]) -> str:
     return ", ".join(names) + (", …" if len(series) > 5 else "")
 
 
-def _summarize(trace: Trace, span: Span) -> Attempt:
-    """Summarize an attempt. If it has no findings of its own, use those of its steps."""
-    findings = span.findings
-    if findings is None:
-        inner = [step.findings for step in trace.subtree(span) if step.findings is not None]
-        findings = (
-            [finding for step_findings in inner for finding in step_findings] if inner else None
-        )
-    outcome = (span.status, span.error, span.duration_ms, findings)
+def _series_up_to(trace: Trace, span: Span) -> list[attempts.Attempt]:
+    """Return the attempts of a span's series as `report` sees them, ending with the span's own."""
+    spans = [other for other in trace.spans if other.series == span.series]
+    spans.sort(key=lambda other: other.attempt or 0)
+    by_span = attempts.attempts_in(trace)
+    return [by_span[other.id] for other in spans[: span.attempt]]
+
+
+def _summarize(span: Span, attempt: attempts.Attempt) -> Attempt:
+    outcome = (span.status, span.error, span.duration_ms, attempt.findings)
     return Attempt(span.run, span.id, span.name, span.attempt, *outcome)
 
 
@@ -161,28 +162,38 @@ def _texts(trace: Trace, attempt: Span, resolve: Resolve) -> dict[tuple[int, str
     """Return the brief, the artifacts and the answer, by (rank, name), to sort in that order."""
     spans = list(trace.subtree(attempt))
     calls = [span for span in spans if span.kind == "model"]
-    briefs = [span.data.get(key) for span in (attempt, *calls) for key in ("input", "prompt")]
-    answers = [span.data.get("output") for span in (attempt, *reversed(calls))]
-    values = {
-        (_artifact_rank(artifact.name), artifact.name): artifact.value
-        for span in spans
-        for artifact in span.artifacts
+    candidates = {
+        (0, "brief"): [s.data.get(key) for s in (attempt, *calls) for key in ("input", "prompt")],
+        **{(1, name): [call.data.get(name) for call in calls] for name in _SETTINGS},
+        (4, "answer"): [span.data.get("output") for span in (attempt, *reversed(calls))],
     }
-    texts = {key: _to_text(resolve(value)) for key, value in values.items()}
-    for key, candidates in (((0, "brief"), briefs), ((3, "answer"), answers)):
-        if recorded := [value for value in candidates if value is not None]:
-            texts[key] = _to_text(resolve(recorded[0]))
-    return texts
+    artifacts = [artifact for span in spans for artifact in span.artifacts]
+    values = {(_artifact_rank(name), name): value for name, value in _by_name(artifacts).items()}
+    for key, options in candidates.items():
+        if recorded := [value for value in options if value is not None]:
+            values[key] = recorded[0]
+    return {key: _to_text(resolve(value)) for key, value in values.items()}
+
+
+def _by_name(artifacts: list[Artifact]) -> dict[str, Any]:
+    """Return the artifacts' values by name. The second of a name is `NAME (2)`, and so on."""
+    counts: Counter[str] = Counter()
+    values = {}
+    for artifact in artifacts:
+        counts[artifact.name] += 1
+        number = counts[artifact.name]
+        values[f"{artifact.name} ({number})" if number > 1 else artifact.name] = artifact.value
+    return values
 
 
 def _artifact_rank(name: str) -> int:
-    return 1 if name.lower().startswith(("brief", "prompt")) else 2
+    return 2 if name.lower().startswith(("brief", "prompt")) else 3
 
 
 def _to_text(value: Any) -> str:
     """Format a value as lines: messages as a transcript, JSON indented, bytes as a hash."""
     if isinstance(value, str | bytes):
-        return str(_hash_binary(value))
+        return str(hash_binary(value))
     if is_ref(value):
         return f"{text_of(value)}\n[the rest is not in the store; sha256 {value['sha256']}]"
     if (
@@ -191,31 +202,22 @@ def _to_text(value: Any) -> str:
         and all(type(item) is dict and "role" in item for item in value)
     ):
         return "\n".join(map(_format_message, value))
-    return msgspec.json.format(msgspec.json.encode(_hash_binary(value), order="sorted")).decode()
-
-
-def _hash_binary(value: Any) -> Any:
-    """Return the value with any bytes or base64 image in it replaced by its size and hash."""
-    if isinstance(value, dict):
-        return {key: _hash_binary(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_hash_binary(item) for item in value]
-    content = decode_image(value) if isinstance(value, str) else value
-    if not isinstance(content, bytes):
-        return value
-    return f"[{len(content):,} bytes, sha256 {hashlib.sha256(content).hexdigest()}]"
+    return msgspec.json.format(msgspec.json.encode(hash_binary(value), order="sorted")).decode()
 
 
 def _format_message(message: dict[str, Any]) -> str:
-    rest = {key: value for key, value in message.items() if key not in ("role", "content")}
+    fields = without_chance(message)
+    rest = {key: value for key, value in fields.items() if key not in ("role", "content")}
     content = message.get("content")
     parts = content if isinstance(content, list) else [content]
-    bodies = [
-        part["text"]
-        if type(part) is dict and part.get("type") == "text" and "text" in part
-        else part
-        for part in parts
-    ]
+    bodies = map(_part_body, parts)
     return "\n".join(
         [f"[{message['role']}]", *(_to_text(body) for body in (*bodies, rest) if body)]
     )
+
+
+def _part_body(part: Any) -> Any:
+    """Return the text of a message's part or, if it is a call or a result, what it means."""
+    if type(part) is not dict:
+        return part
+    return part["text"] if part.get("type") == "text" and "text" in part else without_chance(part)

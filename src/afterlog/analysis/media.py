@@ -1,7 +1,9 @@
 """Detects images in bytes and in base64 text."""
 
 import binascii
+import hashlib
 import re
+from typing import Any
 
 _TYPES_BY_SIGNATURE = {
     b"\x89PNG\r\n\x1a\n": "image/png",
@@ -38,3 +40,15 @@ def decode_image(text: str) -> bytes | None:
         return None
     content = binascii.a2b_base64(match[1])
     return None if media_type(content) == OTHER_BYTES else content
+
+
+def hash_binary(value: Any) -> Any:
+    """Return the value with any bytes or base64 image in it replaced by its size and hash."""
+    if isinstance(value, dict):
+        return {key: hash_binary(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [hash_binary(item) for item in value]
+    content = decode_image(value) if isinstance(value, str) else value
+    if not isinstance(content, bytes):
+        return value
+    return f"[{len(content):,} bytes, sha256 {hashlib.sha256(content).hexdigest()}]"

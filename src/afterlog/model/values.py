@@ -10,7 +10,7 @@ REF: Final = "$afterlog"
 NOT_STORED: Final = "[not stored]"
 """What stands for a value when content is switched off."""
 
-_MAIN_KEYS = (
+MAIN_KEYS = (
     *(
         "command",
         "cmd",
@@ -74,7 +74,7 @@ def main_argument(data: dict[str, Any]) -> str | None:
     given = data.get("input")
     nested = given if type(given) is dict and not is_ref(given) else {}
     for fields in (nested, data):
-        for key in _MAIN_KEYS:
+        for key in MAIN_KEYS:
             if value := fields.get(key):
                 is_argv = type(value) is list and all(type(word) is str for word in value)
                 return " ".join(value) if is_argv else text_of(value)

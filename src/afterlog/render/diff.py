@@ -1,9 +1,10 @@
 """Renders the diff of two runs as one tree."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from afterlog.analysis.diff import RunDiff, Side, Step
+from afterlog.analysis.diff import MEASURES, RunDiff, Side, Step
+from afterlog.analysis.text_diff import Words
 from afterlog.model.ids import short_id
 from afterlog.model.rows import Run
 from afterlog.model.values import one_line
@@ -11,8 +12,13 @@ from afterlog.render import units
 from afterlog.render.runs import NAME_LENGTH, run_cost, run_duration
 from afterlog.render.text import Block, Cell, Column, Line, Styled, Table, suggestion
 
+_Seen = set[tuple[Words, ...]]
+"""The changed words that have been shown."""
+
 ROWS_SHOWN = 80
 _MAX_DEPTH = 12
+_STEPS_WITH_WORDS = 10
+_WORD_MARKS = {" ": ("", "", ""), "-": ("[-", "-]", "red"), "+": ("{+", "+}", "green")}
 _RUN_COLUMNS = (
     *(Column(), Column("run"), Column("name", min_width=12), Column("status")),
     *(Column(title, right=True) for title in ("duration", "spans", "tokens", "cost")),
@@ -30,10 +36,11 @@ def diff_view(diff: RunDiff, *, fold: bool = True, limit: int = ROWS_SHOWN) -> I
     """
     yield Table(_RUN_COLUMNS, [_run_row("a", diff.a), _run_row("b", diff.b)])
     yield Line()
-    yield from _divergence(diff)
+    seen: _Seen = set()
+    yield from _divergence(diff, seen)
     yield Line()
     shown = _steps_to_show(diff, limit) if fold else range(len(diff.steps))
-    yield Table(_STEP_COLUMNS, list(_rows(diff, set(shown))))
+    yield Table(_STEP_COLUMNS, list(_rows(diff, set(shown), seen, fold)))
     yield Line()
     same = len(diff.steps) - diff.added - diff.missing - diff.changed
     yield Line(
@@ -43,10 +50,14 @@ def diff_view(diff: RunDiff, *, fold: bool = True, limit: int = ROWS_SHOWN) -> I
     )
 
 
-def common_prefix_length(a: str, b: str) -> int:
-    """Return how many characters two texts have in common at their start."""
-    differing = (index for index, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
-    return next(differing, min(len(a), len(b)))
+def _marked_words(words: list[Words]) -> list[str | Styled]:
+    """Return changed words on one line, as `git diff --word-diff` marks them."""
+    pieces: list[str | Styled] = []
+    for piece in words:
+        text = piece.text.replace("\n", "⏎").replace("\t", " ")
+        opening, closing, style = _WORD_MARKS[piece.op]
+        pieces.append(Styled(f"{opening}{text}{closing}", style))
+    return pieces
 
 
 def _run_row(label: str, run: Run) -> list[Cell]:
@@ -55,7 +66,7 @@ def _run_row(label: str, run: Run) -> list[Cell]:
     return [label, Styled(short_id(run.id), "cyan"), name, units.status(run.status), *figures]
 
 
-def _divergence(diff: RunDiff) -> Iterator[Block]:
+def _divergence(diff: RunDiff, seen: _Seen) -> Iterator[Block]:
     if diff.first_divergence is None:
         yield Line(
             "No divergence: both runs took the same steps, with the same outcomes.", never_cut=True
@@ -63,35 +74,41 @@ def _divergence(diff: RunDiff) -> Iterator[Block]:
         return
     step = diff.steps[diff.first_divergence]
     if step.a and step.b:
-        parts = [change for change in step.changes if change not in ("time", "tokens")]
-        how = f"differs in {' and '.join(parts)}"
+        parts = [change for change in step.changes if change not in MEASURES]
+        how = f"differs in {_join_with_and(parts)}"
     else:
         how = "is missing from b" if step.a else "is added in b"
     yield Line(
         [Styled("First divergence: ", "bold"), f"{one_line(step.name, 60)} {how}"], never_cut=True
     )
-    arguments = _trim_common_prefix(step)
-    for label, side, argument in zip("ab", (step.a, step.b), arguments, strict=True):
+    for label, side in zip("ab", (step.a, step.b), strict=True):
         if side:
             facts = [
-                argument,
+                None if step.kind == "model" or "input" in step.changes else side.argument,
                 side.model if "model" in step.changes else None,
                 _findings(side) if "findings" in step.changes else None,
-                side.error and one_line(side.error),
+                None if "error" in step.changes else side.error and one_line(side.error),
             ]
             location: list[str | Styled] = [f"  {label}  ", Styled(side.span, "cyan"), "  "]
             details = "  ".join(filter(None, facts))
             yield Line([*location, units.status(side.status), details and "  ", details], lines=3)
+    yield from _difference_lines(step, "  ", seen, fold=True)
     run, side = (diff.b, step.b) if step.b else (diff.a, step.a)
     if side:
         yield suggestion("  $ ", f"afterlog show {short_id(run.id)} --span {side.span}")
 
 
-def _trim_common_prefix(step: Step) -> tuple[str, str]:
-    """Return the step's argument in each run, without most of a long prefix that they share."""
-    a, b = ((side.argument or "") if side else "" for side in (step.a, step.b))
-    shared = 0 if a == b else common_prefix_length(a, b)
-    return (f"…{a[shared - 15 :]}", f"…{b[shared - 15 :]}") if shared > 30 else (a, b)
+def _difference_lines(step: Step, indent: str, seen: _Seen, *, fold: bool) -> Iterator[Line]:
+    """Yield a line for each of a step's differences, and add their changed words to `seen`.
+
+    With `fold`, it leaves out those that were seen: a changed result is in every later prompt.
+    """
+    for difference in step.differences:
+        changed = tuple(piece for piece in difference.words if piece.op != " ")
+        if not (fold and changed in seen):
+            seen.add(changed)
+            field = Styled(f"{indent}{one_line(difference.field, 80)}: ", "dim")
+            yield Line([field, *_marked_words(difference.words)], never_cut=True)
 
 
 def _findings(side: Side) -> str:
@@ -138,15 +155,20 @@ def _importance(step: Step) -> tuple[int, float]:
     """Return a sort key: changed outcomes, then other divergences, then the largest in time."""
     if "status" in step.changes or "findings" in step.changes:
         return 0, 0
-    if step.a and step.b and step.changes[0] in ("time", "tokens"):
+    if step.a and step.b and step.changes[0] in MEASURES:
         return 2, -abs((step.a.duration_ms or 0) - (step.b.duration_ms or 0))
     return 1, 0
 
 
-def _rows(diff: RunDiff, shown: set[int]) -> Iterator[list[Cell]]:
-    """Yield a row for each shown step, and one for each range of hidden steps."""
+def _rows(diff: RunDiff, shown: set[int], seen: _Seen, fold: bool) -> Iterator[list[Cell] | Line]:
+    """Yield a row for each shown step, and one for each range of hidden steps.
+
+    Changed words go under the rows. With `fold`, only the first few steps and the last have them.
+    """
     steps = diff.steps
     covered = 0
+    with_words = [index for index in sorted(shown) if steps[index].differences]
+    worded = {*with_words[: _STEPS_WITH_WORDS if fold else None], *with_words[-1:]}
     for visible, group in groupby(range(len(steps)), shown.__contains__):
         if visible:
             for index in group:
@@ -155,6 +177,9 @@ def _rows(diff: RunDiff, shown: set[int]) -> Iterator[list[Cell]]:
                 inside = side.inside if side and whole else 0
                 covered = index + inside
                 yield _row(steps[index], index == diff.first_divergence, inside)
+                if index in worded:
+                    indent = _indent(steps[index].depth) + " " * 6
+                    yield from _difference_lines(steps[index], indent, seen, fold=fold)
         elif hidden := [steps[index] for index in group if index > covered]:
             differ = sum(bool(step.changes) for step in hidden)
             text = units.plural(len(hidden), "step" if differ else "unchanged step")
@@ -183,8 +208,8 @@ def _row(step: Step, first: bool, inside: int) -> list[Cell]:
         name.append(f" {_join_with_arrow([side.model or '?' for side in sides])}")
     if "findings" in step.changes:
         name.append(f" findings: {_join_with_arrow([_findings(side) for side in sides])}")
-    if "input" in step.changes:
-        name.append(Styled(" (other input)", style))
+    if parts := list(dict.fromkeys(difference.change for difference in step.differences)):
+        name.append(Styled(f" (other {_join_with_and(parts)})", style))
     if step.kind != "model" and sides[-1].argument not in (None, step.name):
         name.append(Styled(f" {sides[-1].argument}", "dim"))
     status = _join_with_arrow([side.status for side in sides])
@@ -206,6 +231,10 @@ def _tokens(counts: list[int | None]) -> str:
     return _join_with_arrow(
         short if len(set(short)) == len(set(counts)) else [f"{count:,}" for count in counts]
     )
+
+
+def _join_with_and(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
 def _join_with_arrow(values: list[str]) -> str:

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from afterlog.analysis.diff_attempts import Attempt, AttemptDiff, DiffLine, TextDiff
+from afterlog.analysis.diff_attempts import Attempt, AttemptDiff, TextDiff
+from afterlog.analysis.text_diff import DiffLine, shorten_unchanged
 from afterlog.render import units
-from afterlog.render.diff import common_prefix_length
 from afterlog.render.text import Block, Cell, Column, Line, Styled, Table
 
 _CONTEXT_LINES = 2
-_CONTEXT_CHARACTERS = 60
 _STYLES = {" ": "dim", "-": "red", "+": "green"}
 _STATES = {"same": "is the same", "added": "is only in b", "missing": "is only in a"}
 
@@ -57,16 +56,20 @@ def _findings(diff: AttemptDiff) -> Iterator[Block]:
         ("fixed", "green", diff.fixed),
         ("still", "yellow", diff.still),
         ("new", "red", diff.new),
+        ("came back", "red", diff.returned),
+        ("not checked", "dim", diff.unchecked),
     ]
     summary = "" if messages else " none in either"
     if unchecked := [label for label, findings in sides.items() if findings is None]:
         groups = [("in b" if "a" in unchecked else "in a", "", list(messages))]
-        summary = f" cannot be compared: no check ran in {' or '.join(unchecked)}"
+        verb = "were" if len(unchecked) > 1 else "was"
+        summary = f" cannot be compared: {' and '.join(unchecked)} {verb} not checked"
     yield Line([Styled("findings", "bold"), summary], never_cut=True)
+    width = max((len(word) for word, _, rules in groups if rules), default=0)
     for word, style, rules in groups:
         for rule in rules or ():
-            message = Styled(f"  {messages[rule] or ''}".rstrip(), "dim")
-            yield Line([Styled(f"  {word:5}  ", style), rule, message], never_cut=True)
+            message = Styled(f"  {messages.get(rule) or ''}".rstrip(), "dim")
+            yield Line([Styled(f"  {word:{width}}  ", style), rule, message], never_cut=True)
 
 
 def _summary(text: TextDiff) -> str:
@@ -80,7 +83,7 @@ def _diff_lines(lines: list[DiffLine], fold: bool) -> Iterator[Block]:
     groups = [list(group) for _, group in groupby(lines, lambda line: line.op == " ")]
     for index, group in enumerate(groups):
         if group[0].op != " ":
-            yield from _changed_lines(group, fold)
+            yield from (_changed_line(line, fold) for line in group)
             continue
         head = _CONTEXT_LINES if index else 0
         tail = len(group) - (_CONTEXT_LINES if index < len(groups) - 1 else 0)
@@ -90,20 +93,11 @@ def _diff_lines(lines: list[DiffLine], fold: bool) -> Iterator[Block]:
         yield from (Line(Styled(text, "dim"), never_cut=not fold) for text in texts)
 
 
-def _changed_lines(lines: list[DiffLine], fold: bool) -> Iterator[Block]:
-    """Render removed and added lines. If they pair up, highlight the part that differs."""
-    old, new = ([line.text for line in lines if line.op == op] for op in "-+")
-    others = new + old if len(old) == len(new) else [""] * len(lines)
-    for line, other in zip(lines, others, strict=True):
-        text, style = line.text, _STYLES[line.op]
-        start = common_prefix_length(text, other)
-        end = len(text) - common_prefix_length(text[start:][::-1], other[start:][::-1])
-        before, middle, after = text[:start], text[start:end], text[end:]
-        if fold and len(before) > 2 * _CONTEXT_CHARACTERS:
-            before = "…" + before[-_CONTEXT_CHARACTERS:]
-        if fold and len(after) > 2 * _CONTEXT_CHARACTERS:
-            after = after[:_CONTEXT_CHARACTERS] + "…"
-        differing = Styled(middle, f"bold {style}" if before or after else style)
-        yield Line(
-            [Styled(f"{line.op} {before}", style), differing, Styled(after, style)], never_cut=True
-        )
+def _changed_line(line: DiffLine, fold: bool) -> Line:
+    """Render a removed or an added line, with its changed words in bold."""
+    style = _STYLES[line.op]
+    if line.words is None:
+        return Line(Styled(f"{line.op} {line.text}", style), never_cut=True)
+    words = shorten_unchanged(line.words) if fold else line.words
+    pieces = (Styled(piece.text, style if piece.op == " " else f"bold {style}") for piece in words)
+    return Line([Styled(f"{line.op} ", style), *pieces], never_cut=True)

@@ -283,6 +283,7 @@ def _changes(attempt: Attempt) -> list[Cell]:
         ("new", [rule for rule in attempt.rules if rule not in known], "yellow"),
         ("still", attempt.still, "yellow"),
         ("fixed", attempt.fixed, "green"),
+        ("not checked", attempt.unchecked, "dim"),
     )
     lines: list[Cell] = [] if attempt.findings else [Styled("clean", "green")]
     for word, rules, style in groups:

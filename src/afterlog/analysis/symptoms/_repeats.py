@@ -1,29 +1,29 @@
 """Finds repeated calls, and tells loops from polling."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby
 
 from msgspec import Struct
 
 from afterlog.analysis.calls import call_key, has_result, result_key
 from afterlog.analysis.roles import Roles
 from afterlog.analysis.symptoms._base import Context, Threshold
-from afterlog.analysis.symptoms._sequences import SHORT_PAUSE_US, CallSequence, call_sequences
+from afterlog.analysis.symptoms._polls import find_polls
+from afterlog.analysis.symptoms._sequences import CallSequence, call_sequences
 from afterlog.config.symptoms import AtLeastTwo
 from afterlog.model.rows import Span
-from afterlog.model.times import SECOND
+from afterlog.model.units import count, money
 
 REPEATS = Threshold("repeats", AtLeastTwo, 4)
 MAX_PERIOD = 4
 """The most calls in one round of a cycle."""
 
-_LONG_PAUSE_US = 10 * SECOND
 _CLOCK_SLACK_US = 1000
 _MAX_RETRY_CALLS = 10
 
 
 class Burst(Struct):
-    """Consecutive calls of one sequence that repeat a cycle."""
+    """Calls of one sequence that repeat each other."""
 
     sequence: CallSequence
     calls: list[Span]
@@ -34,10 +34,10 @@ class Burst(Struct):
 
 
 class Repeats(Struct):
-    """A run's bursts, grouped by the requests that they repeat, and the ids of all their calls."""
+    """A run's loops, grouped by the requests that they repeat, its polls, and their calls' ids."""
 
     loops: dict[frozenset[object], list[Burst]] = {}
-    polls: dict[frozenset[object], list[Burst]] = {}
+    polls: list[Burst] = []
     span_ids: set[str] = set()
 
 
@@ -49,6 +49,26 @@ def find_repeats(context: Context) -> Repeats:
         if not _add_bursts(repeats, sequence, sequence.tools, context):
             _add_bursts(repeats, sequence, sequence.models, context)
     return repeats
+
+
+def format_cost(bursts: list[Burst]) -> str:
+    """Return the dollars and unpriced tokens of the calls and of the models that asked for them."""
+    spans = {
+        span.id: span
+        for burst in bursts
+        for call in burst.calls
+        for span in (call, *burst.sequence.requesting_model(call))
+    }
+    usd, unpriced = 0.0, 0
+    for span in spans.values():
+        if span.cost_usd is not None:
+            usd += span.cost_usd
+        elif span.usage:
+            unpriced += span.usage.total
+    parts = [money(usd)] if usd else []
+    if unpriced:
+        parts.append(f"{count(unpriced)} unpriced tokens")
+    return " plus ".join(parts)
 
 
 def is_successful_retry(calls: list[Span]) -> bool:
@@ -65,13 +85,17 @@ def _add_bursts(
     if len(calls) < min_rounds:
         return False
     requests = [_request_key(call, context.roles) for call in calls]
+    for chain in find_polls(sequence, calls, requests, min_rounds, context):
+        repeats.polls.append(Burst(sequence, [calls[index] for index in chain]))
+        repeats.span_ids.update(calls[index].id for index in chain)
+    requests = [
+        call.id if call.id in repeats.span_ids else request  # a poll is in no loop
+        for call, request in zip(calls, requests, strict=True)
+    ]
     for start, end, period in _cycles(requests, min_rounds):
         cycle, key = calls[start:end], frozenset(requests[start : start + period])
-        results = list(map(result_key, cycle))
-        if _is_polling(sequence, cycle, results, period):
-            repeats.polls.setdefault(key, []).append(Burst(sequence, cycle))
-            repeats.span_ids.update(call.id for call in cycle)
-        elif not (period == 1 and is_successful_retry(cycle)):
+        if not (period == 1 and is_successful_retry(cycle)):
+            results = [result_key(call, context.roles.resolve) for call in cycle]
             for loop in _with_same_results(cycle, results, period, min_rounds):
                 repeats.loops.setdefault(key, []).append(Burst(sequence, loop))
                 repeats.span_ids.update(call.id for call in loop)
@@ -100,17 +124,6 @@ def _cycles(keys: Sequence[object], min_rounds: int) -> Iterator[tuple[int, int,
                 break
         else:
             start += 1
-
-
-def _is_polling(
-    sequence: CallSequence, calls: list[Span], results: list[bytes], period: int
-) -> bool:
-    """Return whether the agent paused in at least half of the rounds of a cycle."""
-    changes = sum(a != b for a, b in zip(results, results[period:], strict=False))
-    only_last_changed = changes == 1 and results[-1] != results[-1 - period]
-    min_gap_us = SHORT_PAUSE_US if only_last_changed else _LONG_PAUSE_US
-    pauses = sum(sequence.paused_between(a, b, min_gap_us) for a, b in pairwise(calls))
-    return pauses * 2 * period >= len(calls)
 
 
 def _with_same_results(

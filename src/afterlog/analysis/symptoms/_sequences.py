@@ -3,22 +3,22 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
 from operator import attrgetter
 
+from afterlog.analysis.calls import is_from_a_tracer
 from afterlog.analysis.roles import normalize_name
-from afterlog.analysis.shell import script_of
+from afterlog.analysis.shell import arguments, script_of
 from afterlog.analysis.symptoms._base import Context
 from afterlog.model.rows import TOOL_KINDS, Span
-from afterlog.model.times import SECOND
 from afterlog.model.tree import TURN
-from afterlog.model.values import text_of
 
-SHORT_PAUSE_US = SECOND
-_WAITING_TOOLS = frozenset({"task output", "bash output", "write stdin", "wait agent", "wait"})
-_SLEEP = re.compile(r"\s*sleep [\d.]+[smh]?\s*")
+_WAITING_TOOLS = frozenset(
+    {"task output", "bash output", "read bash", "write stdin", "wait agent", "wait"}
+)
+_ONLY_SLEEP = re.compile(r"\s*sleep [\d.]+[smh]?\s*(?:(?:&&|;) *echo [^;&|$\n]*)?")
+_SLEEP = re.compile(r"\bsleep \d")
 _START = attrgetter("start_us")
 
 
@@ -30,27 +30,19 @@ class CallSequence:
         self.models: list[Span] = []
         self.pauses: list[Span] = []
 
-    def paused_between(self, before: Span, after: Span, min_gap_us: int) -> bool:
-        """Return whether the agent waited on purpose between two calls.
-
-        That is a wait span, a call that itself waits, or a gap of `min_gap_us` in which no model
-        was working.
-        """
+    def paused_between(self, before: Span, after: Span) -> bool:
+        """Return whether the agent paused between the starts of two calls."""
         first = bisect_left(self.pauses, before.start_us, key=_START)
-        if first < bisect_left(self.pauses, after.start_us, key=_START):
-            return True
-        if after.start_us - before.start_us < SHORT_PAUSE_US:
-            return False
-        model_us = self._model_time_between(before, after)
-        if normalize_name(before.name) in _WAITING_TOOLS or "sleep " in text_of(script_of(before)):
-            return after.start_us - before.start_us - model_us >= SHORT_PAUSE_US
-        return after.start_us - before.end_us - model_us >= min_gap_us
+        return first < bisect_left(self.pauses, after.start_us, key=_START)
 
-    def requesting_models(self, calls: Sequence[Span]) -> list[Span]:
-        """Return the model calls that asked for these consecutive calls."""
-        first = bisect_left(self.models, calls[0].start_us + 1, key=_START)
-        last = bisect_left(self.models, calls[-1].start_us + 1, key=_START)
-        return self.models[max(first - 1, 0) : last]
+    def idle_us(self, before: Span, after: Span) -> int:
+        """Return the time between two consecutive calls in which no model was working."""
+        return after.start_us - before.end_us - self._model_time_between(before, after)
+
+    def requesting_model(self, call: Span) -> list[Span]:
+        """Return the model call that asked for this call, in a list that is empty if none did."""
+        after = bisect_left(self.models, call.start_us + 1, key=_START)
+        return self.models[max(after - 1, 0) : after]
 
     def _model_time_between(self, before: Span, after: Span) -> int:
         first = bisect_left(self.models, before.start_us + 1, key=_START)
@@ -70,23 +62,44 @@ def call_sequences(context: Context) -> list[CallSequence]:
     trace = context.trace
     owners: dict[str | None, str | None] = {}
     for span in trace.spans:
-        is_prompted_turn = span.name == TURN and ("prompt" in span.data or span.origin)
-        is_owner = is_prompted_turn or span.kind in ("agent", "attempt", "tool", "command")
+        is_owner = span.kind in ("agent", "attempt", "tool", "command") or _answers_a_prompt(span)
         owners[span.id] = span.id if is_owner else owners.get(span.parent)
     sequences: defaultdict[str | None, CallSequence] = defaultdict(CallSequence)
     for span in sorted(trace.spans, key=_START):
         if span.duplicate:
             continue
-        owner = owners.get(span.parent)
-        if span.kind == "wait" or _only_sleeps(span):
-            sequences[owner].pauses.append(span)
-        elif span.kind == "model":
-            sequences[owner].models.append(span)
-        elif span.kind in TOOL_KINDS or ("output" in span.data and not trace.children(span)):
-            sequences[owner].tools.append(span)
+        sequence = sequences[owners.get(span.parent)]
+        if span.kind == "model":
+            sequence.models.append(span)
+        elif span.kind == "wait":
+            if span.data.get("on") != "person":
+                sequence.pauses.append(span)
+        elif span.name == "sleep":
+            sequence.pauses.append(span)
+        elif span.kind in TOOL_KINDS:
+            script = script_of(span)
+            sleeps = type(script) is str and "sleep " in script and _SLEEP.search(script)
+            if sleeps:
+                sequence.pauses.append(span)
+            if not (sleeps and _ONLY_SLEEP.fullmatch(script)):
+                sequence.tools.append(span)
+        elif _is_function_call(span) and not trace.children(span):
+            sequence.tools.append(span)
     return list(sequences.values())
 
 
-def _only_sleeps(span: Span) -> bool:
-    script = script_of(span) if span.kind in TOOL_KINDS else None
-    return span.name == "sleep" or (type(script) is str and bool(_SLEEP.fullmatch(script)))
+def is_waiting_tool(call: Span) -> bool:
+    """Return whether the call only waits for a command or an agent that was started earlier."""
+    return normalize_name(call.name) in _WAITING_TOOLS and not arguments(call).get("chars")
+
+
+def _is_function_call(span: Span) -> bool:
+    """Return whether a step is a function of the program's own, unlike a framework's routing."""
+    return "output" in span.data and not ("background" in span.data or is_from_a_tracer(span))
+
+
+def _answers_a_prompt(span: Span) -> bool:
+    """Return whether this is a session's turn. Some frameworks call each model call a turn."""
+    if span.name != TURN:
+        return False
+    return "prompt" in span.data or bool(span.origin and not is_from_a_tracer(span))

@@ -5,9 +5,14 @@ from collections.abc import Iterator
 from afterlog.analysis.calls import has_result
 from afterlog.analysis.evidence import join_names, quote_span
 from afterlog.analysis.symptoms._base import Context, SymptomType
-from afterlog.analysis.symptoms._repeats import MAX_PERIOD, REPEATS, Burst, find_repeats
-from afterlog.model.rows import Span
-from afterlog.model.units import count, duration, money
+from afterlog.analysis.symptoms._repeats import (
+    MAX_PERIOD,
+    REPEATS,
+    Burst,
+    find_repeats,
+    format_cost,
+)
+from afterlog.model.units import duration
 from afterlog.model.verdicts import Symptom
 
 
@@ -30,29 +35,10 @@ def _report(bursts: list[Burst], distinct_calls: int) -> Symptom:
         same += " and error"
     elif has_result(calls[0]):
         same += " and result"
-    paid_for = {
-        span.id: span
-        for burst in bursts
-        for span in (*burst.calls, *burst.sequence.requesting_models(burst.calls))
-    }
     cost = duration(sum(burst.duration_us for burst in bursts) / 1000)
-    if spent := _format_cost(list(paid_for.values())):
+    if spent := format_cost(bursts):
         cost += f" and {spent}"
     return SYMPTOM.report(f"{what} {how} with the same {same}, which cost {cost}.", calls)
-
-
-def _format_cost(spans: list[Span]) -> str:
-    """Return the dollars and the unpriced tokens of these spans, or "" if they have neither."""
-    usd, unpriced = 0.0, 0
-    for span in spans:
-        if span.cost_usd is not None:
-            usd += span.cost_usd
-        elif span.usage:
-            unpriced += span.usage.total
-    parts = [money(usd)] if usd else []
-    if unpriced:
-        parts.append(f"{count(unpriced)} unpriced tokens")
-    return " plus ".join(parts)
 
 
 SYMPTOM = SymptomType(

@@ -8,6 +8,7 @@ from afterlog.model.errors import UsageError
 from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Help, Request, operation
 from afterlog.operations.traces import find_trace, value_resolver
+from afterlog.storage.shared_lists import SharingResolver
 
 
 class DiffRequest(Request, frozen=True, kw_only=True):
@@ -45,7 +46,7 @@ def compare_runs(context: StoreContext, run: str, other: str | None) -> RunDiff:
     first, second = find_trace(context, run), find_trace(context, other)
     if other is None and first.run.id == second.run.id:
         raise UsageError(f"{run} is the latest run. Give another to compare it with.")
-    return diff_runs(first, second)
+    return diff_runs(first, second, SharingResolver(context.index.content).resolve)
 
 
 def compare_attempts(

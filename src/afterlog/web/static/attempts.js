@@ -105,7 +105,7 @@ function overview(series, attempts, report, a, b) {
 function findings(row, outcome) {
   if (!outcome && row.findings != null) return plural(row.findings, "finding");
   if (!outcome?.findings) return h("span.muted", row.failure ?? (outcome && "not checked"));
-  const { still, returned, fixed } = outcome;
+  const { still, returned, fixed, unchecked } = outcome;
   const fired = [...new Set(outcome.findings.map(({ rule }) => rule))];
   const ruleState = (rule) => {
     if (returned.includes(rule)) return "came back";
@@ -114,11 +114,13 @@ function findings(row, outcome) {
   return [
     fired.length ? fired.map((rule) => ruleTag(ruleState(rule), rule)) : tag("clean", "ok"),
     fixed.map((rule) => ruleTag("fixed", rule)),
+    unchecked.map((rule) => ruleTag("not checked", rule)),
   ];
 }
 
+const RULE_TONES = { fixed: "ok", still: "warning", "not checked": "warning" };
 const ruleTag = (ruleState, rule) =>
-  tag([h("i", ruleState), rule], { fixed: "ok", still: "warning" }[ruleState] ?? "error");
+  tag([h("i", ruleState), rule], RULE_TONES[ruleState] ?? "error");
 
 /** Fetch the image artifacts of an attempt and of the first few spans inside it. */
 async function imagesOf(run, rows, attempt) {
@@ -132,7 +134,7 @@ async function imagesOf(run, rows, attempt) {
 }
 
 async function sideBySide(run, rows, left, right) {
-  const [{ a, b, texts, fixed, still, new: added }, ...images] = await Promise.all([
+  const [{ a, b, texts, fixed, still, new: added, returned, unchecked }, ...images] = await Promise.all([
     api.attempts(run, left.series, left.attempt, right.attempt),
     imagesOf(run, rows, left),
     imagesOf(run, rows, right),
@@ -140,6 +142,8 @@ async function sideBySide(run, rows, left, right) {
   const ruleState = (rule) => {
     if (fixed?.includes(rule)) return "fixed";
     if (still?.includes(rule)) return "still";
+    if (returned?.includes(rule)) return "came back";
+    if (unchecked?.includes(rule)) return "not checked";
     return added?.includes(rule) && "new";
   };
   const side = (attempt, index) =>

@@ -20,7 +20,8 @@ import { figureList } from "./summary.js";
 import { Tree } from "./tree.js";
 import { kindIcon, sideLetter, status, tag, toggle } from "./widgets.js";
 
-const DIFFERENCES = { input: "input differs", model: "model differs", findings: "findings differ" };
+// A row shows these changes in columns or tags of their own.
+const SHOWN_APART = new Set(["added", "missing", "status", "time", "tokens"]);
 const MARKS = { added: "+", missing: "−", changed: "~", same: "" };
 
 /** The page that compares two runs, step by step. */
@@ -194,9 +195,9 @@ function stepElement(step, handle, longest) {
           both((side) => side.status),
           latest.status,
         ),
-      Object.entries(DIFFERENCES).map(
-        ([field, label]) => changes.includes(field) && tag(label, "warning"),
-      ),
+      changes
+        .filter((part) => !SHOWN_APART.has(part))
+        .map((part) => tag(`${part} ${part.endsWith("s") ? "differ" : "differs"}`, "warning")),
       h(
         "span.argument",
         step.kind === "model"

@@ -53,33 +53,17 @@ function unchanged(lines, afterChange, beforeChange) {
 
 function changed(lines) {
   const [removed, added] = ["-", "+"].map((op) => lines.filter((line) => line.op === op));
-  const side = (line, other, tag) =>
-    line
-      ? halfRow(line.a ?? line.b, markChange(line.text, other?.text), tag)
-      : halfRow("", "", "span.absent");
+  const side = (line, tag) =>
+    line ? halfRow(line.a ?? line.b, markWords(line), tag) : halfRow("", "", "span.absent");
   return Array.from(
     { length: Math.max(removed.length, added.length) },
-    (_, index) => () =>
-      h(
-        ".line",
-        side(removed[index], added[index], "del"),
-        side(added[index], removed[index], "ins"),
-      ),
+    (_, index) => () => h(".line", side(removed[index], "del"), side(added[index], "ins")),
   );
 }
 
 const halfRow = (number, text, tag = "span") =>
   h(`${tag}.half`, h("span.line-number", number), h("code", text));
 
-/** Mark the words between the prefix and the suffix that two lines share. */
-function markChange(text, other) {
-  if (other === undefined) return text;
-  const [words, otherWords] = [text, other].map((line) => line.match(/[\p{L}\p{N}]+|./gsu) ?? []);
-  const limit = Math.min(words.length, otherWords.length);
-  let [start, end] = [0, 0];
-  while (start < limit && words[start] === otherWords[start]) start++;
-  while (end < limit - start && words.at(-1 - end) === otherWords.at(-1 - end)) end++;
-  if (!start && !end) return text;
-  const piece = (from, to) => words.slice(from, to).join("");
-  return [piece(0, start), h("mark", piece(start, words.length - end)), piece(words.length - end)];
-}
+/** Return a changed line's text, with the words that the other side lacks marked. */
+const markWords = ({ text, words }) =>
+  words?.map((piece) => (piece.op === " " ? piece.text : h("mark", piece.text))) ?? text;
