@@ -47,6 +47,8 @@ class Format(Struct, frozen=True, kw_only=True):
             from the source, so that reading a file again changes nothing.
         companions: Suffixes of files beside the source, such as `-wal`, whose changes count as
             changes to the source.
+        revision: Raise it when `read` improves. The next import then reads the files again, and
+            replaces what it stored from them.
         list_parts: For a database of sessions, returns each session's name and stamp: numbers that
             change when it does, the first of them its rough size in bytes. `read` is then called
             for each session that changed, with its name as `Source.part`.
@@ -56,4 +58,5 @@ class Format(Struct, frozen=True, kw_only=True):
     recognises: Callable[[Path, bytes], bool]
     read: Callable[[Source], Iterable[RunLocation | Record]]
     companions: tuple[str, ...] = ()
+    revision: int = 0
     list_parts: Callable[[Path], dict[str, tuple[int, ...]]] | None = None

@@ -3,7 +3,7 @@
 import hashlib
 import zlib
 from codecs import BOM_UTF8
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -64,6 +64,10 @@ class Source:
         """Whether an earlier import read the current line. Import then drops its records."""
         self.is_deleted: Callable[[str, int], bool] = lambda run, at_us: False
         """Whether the user deleted what a run held at some time. Import sets it."""
+        self.excerpts: set[str] = set()
+        """The spans that another file has in full. Records of them replace no stored ones."""
+        self.misfiled: defaultdict[str, list[int]] = defaultdict(list)
+        """By the run that an earlier reader wrongly stored them in, the times of some rows."""
         intact = bookmark and bookmark.check == self._checksum(bookmark.seen)
         self._start = bookmark if bookmark and intact else Bookmark()
         self.is_resumed = self._start.seen > 0

@@ -51,6 +51,7 @@ class Job(NamedTuple):
         unchanged: For a job that only restores runs, the progress of a file that has not grown.
             Such a job skips the other runs' records, so it updates the list of runs here and does
             not move the bookmark.
+        seen: For a job that reads a file again, how many of its bytes were read before.
     """
 
     file: Candidate
@@ -58,6 +59,7 @@ class Job(NamedTuple):
     size: int
     restore: Restore = Restore()
     unchanged: Progress | None = None
+    seen: int = 0
 
 
 Share = list[list[Job]]
@@ -86,7 +88,10 @@ def import_batch(
         )
         result.add(part)
         saved.append(file_progress)
-    state.append(writer.store, filter(None, saved))
+    if writer.reimport:
+        writer.reimport.progress += filter(None, saved)
+    else:
+        state.append(writer.store, filter(None, saved))
     return result
 
 
@@ -108,12 +113,15 @@ def _import_file(
     source.is_deleted = partial(writer.is_deleted, source_runs)
     try:
         items = _new_items(file_format, source, on_read)
+        if writer.reimport:
+            items = writer.reimport.follow(items, source, job.seen)
         first = next(items, None)
         if only_own and isinstance(first, RunLocation) and not writer.is_own(first):
-            after.elsewhere, result = True, ImportResult(elsewhere=1)
+            after.elsewhere, after.revision = True, file_format.revision
+            result = ImportResult(elsewhere=1)
         else:
             runs = writer.write(chain([first] if first else [], items), source_runs)
-            if _only_resembles(after.format, source, source_runs):
+            if not job.seen and _only_resembles(after.format, source, source_runs):
                 why = f"it resembles a {file_format.name} transcript, but its rows are not one's"
                 return ImportResult(problems=[Problem(file.path, why, fatal=file.named)]), None
             after.bookmark = _unless_secret(source.bookmark(), writer)
@@ -184,7 +192,10 @@ def _open(job: Job, store: Path) -> tuple[Format, Source, Progress]:
         source = Source(path)
     source.part = part.name if part else None
     stamp = part.stamp if part else progress.file_stamp(job.file.path, file_format.companions)
-    return file_format, source, Progress(progress.progress_key(job.file.id), stamp, format_key)
+    after = Progress(progress.progress_key(job.file.id), stamp, format_key)
+    goes_on = before and before.format == format_key and not before.elsewhere
+    after.revision = before.revision if before and goes_on else file_format.revision
+    return file_format, source, after
 
 
 def _recognise(path: Path) -> str:

@@ -6,14 +6,17 @@ from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 
 from afterlog.config.settings import Settings
+from afterlog.formats.source import Bookmark
 from afterlog.importing import find, progress, registry
 from afterlog.importing.batch import Job, Share, cause, import_batch, shares_of
 from afterlog.importing.find import Candidate, Paths
 from afterlog.importing.parts import split_databases
-from afterlog.importing.progress import Progress
+from afterlog.importing.progress import Progress, WorktreesJoined
 from afterlog.importing.result import ImportResult, Problem
 from afterlog.importing.writer import EVERYTHING, ImportWriter, Restore
+from afterlog.storage import state
 from afterlog.storage.lock import locked
+from afterlog.storage.paths import TRACES
 from afterlog.storage.removed import removed_from
 
 OnProgress = Callable[[int, int], None]
@@ -31,7 +34,8 @@ class Importer:
         settings: The store, and the default scope and privacy settings.
         scope: Overrides the scope that each source names.
         meanwhile: Called now and then while worker processes do a large import.
-        stored: Returns the IDs of the store's runs. Without it, naming a file restores nothing.
+        stored: Returns the IDs of the store's runs. Without it, as in a hook, only what is new is
+            imported: naming a file restores nothing, and no stored run is brought up to date.
     """
 
     def __init__(
@@ -66,11 +70,15 @@ class Importer:
             OSError: The store cannot be written. A bad source is only reported in the result.
         """
         store, result, only_own = self._settings.store, ImportResult(), not paths
+        on_progress = on_progress or _ignore_progress
 
         def unreadable(error: OSError) -> None:
             result.problems.append(Problem(error.filename, cause(error)))
 
-        if not (files := list(split_databases(find.find_files(paths, store, unreadable)))):
+        files = list(split_databases(find.find_files(paths, store, unreadable)))
+        if self._stored and (files or (store / TRACES).is_dir()):
+            self._join_worktrees()
+        if not files:
             return result
         if again or not (restore and self._stored):
             files = [file._replace(restorable=False) for file in files]
@@ -78,6 +86,7 @@ class Importer:
             saved = {} if again else progress.load(store)
             reimport = None
             jobs = list(_jobs_for_changed_files(files, saved, result, only_own))
+            read, outdated = {job.file.id for job in jobs}, _outdated_files(files, saved)
             if again:
                 from afterlog.importing.reimport import Reimport  # slow to load, and rarely used
 
@@ -88,10 +97,15 @@ class Importer:
                     self._settings, self._scope, named=bool(paths), reimport=reimport
                 )
                 shares = shares_of(jobs, alone=again)
-                for part in self._import(shares, writer, only_own, on_progress or _ignore_progress):
+                for part in self._import(shares, writer, only_own, on_progress):
                     result.add(part)
             if reimport:
                 reimport.finish()
+            elif self._stored:
+                failed = {problem.path for problem in result.problems}
+                if outdated := [file for file in outdated if file.path not in failed]:
+                    result.unchanged -= len({file.id for file in outdated} - read)
+                    self._upgrade(outdated, result, bool(paths), on_progress)
         result.problems.sort(key=lambda problem: problem.path)
         return result
 
@@ -127,6 +141,36 @@ class Importer:
                 if result.runs:
                     yield result
             time.sleep(pause)
+
+    def _join_worktrees(self) -> None:
+        """Move the runs that an earlier release filed under worktrees' names, once in a store."""
+        store = self._settings.store
+        if not list(state.read(store, WorktreesJoined)):
+            from afterlog.importing.worktrees import join_projects  # slow to load, and used once
+
+            with locked(store, "import"):
+                join_projects(store, self._settings.privacy())
+                state.append(store, [WorktreesJoined()])
+
+    def _upgrade(
+        self, files: list[Candidate], result: ImportResult, named: bool, on_progress: OnProgress
+    ) -> None:
+        """Read these files again from their start, with the readers of this release."""
+        from afterlog.importing.upgrade import Upgrade  # slow to load, and rarely used
+
+        saved, jobs = progress.load(self._settings.store), []
+        for file in files:
+            with suppress(OSError):
+                seen = (saved[progress.progress_key(file.id)].bookmark or Bookmark()).seen
+                size = file.part.stamp[0] if file.part else os.path.getsize(file.path)
+                jobs.append(Job(file._replace(restorable=False), None, size, seen=seen))
+        writer = ImportWriter(self._settings, named=named)
+        writer.reimport = upgrade = Upgrade(writer.store, writer.privacy_at)
+        for part in self._import(shares_of(jobs, alone=True), writer, False, on_progress):
+            result.add(part)
+            result.upgraded |= part.runs
+        upgrade.finish()
+        result.not_upgraded = upgrade.kept
 
     def _restore_jobs(
         self,
@@ -206,6 +250,19 @@ def _ignore_progress(done: int, total: int) -> None:
     pass
 
 
+def _outdated_files(files: list[Candidate], saved: dict[str, Progress]) -> list[Candidate]:
+    """Return the files that were imported by a reader that has since improved."""
+    earlier = ((file, saved.get(progress.progress_key(file.id))) for file in files)
+    return [
+        file for file, before in earlier if before and not before.elsewhere and _is_outdated(before)
+    ]
+
+
+def _is_outdated(before: Progress) -> bool:
+    file_format = registry.load_format(before.format)
+    return file_format is not None and before.revision < file_format.revision
+
+
 def _jobs_for_changed_files(
     files: list[Candidate], saved: dict[str, Progress], result: ImportResult, only_own: bool
 ) -> Iterator[Job]:
@@ -220,7 +277,7 @@ def _jobs_for_changed_files(
             if file.named or (file.expected and os.path.lexists(file.path)):
                 result.problems.append(Problem(file.path, cause(error)))
             continue
-        if before and before.elsewhere and only_own:
+        if before and before.elsewhere and only_own and not _is_outdated(before):
             result.elsewhere += 1
         elif before and before.stamp == stamp and not before.elsewhere:
             result.unchanged += 1

@@ -27,6 +27,7 @@ class Progress(msgspec.Struct, tag="import", omit_defaults=True, gc=False):
         bookmark: Where to resume reading.
         elsewhere: It was skipped because its session belongs to another project.
         runs: Its first and last few runs, to tell whether the store has lost them.
+        revision: That of the reader which read it from its start.
     """
 
     source: str
@@ -35,6 +36,11 @@ class Progress(msgspec.Struct, tag="import", omit_defaults=True, gc=False):
     bookmark: Bookmark | None = None
     elsewhere: bool = False
     runs: list[str] | None = None
+    revision: int = 0
+
+
+class WorktreesJoined(msgspec.Struct, tag="worktrees_joined"):
+    """Says that no scope of the store is named after a worktree any more."""
 
 
 def load(store: Path) -> dict[str, Progress]:

@@ -25,6 +25,8 @@ class ImportResult(Struct):
         skipped: How many unknown records were skipped, by type.
         problems: The files that were not imported.
         left_out: The runs of named files that were not restored, because the user deleted them.
+        upgraded: The stored runs that changed, because their reader has improved.
+        not_upgraded: Those that stay as they were, as their masks or content setting were others.
         bad_settings: Whether a session was skipped because its project's `afterlog.toml` is
             invalid.
     """
@@ -37,6 +39,8 @@ class ImportResult(Struct):
     skipped: dict[str, int] = {}
     problems: list[Problem] = []
     left_out: set[str] = set()
+    upgraded: set[str] = set()
+    not_upgraded: set[str] = set()
     bad_settings: bool = False
 
     @property
@@ -60,4 +64,4 @@ class ImportResult(Struct):
     def as_json(self) -> dict[str, Any]:
         """Return the fields for JSON output, with sets as sorted lists."""
         fields = {key: getattr(self, key) for key in self.__struct_fields__}
-        return fields | {"runs": sorted(self.runs), "left_out": sorted(self.left_out)}
+        return {key: sorted(item) if type(item) is set else item for key, item in fields.items()}

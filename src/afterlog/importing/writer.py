@@ -88,7 +88,7 @@ class ImportWriter:
         settings: The store, and the default scope and privacy settings.
         scope: Overrides the scope that each source names.
         named: The user named the sources, so the working folder's settings also apply to them.
-        reimport: Set for `import --again`.
+        reimport: Set when sources are read again, to replace what was stored.
     """
 
     def __init__(
@@ -101,7 +101,7 @@ class ImportWriter:
     ) -> None:
         self.store = settings.store
         self.removed = removed_from(settings.store)
-        self._settings, self._scope, self._reimport = settings, scope, reimport
+        self._settings, self._scope, self.reimport = settings, scope, reimport
         self._privacy = settings.privacy()
         self._own_files = settings.mask_files if named or self._is_project_store() else ()
         self._projects: dict[tuple[str, str | None], _Destination] = {}
@@ -115,6 +115,10 @@ class ImportWriter:
             Path(path).resolve().is_relative_to(project)
             for path in (folder, main_folder(folder, location.branch))
         )
+
+    def privacy_at(self, location: RunLocation) -> Privacy:
+        """Return a session's privacy settings. Raise ConfigError if they cannot be read."""
+        return self._destination_for(location).privacy
 
     def is_deleted(self, source_runs: SourceRuns, run: str, at_us: int) -> bool:
         """Return whether the run's records from this time were removed and must stay removed."""
@@ -169,12 +173,12 @@ class ImportWriter:
                 continue
             if item.type == START and not item.parent and (item.scope is None or self._scope):
                 item.scope, item.project = split_key(destination.scope)
-            needs_whole_lists = texts or self._reimport  # both look inside each `SharedList`
+            needs_whole_lists = texts or self.reimport  # both look inside each `SharedList`
             if item.data and (needs_whole_lists or not is_plain(item.data)):
                 item.data = to_json_fields(item.data)
             if texts:
                 item = texts.mask_record(item)
-            if self._reimport and not self._reimport.is_new(item, destination.privacy):
+            if self.reimport and not self.reimport.is_new(item, destination.privacy):
                 continue
             if run:
                 source_runs.runs.add(run)

@@ -21,7 +21,7 @@ def import_files(
 ) -> ImportResult:
     """Import what is new in these files and folders or, with `again`, all of it."""
     result = _importer(context, scope).run(paths, on_progress, again=again)
-    if again:
+    if again or result.upgraded:
         context.index.refresh()  # which forgets the text that was replaced
     return result
 

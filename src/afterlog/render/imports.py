@@ -34,6 +34,16 @@ def import_summary(result: ImportResult, store: str) -> Iterator[Block]:
         )
         records = units.plural(sum(result.skipped.values()), "unknown record")
         yield Line(Styled(f"Skipped {records}: {named}{more}.", "yellow"), never_cut=True)
+    if result.upgraded:
+        runs_before = units.plural(len(result.upgraded), "stored run")
+        yield Line(f"Updated {runs_before}: this release reads more.", never_cut=True)
+    if result.not_upgraded:
+        kept = units.plural(len(result.not_upgraded), "run")
+        yield Line(
+            f"Did not update {kept} stored under other privacy settings. "
+            "--again does, with today's.",
+            never_cut=True,
+        )
     if result.left_out:
         deleted = units.plural(len(result.left_out), "run")
         yield Line(

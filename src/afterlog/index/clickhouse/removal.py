@@ -38,8 +38,8 @@ def check_database(url: str) -> None:
 class Remover:
     """Deletes from one database. An interrupted deletion is completed by running it again."""
 
-    def __init__(self, url: str) -> None:
-        self.engine = Engine(url)
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
         self.location = self.engine.location
 
     def close(self) -> None:

@@ -15,12 +15,19 @@ from afterlog.index.blocks import check_utf8_path, ending_checksum
 from afterlog.index.clickhouse import content, run_records, summaries
 from afterlog.index.clickhouse.batches import Batch, batches
 from afterlog.index.clickhouse.conditions import QueryParameters, writer_key
-from afterlog.index.clickhouse.engine import Engine, encode_rows
+from afterlog.index.clickhouse.engine import Engine, RefusedError, encode_rows
+from afterlog.index.clickhouse.replaced import ReplacedLines
+from afterlog.model.errors import UsageError
 from afterlog.model.ids import hash_text
 from afterlog.model.pushing import Pushed
 from afterlog.model.records import Process, Status
 from afterlog.storage import paths, state
 from afterlog.storage.liveness import liveness, this_process
+
+_STALE_LINES = (
+    "Records that an import has since replaced are still there. No call counts twice, but some "
+    "runs may keep an old name or scope."
+)
 
 
 class ClickHouseSender:
@@ -39,6 +46,7 @@ class ClickHouseSender:
             return
         try:
             self._engine.check_schema()  # with --follow, the connection may be days old
+            yield from self._remove_replaced(sizes)
             yield from self._send_files(sizes)
             if not self._has_upgraded:
                 summaries.upgrade(self._engine)
@@ -75,7 +83,19 @@ class ClickHouseSender:
         keys = self._engine.column(query, bind)
         return {key: liveness(msgspec.json.decode(key, type=Process)) for key in keys}
 
-    def _send_files(self, sizes: Mapping[str, int]) -> Iterator[Pushed]:
+    def _remove_replaced(self, sizes: Mapping[str, int]) -> Iterator[Pushed]:
+        """Delete the lines that an import has replaced, and send those that took their place."""
+        if not (replaced := ReplacedLines(self._engine, self._store, self._name)).pending:
+            return
+        try:
+            replaced.delete()
+        except (RefusedError, UsageError) as error:
+            yield Pushed(to=self.location, messages=[f"{_STALE_LINES} {error}"])
+            return
+        yield from self._send_files(sizes, all_records=True)
+        replaced.finish()
+
+    def _send_files(self, sizes: Mapping[str, int], all_records: bool = False) -> Iterator[Pushed]:
         """Send each file from its saved offset, or from the start if it has been rewritten."""
         store, bind = self._store, QueryParameters()
         upload = _Upload(self._engine, store, self._name, sizes)
@@ -86,6 +106,7 @@ class ClickHouseSender:
             path: done
             for path, done, checksum in self._engine.rows(query, bind)
             if done <= sizes.get(path, 0) and ending_checksum(store, path, done) == checksum
+            if not (all_records and path.endswith(paths.EVENTS_SUFFIX))
         }
         with ThreadPoolExecutor(1) as thread:  # send one batch while reading the next
             pending = None

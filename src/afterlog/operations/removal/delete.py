@@ -30,9 +30,10 @@ def delete(
     else:
         removal = _delete_from_files(context, run, url, dry_run)
     if url and removal.run:
+        from afterlog.index.clickhouse.engine import Engine
         from afterlog.index.clickhouse.removal import Remover
 
-        with closing(Remover(url)) as remover:
+        with closing(Remover(Engine(url))) as remover:
             records = remover.delete(removal.run, dry_run)
             removal.database = DatabaseChange(remover.location, int(records > 0), records)
             removal.pushed = [place for place in removal.pushed if place != remover.location]

@@ -7,6 +7,7 @@ import msgspec
 
 from afterlog.importing.redaction import NewContent
 from afterlog.index.clickhouse import content
+from afterlog.index.clickhouse.engine import Engine
 from afterlog.index.clickhouse.removal import Remover
 from afterlog.index.clickhouse.run_records import RunRecords
 from afterlog.model.values import REF
@@ -18,7 +19,7 @@ from afterlog.storage.content_file import cited_by
 
 def redact_database(url: str, masks: Masks, result: Redaction) -> None:
     """Mask the database's records, and add to `result` what that changed."""
-    with closing(Remover(url)) as remover:
+    with closing(Remover(Engine(url))) as remover:
         job = _DatabaseRedactor(remover, masks, result.dry_run)
         for group in remover.runs():
             for run in group:

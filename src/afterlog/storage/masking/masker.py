@@ -23,7 +23,7 @@ ENVIRON: Mapping[Any, Any] = getattr(os.environ, "_data", os.environ)
 
 _MARKER = "[masked: {}]"
 _SECRET = _MARKER.format("secret")
-_RULE_NAMES = {"secret", "folder", *(rule.name for rule in RULES)}
+RULE_NAMES = {"secret", "folder", *(rule.name for rule in RULES)}
 _LONGEST_MARKER = 200
 
 
@@ -39,7 +39,7 @@ class Masker:
         self._own_keys = frozenset(key.lower() for key in privacy.keys)
         self._kept = frozenset(name.lower() for name in privacy.keep)
         self._scanner = scanner_for(self._own_keys, self._kept, (REF.encode(),))
-        self._marker_names = _RULE_NAMES | {name for name, _ in self._patterns}
+        self._marker_names = RULE_NAMES | {name for name, _ in self._patterns}
         self._known = KnownValues()
         self._environ: dict[Any, Any] = {}
         self._on_secret: Callable[[bytes, str], None] = lambda secret, name: None

@@ -146,6 +146,8 @@ class _Reader:
             agent_id = agent_id or row.parent_call
             agent = self.inline.copy_for(agent_id, row.parent_call, copy, self.main)
             self._conversation_row(agent, copy)
+            self._source.excerpts.update([agent.span, *map(tool_span, agent.open_tools)])
+            self._source.excerpts.update([agent.call.span] if agent.call else [])
 
     def _cost_state(self, row: Row) -> None:
         if row.total_cost is not None:
@@ -177,6 +179,9 @@ class _Reader:
             self.main.flush()
             state.session, state.position = row.session_id or "", ConversationState()
             self.main = self._new_conversation(row)
+        elif row.session_id != state.session and not self._agent_id:
+            stale_run = session_run(AGENT.name, row.session_id or "")
+            self._source.misfiled[stale_run].append(parse_time(row.timestamp) or 0)
         if self._agent_id or not row.is_sidechain:
             return self.main
         return self.inline.conversation_for(row, self.main)
@@ -345,4 +350,4 @@ class _Reader:
         conversation.note_trigger(row.uuid or str(conversation.state.now), summary, by_person=False)
 
 
-FORMAT = Format(name=AGENT.title, recognises=is_transcript, read=_read)
+FORMAT = Format(name=AGENT.title, recognises=is_transcript, read=_read, revision=1)

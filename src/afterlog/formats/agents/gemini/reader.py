@@ -273,4 +273,4 @@ class _Reader:
                 )
 
 
-FORMAT = Format(name=AGENT.title, recognises=_recognises, read=_read)
+FORMAT = Format(name=AGENT.title, recognises=_recognises, read=_read, revision=1)
