@@ -157,7 +157,7 @@ def test_other_spellings_of_a_model(given, meant):
 
 
 def test_a_local_server_is_not_charged_a_vendors_prices():
-    assert rates_at(lookup_prices("deepseek-chat", "ollama"), 0, 1).input is None
+    assert rates_at(lookup_prices("deepseek-chat", "ollama"), 0, 1).input == 0
 
 
 PROBE = """

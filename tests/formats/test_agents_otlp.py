@@ -96,6 +96,7 @@ def test_a_prompt_is_one_run_and_counts_once_beside_its_transcript(
     load(store, tmp_path / "session.jsonl", *rows)
     total = store.cost().total
     assert (total.calls, total.duplicate_calls, total.cost_usd) == (1, 1, usd)
+    assert store.run(run.id).model_calls == 0
 
 
 def test_short_response_ids_may_repeat(store, tmp_path):

@@ -7,18 +7,19 @@ from typing import Any
 
 from msgspec import Struct, UnsetType, structs
 
-from afterlog.analysis.cost_rates import charge, round_usd
-from afterlog.config.sections import Rates
+from afterlog.analysis.cost_rates import CallRates, charge_row, round_usd, underpriced_calls
+from afterlog.analysis.cost_stated import Shortfall
+from afterlog.model.billing import split_seller
 from afterlog.model.json_output import JsonStruct
-from afterlog.model.rows import Tokens, UsageRow
+from afterlog.model.rows import Difference, Tokens, UsageRow
 from afterlog.model.totals import sum_tokens
 
 PERIODS = ("day", "week", "month")
 GROUPINGS = (*PERIODS, "model", "scope", "run")
 """What calls can be grouped by, besides a label."""
 
-_Batch = tuple[UsageRow, float | None, int]
-"""Calls at one rate, with their dollars and their tokens that have no price."""
+_Batch = tuple[UsageRow, float | None, int, int]
+"""Calls at one rate, their dollars, their unpriced tokens, and how many of them are underpriced."""
 
 
 class CostRow(JsonStruct, gc=False):
@@ -34,12 +35,17 @@ class CostRow(JsonStruct, gc=False):
         calls_without_usage: Calls that were left out because they reported no usage.
         duplicate_calls: Calls that were left out because they are counted elsewhere.
         duplicate_tokens: The tokens of the duplicate calls.
+        underpriced_calls: Those of `calls` that cost more than any rate that is listed.
+        web_searches: How many searches providers made for the counted calls.
+        below_stated: Whether an agent states more for these calls' runs than was recorded.
+        unrecorded_usd: How much more. It is not a part of `cost_usd`.
         name: The run's name, if the key is a run.
     """
 
     json_keys = (
         *("tokens", "cost_usd", "unpriced_tokens", "calls", "partial_calls"),
         *("calls_without_usage", "duplicate_calls", "duplicate_tokens", "name", "lower_bound"),
+        *("underpriced_calls", "web_searches", "below_stated", "unrecorded_usd"),
     )
     # Which of these a row has depends on the grouping: see `Cost.json_row`.
     json_types = dict.fromkeys((*GROUPINGS, "tz", "name"), str | None | UnsetType)
@@ -54,11 +60,16 @@ class CostRow(JsonStruct, gc=False):
     duplicate_calls: int = 0
     duplicate_tokens: int = 0
     name: str | None = None
+    underpriced_calls: int = 0
+    web_searches: int = 0
+    below_stated: bool = False
+    unrecorded_usd: float = 0.0
 
     @property
     def lower_bound(self) -> bool:
         """Whether the true cost may be more than `cost_usd`."""
-        return bool(self.unpriced_tokens or self.partial_calls or self.calls_without_usage)
+        calls = self.partial_calls + self.underpriced_calls + self.calls_without_usage
+        return bool(self.unpriced_tokens or calls or self.below_stated)
 
 
 class Unpriced(Struct, frozen=True):
@@ -68,6 +79,7 @@ class Unpriced(Struct, frozen=True):
     provider: str | None
     tier: str | None
     tokens: int
+    server: str | None = None
 
 
 class Cost(JsonStruct, kw_only=True):
@@ -79,6 +91,7 @@ class Cost(JsonStruct, kw_only=True):
         tz: The time zone in which days are counted.
         prices: The name of the price list.
         own_prices: The models for which the user set a rate.
+        stated: By model, what agents state beside our figures, for the runs that are below it.
     """
 
     by: str
@@ -89,6 +102,7 @@ class Cost(JsonStruct, kw_only=True):
     tz: str = ""
     prices: str = ""
     own_prices: list[str] = []
+    stated: list[Difference] = []
 
     def json_rows(self) -> list[dict[str, Any]]:
         """Return the rows as JSON, each with its key under the name in `by`, such as `day`."""
@@ -98,7 +112,9 @@ class Cost(JsonStruct, kw_only=True):
         return {self.by: row.key} | self._fields(row)
 
     def as_json(self) -> dict[str, Any]:
-        return structs.asdict(self) | {"rows": self.json_rows(), "total": self._fields(self.total)}
+        stated = [entry.as_json() for entry in self.stated]
+        rows = {"rows": self.json_rows(), "total": self._fields(self.total), "stated": stated}
+        return structs.asdict(self) | rows
 
     def _fields(self, row: CostRow) -> dict[str, Any]:
         fields = row.as_json()
@@ -111,7 +127,7 @@ def cost_by(
     by: str,
     usage: Iterable[UsageRow],
     key: Callable[[UsageRow], str | None],
-    rates: Callable[[UsageRow], Rates],
+    rates: Callable[[UsageRow], CallRates],
     limit: int | None = None,
 ) -> Cost:
     """Group and price model calls.
@@ -130,7 +146,7 @@ def cost_by(
     unpriced: Counter[tuple[str | None, str | None, str | None]] = Counter()
     for (group, rate, *_), row in _sum_batches(usage, key, rates).items():
         groups[group].append(batch := _price(row, rate))
-        _, _, unpriced_tokens = batch
+        _, _, unpriced_tokens, _ = batch
         if unpriced_tokens:
             unpriced[row.model, row.provider, row.tier] += unpriced_tokens
     rows = [_cost_row(group, batches) for group, batches in groups.items()]
@@ -143,14 +159,14 @@ def cost_by(
         rows=rows,
         total=_cost_row(None, chain.from_iterable(groups.values())),
         unpriced=sorted(
-            (Unpriced(*name, tokens) for name, tokens in unpriced.items()),
+            (_unpriced(*name, tokens) for name, tokens in unpriced.items()),
             key=lambda entry: (-entry.tokens, str(entry)),
         ),
         omitted=len(groups) - len(rows),
     )
 
 
-def cost_of(key: str, usage: Iterable[UsageRow], rates: Callable[[UsageRow], Rates]) -> CostRow:
+def cost_of(key: str, usage: Iterable[UsageRow], rates: Callable[[UsageRow], CallRates]) -> CostRow:
     """Return the cost of all these calls as one group, named `key`."""
     return _cost_row(key, [_price(row, rates(row)) for row in usage])
 
@@ -163,7 +179,7 @@ def most_expensive_first(row: CostRow) -> tuple[float, int, str]:
 def merge_usage_rows(
     usage: Iterable[UsageRow],
     key: Callable[[UsageRow], str | None],
-    rates: Callable[[UsageRow], Rates],
+    rates: Callable[[UsageRow], CallRates],
 ) -> list[UsageRow]:
     """Merge rows of usage into fewer, without changing the cost of any group."""
     return list(_sum_batches(usage, key, rates).values())
@@ -172,7 +188,7 @@ def merge_usage_rows(
 def _sum_batches(
     usage: Iterable[UsageRow],
     key: Callable[[UsageRow], str | None],
-    rates: Callable[[UsageRow], Rates],
+    rates: Callable[[UsageRow], CallRates],
 ) -> dict[tuple[Any, ...], UsageRow]:
     """Add up the rows that share a group, rates and model, so there are far fewer to price."""
     batches: dict[tuple[Any, ...], UsageRow] = {}
@@ -185,9 +201,15 @@ def _sum_batches(
     return batches
 
 
-def _price(row: UsageRow, rates: Rates) -> _Batch:
-    usd, unpriced = charge(rates, row, row.calls) if row.state == "counted" else (None, 0)
-    return row, usd, unpriced
+def _price(row: UsageRow, rates: CallRates) -> _Batch:
+    if row.state != "counted":
+        return row, None, 0, 0
+    return row, *charge_row(rates, row), underpriced_calls(rates, row.calls, row.web_searches)
+
+
+def _unpriced(model: str | None, seller: str | None, tier: str | None, tokens: int) -> Unpriced:
+    provider, server = split_seller(seller)
+    return Unpriced(model, provider, tier, tokens, server)
 
 
 def _add_usage(total: UsageRow, row: UsageRow) -> None:
@@ -198,13 +220,19 @@ def _add_usage(total: UsageRow, row: UsageRow) -> None:
     total.cache_read += row.cache_read
     total.cache_write += row.cache_write
     total.cache_write_1h += row.cache_write_1h
+    total.web_searches += row.web_searches
+    if isinstance(total, Shortfall) and isinstance(row, Shortfall):
+        total.usd += row.usd
 
 
 def _cost_row(key: str | None, batches: Iterable[_Batch]) -> CostRow:
     result = CostRow(key)
     counted: UsageRow | None = None
-    for row, usd, unpriced in batches:
-        if row.state == "duplicate":
+    for row, usd, unpriced, underpriced in batches:
+        if isinstance(row, Shortfall):
+            result.below_stated = True
+            result.unrecorded_usd = round(result.unrecorded_usd + row.usd, 10)
+        elif row.state == "duplicate":
             result.duplicate_calls += row.calls
             result.duplicate_tokens += row.input + row.output + row.cache_read + row.cache_write
         elif row.state == "no usage":
@@ -214,10 +242,11 @@ def _cost_row(key: str | None, batches: Iterable[_Batch]) -> CostRow:
         else:
             _add_usage(counted, row)
         result.unpriced_tokens += unpriced
+        result.underpriced_calls += underpriced
         if usd is not None:
             result.cost_usd = (result.cost_usd or 0.0) + usd
     if counted:
         result.calls, result.partial_calls = counted.calls, counted.partial_calls
-        result.tokens = sum_tokens([counted])
+        result.tokens, result.web_searches = sum_tokens([counted]), counted.web_searches
     result.cost_usd = round_usd(result.cost_usd)
     return result

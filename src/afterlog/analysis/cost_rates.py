@@ -1,5 +1,8 @@
 """A model's prices, which vary with time and input size, and the cost of tokens at them."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from msgspec import Struct, structs, to_builtins
 
 from afterlog.config.sections import Rates
@@ -8,6 +11,22 @@ from afterlog.model.rows import UsageRow
 from afterlog.model.times import SECOND
 
 _DAY = 86_400 * SECOND
+
+
+class CallRates(Rates, frozen=True):
+    """The rates of a call. If `is_floor`, its own are not listed, but cannot be below these."""
+
+    is_floor: bool = False
+
+
+class Parts(NamedTuple):
+    """A cost in dollars by what it paid for. `other` is for calls and web searches."""
+
+    input: float
+    cache_read: float
+    cache_write: float
+    output: float
+    other: float
 
 
 class Period(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -20,7 +39,7 @@ class Period(Struct, frozen=True, omit_defaults=True, gc=False):
         daily_us: The start and end of the daily window, if there is one. It may span midnight.
     """
 
-    steps: tuple[tuple[int, Rates], ...]
+    steps: tuple[tuple[int, CallRates], ...]
     since_us: int = 0
     daily_us: tuple[int, int] | None = None
 
@@ -34,10 +53,10 @@ class Period(Struct, frozen=True, omit_defaults=True, gc=False):
 PriceHistory = tuple[Period, ...]
 """A model's price history. The last period that applies is used, or else the first."""
 
-UNKNOWN: PriceHistory = (Period(((0, Rates()),)),)
+UNKNOWN: PriceHistory = (Period(((0, CallRates()),)),)
 
 
-def rates_at(tariff: PriceHistory, at_us: int, size: int) -> Rates:
+def rates_at(tariff: PriceHistory, at_us: int, size: int) -> CallRates:
     """Return the rates for a call at this instant that has `size` input tokens in all."""
     for period in reversed(tariff):
         if period.applies_at(at_us):
@@ -48,35 +67,42 @@ def rates_at(tariff: PriceHistory, at_us: int, size: int) -> Rates:
     return period.steps[-1][1]
 
 
-def with_overrides(tariff: PriceHistory, overrides: Rates) -> PriceHistory:
-    """Return the tariff with each rate that is set in `overrides` in place of the listed one."""
-    given = to_builtins(overrides)
+def map_rates(tariff: PriceHistory, change: Callable[[CallRates], CallRates]) -> PriceHistory:
+    """Return the tariff with a change made to each of its sets of rates."""
     return tuple(
-        structs.replace(
-            period,
-            steps=tuple((size, structs.replace(rates, **given)) for size, rates in period.steps),
-        )
+        structs.replace(period, steps=tuple((size, change(rates)) for size, rates in period.steps))
         for period in tariff
     )
 
 
-def charge(rates: Rates, usage: UsageRow | Usage, calls: int = 1) -> tuple[float | None, int]:
-    """Price the usage of some calls.
+def with_overrides(tariff: PriceHistory, overrides: Rates) -> PriceHistory:
+    """Return the tariff with each rate that is set in `overrides` in place of the listed one."""
+    given = to_builtins(overrides)
+    if "input" in given and "output" in given:
+        given["is_floor"] = False
+    return map_rates(tariff, lambda rates: structs.replace(rates, **given))
+
+
+def cost_parts(rates: Rates, usage: UsageRow | Usage, calls: int = 1, searches: int = 0) -> Parts:
+    """Return the cost of some calls by kind of token. What has no price counts as nothing."""
+    uncached, output, read, written, written_1h = (
+        (tokens or 0) * (rate or 0) / 1e6 for tokens, rate in _with_rates(rates, usage)
+    )
+    other = calls * (rates.call or 0) + searches * (rates.web_search or 0)
+    return Parts(uncached, read, written + written_1h, output, other)
+
+
+def charge(
+    rates: Rates, usage: UsageRow | Usage, calls: int = 1, searches: int = 0
+) -> tuple[float | None, int]:
+    """Price the usage of some calls. The dollars are the sum of `cost_parts`.
 
     Returns:
         The dollars, or None if nothing has a price, and the number of tokens that have no price.
     """
-    written = usage.cache_write or 0
-    for_an_hour = min(usage.cache_write_1h or 0, written)
-    usd = calls * rates.call if rates.call else None
-    unpriced = 0
-    for tokens, rate in (
-        (usage.input, rates.input),
-        (usage.output, rates.output),
-        (usage.cache_read, rates.cache_read),
-        (written - for_an_hour, rates.cache_write),
-        (for_an_hour, rates.cache_write_1h),
-    ):
+    fees = calls * (rates.call or 0) + searches * (rates.web_search or 0)
+    usd, unpriced = fees or None, 0
+    for tokens, rate in _with_rates(rates, usage):
         if not tokens:
             continue
         if rate is None:
@@ -86,6 +112,32 @@ def charge(rates: Rates, usage: UsageRow | Usage, calls: int = 1) -> tuple[float
     if usd is None and not unpriced and rates.input is not None:
         return 0.0, 0
     return usd, unpriced
+
+
+def charge_row(rates: Rates, row: UsageRow) -> tuple[float | None, int]:
+    """Return what `charge` does for the calls of a row."""
+    return charge(rates, row, row.calls, row.web_searches)
+
+
+def underpriced_calls(rates: CallRates, calls: int, searches: int) -> int:
+    """Return how many calls may cost more than the rates give, other than by unpriced tokens."""
+    if rates.is_floor:
+        return calls
+    return min(calls, searches) if rates.web_search is None else 0
+
+
+def _with_rates(
+    rates: Rates, usage: UsageRow | Usage
+) -> tuple[tuple[int | None, float | None], ...]:
+    written = usage.cache_write or 0
+    for_an_hour = min(usage.cache_write_1h or 0, written)
+    return (
+        (usage.input, rates.input),
+        (usage.output, rates.output),
+        (usage.cache_read, rates.cache_read),
+        (written - for_an_hour, rates.cache_write),
+        (for_an_hour, rates.cache_write_1h),
+    )
 
 
 def round_usd(usd: float | None) -> float | None:

@@ -9,12 +9,16 @@ from msgspec import Meta, Struct
 
 from afterlog.config.files import ConfigError, read_section
 from afterlog.config.settings import Settings
+from afterlog.model.billing import split_seller
 
 Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 
 
 class Rates(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, cache_hash=True):
-    """US dollars for a million tokens of each kind, and for each call. None means unknown."""
+    """US dollars for a million tokens of each kind, for each call and for each web search.
+
+    None means unknown.
+    """
 
     input: Dollars | None = None
     output: Dollars | None = None
@@ -22,15 +26,19 @@ class Rates(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True,
     cache_write: Dollars | None = None
     cache_write_1h: Dollars | None = None
     call: Dollars | None = None
+    web_search: Dollars | None = None
 
 
-def own_rates(table: Mapping[str, Rates], model: str, provider: str | None) -> Rates | None:
+def own_rates(table: Mapping[str, Rates], model: str, seller: str | None) -> Rates | None:
     """Look up the user's rates for a model, ignoring case. Return None if there are none.
 
-    `provider/model` is tried first, then `model`, then the longest glob that matches either.
+    `provider/model` is tried first, then `model`, then the longest glob that matches either. A
+    server counts as a provider, by its host name or its domain: `api.groq.com` or `groq`.
     """
     entries = {key.strip().lower(): rates for key, rates in table.items()}
-    names = [name.lower() for name in ([f"{provider}/{model}"] if provider else []) + [model]]
+    provider, server = split_seller(seller)
+    sellers = filter(None, (server, *(server or "").split(".")[-2:-1], provider))
+    names = [name.lower() for name in (*(f"{name}/{model}" for name in sellers), model)]
     exact = [name for name in names if name in entries]
     globs = [key for key in entries if any(fnmatchcase(name, key) for name in names)]
     best = exact or sorted(globs, key=len, reverse=True)

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypedDict
 
 from msgspec import Struct
 
+from afterlog.model.billing import seller_of, terms_of, web_searches
 from afterlog.model.conditions import Condition
 from afterlog.model.json_output import JsonStruct
 from afterlog.model.records import Artifact, Finding, Origin, Process, Status, Usage
@@ -13,7 +14,6 @@ from afterlog.model.times import to_datetime
 UNNAMED = "(unnamed)"
 TOOL_KINDS = frozenset({"tool", "command"})
 OPEN_STATUSES = frozenset({"running", "crashed", "unfinished"})
-_USUAL_TIERS = (None, "standard", "default", "auto", "on_demand")
 
 
 class Tokens(Struct, frozen=True, gc=False):
@@ -45,7 +45,8 @@ class Span(JsonStruct, omit_defaults=True, gc=False):
     A span with no end has no `duration_ms`. Its `end_us` is the last sign of life in it, or the
     present if it is running. `duplicate` marks a call that is counted elsewhere: in an earlier
     run that it was replayed from, or in the spans below it. A span that was `sent` over HTTP is a
-    program's own, with no `origin`, but has no writer.
+    program's own, with no `origin`, but has no writer. `lower_bound` says that a call may have
+    cost more than `cost_usd`.
 
     A step that ran tests, a linter, a type checker or a build has `check_kinds`. `check` is how
     they ended, or None if that cannot be told, and `check_line` is the line of output that says so.
@@ -55,6 +56,7 @@ class Span(JsonStruct, omit_defaults=True, gc=False):
         *("id", "parent", "run", "kind", "name", "status", "start_us", "duration_ms", "error"),
         *("depth", "agent", "stage", "source", "attempt", "usage", "duplicate", "cost_usd"),
         *("check", "check_kinds", "check_line", "findings", "artifacts_json", "data"),
+        "lower_bound",
     )
 
     run: str
@@ -88,6 +90,7 @@ class Span(JsonStruct, omit_defaults=True, gc=False):
     check: Literal["passed", "failed"] | None = None
     check_kinds: tuple[str, ...] = ()
     check_line: str | None = None
+    lower_bound: bool = False
 
     @property
     def start(self) -> datetime:
@@ -109,11 +112,18 @@ class Span(JsonStruct, omit_defaults=True, gc=False):
 
     @property
     def tier(self) -> str | None:
-        """A model call's class of service, such as `fast` or `batch`. None for the usual one."""
-        if "speed" not in self.data and "service_tier" not in self.data:
-            return None
-        named = (self.label("speed"), self.label("service_tier"))
-        return next((name for name in named if name not in _USUAL_TIERS), None)
+        """A model call's terms, such as `fast` or `batch, in us`. None for the usual ones."""
+        return terms_of(self.data)
+
+    @property
+    def seller(self) -> str | None:
+        """A model call's provider, and its server if that may be another's: see `seller_of`."""
+        return seller_of(self.data)
+
+    @property
+    def web_searches(self) -> int:
+        """How many web searches the provider made for a model call."""
+        return web_searches(self.data)
 
     @property
     def artifacts_json(self) -> list[ArtifactEntry]:
@@ -147,11 +157,44 @@ class Event(JsonStruct, omit_defaults=True, gc=False):
         return to_datetime(self.ts_us)
 
 
+class StatedTotal(Struct, array_like=True, gc=False):
+    """What an agent says that a model cost and used, and the recorded calls that this covers."""
+
+    model: str | None
+    cost_usd: float | None
+    tokens: int | None
+    calls: "list[UsageRow]"
+
+
+class Difference(JsonStruct, gc=False):
+    """What an agent says that a model cost and used, beside the figures of the recorded calls."""
+
+    json_extra = ("extra_usd", "extra_tokens")
+
+    model: str | None
+    stated_usd: float | None
+    cost_usd: float
+    stated_tokens: int | None
+    tokens: int
+
+    @property
+    def extra_usd(self) -> float:
+        """How much more the agent states, which is negative if it states less."""
+        return 0.0 if self.stated_usd is None else round(self.stated_usd - self.cost_usd, 10)
+
+    @property
+    def extra_tokens(self) -> int:
+        """The same for tokens."""
+        return 0 if self.stated_tokens is None else self.stated_tokens - self.tokens
+
+
 class Run(JsonStruct, omit_defaults=True, gc=False):
     """A run and its totals.
 
     `writers` are the processes that have spans open in it, `branches` the git branches that its
-    model calls were made on, and `commits` the ids of the commits that it made.
+    model calls were made on, and `commits` the ids of the commits that it made. `from_otlp` says
+    that it came as OpenTelemetry spans. `stated` compares the `stated_totals` of its agent with
+    ours, and `below_stated` says that ours are lower. The counts of calls are as in `CostRow`.
     """
 
     json_keys = (
@@ -160,6 +203,7 @@ class Run(JsonStruct, omit_defaults=True, gc=False):
         *("model_calls_without_usage", "tokens", "cost_usd", "unpriced_tokens", "partial_calls"),
         *("start_us", "duration_ms", "wall_ms", "agent", "lower_bound", "labels", "scores"),
         "failed_checks",
+        *("underpriced_calls", "stated", "below_stated"),
     )
 
     id: str
@@ -185,6 +229,11 @@ class Run(JsonStruct, omit_defaults=True, gc=False):
     cost_usd: float | None = None
     unpriced_tokens: int = 0
     partial_calls: int = 0
+    underpriced_calls: int = 0
+    from_otlp: bool = False
+    stated_totals: tuple[StatedTotal, ...] = ()
+    stated: list[Difference] = []
+    below_stated: bool = False
     labels: dict[str, str] = {}
     scores: dict[str, float] = {}
     branches: tuple[str, ...] = ()
@@ -194,7 +243,8 @@ class Run(JsonStruct, omit_defaults=True, gc=False):
     @property
     def lower_bound(self) -> bool:
         """Whether the true cost may be more than `cost_usd`."""
-        return bool(self.unpriced_tokens or self.partial_calls or self.model_calls_without_usage)
+        calls = self.partial_calls + self.underpriced_calls + self.model_calls_without_usage
+        return bool(self.unpriced_tokens or calls or self.below_stated)
 
     @property
     def agent(self) -> str | None:
@@ -222,6 +272,7 @@ class UsageRow(Struct, array_like=True, gc=False):
     They share a model, a quarter of an hour (every time zone's days begin on one), and
     `context`: the highest size at which prices step that each call's whole input is above. They
     also share a git branch. In a row that the index summed by a label, `label` is its value.
+    `provider` and `tier` are the spans' `seller` and `tier`. No stored row is `unrecorded`.
     """
 
     run: str
@@ -231,7 +282,7 @@ class UsageRow(Struct, array_like=True, gc=False):
     tier: str | None
     at_us: int
     context: int
-    state: Literal["counted", "duplicate", "no usage"]
+    state: Literal["counted", "duplicate", "no usage", "unrecorded"]
     calls: int = 0
     partial_calls: int = 0
     input: int = 0
@@ -239,6 +290,7 @@ class UsageRow(Struct, array_like=True, gc=False):
     cache_read: int = 0
     cache_write: int = 0
     cache_write_1h: int = 0
+    web_searches: int = 0
     branch: str | None = None
     label: str | None = None
 
@@ -259,6 +311,7 @@ class RunFilter(Struct, frozen=True, kw_only=True):
     sessions: tuple[str, ...] | None = None
     conditions: tuple[Condition, ...] = ()
     among: tuple[str, ...] | None = None
+    has_stated_totals: bool = False
 
     @property
     def branch_conditions(self) -> list[Condition]:

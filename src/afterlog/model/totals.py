@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
 from afterlog.model.records import TOKEN_FIELDS, Usage
-from afterlog.model.rows import TOOL_KINDS, Event, Run, Span, Tokens, UsageRow
+from afterlog.model.rows import TOOL_KINDS, Event, Run, Span, StatedTotal, Tokens, UsageRow
+from afterlog.model.stated import statements
 from afterlog.model.times import QUARTER_HOUR
 from afterlog.model.tree import SYNTHETIC_ROOT_ID
 
@@ -50,6 +51,11 @@ def run_totals(
     run.model_calls = sum(row.calls for row in counted)
     run.model_calls_without_usage = sum(row.calls for row in rows if row.state == "no usage")
     run.tokens = sum_tokens(counted)
+    run.from_otlp = any("otel.resource" in span.data for span in spans if span.depth < 2)
+    run.stated_totals = tuple(
+        StatedTotal(model, usd, tokens, usage_rows(covered, "", branch))
+        for model, usd, tokens, covered in statements(root, calls)
+    )
     return run, rows
 
 
@@ -61,7 +67,7 @@ def usage_rows(calls: Iterable[Span], scope: str, branch: str | None = None) -> 
     rows: dict[tuple[int, int, str, str, str, str, str], UsageRow] = {}
     for span in calls:
         usage, model = span.usage or _NO_USAGE, span.model
-        provider, tier = span.label("provider"), span.tier
+        provider, tier = span.seller, span.tier
         uncached, read, written = usage.input or 0, usage.cache_read or 0, usage.cache_write or 0
         at_us = span.start_us - span.start_us % QUARTER_HOUR
         context = PRICE_STEPS[bisect_left(PRICE_STEPS, uncached + read + written, 1) - 1]
@@ -77,6 +83,7 @@ def usage_rows(calls: Iterable[Span], scope: str, branch: str | None = None) -> 
         row.output += usage.output or 0
         row.cache_read += read
         row.cache_write += written
+        row.web_searches += span.web_searches
         row.cache_write_1h += usage.cache_write_1h or 0
     return [rows[key] for key in sorted(rows)]
 

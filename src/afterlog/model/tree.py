@@ -99,9 +99,10 @@ def _find_root(
 
 
 def _unrecorded_calls(root: Span, spans: list[Span], parents: Container[str | None]) -> list[Span]:
-    """Return a stand-in model call for each of a session's sub-agents whose transcript is missing.
+    """Return a stand-in model call for each step of a session whose calls are missing.
 
-    It has no usage, so the session's tokens and cost are known to be lower bounds.
+    That is a sub-agent with no transcript, or a web search, for which the agent calls a model of
+    its own. The stand-in has no usage, so the session's tokens and cost are lower bounds.
     """
     if not (root.origin and root.kind == "agent" and "session" in root.data):
         return []
@@ -119,7 +120,8 @@ def _unrecorded_calls(root: Span, spans: list[Span], parents: Container[str | No
             data={"stand_in": True},
         )
         for span in spans
-        if span.kind == "agent" and span.origin and span is not root and span.id not in parents
+        if span.kind == "agent" or (span.name == "WebSearch" and span.status == "ok")
+        if span.origin and span is not root and span.id not in parents
     ]
 
 

@@ -4,41 +4,40 @@ import re
 from datetime import UTC, date, datetime, time
 
 from genai_prices import types
-from genai_prices.data import providers
-from genai_prices.data_snapshot import DataSnapshot
+from msgspec.structs import replace
 
-from afterlog.analysis.cost_rates import UNKNOWN, Period, PriceHistory
-from afterlog.config.sections import Rates
+from afterlog.analysis.cost_rates import UNKNOWN, CallRates, Period, PriceHistory, map_rates
+from afterlog.model.billing import split_seller, split_terms
+from afterlog.model.records import TOKEN_FIELDS
 from afterlog.model.times import SECOND, from_datetime, to_datetime
+from afterlog.operations.price_sellers import find_listing, is_self_hosted
 
-# Not the library's current snapshot: a host program may have told it to download another.
-_BUNDLED = DataSnapshot(providers, from_auto_update=False)
-# OpenTelemetry's names for providers, where the library would not know them or would mistake them.
-_PROVIDERS = {
-    "az.ai.inference": "azure",
-    "az.ai.openai": "azure",
-    "azure.ai.inference": "azure",
-    "azure.ai.openai": "azure",
-    "gcp.gen_ai": "google",
-    "x_ai": "x-ai",
-}
-_BEDROCK_ID = re.compile(r"([a-z-]+\.)?(anthropic|amazon)\.")
+_FREE = CallRates(0.0, 0.0, 0.0, 0.0, 0.0)
+_DEARER_TIERS = ("priority", "fast", "ultrafast")
+
+# The library has no prices by region. Anthropic adds a tenth in the US, from Claude 4.6 on.
+_US_PREMIUM = 1.1
+_BEFORE_REGIONS = re.compile(r"claude-(?:[123]|\w+-4(?:-[0-5])?(?:$|-\d{8}))")
 
 
-def lookup_prices(model: str, provider: str | None, tier: str | None = None) -> PriceHistory:
-    """Return a model's prices over time. An unlisted provider, such as a local server, has none."""
-    # As `litellm`, the library takes the provider from the model's name, or from a prefix to it.
-    implied = "aws" if _BEDROCK_ID.match(model) else "litellm"
-    seller = _PROVIDERS.get(provider.lower(), provider) if provider else implied
-    try:
-        name = model.removeprefix("models/")
-        listed_provider, listed = _BUNDLED.find_provider_model(name, None, seller, None)
-    except LookupError:
+def lookup_prices(model: str, seller: str | None, terms: str | None = None) -> PriceHistory:
+    """Return a model's prices over time. `seller` and `terms` are as in `model.billing`."""
+    provider, server = split_seller(seller and seller.lower())
+    if is_self_hosted(model.lower(), provider, server):
+        return (Period(((0, _FREE),)),)
+    if not (listing := find_listing(model.lower(), provider, server)):
         return UNKNOWN
-    if tier is None:
-        return tariff_of(listed)
-    # A reseller may borrow a maker's standard prices, but not its classes of service.
-    return _tier_tariff(listed, tier.lower()) if listed in listed_provider.models else UNKNOWN
+    (listed_provider, listed), (tier, region, surcharge) = listing, split_terms(terms)
+    tariff = tariff_of(listed)
+    if tier:
+        otherwise = _as_floor(tariff) if tier in _DEARER_TIERS else UNKNOWN
+        # A reseller may borrow a maker's standard prices, but not its classes of service.
+        is_own = listed in listed_provider.models
+        tariff = otherwise + (_tier_periods(listed, tier) if is_own else ())
+    if region and not _BEFORE_REGIONS.match(listed.id):
+        is_known = (listed_provider.id, region) == ("anthropic", "us")
+        tariff = map_rates(tariff, _in_us) if is_known else _as_floor(tariff)
+    return _as_floor(tariff) if surcharge else tariff
 
 
 def tariff_of(model: types.ModelInfo) -> PriceHistory:
@@ -47,15 +46,24 @@ def tariff_of(model: types.ModelInfo) -> PriceHistory:
     return tuple(map(_period, model.prices))
 
 
-def _tier_tariff(model: types.ModelInfo, tier: str) -> PriceHistory:
-    """Return the prices of a class of service, unknown until the first day that it is listed."""
+def _as_floor(tariff: PriceHistory) -> PriceHistory:
+    return map_rates(tariff, lambda rates: replace(rates, is_floor=rates.input is not None))
+
+
+def _in_us(rates: CallRates) -> CallRates:
+    listed = {name: rate for name in TOKEN_FIELDS if (rate := getattr(rates, name))}
+    return replace(rates, **{name: rate * _US_PREMIUM for name, rate in listed.items()})
+
+
+def _tier_periods(model: types.ModelInfo, tier: str) -> PriceHistory:
+    """Return the prices of a class of service, from the first day that it is listed."""
     context = dict.fromkeys(("speed", "service_tier", "processing"), tier)
     variants = [item for item in model.price_variants or () if item.when.items() <= context.items()]
     if not variants:
-        return UNKNOWN
+        return ()
     starts = {_start_us(item.constraint) for item in variants}
     starts |= {item.since_us for item in tariff_of(model) if item.since_us > min(starts)}
-    return UNKNOWN + tuple(
+    return tuple(
         Period(_steps(model.get_prices(to_datetime(at), context)), at) for at in sorted(starts)
     )
 
@@ -81,31 +89,32 @@ def _time_of_day_us(clock: time) -> int:
     return _instant(date(2000, 1, 1), clock) % (86_400 * SECOND)
 
 
-def _steps(prices: types.ModelPrice) -> tuple[tuple[int, Rates], ...]:
+def _steps(prices: types.ModelPrice) -> tuple[tuple[int, CallRates], ...]:
     """Return each input size at which the rates change, largest first, with the rates above it."""
     tiered = [price for price in vars(prices).values() if isinstance(price, types.TieredPrices)]
     sizes = {0} | {tier.start for price in tiered for tier in price.tiers}
     return tuple((size, _rates(prices, size + 1)) for size in sorted(sizes, reverse=True))
 
 
-def _rates(prices: types.ModelPrice, size: int) -> Rates:
+def _rates(prices: types.ModelPrice, size: int) -> CallRates:
     listed = {
         key: float(types.calc_unit_price(price, 1, size, 1))
         for key, price in vars(prices).items()
         if price is not None
     }
     if not listed:  # this is how the library spells a free model
-        return Rates(0.0, 0.0, 0.0, 0.0, 0.0)
+        return _FREE
     if "input_mtok" not in listed:  # sold by the page or by the hour, which no span records
-        return Rates()
+        return CallRates()
     input_rate = listed["input_mtok"]
     # With no cache prices, cached tokens are plain input. But a one-hour write is never the price
     # of a five-minute one, so where only that is listed, the other is not known.
-    return Rates(
+    return CallRates(
         input=input_rate,
         output=listed.get("output_mtok", 0.0),
         cache_read=listed.get("cache_read_mtok", input_rate),
         cache_write=listed.get("cache_write_mtok", input_rate),
         cache_write_1h=listed.get("cache_write_1h_mtok"),
         call=listed.get("requests_kcount", 0) / 1000 or None,
+        web_search=listed.get("web_searches_kcount", 0) / 1000 or None,
     )

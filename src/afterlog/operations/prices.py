@@ -12,21 +12,26 @@ import msgspec
 
 from afterlog.analysis.cost_rates import (
     UNKNOWN,
+    CallRates,
     PriceHistory,
     charge,
+    charge_row,
     rates_at,
     round_usd,
+    underpriced_calls,
     with_overrides,
 )
+from afterlog.analysis.cost_stated import differences, is_short
 from afterlog.config.files import ConfigError
 from afterlog.config.sections import Rates, own_rates
 from afterlog.config.settings import Settings, user_folder
 from afterlog.index.base import Index
+from afterlog.model.records import Usage
 from afterlog.model.rows import Run, RunFilter, Span, UsageRow
 from afterlog.storage.paths import private_opener
 
 _ModelKey = tuple[str | None, str | None, str | None]
-"""A model, its provider and its class of service."""
+"""A model, its seller and the terms of a call: see `model.billing`."""
 
 _CACHE_ENTRIES = 1000
 
@@ -44,43 +49,65 @@ class Prices:
         self._unsaved = False
 
     def price_runs(self, runs: Sequence[Run], index: Index) -> None:
-        """Fill in `cost_usd`, `unpriced_tokens` and `partial_calls`."""
-        by_id = {run.id: run for run in runs if run.model_calls}
+        """Fill in `cost_usd`, and the fields that say why it may be a lower bound."""
+        by_id = {run.id: run for run in runs if run.model_calls or run.stated_totals}
         if not by_id:
             return
         self.reload()
         for row in index.usage(RunFilter(runs=tuple(by_id))):
             if row.state == "counted":
-                run = by_id[row.run]
-                usd, unpriced = charge(self.rates(row), row, row.calls)
+                run, rates = by_id[row.run], self.rates(row)
+                usd, unpriced = charge_row(rates, row)
                 run.unpriced_tokens += unpriced
                 run.partial_calls += row.partial_calls
+                run.underpriced_calls += underpriced_calls(rates, row.calls, row.web_searches)
                 if usd is not None:
                     run.cost_usd = round_usd((run.cost_usd or 0.0) + usd)
+        for run in by_id.values():
+            self.compare_stated(run)
         self.save()
 
+    def compare_stated(self, run: Run) -> None:
+        """Fill in `stated` and `below_stated`."""
+        if run.stated_totals:
+            run.stated = differences(run.stated_totals, self.rates, self.has_user_rates)
+            run.below_stated = is_short(run.stated)
+
     def price_spans(self, spans: Iterable[Span]) -> None:
-        """Fill in `cost_usd` on the calls that count, so that they add up to their run's."""
+        """Fill in `cost_usd` and `lower_bound` on the calls that count in their run's cost."""
         for span in spans:
-            if (usage := span.usage) and not span.duplicate:
-                size = (usage.input or 0) + (usage.cache_read or 0) + (usage.cache_write or 0)
-                tariff = self._tariff((span.model, span.label("provider"), span.tier))
-                span.cost_usd = round_usd(charge(rates_at(tariff, span.start_us, size), usage)[0])
+            if span.duplicate:
+                continue
+            if usage := span.usage:
+                rates, searches = self.span_rates(span), span.web_searches
+                usd, unpriced = charge(rates, usage, 1, searches)
+                span.cost_usd = round_usd(usd)
+                span.lower_bound = bool(
+                    unpriced or usage.partial or underpriced_calls(rates, 1, searches)
+                )
+            elif span.kind == "model":
+                span.lower_bound = True
         self.save()
+
+    def span_rates(self, span: Span) -> CallRates:
+        """Return the rates that applied to a model call. `cost_parts` splits its cost by them."""
+        usage = span.usage or Usage()
+        size = (usage.input or 0) + (usage.cache_read or 0) + (usage.cache_write or 0)
+        return rates_at(self._tariff((span.model, span.seller, span.tier)), span.start_us, size)
 
     def reload(self) -> None:
         """Read the user's prices again. A server outlives changes to them."""
         vars(self).pop("_user_rates", None)
         self._tariffs = {}
 
-    def rates(self, row: UsageRow) -> Rates:
+    def rates(self, row: UsageRow) -> CallRates:
         """Return the rates that applied to these calls."""
         key = (row.model, row.provider, row.tier)
         return rates_at(self._tariffs.get(key) or self._tariff(key), row.at_us, row.context + 1)
 
     def has_user_rates(self, model: str | None, provider: str | None) -> bool:
         """Return whether the user set any of the model's rates."""
-        return model is not None and own_rates(self._user_rates, model, provider) is not None
+        return bool(model and self._user_rates and own_rates(self._user_rates, model, provider))
 
     @cached_property
     def library(self) -> str:
@@ -143,7 +170,8 @@ class Prices:
 
     @cached_property
     def _list_version(self) -> str:
-        code_checksum = zlib.crc32(Path(__file__).with_name("price_list.py").read_bytes())
+        modules = (Path(__file__).with_name(f"price_{name}.py") for name in ("list", "sellers"))
+        code_checksum = zlib.crc32(b"".join(map(Path.read_bytes, modules)))
         return f"{code_checksum} {self.library} {os.path.getsize(self._package / 'data.py')}"
 
     @cached_property

@@ -7,6 +7,7 @@ from afterlog.model.ids import short_id
 from afterlog.model.values import one_line
 from afterlog.render import units
 from afterlog.render.runs import NAME_LENGTH
+from afterlog.render.stated import stated_lines
 from afterlog.render.text import Block, Cell, Column, Line, Styled, Table
 
 _FIGURES = ("calls", "input", "output", "cache read", "cache write", "cost")
@@ -47,6 +48,8 @@ def _figures(row: CostRow, style: str = "") -> list[Cell]:
         money = units.money(row.cost_usd) + ("+" if row.lower_bound else " ")
     elif row.calls:
         money = "no price "
+    elif row.below_stated:
+        money = "unrecorded "
     else:
         money = "no usage " if row.lower_bound else "duplicate "
     return [Styled(text, style) for text in (f"{row.calls:,}", *map(units.count, counts), money)]
@@ -64,6 +67,8 @@ def _notes(cost: Cost) -> Iterator[tuple[str, str]]:
         yield "Total", f"{at_least}{units.money(total.cost_usd)}{plus}"
     if total.calls:
         yield "Counted", f"{_calls(total.calls)}, {units.plural(total.tokens.total or 0, 'token')}"
+    if total.web_searches:
+        yield "Searches", f"{total.web_searches:,} on the web"
     if total.duplicate_calls:
         tokens = units.plural(total.duplicate_tokens, "token")
         yield "Duplicates", f"{_calls(total.duplicate_calls)}, {tokens}, left out"
@@ -71,8 +76,15 @@ def _notes(cost: Cost) -> Iterator[tuple[str, str]]:
         yield "No usage", f"{_calls(total.calls_without_usage)} without usage, left out"
     if total.partial_calls:
         yield "Lower bound", f"{_calls(total.partial_calls)} whose final count never came"
+    if total.underpriced_calls:
+        yield (
+            "Lower bound",
+            f"{_calls(total.underpriced_calls)} with a tier or fee that has no price",
+        )
+    for index, line in enumerate(stated_lines(cost.stated)):
+        yield ("", line) if index else ("Stated", f"in runs where the agent counts more: {line}")
     for index, entry in enumerate(cost.unpriced[:_UNPRICED_SHOWN]):
-        detail = ", ".join(filter(None, (entry.provider, entry.tier)))
+        detail = ", ".join(filter(None, (entry.provider, entry.server, entry.tier)))
         name = (entry.model or "a model with no name") + (f" ({detail})" if detail else "")
         yield "" if index else "No price", f"{name}: {units.plural(entry.tokens, 'token')}"
     if len(cost.unpriced) > _UNPRICED_SHOWN:

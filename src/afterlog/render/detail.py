@@ -107,6 +107,7 @@ def _facts(trace: Trace, span: Span) -> Iterator[Line]:
         for name, count in counts
         if count or (count == 0 and name in ("input", "output"))
     )
+    cost = units.money(span.cost_usd) + ("+" if span.cost_usd and span.lower_bound else "")
     lower_bound = " (output is a lower bound)" if span.usage and span.usage.partial else ""
     facts: dict[str, str | Styled | None] = {
         "span": f"{span.id} in run {short_id(span.run)}",
@@ -117,7 +118,7 @@ def _facts(trace: Trace, span: Span) -> Iterator[Line]:
         "under": " › ".join(reversed(path)),
         "source": span.source,
         "tokens": tokens + lower_bound,
-        "cost": "counted elsewhere" if span.duplicate and tokens else units.money(span.cost_usd),
+        "cost": "counted elsewhere" if span.duplicate and tokens else cost,
     }
     rows = ((f"  {name:10}", value) for name, value in facts.items() if value)
     return (Line([Styled(label, "dim"), value], lines=_FACT_LINES) for label, value in rows)

@@ -11,6 +11,7 @@ from afterlog.render import units
 from afterlog.render.outline import MAX_UNFOLDED_ROWS, outline
 from afterlog.render.runs import run_cost, run_duration
 from afterlog.render.session import session_facts
+from afterlog.render.stated import stated_lines
 from afterlog.render.steps import Pieces, status_mark, title
 from afterlog.render.text import Block, Line, Styled, suggestion
 from afterlog.render.tree import id_digits, tree
@@ -35,6 +36,8 @@ def show(
         catalog: How to display each type of event.
     """
     yield from heading(trace.run)
+    for index, line in enumerate(stated_lines(trace.run.stated)):
+        yield Line([Styled("" if index else "stated by the agent: ", "dim"), line], lines=2)
     yield from session_facts(trace)
     yield Line()
     rows = outline(trace, trace.root, fits)

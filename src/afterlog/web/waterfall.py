@@ -43,6 +43,7 @@ class WaterfallRow(Struct, omit_defaults=True, gc=False):
     artifacts: int = 0
     tokens: int | None = None
     cost_usd: float | None = None
+    lower_bound: bool = False
 
 
 class Waterfall(Struct):
@@ -65,6 +66,7 @@ def build_waterfall(trace: Trace, catalog: Mapping[str, EventType]) -> Waterfall
     for key, spent in spent_under(trace).items():
         if key in rows and spent.tokens:
             rows[key].tokens, rows[key].cost_usd = spent.tokens, spent.usd if spent.priced else None
+            rows[key].lower_bound = spent.lower_bound
     idle = [
         ((a - run_start_us) / 1000, (b - run_start_us) / 1000)
         for a, b in idle_stretches(trace, trace.root)

@@ -181,11 +181,17 @@ class Checker:
         if not calls:
             return "skipped", "The run has no model calls.", []
         known = round_usd(sum(span.cost_usd or 0.0 for span in calls)) or 0.0
-        unknown = [span for span in calls if span.cost_usd is None]
+        unknown = [span for span in calls if span.lower_bound and not _is_only_partial(span)]
         if unknown and known <= budget:
             more = f"{plural(len(unknown), 'call')} with no usage or no price"
             spent = f"cost {money(known)} plus" if known else "made"
             return "unknown", f"The run {spent} {more}.", unknown
+        run = self._trace.run
+        if run.below_stated and known <= budget:
+            stated = known + sum(entry.extra_usd for entry in run.stated)
+            if stated > budget:
+                more = f"its agent states {money(stated)}"
+                return "unknown", f"The run cost at least {money(known)}, and {more}.", []
         calls.sort(key=lambda span: -(span.cost_usd or 0))
         return _budget_outcome(known, budget, money, "cost", calls)
 
@@ -225,3 +231,8 @@ def _budget_outcome(
         f"The run {verb} {format_amount(spent)}, over a budget of {format_amount(budget)}.",
         spans,
     )
+
+
+def _is_only_partial(call: Span) -> bool:
+    """Return whether a call has its price, but not its final count. Transcripts have many."""
+    return call.cost_usd is not None and bool(call.usage and call.usage.partial)

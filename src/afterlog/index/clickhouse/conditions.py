@@ -71,6 +71,8 @@ def run_condition(
     lists += [("scope", where.scopes), ("session", where.sessions)]
     conditions = [f"{name} IN {bind.array(values)}" for name, values in lists if values is not None]
     conditions += [_condition_sql(engine, condition, bind) for condition in where.conditions]
+    if where.has_stated_totals:
+        conditions.append(engine.column_sql("run_rows", "has_stated_totals"))
     if where.since_us is not None:
         conditions.append(f"(end_us >= {bind(where.since_us)} OR {IS_RUNNING})")
     if where.until_us is not None:

@@ -44,6 +44,7 @@ MIGRATIONS: list[list[Column]] = [
         _from_body("branches", "Array(String)"),
         _from_body("commits", "Array(String)"),
         _from_body("rules", "UInt32"),
+        Column("run_rows", "has_stated_totals", "Bool", "JSONHas(body, 'stated_totals')"),
     ]
 ]
 """The columns that versions 2, 3 and so on add. Append to it, and never edit a released entry."""

@@ -19,7 +19,7 @@ REVISION_BITS = 24
 
 SPEND_KEY = ("model", "provider", "tier", "at_us", "context", "state")
 SPEND_SUMS = ("calls", "partial_calls", *TOKEN_FIELDS)
-SPEND_EXTRAS = {"branch": "Nullable(String)"}
+SPEND_EXTRAS = {"branch": "Nullable(String)", "web_searches": "Int64"}
 """The fields of `UsageRow` that `spend` has no place for. A run's `body` has a list for each, under
 `spend`, unless none of its rows has a value."""
 
@@ -99,6 +99,12 @@ TABLES = {
         version="at_us",
     ),
 }
+
+
+def extra_sql(name: str) -> str:
+    """Return SQL on `run_rows` for one of `SPEND_EXTRAS`, with a value for each item of `spend`."""
+    values = f"JSONExtract(body, 'spend', '{name}', 'Array({SPEND_EXTRAS[name]})')"
+    return f"arrayResize({values}, length(spend))"
 
 
 def on_cluster(cluster: str | None) -> str:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
-
-from msgspec.structs import astuple
+from operator import attrgetter
 
 from afterlog.index.base import Pricing, QueryContext
 from afterlog.index.clickhouse.conditions import (
@@ -15,13 +14,15 @@ from afterlog.index.clickhouse.conditions import (
     QueryParameters,
 )
 from afterlog.index.clickhouse.engine import Engine
+from afterlog.index.clickhouse.schema import extra_sql
 from afterlog.index.sql_views import VIEWS
-from afterlog.model.records import TOKEN_FIELDS
+from afterlog.model.records import MAX_COUNT, TOKEN_FIELDS
 from afterlog.model.rows import UsageRow
 from afterlog.model.times import QUARTER_HOUR
 from afterlog.model.totals import PRICE_STEPS
 from afterlog.model.tree import SYNTHETIC_ROOT_ID
 
+_rate_values = attrgetter(*TOKEN_FIELDS, "call", "web_search")
 _SYNTHETIC_ROOTS = "SELECT id, {} FROM run_rows FINAL WHERE stand_in"
 _SOURCES = {
     "runs": "run_rows AS r FINAL",
@@ -65,20 +66,23 @@ class _Prices:
             rates = context.rates(UsageRow("", "", model, provider, tier, at_us, size, "counted"))
             if (kind, rates) != last:
                 last = kind, rates
-                yield kind, at_us, [-1.0 if rate is None else rate for rate in astuple(rates)]
+                yield kind, at_us, [-1.0 if rate is None else rate for rate in _rate_values(rates)]
 
-    def charge(self, kind: str, at_us: str, tokens: Sequence[str], calls: str) -> tuple[str, str]:
+    def charge(
+        self, kind: str, at_us: str, tokens: Sequence[str], calls: str, searches: str
+    ) -> tuple[str, str]:
         """Return SQL for the cost in dollars (NULL if unpriced), and for the unpriced tokens."""
         applies = f"(k, t) -> k = {kind} AND t <= {at_us}, {self._keys}, {self._starts}"
-        rates = f"arrayResize({self._rates}[arrayLastIndex({applies})], 6, -1.)"
+        rates = f"arrayResize({self._rates}[arrayLastIndex({applies})], 7, -1.)"
         *usual, written, for_an_hour = tokens
         hour = f"least({for_an_hour}, {written})"
-        counts = f"[{', '.join(usual)}, {written} - {hour}, {hour}, 0]"
+        counts = f"[{', '.join(usual)}, {written} - {hour}, {hour}, 0, 0]"
         unpriced = f"arraySum((n, rate) -> if(rate < 0, n, 0), {counts}, {rates})"
         for_tokens = f"arraySum((n, rate) -> n * greatest(rate, 0) / 1e6, {counts}, {rates})"
-        known = f"{rates}[6] > 0 OR arraySum({counts}) > {unpriced}"
+        fees = f"{calls} * greatest({rates}[6], 0) + {searches} * greatest({rates}[7], 0)"
+        known = f"{fees} > 0 OR arraySum({counts}) > {unpriced}"
         free = f"{unpriced} = 0 AND {rates}[1] >= 0"
-        usd = f"if({known} OR {free}, {for_tokens} + {calls} * greatest({rates}[6], 0), NULL)"
+        usd = f"if({known} OR {free}, {for_tokens} + {fees}, NULL)"
         return usd, unpriced
 
 
@@ -116,8 +120,13 @@ def run_columns(engine: Engine, prices: Pricing | None, bind: QueryParameters) -
 def _runs(prices: _Prices) -> dict[str, str]:
     """Return SQL for each column of `runs` that is not simply a column of `run_rows`."""
     tokens = [f"one.{field}" for field in TOKEN_FIELDS]
-    usd, unpriced = prices.charge(_rate_key("one", "one.context"), "one.at_us", tokens, "one.calls")
+    kind = _rate_key("one", "one.context")
+    usd, unpriced = prices.charge(kind, "one.at_us", tokens, "one.calls", "searches")
     counted = "arrayFilter(one -> one.state = 'counted', r.spend)"
+    searches = (
+        f"arrayFilter((_, one) -> one.state = 'counted', {extra_sql('web_searches')}, r.spend)"
+    )
+    usd = f"arrayMap((one, searches) -> {usd}, {counted}, {searches})"
     end = f"if({IS_RUNNING}, greatest(r.end_us, {SERVER_NOW}), r.end_us)"
     totals = ("spans", "tool_calls", "tool_errors", "tool_cancelled", "model_calls")
     return {
@@ -134,7 +143,7 @@ def _runs(prices: _Prices) -> dict[str, str]:
             f"{field}_tokens": f"JSONExtract(r.body, 'tokens', '{field}', 'Nullable(Int64)')"
             for field in TOKEN_FIELDS
         },
-        "cost_usd": f"round(arrayReduce('sum', arrayMap(one -> {usd}, {counted})), 10)",
+        "cost_usd": f"round(arrayReduce('sum', {usd}), 10)",
         "unpriced_tokens": f"arraySum(one -> {unpriced}, {counted})",
     }
 
@@ -145,7 +154,9 @@ def _spans(prices: _Prices) -> dict[str, str]:
     size = f"{tokens[0]} + {tokens[2]} + {tokens[3]}"
     context = f"arrayLast(step -> step < {size}, {list(PRICE_STEPS)})"
     quarter = f"r.start_us - positiveModulo(r.start_us, {QUARTER_HOUR})"
-    usd, _ = prices.charge(_rate_key("r", context), quarter, tokens, "1")
+    given = "JSONExtractRaw(r.data, 'web_searches')"
+    searches = f"if(toInt64OrZero({given}) BETWEEN 1 AND {MAX_COUNT}, toInt64OrZero({given}), 0)"
+    usd, _ = prices.charge(_rate_key("r", context), quarter, tokens, "1", searches)
     status_cases = [
         f"r.status = 'unfinished' AND (has({writers}, r.writer) "
         f"OR r.id = '{SYNTHETIC_ROOT_ID}' AND "

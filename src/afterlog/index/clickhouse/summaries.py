@@ -33,11 +33,11 @@ _spend_values = attrgetter(*SPEND_KEY, *SPEND_SUMS)
 class _RunCalls(NamedTuple):
     """The model calls of a run, and which of them it replays from an earlier run.
 
-    `order` is (start, end, id). The first run in that order owns a shared call, so of two that
-    start together, the longer counts as the fork.
+    `order` is (came by OTLP, start, end, id). The first run in that order owns a shared call, so
+    of two that start together, the longer counts as the fork.
     """
 
-    order: tuple[int, int, str]
+    order: tuple[bool, int, int, str]
     version: int
     calls: Collection[str]
     replayed: Collection[str]
@@ -73,7 +73,7 @@ def summarise(source: RunRecords, replayed: Collection[str] = (), after: int = -
     if "attempt" in [span.kind for span in spans]:
         Trace(run, spans, [])  # building a trace numbers its attempts
     return Summary(
-        _RunCalls((run.start_us, run.end_us, run.id), version, calls, replayed),
+        _RunCalls((run.from_otlp, run.start_us, run.end_us, run.id), version, calls, replayed),
         encode_rows([row]),
         encode_rows([_span_row(span, version, run.scope) for span in spans]),
     )
@@ -164,9 +164,9 @@ def _stored_calls(engine: Engine, runs: Iterable[str]) -> dict[str, _RunCalls]:
     if not runs:
         return {}
     bind = QueryParameters()
-    query = f"""SELECT start_us, end_us, id, version, calls, replayed FROM run_rows FINAL
-                WHERE id IN {bind.array(runs)}"""
-    return {row[2]: _RunCalls(tuple(row[:3]), *row[3:]) for row in engine.rows(query, bind)}
+    query = f"""SELECT JSONExtractBool(body, 'from_otlp'), start_us, end_us, id,
+                version, calls, replayed FROM run_rows FINAL WHERE id IN {bind.array(runs)}"""
+    return {row[3]: _RunCalls(tuple(row[:4]), *row[4:]) for row in engine.rows(query, bind)}
 
 
 def _replayed_calls(runs: Mapping[str, _RunCalls]) -> dict[str, set[str]]:
@@ -174,7 +174,7 @@ def _replayed_calls(runs: Mapping[str, _RunCalls]) -> dict[str, set[str]]:
     seen: set[str] = set()
     replays = {}
     for run_calls in sorted(runs.values()):
-        replays[run_calls.order[2]] = seen.intersection(run_calls.calls)
+        replays[run_calls.order[-1]] = seen.intersection(run_calls.calls)
         seen.update(run_calls.calls)
     return replays
 
@@ -188,7 +188,7 @@ def _span_row(span: Span, version: int, scope: str) -> Row:
         span.run, span.id, version, span.parent, scope, span.kind, span.name, span.status, writer,
         span.start_us, span.duration_ms, span.error, span.depth, span.agent, span.stage,
         span.source, span.attempt, model,
-        usage and span.label("provider"), usage and span.tier, span.duplicate,
+        usage and span.seller, usage and span.tier, span.duplicate,
         [getattr(usage, field) or 0 for field in TOKEN_FIELDS] if usage else (),
         span.findings, span.as_json()["artifacts"] if span.artifacts else (), span.data,
     )

@@ -8,16 +8,12 @@ from msgspec.structs import replace
 from afterlog.index.base import without_call_filters
 from afterlog.index.clickhouse.conditions import QueryParameters, run_condition
 from afterlog.index.clickhouse.engine import Engine
-from afterlog.index.clickhouse.schema import SPEND_EXTRAS, SPEND_KEY
+from afterlog.index.clickhouse.schema import SPEND_EXTRAS, SPEND_KEY, extra_sql
 from afterlog.model.rows import RunFilter, UsageRow
 from afterlog.model.times import QUARTER_HOUR
 
 _FIELDS = [name for name in UsageRow.__struct_fields__ if name not in ("run", "scope", "label")]
-_EXTRAS = (
-    f"arrayResize(JSONExtract(body, 'spend', '{name}', 'Array({type})'), length(spend))"
-    for name, type in SPEND_EXTRAS.items()
-)
-_ROWS = f"arrayZip(spend, {', '.join(_EXTRAS)})"
+_ROWS = f"arrayZip(spend, {', '.join(map(extra_sql, SPEND_EXTRAS))})"
 """A run's usage rows. Each is a tuple: an item of `spend`, and then the value of each extra."""
 
 

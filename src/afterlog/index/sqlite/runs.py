@@ -54,6 +54,8 @@ def matching(where: RunFilter, status: Status | None = None) -> tuple[str, list[
     given = {sql: value for sql, value in conditions.items() if value is not None}
     parameters: list[object] = [to_json(v) if type(v) is tuple else v for v in given.values()]
     clauses = list(given)
+    if where.has_stated_totals:
+        clauses.append("has_stated_totals")
     for condition in where.conditions:
         clause, values = _condition_sql(condition)
         clauses.append(clause)
@@ -205,6 +207,8 @@ def _save(
         "start_us": run.start_us,
         "end_us": run.end_us,
         "tokens": run.tokens.total,
+        "from_otlp": run.from_otlp,
+        "has_stated_totals": bool(run.stated_totals),
         "session": run.session,
         "is_open": bool(run.writers),
         "hosts": to_json(sorted(filter(None, hosts))),
@@ -251,12 +255,14 @@ def _runs_sharing_calls(db: sqlite3.Connection, runs: Sequence[str]) -> set[str]
 def _replayed_calls(db: sqlite3.Connection, run: str) -> list[str]:
     """Return the run's calls that an earlier run also has.
 
-    Of two runs that start together, the one that ends later is the fork.
+    Of two runs that start together, the one that ends later is the fork. A run that came by OTLP
+    counts as later than any other, since a transcript says more about a call.
     """
     query = """
         SELECT call FROM calls AS ours WHERE run = ?1 AND EXISTS (
             SELECT 1 FROM calls AS theirs JOIN runs ON runs.id = theirs.run
             WHERE theirs.call = ours.call
-              AND (start_us, end_us, id) < (SELECT start_us, end_us, id FROM runs WHERE id = ?1))
+              AND (from_otlp, start_us, end_us, id)
+                  < (SELECT from_otlp, start_us, end_us, id FROM runs WHERE id = ?1))
         ORDER BY call"""
     return column(db, query, run)

@@ -9,7 +9,7 @@ import msgspec
 from afterlog.index.merging import RULES_VERSION
 from afterlog.model.errors import AfterlogError
 
-SCHEMA_VERSION = 3 + RULES_VERSION
+SCHEMA_VERSION = 4 + RULES_VERSION
 """An index with another version is rebuilt. Increase it when a table changes, or folding does."""
 
 TABLES = """
@@ -74,6 +74,8 @@ CREATE TABLE runs (
     start_us INTEGER,
     end_us INTEGER,
     tokens INTEGER,
+    from_otlp INTEGER,
+    has_stated_totals INTEGER,
     session TEXT,
     is_open INTEGER,                   -- whether a process has spans open in it
     hosts TEXT,                        -- JSON list of every host that wrote to it
@@ -85,6 +87,7 @@ CREATE TABLE runs (
 CREATE INDEX runs_by_start ON runs (start_us);
 CREATE INDEX runs_by_scope ON runs (scope, start_us);
 CREATE INDEX runs_by_session ON runs (session) WHERE session IS NOT NULL;
+CREATE INDEX runs_with_stated_totals ON runs (start_us) WHERE has_stated_totals;
 CREATE INDEX open_runs ON runs (id) WHERE is_open;
 
 -- What conditions can match in each run, by its number: its labels, name, model, agents, branches
@@ -105,8 +108,8 @@ CREATE TABLE costs (run INTEGER PRIMARY KEY, usd REAL);
 CREATE TABLE usage (
     run TEXT, scope TEXT, model TEXT, provider TEXT, tier TEXT, at_us INTEGER, context INTEGER,
     state TEXT, calls INTEGER, partial_calls INTEGER, input INTEGER, output INTEGER,
-    cache_read INTEGER, cache_write INTEGER, cache_write_1h INTEGER, branch TEXT,
-    run_number INTEGER
+    cache_read INTEGER, cache_write INTEGER, cache_write_1h INTEGER, web_searches INTEGER,
+    branch TEXT, run_number INTEGER
 );
 CREATE INDEX usage_by_run ON usage (run);
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import date, timedelta, tzinfo
 from functools import cache, partial
 from itertools import groupby, islice
+from math import inf
 from operator import attrgetter
 from typing import Annotated
 
@@ -20,9 +21,11 @@ from afterlog.analysis.cost import (
     merge_usage_rows,
     most_expensive_first,
 )
+from afterlog.analysis.cost_stated import shortfalls, sum_by_model
 from afterlog.config.zones import time_zone
+from afterlog.index.base import without_call_filters
 from afterlog.model.errors import UsageError
-from afterlog.model.rows import RunFilter, UsageRow
+from afterlog.model.rows import Difference, Run, RunFilter, UsageRow
 from afterlog.model.run_values import main_values
 from afterlog.model.times import QUARTER_HOUR, to_datetime
 from afterlog.model.totals import usage_rows
@@ -64,12 +67,13 @@ def iter_cost(context: StoreContext, request: CostRequest) -> tuple[Cost, Iterat
     if limit is not None and limit < 0:
         raise UsageError(f"The limit is {limit}. Give 0 or more.")
     zone_name, zone = time_zone(request.tz)
-    where, edge_usage = _split_range(
-        context, to_run_filter(context, request.filters, request.run, zone), label
-    )
+    asked = to_run_filter(context, request.filters, request.run, zone)
+    where, edge_usage = _split_range(context, asked, label)
     if label is not None:
         check_label(context, label, GROUPINGS)
     prices.reload()
+    stated, unrecorded = _below_stated(context, asked, label)
+    edge_usage += unrecorded
     key = _group_key(context, by, zone)
     condense = partial(merge_usage_rows, key=key, rates=prices.rates)
     if by == "run":
@@ -89,6 +93,7 @@ def iter_cost(context: StoreContext, request: CostRequest) -> tuple[Cost, Iterat
     totals.own_prices = sorted(
         {model for model, maker in models if prices.has_user_rates(model, maker)}
     )
+    totals.stated = stated
     totals.rows, totals.tz, totals.prices = [], zone_name, prices.library
     return totals, rows
 
@@ -141,6 +146,35 @@ def _with_run_names(context: StoreContext, rows: Iterator[CostRow]) -> Iterator[
         yield from (replace(row, name=names.get(row.key or "")) for row in batch)
 
 
+def _below_stated(
+    context: StoreContext, where: RunFilter, label: str | None
+) -> tuple[list[Difference], list[UsageRow]]:
+    """Return the differences of the runs that are below their stated totals, and their places."""
+    of_runs = replace(where, conditions=without_call_filters(where).conditions)
+    since, until = where.since_us or 0, inf if where.until_us is None else where.until_us
+    compared: list[Difference] = []
+    unrecorded: list[UsageRow] = []
+    for page in context.index.run_batches(replace(of_runs, has_stated_totals=True), None):
+        for run in page:
+            context.prices.compare_stated(run)
+            rows = shortfalls(run) if run.below_stated else ()
+            in_range = (row for row in rows if since - QUARTER_HOUR < row.at_us < until)
+            if selected := _selected(run, in_range, where, label):
+                compared += run.stated
+                unrecorded += selected
+    return sum_by_model(compared), unrecorded
+
+
+def _selected(
+    run: Run, rows: Iterable[UsageRow], where: RunFilter, label: str | None
+) -> list[UsageRow]:
+    """Return those of a run's rows that are on the filter's branches, with the label's value."""
+    selected = [row for row in rows if where.includes_branch(row.branch)]
+    for row in selected if label else ():
+        row.label = row.branch if label == "branch" else main_values(run).get(label or "")
+    return selected
+
+
 def _split_range(
     context: StoreContext, where: RunFilter, label: str | None
 ) -> tuple[RunFilter, list[UsageRow]]:
@@ -158,12 +192,8 @@ def _split_range(
         for run in index.runs(RunFilter(runs=tuple({row.run for row in rows}))):
             spans = (span for span in index.spans(run.id) if span.start_us in in_range)
             calls = (span for span in spans if span.is_call)
-            for row in usage_rows(calls, run.scope, run.labels.get("branch")):
-                if where.includes_branch(row.branch):
-                    row.label = (
-                        row.branch if label == "branch" else main_values(run).get(label or "")
-                    )
-                    edge_usage.append(row)
+            usage = usage_rows(calls, run.scope, run.labels.get("branch"))
+            edge_usage += _selected(run, usage, where, label)
     whole_quarters = replace(
         where,
         since_us=since and since + -since % QUARTER_HOUR,

@@ -3,7 +3,7 @@
 import { api } from "./api.js";
 import { chat } from "./chat.js";
 import { h, setChildren } from "./dom.js";
-import { clock, dateTime, duration, integer, money, size } from "./format.js";
+import { clock, cost, dateTime, duration, integer, size } from "./format.js";
 import { icon } from "./icons.js";
 import { runHref } from "./router.js";
 import { downloadButton, fields, text, value } from "./values.js";
@@ -103,7 +103,7 @@ function facts(step) {
     Took: step.duration_ms != null && duration(step.duration_ms),
     Model: step.model,
     Tokens: tokens + (usage?.partial ? ", at least" : ""),
-    Cost: step.duplicate && usage ? "counted elsewhere" : money(step.cost_usd),
+    Cost: step.duplicate && usage ? "counted elsewhere" : cost(step),
     Agent: step.agent,
     Stage: step.stage,
     Source: step.source,

@@ -2,7 +2,7 @@
 
 import { Axis, horizontalStyle } from "./axis.js";
 import { clamp, h, setAttributes } from "./dom.js";
-import { count, duration, money, plural } from "./format.js";
+import { cost, count, duration, plural } from "./format.js";
 import { icon } from "./icons.js";
 import { Scale } from "./scale.js";
 import { Tree } from "./tree.js";
@@ -171,7 +171,7 @@ function rowElement(row, handle, scale) {
     ),
     h(
       "span.usage",
-      row.cost_usd == null ? row.tokens > 0 && `${count(row.tokens)} tok` : money(row.cost_usd),
+      row.cost_usd == null ? row.tokens > 0 && `${count(row.tokens)} tok` : cost(row),
     ),
     h("span.duration", kind !== "event" && elapsed(row)),
     h("span.track", placeBar(h(kind === "event" ? "span.point" : "span.bar"), row, scale)),
