@@ -192,6 +192,12 @@ WALKS = {
         ["diff", "{run}", "{other}"],
         [{"run": "1", "other": "2"}, {"run": "1", "attempts": [1, 2], "series": "draft"}],
     ),
+    "compare": Walk(
+        lambda store, **given: store.compare(**given).groups,
+        ["compare"],
+        [{"by": "prompt"}, {"by": "name", "baseline": "job 3", "limit": 2}],
+        under("groups"),
+    ),
     "cost": Walk(
         lambda store, **given: store.cost(**given).json_rows(),
         ["cost"],

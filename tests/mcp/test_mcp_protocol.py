@@ -5,7 +5,8 @@ import pytest
 from mcp import MCPError
 from support import python, span, write
 
-WRITERS = {"annotate", "decide", "run_command", "run_saved", "save_command", "save_check"}
+NOTES = {"annotate", "decide", "score"}
+WRITERS = {*NOTES, "run_command", "run_saved", "save_command", "save_check"}
 
 
 def text(message):
@@ -26,7 +27,7 @@ def test_annotations_and_schemas(agent):
         return {name for name, tool in tools.items() if getattr(tool.annotations, hint)}
 
     assert set(tools) - having("read_only_hint") == WRITERS
-    assert having("destructive_hint") == WRITERS - {"annotate", "decide"}
+    assert having("destructive_hint") == WRITERS - NOTES
     assert having("open_world_hint") == {"run_command", "run_saved"}
     assert having("idempotent_hint") & WRITERS == {"save_command", "save_check"}
     for tool in tools.values():
@@ -40,7 +41,7 @@ def test_the_older_handshake_and_nothing_runs_unless_allowed(old_client, store_p
     client = old_client()
     assert client.hello["result"]["protocolVersion"] == "2024-11-05"
     names = {tool["name"] for tool in client.ask("tools/list")["result"]["tools"]}
-    assert names & WRITERS == {"annotate", "decide"}
+    assert names & WRITERS == NOTES
     assert "fix login" in text(client.call("list_runs"))
     refused = client.call("run_command", command=f"touch {tmp_path}/ran")["error"]
     assert refused["code"] == -32602

@@ -162,3 +162,12 @@ def test_saves_at_the_same_time_all_last(tmp_path):
             )
         )
     assert set(tomllib.loads(path.read_text())["commands"]) == set(names)
+
+
+def test_an_agent_scores_a_run_and_finds_it_by_the_score(agent, store, store_path):
+    write(store_path, span(1, "first", 0, 5), span(1, "second", 0, 5, run=2))
+    agent("score", run="2", name="correct", value=0, comment="wrong file")
+    agent("score", run="2", name="a=b", value=1, fails=True)
+    assert store.run("2").scores == {"correct": 0}
+    listed = agent("list_runs", where=["correct<1"])
+    assert ("second" in listed, "first" in listed) == (True, False)

@@ -181,7 +181,8 @@ def test_the_description_fits_every_answer(with_a_rule, client, filled):
         "search": ["q=needle", "q=churn"],
         "artifact_by_name": ["name=frame.html"],
         "report_scopes": ["since=2020-01-01"],
-        "cost": [f"by={by}" for by in ("day", "model", "scope", "run")],
+        "cost": [f"by={by}" for by in ("day", "week", "model", "scope", "run")],
+        "compare": ["by=name"],
     }
     for path in ROUTES:
         operation = described["paths"][path]["get"]

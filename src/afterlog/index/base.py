@@ -19,7 +19,9 @@ UsageGroup = Literal["run", "scope", "all"]
 Figure = Literal["cost", "duration", "tokens"]
 
 LabelledRun = tuple[str, str, Status, float, int | None, float | None]
-"""A label's value, and a run's id, present status, milliseconds so far, tokens and dollars."""
+"""A label's value, and a run's id, present status, milliseconds so far, tokens and dollars.
+
+A run that called no model has 0 tokens."""
 
 LabelledScore = tuple[str, str, float]
 """A label's value, and the name and the value of a score."""

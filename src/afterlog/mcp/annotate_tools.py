@@ -46,6 +46,22 @@ class Decide(Tool, kw_only=True):
         )
 
 
+class Score(Tool, kw_only=True):
+    """Add a number to a run that says how well it did. The latest of a name counts.
+
+    list_runs can then filter by it, and compare gives its mean for each group.
+    """
+
+    run: _Run
+    name: Annotated[str, Meta(description="What was measured, such as correct or helpful.")]
+    value: float
+    comment: _Text | None = None
+
+    def answer(self, store: Store) -> Reply:
+        by = _author(store)
+        return _confirmation(store.score(self.run, self.name, self.value, self.comment, by=by))
+
+
 def _author(store: Store) -> str:
     return store.settings.agent or "agent"
 

@@ -39,6 +39,7 @@ _WRITTEN_TOOLS: list[type[Tool]] = [
     list_tools.Sql,
     annotate_tools.Annotate,
     annotate_tools.Decide,
+    annotate_tools.Score,
 ]
 TOOLS: list[type[Tool]] = [*_WRITTEN_TOOLS, *default_tools(_WRITTEN_TOOLS)]
 """The tools that every server has."""

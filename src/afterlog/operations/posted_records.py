@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 from afterlog.formats.decoding import decode
 from afterlog.model.errors import UsageError
 from afterlog.model.ids import derive_run_id, derive_span_id, is_run_id
+from afterlog.model.labels import LABELS, check_name, to_labels
 from afterlog.model.limits import check_values
 from afterlog.model.records import (
     MAX_MS,
@@ -56,6 +57,7 @@ class PostedRecord(Struct, kw_only=True):
     """A record. Without `ts`, it gets the time of its arrival. Other fields move into `data`.
 
     A span's records need `span` and `run`. That is an id or, as in `AFTERLOG_RUN`, any name.
+    They label their run with an object `labels`, as does an event of the type `labels`.
     """
 
     v: Literal[1] = 1
@@ -162,6 +164,8 @@ def _to_record(row: object, arrival: int) -> Record:
     if posted.span and not run:
         raise ValueError("`span` needs `run`")
     data = {k: v for k, v in row.items() if k not in known_fields and k not in _RESERVED_FIELDS}
+    if posted.type in (*SPAN_TYPES, "labels") and type(data.get("labels")) is dict:
+        data[LABELS] = _labels(data.pop("labels"), run)
     if name and posted.type == START and not posted.parent:
         data["run_name"] = name
     return msgspec.structs.replace(
@@ -175,6 +179,19 @@ def _to_record(row: object, arrival: int) -> Record:
         artifacts=[_artifact(artifact) for artifact in posted.artifacts or ()] or None,
         data=data | (posted.data or {}) or None,
     )
+
+
+def _labels(given: dict[str, object], run: str | None) -> dict[str, str]:
+    if not run:
+        raise ValueError("`labels` needs `run`")
+    for key, value in given.items():
+        try:
+            check_name(key, "a label's key")
+        except UsageError as error:
+            raise ValueError(str(error).rstrip(".")) from None
+        if isinstance(value, list | dict):
+            raise ValueError(f"the label {key!r} must be text, a number or a boolean")
+    return to_labels(given)
 
 
 def _parse_ts(ts: str) -> int:

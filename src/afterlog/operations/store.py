@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from afterlog.analysis.attempts import RuleCounts
+    from afterlog.analysis.comparison import Comparison
     from afterlog.analysis.cost import Cost, CostRow
     from afterlog.analysis.diff import RunDiff
     from afterlog.analysis.diff_attempts import AttemptDiff
@@ -414,6 +415,29 @@ class Store:
         request = CostRequest(by=by, run=run, tz=tz, limit=limit, filters=filters)
         return iter_cost(self._context, request)
 
+    def compare(
+        self,
+        by: str,
+        *,
+        baseline: str | None = None,
+        limit: int | None = None,
+        **filters: Unpack[Filters],
+    ) -> Comparison:
+        """Return groups of runs with their figures, and how each differs from the first group.
+
+        Args:
+            by: The label whose values are the groups, or `name`, `model` or `agent`.
+            baseline: The value to put first. Defaults to the first by name.
+            limit: The most groups to return, the largest. Defaults to all.
+
+        Raises:
+            UsageError: No run has the label, or no matching run has the baseline's value.
+        """
+        from afterlog.operations.reading.compare import CompareRequest, compare
+
+        request = CompareRequest(by=by, baseline=baseline, limit=limit, filters=filters)
+        return compare(self._context, request)
+
     # Symptoms, checks and differences
 
     def why(self, run: str | None = None, **filters: Unpack[Filters]) -> Diagnosis:
@@ -531,6 +555,30 @@ class Store:
         from afterlog.operations.annotate import decide
 
         return decide(self._context, run, decision, reason, span=span, by=by)
+
+    def score(
+        self,
+        run: str | None,
+        name: str,
+        value: float,
+        comment: str | None = None,
+        *,
+        by: str | None = None,
+    ) -> Event:
+        """Add a number to a run, and return its event. The latest of a name counts.
+
+        Args:
+            name: What was measured, such as `helpful`.
+            value: A finite number. True and False count as 1 and 0.
+            comment: Why, in words.
+            by: Who gave it.
+
+        Raises:
+            AfterlogError: The name or the value is not valid, or the score cannot be written.
+        """
+        from afterlog.operations.annotate import score
+
+        return score(self._context, run, name, value, comment, by=by)
 
     def import_files(
         self,

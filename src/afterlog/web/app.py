@@ -81,6 +81,7 @@ def create_app(
     endpoints = {path: {"GET": reading(route)} for path, route in _READING_ROUTES.items()}
     endpoints["/api/events"]["POST"] = receiver.events
     endpoints |= {
+        "/api/score": {"POST": receiver.score},
         "/v1/traces": {"POST": receiver.traces},
         "/v1/logs": {"POST": receiver.other_signal},
         "/v1/metrics": {"POST": receiver.other_signal},

@@ -10,10 +10,11 @@ import msgspec
 from afterlog.analysis.media import BYTES_TYPES, OTHER_BYTES
 from afterlog.model.json_output import json_type
 from afterlog.model.records import SPAN_TYPES
+from afterlog.model.rows import Event
 from afterlog.operations.posted_records import EVENT_FIELDS, MAX_RECORDS, PostedRecord
 from afterlog.operations.receive import Written
 from afterlog.web.parameters import Parameters
-from afterlog.web.receiver import EVENTS_PARAMETERS, JSON, NDJSON, PROTOBUF
+from afterlog.web.receiver import EVENTS_PARAMETERS, JSON, NDJSON, PROTOBUF, PostedScore
 from afterlog.web.routes import Content, Download, Route
 
 Schema = dict[str, Any]
@@ -92,16 +93,18 @@ class _Schemas:
 
 
 def describe(routes: Mapping[str, Route], *, prefix: str, token: bool, open_writes: bool) -> Schema:
-    """Return the description of the reading `routes`, and of the two that write.
+    """Return the description of the reading `routes`, and of those that write.
 
     `prefix` is where the app is mounted, and `token` says whether it asks for one.
     """
     results = [route.result for route in routes.values() if route.result not in _MEDIA_TYPES]
-    schemas = _Schemas([*results, Problem, PostedRecord, Written, ExportRequest, ExportResponse])
+    posted = [PostedRecord, Written, PostedScore, Event, ExportRequest, ExportResponse]
+    schemas = _Schemas([*results, Problem, *posted])
     security: list[Schema] = [{name: []} for name in _SECURITY_SCHEMES] if token else []
     write_security = {"security": [] if open_writes else security}
     paths = {path: {"get": _get(path, route, schemas)} for path, route in routes.items()}
     paths["/api/events"]["post"] = write_security | _post_events(schemas)
+    paths["/api/score"] = {"post": _post_score(schemas)}
     paths["/v1/traces"] = {"post": write_security | _post_traces(schemas)}
     return {
         "openapi": "3.1.0",
@@ -144,6 +147,15 @@ def _post_events(schemas: _Schemas) -> Schema:
         "parameters": list(_parameters("", EVENTS_PARAMETERS)),
         "requestBody": {"required": True, "content": content},
         "responses": schemas.responses(Written, _WRITE_ERRORS),
+    }
+
+
+def _post_score(schemas: _Schemas) -> Schema:
+    return {
+        "operationId": "score",
+        "summary": "Add a number to a run, at any time.",
+        "requestBody": {"required": True, "content": schemas.content(PostedScore)},
+        "responses": schemas.responses(Event, _READ_ERRORS | _WRITE_ERRORS),
     }
 
 

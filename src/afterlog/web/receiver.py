@@ -1,18 +1,23 @@
-"""The writing routes: our own records, and OTLP over HTTP."""
+"""The writing routes: our own records, scores, and OTLP over HTTP."""
 
 import gzip
 import zlib
 from collections.abc import Callable, Mapping
 from io import BytesIO
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import anyio
 import msgspec
+from msgspec import Meta
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from afterlog.model.limits import TooLargeError
+from afterlog.formats.decoding import decode
+from afterlog.model.errors import UsageError
+from afterlog.model.labels import MAX_LENGTH
+from afterlog.model.limits import TooLargeError, check_values
+from afterlog.model.rows import Event
 from afterlog.operations.receive import ReadOnlyError
 from afterlog.operations.store import Store
 from afterlog.web import parameters
@@ -29,6 +34,15 @@ OTLP_TYPES: Mapping[str, "Encoding"] = {PROTOBUF: "protobuf", JSON: "json"}
 EVENTS_PARAMETERS = {"scope": parameters.UrlParameter("scope", parameters.Text)}
 _MAX_BUFFERED_BYTES = 4 * MAX_BODY
 _READ_TIMEOUT_SECONDS = 30
+
+
+class PostedScore(msgspec.Struct, forbid_unknown_fields=True):
+    """A number to add to a run. Of the scores with one name, the latest counts."""
+
+    run: Annotated[str, Meta(min_length=1, max_length=200)]
+    name: Annotated[str, Meta(min_length=1, max_length=MAX_LENGTH)]
+    value: float | bool
+    comment: str | None = None
 
 
 class Receiver:
@@ -51,6 +65,21 @@ class Receiver:
             request, lambda body: self._store.receive(body, **given)
         )
         return Response(msgspec.json.encode(written), media_type=JSON)
+
+    async def score(self, request: Request) -> Response:
+        self._guard.check_reader(request)  # it looks the run up, so open writes do not cover it
+        _require_content_type(request, JSON)
+
+        def write(body: bytes) -> Event:
+            check_values(body)
+            try:
+                posted = msgspec.convert(decode(body, object), PostedScore)
+            except ValueError as error:
+                raise UsageError(f"The score is not valid: {error}.") from None
+            return self._store.score(posted.run, posted.name, posted.value, posted.comment)
+
+        event = await self._read_and_write(request, write)
+        return Response(msgspec.json.encode(event.as_json()), media_type=JSON)
 
     async def traces(self, request: Request) -> Response:
         self._guard.check_writer(request)

@@ -40,6 +40,7 @@ _BLOCK_BYTES = 256 * 1024
 # Where the command line would go on to the end, a route stops here unless it is asked for more.
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "runs": {"limit": 50},
+    "compare": {"limit": 20},
     "search": {"limit": 50},
     "report": {"limit": 50},
     "events": {"tail": 200},

@@ -3,6 +3,7 @@ from typing import Any, get_args
 import click
 
 from afterlog.cli import completion, options
+from afterlog.model.labels import parse_labels
 from afterlog.model.records import Kind
 
 SECTION = "Record"
@@ -11,6 +12,14 @@ SECTION = "Record"
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @click.option("--name", metavar="N", help="What to call it, in place of the program's name.")
 @click.option("--stage", metavar="S", help="The stage of the work. Its children inherit it.")
+@click.option(
+    "--label",
+    "labels",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=lambda _, __, texts: parse_labels(texts),
+    help="A label for the run. It can be given several times.",
+)
 @click.option(
     "--kind",
     type=click.Choice(get_args(Kind), case_sensitive=False),
@@ -38,6 +47,7 @@ def command(argv: tuple[str, ...], **settings: Any) -> None:
     Examples:
       afterlog run -- make test
       afterlog run --name dev --stage draft -- npm run render
+      afterlog run --label prompt=v2 -- python agent.py
     """
     from afterlog.cli.wrapping import run
 

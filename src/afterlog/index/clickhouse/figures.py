@@ -53,8 +53,10 @@ def _by_label(
 def _figures(engine: Engine, prices: Pricing | None, bind: QueryParameters) -> dict[Figure, str]:
     columns = run_columns(engine, prices, bind)
     parts = ("input", "output", "cache_read", "cache_write")
+    tokens = " + ".join(columns[f"{part}_tokens"] for part in parts)
+    if_none = f"if({columns['model_calls_without_usage']} = 0, 0, NULL)"
     return {
         "cost": columns["cost_usd"],
         "duration": columns["wall_ms"],
-        "tokens": " + ".join(columns[f"{part}_tokens"] for part in parts),
+        "tokens": f"coalesce(nullIf({tokens}, 0), {if_none})",
     }

@@ -206,7 +206,7 @@ def _save(
         "status": run.status,
         "start_us": run.start_us,
         "end_us": run.end_us,
-        "tokens": run.tokens.total,
+        "tokens": run.tokens.total or (None if run.model_calls_without_usage else 0),
         "from_otlp": run.from_otlp,
         "has_stated_totals": bool(run.stated_totals),
         "session": run.session,

@@ -73,7 +73,7 @@ CREATE TABLE runs (
     status TEXT,                       -- as recorded, so never running or crashed
     start_us INTEGER,
     end_us INTEGER,
-    tokens INTEGER,
+    tokens INTEGER,                    -- 0 if it called no model, and null if no call said
     from_otlp INTEGER,
     has_stated_totals INTEGER,
     session TEXT,

@@ -4,7 +4,7 @@ import os
 import shlex
 import signal
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import perf_counter
@@ -49,6 +49,7 @@ def wrap(
     name: str | None = None,
     kind: Kind = "command",
     stage: str | None = None,
+    labels: Mapping[str, str] = {},
     scope: str | None = None,
     store: str | None = None,
     kill_after: float | None = None,
@@ -69,7 +70,7 @@ def wrap(
     name = masker.text(name or name_of(masked_argv))
     fields = _span_fields(masked_argv, sink) | session
     child = process.Child(kill_after)
-    with recorder.span(name, kind=kind, **fields) as span:
+    with recorder.labels(**labels), recorder.span(name, kind=kind, **fields) as span:
         began = perf_counter()
         environ = process.without_python_locale(recorder.environ())
         streams = Streams()
