@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from multiprocessing.synchronize import Event
 
 from fastapi import BackgroundTasks, FastAPI
 from fastapi.responses import StreamingResponse
@@ -45,8 +46,9 @@ def model(prompt: str, question: str, page: str | None) -> Iterator[str]:
         call.usage(input=20 * len(prompt + question), output=len(answer))
 
 
-def grade_answers(jobs: multiprocessing.Queue) -> None:
+def grade_answers(jobs: multiprocessing.Queue, ready: Event) -> None:
     """The worker process."""
+    ready.set()
     for traceparent, answer in iter(jobs.get, None):
         with afterlog.resume(traceparent), afterlog.span("grade") as span:
             afterlog.score(span.run, "cited", "[" in answer)
@@ -55,9 +57,10 @@ def grade_answers(jobs: multiprocessing.Queue) -> None:
 @asynccontextmanager
 async def lifespan(app: FastAPI):
     processes = multiprocessing.get_context("spawn")
-    app.state.jobs = processes.Queue()
-    worker = processes.Process(target=grade_answers, args=[app.state.jobs])
+    app.state.jobs, ready = processes.Queue(), processes.Event()
+    worker = processes.Process(target=grade_answers, args=[app.state.jobs, ready])
     worker.start()
+    ready.wait(60)
     yield
     app.state.jobs.put(None)
     worker.join()
