@@ -93,7 +93,7 @@ def test_a_tool_shows_its_first_field_whatever_that_is_called():
             tool.set(output="rain")
         with pytest.raises(KeyError), afterlog.span("ping", kind="tool"):
             raise KeyError
-    assert re.search(r"weather city=Oslo  .*\n.*✗ ping  ", screen("show"))
+    assert re.search(r"weather city=Oslo → rain  .*\n.*✗ ping  ", screen("show"))
 
 
 def test_what_afterlog_adds_to_a_tool_is_not_its_argument(monkeypatch):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import secrets
+from itertools import pairwise
 
 import agents
 import openai
@@ -19,6 +20,10 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
+
+from afterlog.render.show import show
+from afterlog.render.text import plain_text
+from afterlog.web.waterfall import build_waterfall
 
 
 async def pydantic_agent(url, weather, temperature):
@@ -121,3 +126,18 @@ def test_each_real_change_is_the_first_divergence_with_its_words(record, store):
         difference = next(one for one in step.differences if one.change == change)
         assert step.kind == kind
         assert [piece.text for piece in difference.words if piece.op != " "] == words
+
+
+def test_show_has_one_row_for_a_call_with_its_tools_and_their_results(record, store):
+    trace = store.trace(record())
+    lines = plain_text(show(trace, width=100), 100).splitlines()
+    asked, answered = (line for line in lines if "├ chat" in line or "└ chat" in line)
+    assert "chat → weather" in asked
+    assert "“The trip is approved.”" in answered
+    assert sum("weather Oslo → sunny" in line for line in lines) == 1
+    rows = build_waterfall(trace, store.catalog).rows
+    calls = [row for row in rows if row.kind == "model"]
+    assert [row.result for row in calls] == ["weather", None]
+    reported = [span.id for span in trace.spans if span.kind == "model"]
+    assert sorted(one for row in calls for one in (row.id, *row.also)) == sorted(reported)
+    assert all(after.depth <= before.depth + 1 for before, after in pairwise(rows))

@@ -109,7 +109,7 @@ def test_every_public_sample_can_be_drawn(corpus, cli, store):
     for run in runs:
         trace = store.trace(run.id)
         rows = build_waterfall(trace, store.catalog).rows
-        assert len(rows) == len(trace.spans) + len(trace.events)
+        assert sum(1 + len(row.also) for row in rows) == len(trace.spans) + len(trace.events)
         assert rows[0].tokens == run.tokens.total
         assert len(list(span_panes(store, trace, trace.spans))) == len(trace.spans)
 

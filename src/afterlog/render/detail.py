@@ -113,6 +113,7 @@ def _facts(trace: Trace, span: Span) -> Iterator[Line]:
         "span": f"{span.id} in run {short_id(span.run)}",
         "kind": span.kind,
         "status": units.status(span.status),
+        "check": ": ".join(filter(None, (span.check, span.check and span.check_line))),
         "start": units.local_time(span.start_us, "%Y-%m-%d %H:%M:%S.%f")[:-3],
         "duration": units.duration(span.duration_ms),
         "under": " › ".join(reversed(path)),

@@ -25,7 +25,7 @@ _RUN_COLUMNS = (
 )
 _STEP_COLUMNS = (
     *(Column(), Column("step", min_width=28, wraps=True), Column("status")),
-    *(Column("time", right=True), Column("tokens", right=True)),
+    *(Column("time", right=True), Column("tokens", right=True, droppable=True)),
 )
 
 
@@ -78,9 +78,7 @@ def _divergence(diff: RunDiff, seen: _Seen) -> Iterator[Block]:
         how = f"differs in {_join_with_and(parts)}"
     else:
         how = "is missing from b" if step.a else "is added in b"
-    yield Line(
-        [Styled("First divergence: ", "bold"), f"{one_line(step.name, 60)} {how}"], never_cut=True
-    )
+    yield Line([Styled("First divergence: ", "bold"), f"{one_line(step.name, 60)} {how}"], lines=3)
     for label, side in zip("ab", (step.a, step.b), strict=True):
         if side:
             facts = [
@@ -108,7 +106,7 @@ def _difference_lines(step: Step, indent: str, seen: _Seen, *, fold: bool) -> It
         if not (fold and changed in seen):
             seen.add(changed)
             field = Styled(f"{indent}{one_line(difference.field, 80)}: ", "dim")
-            yield Line([field, *_marked_words(difference.words)], never_cut=True)
+            yield Line([field, *_marked_words(difference.words)], flows=True)
 
 
 def _findings(side: Side) -> str:

@@ -6,10 +6,12 @@ from itertools import islice
 
 from msgspec import Struct
 
+from afterlog.analysis.calls import second_reports
 from afterlog.analysis.timing import between_turns
 from afterlog.model.rows import Event, Span
 from afterlog.model.trace import Trace
 from afterlog.model.tree import TURN
+from afterlog.render.steps import shown_status
 
 Item = Span | Event
 
@@ -73,13 +75,18 @@ def events_by_span(trace: Trace) -> dict[str, list[Event]]:
 
 
 def in_order(trace: Trace, top: Span) -> Iterator[tuple[int, Item]]:
-    """Yield (depth, item) for the tree under `top`, with events among the children by time."""
-    events = events_by_span(trace)
-    stack: list[Iterator[Item]] = [iter([top])]
+    """Yield (depth, item) for the tree under `top`, with events among the children by time.
+
+    A model call that was reported twice comes once: its other span gives way to what is inside it.
+    """
+    events, reports = events_by_span(trace), second_reports(trace)
+    stack: list[tuple[int, Iterator[Item]]] = [(top.depth, iter([top]))]
     while stack:
-        depth = top.depth + len(stack) - 1
-        for item in stack[-1]:
-            yield depth, item
+        depth, items = stack[-1]
+        for item in items:
+            is_shown = item is top or not (isinstance(item, Span) and item.id in reports)
+            if is_shown:
+                yield depth, item
             if isinstance(item, Span):
                 children: Sequence[Item] = trace.children(item)
                 if own_events := events.get(item.id):
@@ -87,7 +94,7 @@ def in_order(trace: Trace, top: Span) -> Iterator[tuple[int, Item]]:
                         sorted([*own_events, *children], key=start_of) if children else own_events
                     )
                 if children:
-                    stack.append(iter(children))
+                    stack.append((depth + is_shown, iter(children)))
                     break
         else:
             stack.pop()
@@ -125,7 +132,7 @@ def _notable_items(trace: Trace, top: Span, items: list[tuple[int, Item]], count
     notable: list[Item] = [
         *(steps[-1] for steps in turns if steps),  # the answer
         *_first_and_last([span for span in spans if span.is_open], count),
-        *_first_and_last([span for span in spans if span.status == "error"], count),
+        *_first_and_last([span for span in spans if shown_status(span) == "error"], count),
         *_first_and_last([span for span in spans if span.status == "cancelled"], count // 3),
         *_first_and_last([span for span in spans if span.findings], count // 2),
         *stages,

@@ -12,7 +12,7 @@ from afterlog.render.outline import MAX_UNFOLDED_ROWS, outline
 from afterlog.render.runs import run_cost, run_duration
 from afterlog.render.session import session_facts
 from afterlog.render.stated import stated_lines
-from afterlog.render.steps import Pieces, status_mark, title
+from afterlog.render.steps import Pieces, shown_status, status_mark, title
 from afterlog.render.text import Block, Line, Styled, suggestion
 from afterlog.render.tree import id_digits, tree
 
@@ -76,8 +76,8 @@ def _problem_spans(trace: Trace) -> list[Span]:
     return [
         span
         for span in trace.spans
-        if span.status not in ("ok", "cancelled")
-        and not any(child.status == span.status for child in trace.children(span))
+        if (status := shown_status(span)) not in ("ok", "cancelled")
+        and status not in map(shown_status, trace.children(span))
     ]
 
 
@@ -114,6 +114,8 @@ def _totals(run: Run) -> list[str]:
         totals.append(
             units.plural(run.tool_calls, "tool call") + (unsuccessful and f" ({unsuccessful})")
         )
+    if run.failed_checks:
+        totals.append(units.plural(run.failed_checks, "failed check"))
     if run.model_calls:
         totals += [units.plural(run.model_calls, "model call")]
         totals += [f"{units.count(run.tokens.total)} tokens"]

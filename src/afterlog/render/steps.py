@@ -1,8 +1,12 @@
 """Formats one span for a tree: its title, its status mark, and the remarks under it."""
 
+import re
 from collections.abc import Iterator
 
+from afterlog.analysis.calls import is_from_a_tracer
 from afterlog.analysis.captions import caption, first_words
+from afterlog.analysis.outcomes import requested_tools, result_start
+from afterlog.model.records import Status
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import one_line
@@ -12,19 +16,20 @@ from afterlog.render.text import Styled
 Pieces = list[str | Styled]
 
 _STATUS_MARKS = {"error": "✗", "cancelled": "⊘", "running": "▸", "crashed": "✗", "unfinished": "?"}
+_STATE = re.compile(r'messages=|\[\{"')
 _FINDINGS_SHOWN = 5
 _MAX_REPLY_LENGTH = 120
 _MAX_ERROR_LENGTH = 1000
 
 
 def title(span: Span, root: Span, *, known: bool = False) -> Pieces:
-    """Return a span's name, attempt number and stage, and its argument or its model's reply.
+    """Return a span's name, attempt number and stage, what it was asked, and what came of it.
 
     `known` leaves out a model or an argument that the reader has just seen.
     """
     name = one_line(span.name)
     style = units.KIND_STYLES.get(span.kind, "bold")
-    failed = span.status in ("error", "crashed")
+    failed = shown_status(span) in ("error", "crashed")
     pieces: Pieces = [Styled(name, "bold red" if failed else style)]
     if span.kind == "wait" and not name.lower().startswith("wait"):
         pieces.insert(0, Styled("wait ", style))
@@ -36,20 +41,47 @@ def title(span: Span, root: Span, *, known: bool = False) -> Pieces:
     if span.kind == "model":
         if not known and span.model and span.model not in name:
             pieces.append(Styled(f" {one_line(span.model)}", style))
-        if reply := _reply_summary(span):
-            pieces.append(Styled(f" {reply}", "dim"))
-    elif not known and (request := one_line(caption(span, root))) not in ("", name):
-        pieces.append(" " + request.removeprefix(name + " "))
+        tools = requested_tools(span)
+        if reply := _reply_summary(span, has_tools=bool(tools)):
+            pieces.append(Styled(f" {reply}", "dim shrinks"))
+        if tools:
+            pieces.append(Styled(f" → {tools}", units.KIND_STYLES["tool"]))
+        return pieces
+    if not known and (request := shown_argument(span, root)):
+        pieces.append(Styled(f" {request}", "shrinks"))
+    if result := result_start(span):
+        pieces.append(Styled(f" → {result}", "dim"))
     return pieces
+
+
+def shown_argument(span: Span, root: Span) -> str:
+    """Return a step's argument, unless it repeats its name or is a framework's whole state."""
+    name, request = one_line(span.name), one_line(caption(span, root))
+    is_state = span.kind != "tool" and is_from_a_tracer(span) and _STATE.match(request)
+    return "" if is_state or request == name else request.removeprefix(name + " ")
+
+
+def shown_status(span: Span) -> Status:
+    """Return the status to draw. A failed check is an error, whatever its exit code."""
+    return "error" if span.status == "ok" and span.check == "failed" else span.status
 
 
 def status_mark(span: Span) -> Pieces:
     """Return the mark before the title of a span that did not succeed, or has not ended."""
-    if span.status == "ok":
+    if (status := shown_status(span)) == "ok":
         return []
-    mark = _STATUS_MARKS[span.status] + (f" {span.status}" if span.is_open else "")
-    emphasis = "" if span.status == "cancelled" else " reverse"
-    return [Styled(mark, units.STATUS_STYLES[span.status] + emphasis), " "]
+    mark = _STATUS_MARKS[status] + (f" {status}" if span.is_open else "")
+    emphasis = "" if status == "cancelled" else " reverse"
+    return [Styled(mark, units.STATUS_STYLES[status] + emphasis), " "]
+
+
+def check_failure(trace: Trace, span: Span) -> str | None:
+    """Return why a step's check failed, unless an error or a step inside it says so already."""
+    if span.check != "failed" or span.error:
+        return None
+    if any(child.check == "failed" for child in trace.children(span)):
+        return None
+    return f"check failed: {one_line(span.check_line)}" if span.check_line else "check failed"
 
 
 def remarks(trace: Trace, span: Span) -> Iterator[Styled]:
@@ -60,6 +92,8 @@ def remarks(trace: Trace, span: Span) -> Iterator[Styled]:
         if type(code) is int and code and not reason.lower().startswith("exit"):
             reason = f"exit code {code}: {reason}"
         yield Styled(reason, units.STATUS_STYLES[span.status])
+    if failure := check_failure(trace, span):
+        yield Styled(failure, "red")
     if span.status == "crashed" and not any(child.status == "crashed" for child in children):
         yield Styled("in flight when its process died", "red")
     findings = span.findings or ()
@@ -76,10 +110,10 @@ def remarks(trace: Trace, span: Span) -> Iterator[Styled]:
         yield Styled("artifacts: " + ", ".join(artifact.name for artifact in span.artifacts), "dim")
 
 
-def _reply_summary(span: Span) -> str:
-    """Return the start of a model's reply or, if it has no text, its length in tokens."""
+def _reply_summary(span: Span, *, has_tools: bool) -> str:
+    """Return the start of a model's reply or, if it has no text or tools, its length in tokens."""
     if words := one_line(first_words(span.data.get("output")), _MAX_REPLY_LENGTH):
         return f"“{words}”"
-    if span.usage and span.usage.output:
+    if span.usage and span.usage.output and not has_tools:
         return f"{units.count(span.usage.output)} tokens out"
     return ""

@@ -17,12 +17,15 @@ _SGR_CODES = {
     "magenta": "35",
     "cyan": "36",
     "command": "36",
+    "shrinks": "",
 }
 # Control codes, the marks that reorder text, and lone surrogates. Tabs and newlines are left.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _MAYBE_WIDE = re.compile("[^ -\u02ff…→✗✓─-◼⋯]")
 _NOT_A_GUIDE = re.compile("[^│├]")
+_WORD_OR_SPACE = re.compile(r"\S{1,20}|\s{1,20}")
 _MIN_WRAP_WIDTH = 16
+_MAX_TAIL_SHARE = 0.35
 _MAX_ALIGNED_WIDTH = 100
 """With no screen width, the widest that a column gets. A longer cell wraps, or shifts its row."""
 
@@ -31,6 +34,7 @@ class Styled(NamedTuple):
     """A piece of text with a style: any of the keys of `_SGR_CODES`, separated by spaces.
 
     The style `command` marks an afterlog command for the reader to run.
+    In a table, a piece with the style `shrinks` is shortened to leave room for those after it.
     """
 
     text: str
@@ -48,11 +52,13 @@ class Line(Struct):
         cell: Its text.
         never_cut: If true, it is never wrapped or truncated to the width of the screen.
         lines: How many screen lines its last piece may wrap over before it is truncated.
+        flows: If true, all its pieces go on over as many screen lines as they need.
     """
 
     cell: Cell = ""
     never_cut: bool = False
     lines: int = 1
+    flows: bool = False
 
 
 class Paragraph(Struct):
@@ -177,12 +183,50 @@ def _truncate(pieces: list[Styled], width: int) -> list[Styled]:
     return kept
 
 
+def _split_at_shrinking(pieces: list[Styled]) -> tuple[list[Styled], list[Styled]]:
+    """Split a cell after its piece that `shrinks`, or else at its end."""
+    ends = (index for index, piece in enumerate(pieces, 1) if "shrinks" in piece.style)
+    end = next(ends, len(pieces))
+    return pieces[:end], pieces[end:]
+
+
+def _shrink(pieces: list[Styled], width: int) -> list[Styled]:
+    head, tail = _split_at_shrinking(pieces)
+    return _truncate(head, width - min(_total_width(tail), int(width * _MAX_TAIL_SHARE))) + tail
+
+
+def _join_tail(pieces: list[Styled]) -> list[Styled]:
+    """Join the piece that `shrinks` with those after it, since only a last piece is wrapped."""
+    (*head, (text, style)), tail = _split_at_shrinking(pieces)
+    return [*head, Styled(text + "".join(piece.text for piece in tail), style)]
+
+
 def _layout_line(line: Line, width: int | None) -> list[list[Styled]]:
     pieces = _to_pieces(line.cell)
     if line.never_cut or not width:
         return [pieces]
+    if line.flows:
+        return _flow(pieces, width)
     *above, last = _wrap(pieces, width, line.lines)
     return [*above, _truncate(last, width)]
+
+
+def _flow(pieces: list[Styled], width: int) -> list[list[Styled]]:
+    """Break pieces into lines between words. Later lines are indented more than the first."""
+    start = pieces[0].text if pieces else ""
+    indent = min(len(start) - len(start.lstrip()) + 2, width // 2)
+    lines: list[list[Styled]] = [[]]
+    used = 0
+    for text, style in pieces:
+        for word in _WORD_OR_SPACE.findall(text):
+            if used + _text_width(word) > width and used > indent:
+                lines.append([Styled(" " * indent)])
+                used = indent
+                if word.isspace():
+                    continue
+            lines[-1].append(Styled(word, style))
+            used += _text_width(word)
+    return lines
 
 
 def _wrap(pieces: list[Styled], width: int, max_lines: int) -> Iterator[list[Styled]]:
@@ -230,9 +274,9 @@ def _layout_table(table: Table, width: int | None) -> Iterator[list[Styled]]:
         for index, room in widths.items():
             cell, column = row[index], table.columns[index]
             if longest[index] > room and width:
-                cell = _truncate(cell, room)
+                cell = _truncate(_shrink(cell, room), room)
             elif longest[index] > room and column.wraps:
-                cell, *rest = _wrap(cell, room, _total_width(cell))
+                cell, *rest = _wrap(_join_tail(cell), room, _total_width(cell))
                 below += ([Styled(" " * _total_width(line)), *line_below] for line_below in rest)
             padding = Styled(" " * (room - _total_width(cell)))
             line += [padding, *cell, _GAP] if column.right else [*cell, padding, _GAP]
@@ -265,5 +309,5 @@ def _join(pieces: list[Styled], color: bool) -> str:
 
 
 def _with_escape_codes(text: str, style: str) -> str:
-    codes = ";".join(_SGR_CODES[name] for name in style.split())
+    codes = ";".join(filter(None, map(_SGR_CODES.__getitem__, style.split())))
     return f"\x1b[{codes}m{text}\x1b[0m" if codes and text else text

@@ -13,7 +13,7 @@ from afterlog.render import units
 from afterlog.render.events import event_text
 from afterlog.render.outline import OutlineRow, start_of
 from afterlog.render.spending import Spent, spent_under
-from afterlog.render.steps import Pieces, remarks, status_mark, title
+from afterlog.render.steps import Pieces, remarks, shown_status, status_mark, title
 from afterlog.render.text import Block, Cell, Column, Line, Styled, Table
 from afterlog.render.timeline import Timeline
 
@@ -68,8 +68,11 @@ def _titles(trace: Trace, rows: list[OutlineRow]) -> dict[str, Pieces]:
         if isinstance(span, Span):
             parent = trace.parent(span)
             if span.kind == "model":
-                known = span.model == last_model.get(span.parent, trace.run.model)
-                last_model[span.parent] = span.model
+                owner = next(
+                    (above.id for above in trace.ancestors(span) if above.id in titles), None
+                )
+                known = span.model == last_model.get(owner, trace.run.model)
+                last_model[owner] = span.model
             else:
                 above = parent.data if parent and parent.id in titles else {}
                 plain = span.kind == "step" and span.name != TURN
@@ -97,7 +100,8 @@ def _bar(row: OutlineRow, timeline: Timeline) -> Styled:
         return Styled(timeline.point(item.ts_us), "cyan")
     fill = "┄" if item.kind == "wait" or item.is_open else "━"
     kind_style = units.KIND_STYLES.get(item.kind, "dim")
-    style = kind_style if item.status == "ok" else units.STATUS_STYLES[item.status]
+    status = shown_status(item)
+    style = kind_style if status == "ok" else units.STATUS_STYLES[status]
     return Styled(timeline.bar(item.start_us, item.end_us, fill), style)
 
 
@@ -115,7 +119,7 @@ def _fold_cells(row: OutlineRow, branch: str) -> list[Cell]:
         f"{count:,} {one_line(name, 30)}" if len(names) > 1 else one_line(name, 30)
         for name, count in common
     )
-    statuses = Counter(span.status for span in spans if span.status != "ok")
+    statuses = Counter(status for status in map(shown_status, spans) if status != "ok")
     status_counts = [
         Styled(f" ({count:,} {'failed' if name == 'error' else name})", units.STATUS_STYLES[name])
         for name, count in statuses.items()

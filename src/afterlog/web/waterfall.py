@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from afterlog.analysis.captions import caption, first_words
+from afterlog.analysis.calls import second_reports
+from afterlog.analysis.captions import first_words
 from afterlog.analysis.failures import failures
+from afterlog.analysis.outcomes import requested_tools, result_start
 from afterlog.model.catalog import EventType
 from afterlog.model.rows import Event, Span
 from afterlog.model.trace import Trace
@@ -14,6 +17,7 @@ from afterlog.model.values import one_line
 from afterlog.render.events import event_text
 from afterlog.render.outline import in_order
 from afterlog.render.spending import spent_under
+from afterlog.render.steps import check_failure, shown_argument, shown_status
 from afterlog.render.timeline import idle_stretches
 
 
@@ -21,6 +25,8 @@ class WaterfallRow(Struct, omit_defaults=True, gc=False):
     """A span or, with the kind `event`, an event. Times are milliseconds since the run began.
 
     A failure began in a row that has `failure`, and `failures_inside` counts those under a row.
+    `result` is the start of a tool's result, or the tools that a model asked for. `also` has the
+    ids of other spans that report the same model call, and have no row.
     `findings` is a count, or None if no check ran. An `untimed` span's length is not known.
     `tokens` and `cost_usd` include the calls under a row; there is a cost only if all have a price.
     """
@@ -33,6 +39,8 @@ class WaterfallRow(Struct, omit_defaults=True, gc=False):
     end: float
     status: str = "ok"
     argument: str | None = None
+    result: str | None = None
+    also: list[str] = []
     untimed: bool = False
     failure: str | None = None
     failures_inside: int = 0
@@ -67,12 +75,16 @@ def build_waterfall(trace: Trace, catalog: Mapping[str, EventType]) -> Waterfall
         if key in rows and spent.tokens:
             rows[key].tokens, rows[key].cost_usd = spent.tokens, spent.usd if spent.priced else None
             rows[key].lower_bound = spent.lower_bound
+    for second, span in second_reports(trace).items():
+        rows[span.id].also.append(second)
     idle = [
         ((a - run_start_us) / 1000, (b - run_start_us) / 1000)
         for a, b in idle_stretches(trace, trace.root)
     ]
     ordered = [
-        rows[item.id] if isinstance(item, Span) else _event_row(item, depth, run_start_us, catalog)
+        replace(rows[item.id], depth=depth)
+        if isinstance(item, Span)
+        else _event_row(item, depth, run_start_us, catalog)
         for depth, item in in_order(trace, trace.root)
     ]
     return Waterfall(trace.run.as_json(), ordered, idle)
@@ -81,12 +93,15 @@ def build_waterfall(trace: Trace, catalog: Mapping[str, EventType]) -> Waterfall
 def _span_row(span: Span, trace: Trace) -> WaterfallRow:
     run_start_us = trace.run.start_us
     start, end = (span.start_us - run_start_us) / 1000, (span.end_us - run_start_us) / 1000
-    row = WaterfallRow(span.id, span.depth, span.kind, one_line(span.name), start, end, span.status)
-    argument = (
-        _model_caption(span, trace.run.model) if span.kind == "model" else caption(span, trace.root)
-    )
-    if argument and (argument := one_line(argument)) != row.name:
-        row.argument = argument.removeprefix(row.name + " ")
+    status = shown_status(span)
+    row = WaterfallRow(span.id, span.depth, span.kind, one_line(span.name), start, end, status)
+    if span.kind == "model":
+        row.argument = one_line(_model_caption(span, trace.run.model) or "") or None
+        row.result = requested_tools(span) or None
+    else:
+        row.argument = shown_argument(span, trace.root) or None
+        row.result = result_start(span) or None
+    row.failure = check_failure(trace, span)
     row.untimed = span.duration_ms is None
     row.artifacts = len(span.artifacts)
     if span.attempt:

@@ -142,7 +142,9 @@ export class RunPage {
     const failed =
       ["error", "crashed"].includes(run.status) && rows.findLast((candidate) => candidate.failure);
     const linked =
-      span && (tree.find(span) ?? rows.find((candidate) => candidate.id.startsWith(span)));
+      span &&
+      (tree.find(span) ??
+        rows.find(({ id, also = [] }) => [id, ...also].some((one) => one.startsWith(span))));
     const row =
       tree.find(event) ?? (span ? linked : (!navigated && tree.selected) || failed || rows[0]);
     if (!row) return this.#detail.showProblem(new Error(`This run has no span ${span}.`));

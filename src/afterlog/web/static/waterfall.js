@@ -110,7 +110,7 @@ export class Waterfall {
       (events || row.kind !== "event") &&
       (!failures || row.failure) &&
       (!text ||
-        `${row.name} ${row.argument ?? ""} ${row.failure ?? ""} ${row.kind}`
+        `${row.name} ${row.argument ?? ""} ${row.result ?? ""} ${row.failure ?? ""} ${row.kind}`
           .toLowerCase()
           .includes(text));
     this.#scale.setRun(this.#data.run.wall_ms, shorten ? this.#data.idle : []);
@@ -161,12 +161,13 @@ function rowElement(row, handle, scale) {
     },
     h(
       "span.label",
-      { title: [row.name, row.argument, row.failure].filter(Boolean).join("\n") },
+      { title: [row.name, row.argument, row.result, row.failure].filter(Boolean).join("\n") },
       handle,
       kindIcon(row.failure ? status : kind),
       h("span.name", row.name),
       badges(row, status),
       row.argument && h("span.argument", row.argument),
+      row.result && h("span.argument", `→ ${row.result}`),
       status === "error" && row.failure && h("span.failure", row.failure),
     ),
     h(
