@@ -23,9 +23,9 @@ from importing.transcripts import (
 )
 
 import afterlog
-from afterlog.formats.transcript.api_errors import error_kind
 from afterlog.formats.transcript.git import git_events
 from afterlog.formats.transcript.titles import session_title
+from afterlog.model.api_errors import error_kind
 
 OTHER = "22222222-2222-4222-8222-222222222222"
 

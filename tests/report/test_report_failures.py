@@ -8,12 +8,13 @@ import pytest
 from support import python, span, write
 
 import afterlog
-from afterlog.analysis.failures import Causes, Failure
+from afterlog.analysis.causes import Causes
+from afterlog.analysis.failures import Failure
 from afterlog.model.rows import Span
 
 
 def cause(message):
-    return Causes().of(Failure(Span("", "", 0, 0, status="error"), "", message))
+    return Causes().of(Failure(Span("", "", 0, 0, status="error"), "", message)).name
 
 
 def counts(report):
@@ -34,9 +35,9 @@ def counts(report):
         ("rate limit", "API Error: 529 Overloaded"),
         ("authentication", "401 Unauthorized"),
         ("authentication", "Invalid API key · Please run /login"),
-        ("not found", "FileNotFoundError: [Errno 2] No such file or directory: 'timeout.py'"),
-        ("not found", "sh: 1: rg: command not found"),
-        ("not found", "File does not exist."),
+        ("file not found", "FileNotFoundError: [Errno 2] No such file or directory: 'timeout.py'"),
+        ("command not found: rg", "sh: 1: rg: command not found"),
+        ("file not found", "File does not exist."),
         ("denied", "PermissionError: [Errno 13] Permission denied: '/etc/rate-limit'"),
         ("bad arguments", "TypeError: get() got an unexpected keyword argument 'timeout'"),
         ("bad arguments", "error: unrecognized arguments: --timeout"),

@@ -52,8 +52,9 @@ def test_after_a_new_run_only_that_run_is_read(store, store_path, runs_read):
     store.report_scope(since=at(400))
     runs_read.clear()
     crowd(store_path, [410])
-    assert store.report_scope(since=at(400)).runs == len(store.runs(since=at(400)))
+    report = store.report_scope(since=at(400))
     assert set(runs_read) == {run_id(0x10000 + 410)}
+    assert report.runs == len(store.runs(since=at(400)))
 
 
 def test_four_times_the_runs_take_little_more_memory(store, store_path, monkeypatch):

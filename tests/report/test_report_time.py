@@ -251,7 +251,7 @@ def test_a_real_session(cli, corpus):
     time = [report["time_ms"][use] / 1000 for use in ("model", "tool", "wait")]
     assert time == pytest.approx([571, 366, 108], abs=3)
     assert report["slowest"][0]["duration_ms"] == pytest.approx(262_000, abs=1000)
-    assert sum(row["count"] for row in report["failures"]) == 2
+    assert sum(row["count"] for row in report["failures"]) == 3  # one is a truncated reply
     reasons = {verb: row["example"] for row in report["failures"] for verb in row["verbs"]}
     assert reasons["Read"].startswith("EISDIR")
     assert "has not been read" in reasons["Edit"]

@@ -5,16 +5,15 @@ from collections import Counter
 import pytest
 
 EXPECTED = {
-    # An API error, retries that were cut off, and an edit of index.ts that nothing checked.
+    # An API error, a truncated reply, retries that never ended, and an edit that nothing checked.
     "claude-code": {
         "failed": 1,
-        "stalled": 1,
+        "cut-off": 2,
         "error-streak": 1,
         "mostly-waiting": 1,
         "unverified-edits": 1,
     },
-    # A session that stops at an approval prompt.
-    "codex": {"stalled": 1},
+    "codex": {},
     "gemini-cli": {},
     "otlp": {},
     "kyro": {},

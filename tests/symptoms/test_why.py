@@ -6,6 +6,8 @@ import pytest
 from support import python, record, run_id, span, span_id, write
 
 from afterlog.model.records import Finding, Usage
+from afterlog.render.text import plain_text
+from afterlog.render.why import survey_view
 
 
 def test_a_healthy_run_has_no_symptom(script, cli):
@@ -45,9 +47,7 @@ def test_failed_gives_the_deepest_error_that_was_not_overcome(script):
     script.step("clean up", kind="step")
     [found] = script.why(status="error", error="gave up")
     assert found.spans == [span_id(link)]
-    assert found.message == (
-        "The run failed, and its deepest error is in `link`: undefined symbol: main."
-    )
+    assert found.message == "The run failed: gave up. That began in `link`: undefined symbol: main."
 
 
 def test_an_interrupted_run_has_not_failed(script):
@@ -282,3 +282,31 @@ def test_a_deep_run_needs_no_recursion(store):
     write(store.path, *levels, record("log", 1, span=1))
     [found] = store.why().symptoms
     assert found.spans == [span_id(depth - 1)]
+
+
+def test_a_span_that_was_left_open_is_not_called_a_death(store):
+    code = """
+        with afterlog.span("task", kind="agent"):
+            afterlog.span("heartbeat")
+    """
+    subprocess.run(python(code), check=True)
+    (found,) = store.why().symptoms
+    assert found.message == "The run ended, but its process exited without ending `heartbeat`."
+
+
+def test_many_runs_lead_with_those_that_most_deserve_a_look(store):
+    def run(number, name, tools, status="ok"):
+        calls = (span(n + 2, "read", 0, 0, parent=1, run=number, kind="tool") for n in range(tools))
+        wait = span(999, "queue", 0, 9, parent=1, run=number, kind="wait")
+        write(store.path, span(1, name, 0, 10, run=number, status=status), wait, *calls)
+
+    for number in range(1, 9):
+        run(number, f"job {number}", tools=number)
+    for number in (0x10, 0x20):
+        run(number, "nightly", tools=number // 16, status="error")
+    survey = store.iter_why(scope="test")
+    assert [worst.run.id for worst in survey.worst] == [*map(run_id, (0x20, 8, 7, 6, 5))]
+    assert store.why(scope="test").worst == survey.worst
+    lines = plain_text(survey_view(survey)).splitlines()
+    assert lines[2] == "Look at these first" and "nightly" in lines[3]
+    assert lines[4].endswith("Also: mostly-waiting.")

@@ -53,8 +53,13 @@ def quote(text: str) -> str:
 
 
 def error_text(span: Span) -> str:
-    """Return a span's error on one line, with no full stop, so that it can end a sentence."""
-    return one_line(span.error or "no reason was recorded", 160).rstrip(".")
+    """Return a span's error, to end a sentence with."""
+    return clip_message(span.error or "no reason was recorded")
+
+
+def clip_message(message: str) -> str:
+    """Return the start of a message on one line, with no full stop."""
+    return one_line(message, 160).rstrip(".")
 
 
 def join_names(names: Iterable[str]) -> str:

@@ -1,117 +1,179 @@
-"""Finds where each failure began, and names its cause."""
+"""Tells which spans failed, and finds where each failure began."""
 
 import re
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from itertools import takewhile
+from typing import Any
 
 from msgspec import Struct
 
+from afterlog.analysis.finish_reasons import cut_off
+from afterlog.analysis.shell import Command, commands, script_of
 from afterlog.analysis.timing import is_retry
+from afterlog.analysis.verification.exit_codes import exit_code_and_output
+from afterlog.analysis.verification.programs import identify
+from afterlog.model.error_lines import error_line, failure_reason
+from afterlog.model.fatal_error import failed_through, is_quoted_in
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
-from afterlog.model.values import one_line, text_of
+from afterlog.model.values import NOT_STORED, is_ref, text_of
 
 CALL_KINDS = frozenset({"model", "tool", "command"})
 FAILED = frozenset({"error", "crashed"})
 
-# A number is a status only after a word that says so: 429 is also a line, a port and a count.
-_STATUS = r"(?:\A(?!\d+ \w)|\b(?:http|status|status.code|error.code|(?:api|http).?error)\W{1,3})"
-_EXIT = r"\bexit(?:ed)?(?: with)?(?: code| status)?:? "
-_CAUSE_PATTERNS = {
-    "context overflow": (
-        "context.(?:length|window|limit)",
-        "(?:prompt|input) (?:is )?too long",
-        "too many (?:input )?tokens",
-        r"exceeds? (?:the )?max\w* (?:allowed |number of )?tokens",
-    ),
-    "rate limit": (
-        "rate.?limit|too many requests|overloaded|quota|usage limit|throttl|resource.?exhausted",
-        rf"{_STATUS}[45]29\b",
-    ),
-    "timeout": (
-        r"timed.?out\b|deadline.?exceeded",
-        "timeout(?:error|expired|exception)|(?:read|connect|write|pool)timeout",
-        r"(?<![\w'\"`-])timeout\b(?![=('\"`])",  # the word, but not an option or a function
-        rf"{_STATUS}(?:408|504)\b",
-        rf"{_EXIT}124\b",
-    ),
-    "killed": (
-        r"\bkilled\b|\bsig(?:kill|term)\b",
-        r"out of memory|\boom(?:killed)?\b|memoryerror",
-        rf"{_EXIT}(?:137|143)\b",
-    ),
-    "authentication": (
-        "unauthori[sz]ed|unauthenticated|authentication|not logged in|token (?:has )?expired",
-        "(?:invalid|incorrect|missing|expired|bad)[ _](?:x-)?(?:api.?key|credentials)",
-        rf"{_STATUS}401\b",
-    ),
-    "denied": (
-        r"\bdenied\b|permissiondenied|permissionerror|forbidden|not permitted",
-        r"\beacces\b|\beperm\b",
-        rf"{_STATUS}403\b",
-        rf"{_EXIT}126\b",
-    ),
-    "not found": (
-        r"not.?found|no such (?:file|directory)|does(?: not|n't) exist|\benoent\b",
-        "no module named|cannot find module",
-        rf"{_STATUS}404\b",
-        rf"{_EXIT}127\b",
-    ),
-    "bad arguments": (
-        r"(?:invalid|unknown|unrecogni[sz]ed|unexpected|illegal|bad|missing)[ _](?:\d+ )?"
-        "(?:required |positional |keyword )*(?:argument|option|flag|parameter|choice)",
-        "arguments are required|no such option|inputvalidationerror|^usage:|bad.?request",
-        rf"{_STATUS}(?:400|422)\b",
-    ),
-}
-_BUILT_IN_CAUSES = {cause: "|".join(patterns) for cause, patterns in _CAUSE_PATTERNS.items()}
+Resolve = Callable[[Any], Any]
 
-_PATH = r"(?<![\w.~@+%:/\\-])[\w.~@+%:-]*[/\\][\w.~@+%:/\\?&=#-]*\w/?"
-_FILE = r"(?<![\w.-])[\w-]+(?:\.[\w-]+)*\.[a-z][a-z0-9]{0,4}(?![\w(]|\.\w)"
-_MARKUP = r"\x1b\[[\d;]*m|</?tool_use_error>"
-_QUOTED_PATH = r"""(?<!\w)(['"`])[^'"`]*<path>[^'"`]*\1"""
-_TIME_UNIT = "[nµum]?s|m|h|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?|hours?"
-_DURATION = rf"(?<![\w.])(?:\d+(?:\.\d+)? ?(?:{_TIME_UNIT})(?![^\W\d]))+"
-_NUMBER = r"(?<![\w-])-?\d+(?:[.,:]\d+)*(?:[kKMG]i?B|[%B])?(?![\w-])"
-_ID = r"(?<![\w-])(?:[\w-]*\d[\w-]*|[a-f]{7,}\b)"
-_SEVERAL_NUMBERS = r"<n>(?:[ ,.:]*<n>)+"
-_PLACEHOLDERS = (
-    (_MARKUP, ""),
-    (f"{_PATH}|{_FILE}", "<path>"),
-    (_QUOTED_PATH, "<path>"),
-    (_DURATION, "<n>"),
-    (_NUMBER, "<n>"),
-    (_ID, "<n>"),
-    (_SEVERAL_NUMBERS, "<n>"),
-)
-_SEARCH_LENGTH = 2000
-"""How many characters at each end of a message are searched for a cause."""
+# These commands answer a question, and exit with 1 when the answer is no.
+_SEARCH = "[efz]?grep|rg|ag|ack|pgrep|pkill|lsof|which|type|command -v|git (?:grep|check-ignore)"
+_COMPARISON = r"test|\[\[?|diff|cmp|git diff|git merge-base --is-ancestor|git config --get\S*"
+_QUESTION = rf"(?:{_SEARCH}|{_COMPARISON})(?: |$)"
+_SUB_COMMAND = re.compile("[a-z][a-z0-9:-]*")
+_NO_CODES = (1, 123)  # the second is that of `xargs`
+# What agents put around a tool's output.
+_TAGS = r"</?tool_use_error>"
+_HEADER = r"\A(?:Exit code -?\d+\s*|(?:Chunk ID|Command|Wall time|Exit code)(?s:.{0,2000}?)Output:)"
 
 
 class Failure(Struct, frozen=True, gc=False):
-    """One failure. `span` is where it began, and `call_name` names the call that it made fail."""
+    """One failure.
+
+    Attributes:
+        span: Where it began.
+        verb: The name of the call that it made fail.
+        message: Why, in the words of the tool or the exception.
+        output: What a failed command printed.
+        command: The first words of the check that failed, or else of the command that exited.
+    """
 
     span: Span
     verb: str
     message: str
+    output: str = ""
+    command: str = ""
 
 
-def failures(trace: Trace) -> list[Failure]:
-    """Return a run's failures in tree order. An error that propagates up is counted once."""
-    result = []
-    verbs: dict[str | None, str] = {}
-    for span in trace.spans:
-        if span.status not in FAILED:
-            continue
-        parent = trace.parent(span)
-        if parent and is_retry(span, parent):
-            call = call_name(parent)
-        else:
-            call = call_name(span) if span.kind in CALL_KINDS else verbs.get(span.parent, "")
-        verbs[span.id] = call
-        if not (is_replay(span) or "stand_in" in span.data or _is_propagated(span, trace)):
-            result.append(Failure(span, call or span.name, _message(span)))
-    return result
+class Failures:
+    """The failures of one run, which are not quite the spans whose status is `error`.
+
+    A check that printed a failure has failed whatever its exit code, and so has a model call whose
+    reply was cut off. A search that only found nothing has not.
+
+    Args:
+        trace: The run.
+        resolve: Loads content that is stored by reference. Without it, the messages of calls
+            with long outputs are those that were recorded.
+
+    Attributes:
+        ids: The ids of all the spans that failed, with those that a failure passed through.
+    """
+
+    def __init__(self, trace: Trace, resolve: Resolve = lambda value: value) -> None:
+        self._trace = trace
+        self._resolve = resolve
+        self.ids = {span.id for span in trace.spans if self._has_failed(span)}
+
+    def origins(self) -> list[Failure]:
+        """Return the failures in tree order. An error that propagates up is counted once."""
+        result = []
+        verbs: dict[str | None, str] = {}
+        for span in self._trace.spans:
+            if span.id not in self.ids:
+                continue
+            parent = self._trace.parent(span)
+            if parent and is_retry(span, parent):
+                call = call_name(parent)
+            else:
+                call = call_name(span) if span.kind in CALL_KINDS else verbs.get(span.parent, "")
+            verbs[span.id] = call
+            if not (is_replay(span) or "stand_in" in span.data or self._is_propagated(span)):
+                result.append(self.describe(span, call or span.name))
+        return result
+
+    def describe(self, span: Span, verb: str = "") -> Failure:
+        """Return the failure of one of the spans in `ids`."""
+        if span.status == "crashed":
+            return Failure(span, verb, "crashed: its process ended while it was open")
+        if span.kind == "model" and span.status == "ok":
+            ending = cut_off(span, self._resolve)
+            how = "was {} ({})".format(*ending) if ending else "was thrown away"
+            return Failure(span, verb, f"the reply {how}")
+        stored, code = self._stored_output(span), span.data.get("exit_code")
+        output = re.sub(_TAGS, "", re.sub(_HEADER, "", stored))
+        message = (span.error or "").strip()
+        if span.status == "ok":
+            finding = span.findings and f"{span.findings[0].rule} {span.findings[0].message or ''}"
+            message = span.check_line or finding or "the check did not pass"
+        elif span.origin and type(code) is int and output:  # by today's rules, not the import's
+            message = failure_reason(output, code)
+        elif stored.startswith("<tool_use_error>"):
+            message = failure_reason(output.replace(":\n", ": ", 1))
+        message = message.strip() or "no reason was recorded"
+        return Failure(span, verb, message, output, self._failed_command(span))
+
+    def raised_while_handling(self, span: Span, earlier: Iterable[Span]) -> Span | None:
+        """Return the last of these spans whose error is the cause or the context of a traceback."""
+        failed = [other for other in earlier if other.status == "error" and other.error]
+        if not failed or "traceback" not in span.data:
+            return None
+        traceback = text_of(self._resolve(span.data["traceback"]))
+        chained = (other for other in reversed(failed) if other.error != span.error)
+        return next((other for other in chained if (other.error or "")[:200] in traceback), None)
+
+    def _has_failed(self, span: Span) -> bool:
+        if span.status != "ok":
+            return span.status in FAILED and not self._only_answered_no(span)
+        if span.kind == "model":
+            return span.data.get("discarded") is True or cut_off(span, self._resolve) is not None
+        return span.check == "failed"
+
+    def _only_answered_no(self, span: Span) -> bool:
+        """Return whether a command's exit code only says that nothing matched, or files differ."""
+        if span.data.get("exit_code") not in _NO_CODES or span.check == "failed":
+            return False
+        asks = [
+            bool(re.match(_QUESTION, " ".join(command.words[:3])))
+            for command in self._commands(span)
+            if command.sets_exit_code
+        ]
+        return any(asks) and (all(asks) or not error_line(self._stored_output(span)))
+
+    def _is_propagated(self, span: Span) -> bool:
+        """Return whether the span failed only because one of its children did."""
+        children = self._trace.children(span)
+        failed = [child for child in children if child.id in self.ids]
+        if not failed or span.status == "crashed":
+            return any(child.status == "crashed" for child in failed)
+        if span.status == "ok":  # a check or a reply, whose retries are failures of their own
+            return span.kind != "model"
+        if not (child := failed_through(span, children)):
+            return self.raised_while_handling(span, failed) is not None
+        # Giving up after the last attempt adds no cause, and nor does an exit code.
+        passes_nothing_on = child.kind == "attempt" or "command" in (span.kind, child.kind)
+        has_own_reason = span.error and child.error and not is_quoted_in(child, span.error)
+        return child.id in self.ids and (passes_nothing_on or not has_own_reason)
+
+    def _stored_output(self, span: Span) -> str:
+        """Return what a call printed, or "" if that was not stored or cannot be loaded."""
+        output = self._resolve(span.data.get("output"))
+        if output in (None, NOT_STORED) or is_ref(output):
+            return ""
+        return exit_code_and_output(span, self._resolve)[1]
+
+    def _failed_command(self, span: Span) -> str:
+        """Return a program's name and sub-commands, as in `gh pr checks`, or "" if none ran."""
+        script = self._commands(span)
+        checks = [
+            command
+            for command in script
+            if (program := identify(command.words)) and program.kind in span.check_kinds
+        ]
+        for command in reversed(checks or [c for c in script if c.sets_exit_code]):
+            program_name, *arguments = command.words
+            return " ".join([program_name, *takewhile(_SUB_COMMAND.fullmatch, arguments[:2])])
+        return ""
+
+    def _commands(self, span: Span) -> list[Command]:
+        return commands(self._resolve(script_of(span)))
 
 
 def call_name(span: Span) -> str:
@@ -122,66 +184,3 @@ def call_name(span: Span) -> str:
 def is_replay(span: Span) -> bool:
     """Return whether the call is a copy of one that is counted in an earlier run."""
     return span.duplicate and span.call is not None
-
-
-def _message(span: Span) -> str:
-    if span.status == "crashed":
-        return "crashed: its process ended while it was open"
-    return (span.error or "").strip() or "no reason was recorded"
-
-
-def _is_propagated(span: Span, trace: Trace) -> bool:
-    """Return whether the span failed only because one of its children did."""
-    children = trace.children(span)
-    failed = [child for child in children if child.status == span.status]
-    if not failed or not span.error:
-        return bool(failed)
-    last = max(reversed(children), key=lambda child: child.end_us)
-    # An exit status carries no text from one process to the next, and giving up adds no cause.
-    if last.status == "error" and (last.kind == "attempt" or "command" in (span.kind, last.kind)):
-        return True
-    error_text = f"{span.error[:_SEARCH_LENGTH]}\n{text_of(span.data.get('traceback', ''))}"
-    return any(
-        not child.error or child.error[:_SEARCH_LENGTH].split(": ", 1)[-1] in error_text
-        for child in failed
-    )
-
-
-class Causes:
-    """Names the causes of failures.
-
-    Args:
-        user: The regular expressions of each of the user's own causes, in the order to try them.
-    """
-
-    def __init__(self, user: Mapping[str, Sequence[str]] | None = None) -> None:
-        self._user = user or {}
-        self._cached_match = lru_cache(4096)(self._match)
-
-    def of(self, failure: Failure) -> str:
-        """Return the user's cause that matches, or a built-in one, or the message's template."""
-        return (
-            "crashed" if failure.span.status == "crashed" else self._cached_match(failure.message)
-        )
-
-    def _match(self, message: str) -> str:
-        text = message
-        if len(message) > 2 * _SEARCH_LENGTH:
-            text = f"{message[:_SEARCH_LENGTH]}\n{message[-_SEARCH_LENGTH:]}"
-        for name, patterns in self._user.items():
-            if any(re.search(pattern, text, re.IGNORECASE | re.MULTILINE) for pattern in patterns):
-                return name
-        # A file called timeout.py is not a timeout.
-        words = re.sub(f"{_PATH}|{_FILE}", " ", re.sub(r"\bhttp/[\d.]+", "http", text.lower()))
-        causes = (
-            name for name, pattern in _BUILT_IN_CAUSES.items() if re.search(pattern, words, re.M)
-        )
-        return next(causes, None) or message_template(message)
-
-
-def message_template(message: str) -> str:
-    """Replace the numbers, paths, ids and durations in a message, so that its repeats are equal."""
-    text = one_line(message, 400)
-    for pattern, placeholder in _PLACEHOLDERS:
-        text = re.sub(pattern, placeholder, text)
-    return one_line(text, 100)

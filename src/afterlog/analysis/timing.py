@@ -3,6 +3,7 @@
 from operator import add
 from typing import TypedDict
 
+from afterlog.analysis.permission_waits import likely_permission_waits
 from afterlog.model.json_output import JsonStruct
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
@@ -62,6 +63,7 @@ class Timing:
         own: The time that was assigned to each span.
         share: As `own`, but with each instant divided equally among parallel spans.
         waited: The part of `share` that was spent waiting.
+        permission_waits: The ids of the calls that count as waits, since they most likely were.
     """
 
     def __init__(self, trace: Trace) -> None:
@@ -69,10 +71,11 @@ class Timing:
         spans = trace.spans
         index_of = {span.id: index for index, span in enumerate(spans)}
         self.parents = [0, *(index_of[span.parent or ""] for span in spans[1:])]
-        self._categories, self._backoffs = (
-            _categories(spans, self.parents),
-            _backoffs(spans, self.parents),
-        )
+        self.permission_waits = likely_permission_waits(trace)
+        self._categories = _categories(spans, self.parents)
+        for span_id in self.permission_waits:
+            self._categories[index_of[span_id]] = WAIT
+        self._backoffs = _backoffs(spans, self.parents)
         self.own, self.share, self.waited = self._sequential_times() or self._parallel_times()
 
     def split(self, agent: str | None = None) -> Split:
@@ -89,6 +92,12 @@ class Timing:
         parts = [max(0, round(part)) for part in sums]
         parts[parts.index(max(parts))] += wall - sum(parts)
         return Split(*parts)
+
+    def waits_for_person(self, span: Span) -> bool:
+        """Return whether a span is a wait for a person's answer or permission, or most likely."""
+        if span.kind == "wait":
+            return span.data.get("on") == "person"
+        return span.id in self.permission_waits
 
     def waited_within(self) -> list[float]:
         """Return `waited` for each span, with that of all its descendants added."""

@@ -41,7 +41,8 @@ class Why(OperationTool, kw_only=True):
         if any(count > per_kind for count in counts.values()):
             how = "narrow it with scope or since" if self.all else "add all=true"
             notes.append(f"Left out: more symptoms of one kind. For those, {how}.")
-        if worst := next((symptom for _, symptom in result.first(None) if symptom.spans), None):
+        symptoms = (symptom for ranked in result.worst for symptom in ranked.symptoms)
+        if worst := next((symptom for symptom in symptoms if symptom.spans), None):
             return Reply(data, [*notes, f"Next: {call('span', worst.run, worst.spans[0])}"])
         return Reply(data, [*notes, f"For what it did: {call('outline', result.newest.id)}"])
 

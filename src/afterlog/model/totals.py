@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
+from afterlog.model.fatal_error import fatal_error
 from afterlog.model.records import TOKEN_FIELDS, Usage
 from afterlog.model.rows import TOOL_KINDS, Event, Run, Span, StatedTotal, Tokens, UsageRow
 from afterlog.model.stated import statements
@@ -37,7 +38,7 @@ def run_totals(
         start_us=min([span.start_us for span in spans]),
         end_us=max([span.end_us for span in spans]),
         session=root.label("session_run"),
-        error=root.error,
+        error=fatal_error(spans),
         spans=len(spans) - 1 if root.id == SYNTHETIC_ROOT_ID else len(spans),
     )
     if root.status == "unfinished" and events:

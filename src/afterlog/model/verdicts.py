@@ -29,11 +29,22 @@ class Symptom(Struct, frozen=True, gc=False):
     command: str
 
 
+class RankedRun(Struct, frozen=True):
+    """A run that deserves a look, and its symptoms, worst first."""
+
+    run: Run
+    symptoms: list[Symptom]
+
+
 class Diagnosis(Struct, frozen=True):
-    """The runs that were examined, newest first, and their symptoms, worst first."""
+    """The runs that were examined, newest first, and their symptoms, worst first.
+
+    `worst` has the few runs that most deserve a look, in that order.
+    """
 
     runs: list[Run]
     symptoms: list[Symptom]
+    worst: list[RankedRun] = []
 
 
 class Verdict(Struct, frozen=True, gc=False):
@@ -80,6 +91,7 @@ class Survey(Struct, frozen=True, kw_only=True):
         runs_with_symptoms: How many of them have a symptom.
         runs_with: How many have each kind of symptom.
         newest: The newest run that was examined.
+        worst: The few runs that most deserve a look, in that order.
         found: Each symptom with its run, worst first. It can be iterated more than once.
     """
 
@@ -87,6 +99,7 @@ class Survey(Struct, frozen=True, kw_only=True):
     runs_with_symptoms: int
     runs_with: Counter[str]
     newest: Run | None
+    worst: list[RankedRun]
     found: Iterable[tuple[Run, Symptom]]
 
     def first(self, limit: int | None) -> Iterator[tuple[Run, Symptom]]:

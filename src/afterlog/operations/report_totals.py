@@ -8,11 +8,12 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from afterlog.analysis.attempts import Attempt, RuleCounts
-from afterlog.analysis.failures import Causes
+from afterlog.analysis.causes import Causes
 from afterlog.analysis.report import DayTotals, Path, Report, ScopeTotals, totals
 from afterlog.analysis.report.summary import RunSummary, decode_attempts, summarize
 from afterlog.analysis.report.sums import Sums
 from afterlog.config.sections import user_causes
+from afterlog.config.symptoms import read_check_settings
 from afterlog.model.rows import Run, RunFilter
 from afterlog.model.sessions import nest_runs
 from afterlog.model.times import to_datetime
@@ -22,7 +23,7 @@ from afterlog.operations.filters import Filters, to_run_filter
 from afterlog.operations.many_runs import in_batches, sessions_of
 from afterlog.operations.run_lookup import load_runs, stream_runs
 from afterlog.operations.summaries import cached_summaries
-from afterlog.operations.traces import load_spans
+from afterlog.operations.traces import load_spans, value_resolver
 from afterlog.storage.external_sort import ExternalSort
 
 _DEFAULT_SERIES = 100
@@ -33,7 +34,8 @@ def report_of_tree(
     context: StoreContext, tree: list[Run], agent: str | None, limit: int | None
 ) -> Report:
     """Return the report of one run and the commands inside it."""
-    return totals.run_report(_trace(context, tree), user_causes(context.settings), agent, limit)
+    causes = Causes(user_causes(context.settings))
+    return totals.run_report(_trace(context, tree), causes, value_resolver(context), agent, limit)
 
 
 def report_of_many(context: StoreContext, filters: Filters, limit: int | None) -> Report:
@@ -67,7 +69,7 @@ def fired_rules(context: StoreContext, filters: Filters) -> list[RuleCounts]:
 def _add_up(context: StoreContext, filters: Filters, sums: Sums) -> Sums:
     # Which commands form series is known only at the end, so they wait on disk until then.
     waiting = ExternalSort(bytes, key=lambda commands: (0,))
-    for summary in _summaries(context, filters):
+    for summary in run_summaries(context, filters):
         sums.add(summary)
         waiting.add(summary.commands)
     in_time_order = ExternalSort(Attempt, key=attrgetter("start_us", "run"))
@@ -80,12 +82,12 @@ def _add_up(context: StoreContext, filters: Filters, sums: Sums) -> Sums:
     return sums
 
 
-def _summaries(context: StoreContext, filters: Filters) -> Iterator[RunSummary]:
+def run_summaries(context: StoreContext, filters: Filters) -> Iterator[RunSummary]:
     """Yield the summary of each matching run. In a report, `agent` selects spans, not runs."""
     agent = filters.get("agent")
     where = to_run_filter(context, filters | {"agent": None})
     patterns = user_causes(context.settings)
-    causes = Causes(patterns)
+    causes, resolve = Causes(patterns), value_resolver(context)
     for batch in in_batches(stream_runs(context, where, None, priced=False)):
         groups = _with_nested_runs(context, where, batch)
         if agent is not None:
@@ -93,10 +95,10 @@ def _summaries(context: StoreContext, filters: Filters) -> Iterator[RunSummary]:
         yield from cached_summaries(
             context.index,
             groups,
-            lambda group: summarize(_trace(context, group), causes, agent),
+            lambda group: summarize(_trace(context, group), causes, resolve, agent),
             kind="report" if agent is None else f"report of {agent!a}",
             result_type=RunSummary,
-            settings=patterns,
+            settings=(patterns, read_check_settings(context.settings)),
         )
 
 

@@ -1,9 +1,11 @@
 """Renders the report of a run or a scope, and the tables of scopes and rules."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 from afterlog.analysis.attempts import Attempt, RuleCounts, Series
-from afterlog.analysis.report import Group, Report, ScopeTotals, Step, Verb
+from afterlog.analysis.permission_waits import LIKELY_WAIT
+from afterlog.analysis.report import Cause, Group, Report, ScopeTotals, Step, Verb
 from afterlog.analysis.timing import Split
 from afterlog.model.values import one_line
 from afterlog.render import units
@@ -15,12 +17,14 @@ ROWS = 10
 _TIME_CATEGORIES = ("model", "tool", "wait", "other")
 _BAR_WIDTH = 30
 _MIN_STEPS_TO_ABBREVIATE = 6
+_COUNTS_SHOWN = 5
 
 
 def report_view(report: Report, limit: int | None = ROWS) -> Iterator[Block]:
     """Render a report, with at most `limit` rows in each table."""
     yield from _heading(report)
     yield from _time(report)
+    yield from _failures(report, limit)
     if any(row.name for row in report.stages):
         yield from _groups("By stage", report.stages, "(no stage)", limit)
     tagged = [row for row in report.verbs if row.tagged]
@@ -31,7 +35,6 @@ def report_view(report: Report, limit: int | None = ROWS) -> Iterator[Block]:
     yield from _groups("With no agent tag", untagged if tagged else [], "", limit)
     yield from _steps("Slowest steps, by their own time", report.slowest[:limit], report)
     yield from _critical_path(report)
-    yield from _failures(report, limit)
     yield from _attempts(report, limit)
 
 
@@ -126,6 +129,7 @@ def _steps(title: str, steps: Sequence[Step], report: Report) -> list[Block]:
             [
                 Styled(step.name, _style(step.kind)),
                 Styled("" if step.status == "ok" else f" {step.status}", "red"),
+                Styled(f" {LIKELY_WAIT}" if step.likely_permission_wait else "", "yellow"),
                 Styled(_detail(step), "dim"),
             ],
         ]
@@ -159,24 +163,40 @@ def _critical_path(report: Report) -> list[Block]:
 
 def _failures(report: Report, limit: int | None) -> Iterator[Block]:
     if report.failures:
-        yield from (Line(), Line(Styled("Failures", "bold")))
+        yield from (Line(), Line(Styled("Failures, by what would fix them", "bold")))
     shown = report.failures[:limit]
     count_width = max((len(f"{cause.count:,}") for cause in shown), default=0) + 2
     for cause in shown:
-        many = len(cause.verbs) > 1
-        verbs = ", ".join(
-            f"{name} ×{count}" if many else name for name, count in cause.verbs.items()
-        )
-        indent = " " * (count_width + 2)
-        # One message that no named cause fits says more than its template does.
-        is_single_message = cause.count == 1 and any(mark in cause.cause for mark in "<…")
-        title = cause.example if is_single_message else cause.cause
-        yield Line([f"{cause.count:>{count_width},}  ", Styled(title, "red")], lines=3)
-        ids = Styled(_show_ids(cause.run, cause.span, report), "cyan")
-        yield Line([indent, ids, f"  in {verbs}"])
-        if cause.example != title:
-            yield Line([indent, Styled(cause.example, "dim")], lines=3)
+        yield from _cause(cause, report, count_width)
     yield from _more_note(len(report.failures) - len(shown), "causes")
+
+
+def _cause(cause: Cause, report: Report, count_width: int) -> Iterator[Block]:
+    """Render a cause: how often and where it struck, the latest message, and what to do."""
+    indent = " " * (count_width + 2)
+    # One message that no named cause fits says more than its template does.
+    is_single_message = cause.count == 1 and any(mark in cause.cause for mark in "<…")
+    title = cause.example if is_single_message else cause.cause
+    yield Line([f"{cause.count:>{count_width},}  ", Styled(title, "red")], lines=3)
+    facts = [] if report.run else [units.plural(cause.runs, "run")]
+    facts += [f"{_duration(cause.lost_us)} lost"] if cause.lost_us else []
+    places = cause.commands or cause.verbs
+    facts.append(f"in {_counts(places) if len(places) > 1 else ''.join(places)}")
+    yield Line([indent, " · ".join(facts)])
+    ids = Styled(_show_ids(cause.run, cause.span, report), "cyan")
+    example = Styled(f"  {cause.example}" if cause.example != title else "", "dim")
+    yield Line([indent, ids, example], lines=3)
+    if cause.rules:
+        yield Line([indent, f"rules: {_counts(cause.rules)}"], lines=2)
+    if cause.advice:
+        yield Line([indent, Styled(f"→ {cause.advice}", "green")], lines=3)
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    """Format the first few of some counts, and say how many more there are."""
+    shown = [f"{name} ×{count:,}" for name, count in islice(counts.items(), _COUNTS_SHOWN)]
+    more = len(counts) - len(shown)
+    return ", ".join(shown) + (f" and {more:,} more" if more else "")
 
 
 def _style(kind: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from afterlog.model.catalog import CATALOG, EventType
+from afterlog.model.fatal_error import fatal_path
 from afterlog.model.ids import short_id
 from afterlog.model.rows import Run, Span
 from afterlog.model.trace import Trace
@@ -58,8 +59,8 @@ def heading(run: Run) -> Iterator[Block]:
 
 
 def suggest_span(trace: Trace) -> Line:
-    """Suggest the command that opens the last failed step, or else the slowest."""
-    problems = _problem_spans(trace)
+    """Suggest the command that opens the fatal error, the last failure or the slowest step."""
+    problems = fatal_path(trace.root, trace.children) or _problem_spans(trace)
     slowest = max(_leaves(trace), key=lambda span: span.end_us - span.start_us)
     span = (problems[-1] if problems else slowest).id[: id_digits(trace)]
     return suggestion("One step in full: ", f"afterlog show {short_id(trace.run.id)} --span {span}")

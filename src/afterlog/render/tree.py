@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import cast
 
+from afterlog.analysis.permission_waits import LIKELY_WAIT, likely_permission_waits
 from afterlog.model.catalog import EventType
 from afterlog.model.rows import Event, Span
 from afterlog.model.trace import Trace
@@ -28,6 +29,7 @@ def tree(
     top = cast(Span, rows[0].items[0])
     timeline = Timeline(trace, top, max(10, min(40, (width - 40) // 4))) if width else None
     digits, titles, spent = id_digits(trace), _titles(trace, rows), spent_under(trace)
+    permission_waits = likely_permission_waits(trace)
     table: list[list[Cell] | Line] = []
     seen_remarks: set[Styled] = set()
     for row, (branch, stem) in zip(rows, _guides(rows), strict=True):
@@ -44,6 +46,8 @@ def tree(
         table.append([*cells, _bar(row, timeline) if timeline else ""])
         if isinstance(item, Span) and not row.folded:
             margin = Styled(" " * (digits + 2) + stem, "dim")
+            if item.id in permission_waits:
+                table.append(Line([margin, Styled(LIKELY_WAIT, "yellow")]))
             for remark in remarks(trace, item):
                 table.append(Line([margin, remark], lines=1 if remark in seen_remarks else 3))
                 seen_remarks.add(remark)

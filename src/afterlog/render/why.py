@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
+from afterlog.analysis.evidence import inspect_command
 from afterlog.analysis.symptoms import SEVERE_SYMPTOMS
 from afterlog.model.rows import Run
 from afterlog.model.values import one_line
-from afterlog.model.verdicts import Survey, Symptom
+from afterlog.model.verdicts import RankedRun, Survey, Symptom
 from afterlog.render import units
 from afterlog.render.runs import NAME_LENGTH, run_duration
 from afterlog.render.text import Block, Line, Styled, suggestion
@@ -29,6 +30,8 @@ def survey_view(
     has_many_runs, of_all = survey.examined > 1, f"of {survey.examined:,} runs"
     if has_many_runs:
         yield Line(Styled(f"{survey.runs_with_symptoms:,} {of_all} with symptoms", "bold"))
+        if survey.runs_with_symptoms > 1:
+            yield from _worst_runs(survey.worst[:limit])
     elif survey.newest:
         yield run_heading(survey.newest)
         if not survey.runs_with_symptoms:
@@ -36,7 +39,7 @@ def survey_view(
     for name, pairs in groupby(survey.first(limit), lambda pair: pair[1].symptom):
         share = f"  in {survey.runs_with[name]:,} {of_all}" if has_many_runs else ""
         yield Line()
-        yield Line([Styled(name, "bold red" if name in SEVERE_SYMPTOMS else "bold yellow"), share])
+        yield Line([_styled_name(name), share])
         for run, symptom in islice(pairs, shown):
             if has_many_runs:
                 yield run_heading(run, indent=2)
@@ -66,6 +69,25 @@ def evidence(spans: Sequence[str], command: str, indent: int) -> Iterator[Block]
     if spans:
         yield Line(Styled(f"{margin}{'spans' if len(spans) > 1 else 'span'} {ids}{more}", "dim"))
     yield suggestion(f"{margin}$ ", command)
+
+
+def _worst_runs(worst: Sequence[RankedRun]) -> Iterator[Block]:
+    """Render each run with its worst symptom, and the names of its others."""
+    if worst:
+        yield from (Line(), Line(Styled("Look at these first", "bold")))
+    for ranked in worst:
+        first = ranked.symptoms[0]
+        _, *others = dict.fromkeys(symptom.symptom for symptom in ranked.symptoms)
+        also = Styled(f" Also: {', '.join(others)}." if others else "", "dim")
+        yield run_heading(ranked.run, indent=2)
+        yield Line(
+            ["    ", _styled_name(first.symptom), f": {first.message}", also], lines=_SENTENCE_LINES
+        )
+        yield suggestion("    $ ", inspect_command("why", ranked.run.id))
+
+
+def _styled_name(name: str) -> Styled:
+    return Styled(name, "bold red" if name in SEVERE_SYMPTOMS else "bold yellow")
 
 
 def _symptom_lines(symptom: Symptom, indent: int) -> Iterator[Block]:

@@ -34,6 +34,7 @@ _LABELS = frozenset(
         "server.address",
         "default_model",
         "stop_reason",
+        "finish_reason",
         "error_kind",
         "continues",
     }

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from afterlog.analysis.calls import second_reports
 from afterlog.analysis.captions import first_words
-from afterlog.analysis.failures import failures
+from afterlog.analysis.failures import Failures
 from afterlog.analysis.outcomes import requested_tools, result_start
 from afterlog.model.catalog import EventType
+from afterlog.model.fatal_error import fatal_path
 from afterlog.model.rows import Event, Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import one_line
@@ -55,18 +56,22 @@ class WaterfallRow(Struct, omit_defaults=True, gc=False):
 
 
 class Waterfall(Struct):
-    """`rows` are in tree order. `idle` has the long stretches that are best drawn short."""
+    """`rows` are in tree order. `idle` has the long stretches that are best drawn short.
+
+    `fatal` is the span whose error ended the run.
+    """
 
     run: dict[str, Any]
     rows: list[WaterfallRow]
     idle: list[tuple[float, float]]
+    fatal: str | None
 
 
 def build_waterfall(trace: Trace, catalog: Mapping[str, EventType]) -> Waterfall:
     """Return a row for each span and event, with failures and cost added up under each span."""
     run_start_us = trace.run.start_us
     rows = {span.id: _span_row(span, trace) for span in trace.spans}
-    for failure in failures(trace):
+    for failure in Failures(trace).origins():
         rows[failure.span.id].failure = one_line(failure.message)
     for span in reversed(trace.spans[1:]):
         row = rows[span.id]
@@ -87,7 +92,8 @@ def build_waterfall(trace: Trace, catalog: Mapping[str, EventType]) -> Waterfall
         else _event_row(item, depth, run_start_us, catalog)
         for depth, item in in_order(trace, trace.root)
     ]
-    return Waterfall(trace.run.as_json(), ordered, idle)
+    path = fatal_path(trace.root, trace.children)
+    return Waterfall(trace.run.as_json(), ordered, idle, path[-1].id if path else None)
 
 
 def _span_row(span: Span, trace: Trace) -> WaterfallRow:

@@ -42,6 +42,7 @@ class Step(JsonStruct):
     status: str
     argument: str | None
     output_tokens: int | None
+    likely_permission_wait: bool
     duration_us: int
     total_us: int
 
@@ -54,11 +55,25 @@ class Path(Struct):
 
 
 class Cause(JsonStruct):
-    """Failures with one cause. The latest is the example, and `run` and `span` say where it is."""
+    """Failures that have one fix. The latest is the example, and `run` and `span` say where it is.
+
+    Attributes:
+        runs: How many runs or sessions it hit.
+        lost_us: Its part of the report's `failed_us`.
+        verbs: How many times each tool or model failed of it.
+        commands: The same for the commands of failed checks, by their first words.
+        rules: In how many of the failures each rule of a linter or a compiler was broken.
+        advice: What would prevent it, if that is known.
+    """
 
     cause: str
     count: int
+    runs: int
+    lost_us: int
     verbs: dict[str, int]
+    commands: dict[str, int]
+    rules: dict[str, int]
+    advice: str | None
     example: str
     run: str
     span: str

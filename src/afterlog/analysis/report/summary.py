@@ -1,13 +1,12 @@
 """Everything that reports need to know about one run. The index caches it."""
 
-from collections import Counter
-
 from msgspec import Struct, msgpack
 
-from afterlog.analysis.attempts import Attempt, attempts_in
-from afterlog.analysis.calls import repeated_calls
-from afterlog.analysis.failures import CALL_KINDS, FAILED, Causes, Failure, failures, is_replay
+from afterlog.analysis.attempts import Attempt, RuleCounts, Series, attempts_in, group_into_series
+from afterlog.analysis.causes import Causes
+from afterlog.analysis.failures import FAILED, Failure, Failures, Resolve, is_replay
 from afterlog.analysis.report import Cause
+from afterlog.analysis.report.lost_time import LostTime, lost_time
 from afterlog.analysis.report.tables import Tables
 from afterlog.analysis.report.tally import add_counts
 from afterlog.analysis.timing import Split, Timing, between_turns
@@ -16,6 +15,7 @@ from afterlog.model.values import one_line
 
 decode_tables = msgpack.Decoder(Tables).decode
 decode_attempts = msgpack.Decoder(list[Attempt]).decode
+decode_series = msgpack.Decoder(list[Series]).decode
 
 
 class Figures(Struct, array_like=True, gc=False):
@@ -39,7 +39,8 @@ class Figures(Struct, array_like=True, gc=False):
         self.start_us = max(self.start_us, other.start_us)
         add_counts(self.causes, other.causes)
         for name in self.__struct_fields__[1:-1]:
-            setattr(self, name, getattr(self, name) + getattr(other, name))
+            if amount := getattr(other, name):
+                setattr(self, name, getattr(self, name) + amount)
 
 
 class RunSummary(Struct, array_like=True, gc=False):
@@ -50,8 +51,9 @@ class RunSummary(Struct, array_like=True, gc=False):
     Attributes:
         ids: The run's own id, and then those of the runs inside it.
         checked_commands: The names of its commands that reported findings.
+        rules: What became of each rule in its `series`.
         tables: Its `Tables`.
-        attempts: The attempts whose series lie within this run.
+        series: The series of attempts that lie within this run.
         commands: The attempts that may form a series with commands of the same name in other runs.
     """
 
@@ -59,15 +61,20 @@ class RunSummary(Struct, array_like=True, gc=False):
     scope: str
     figures: Figures
     checked_commands: list[str]
+    rules: list[RuleCounts]
     tables: bytes
-    attempts: bytes
+    series: bytes
     commands: bytes
 
 
-def summarize(trace: Trace, causes: Causes, agent: str | None = None) -> RunSummary:
+def summarize(
+    trace: Trace, causes: Causes, resolve: Resolve, agent: str | None = None
+) -> RunSummary:
     """Summarize a run, or only the spans in it that have one agent tag."""
     run, spans, timing, tables = trace.run, trace.spans, Timing(trace), Tables()
-    failed, attempts_by_span, idle = failures(trace), attempts_in(trace), between_turns(trace)
+    attempts_by_span, idle = attempts_in(trace), between_turns(trace)
+    failures = Failures(trace, resolve)
+    origins = failures.origins()
     selected = [i for i, span in enumerate(spans) if agent is None or span.agent == agent]
     working = [i for i in selected if spans[i].id not in idle]
     not_replayed = [i for i in working if not is_replay(spans[i])]
@@ -77,72 +84,72 @@ def summarize(trace: Trace, causes: Causes, agent: str | None = None) -> RunSumm
     figures.failed_runs = int(run.status in FAILED)
     idle_us = round(sum(timing.waited[i] for i in selected if spans[i].id in idle))
     figures.idle_us = min(idle_us, figures.time.wait_us)
-    figures.failed_us, figures.repeated_us = _lost_time(timing, working, failed, attempts_by_span)
-    figures.calls, figures.untagged_calls = tables.add_calls(timing, working)
-    figures.causes = _add_failures(tables, failed, causes, agent)
+    origin_ids = {failure.span.id for failure in origins}
+    lost = lost_time(timing, working, failures.ids, origin_ids, attempts_by_span)
+    figures.failed_us, figures.repeated_us = round(lost.failed), int(lost.repeated)
+    figures.calls, figures.untagged_calls = tables.add_calls(timing, working, failures.ids)
+    _add_failures(tables, [f for f in origins if agent in (None, f.span.agent)], causes, lost)
+    figures.causes = {name: cause.count for name, cause in tables.causes.items()}
     tables.add_steps(timing, not_replayed)
 
     span_ids = (spans[i].id for i in not_replayed)
     attempts = [attempts_by_span[span] for span in span_ids if span in attempts_by_span]
     commands = [attempt for attempt in attempts if not attempt.series]
+    series = group_into_series(attempt for attempt in attempts if attempt.series)
+    rules: dict[str, RuleCounts] = {}
+    for one_series in series:
+        figures.series += 1
+        figures.not_converging += bool(one_series.not_converging)
+        figures.repeated_us += sum(map(redone_us, one_series.attempts[:-1]))
+        for attempt in one_series.attempts:
+            count_rules(attempt, rules)
     return RunSummary(
         ids=ids,
         scope=run.scope,
         figures=figures,
         checked_commands=sorted({c.name for c in commands if c.findings is not None}),
+        rules=list(rules.values()),
         tables=msgpack.encode(tables),
-        attempts=msgpack.encode([attempt for attempt in attempts if attempt.series]),
+        series=msgpack.encode(series),
         commands=msgpack.encode(commands),
     )
 
 
-def _add_failures(
-    tables: Tables, failed: list[Failure], causes: Causes, agent: str | None
-) -> dict[str, int]:
-    """Add the failures to the tables, and return how many have each cause."""
-    counts: Counter[str] = Counter()
-    for failure in failed:
-        span = failure.span
-        if agent is None or span.agent == agent:
-            name, example = causes.of(failure), one_line(failure.message, 300)
-            counts[name] += 1
-            verbs = {failure.verb: 1}
-            tables.add_cause(Cause(name, 1, verbs, example, span.run, span.id, span.start_us))
-    return dict(counts)
+def redone_us(attempt: Attempt) -> int:
+    """Return the time that an attempt lost, given that another came after it."""
+    return attempt.useful_us if attempt.findings else 0
 
 
-def _lost_time(
-    timing: Timing, positions: list[int], failed: list[Failure], attempts: dict[str, Attempt]
-) -> tuple[int, int]:
-    """Return the time spent in failed work, and in repeated calls.
+def count_rules(attempt: Attempt, counts: dict[str, RuleCounts]) -> None:
+    """Add to `counts` the rules that fired in an attempt, and those that it fixed."""
+    for name in (*attempt.rules, *attempt.fixed):
+        rule = counts.get(name) or counts.setdefault(name, RuleCounts(name))
+        if name in attempt.fixed:
+            rule.fixed += 1
+        else:
+            rule.fired += 1
+            rule.still += name in attempt.still
+            rule.returned += name in attempt.returned
 
-    Time that is neither is added to `useful_us` of the attempt around it. A call or an attempt that
-    failed loses all that ran inside it. A step or an agent may have done good work first, so it
-    loses only its own time, and only if the failure began there.
-    """
-    spans = timing.trace.spans
-    failure_origins = {failure.span.id for failure in failed}
-    repeated = repeated_calls(spans)
-    totals = {"failed": 0.0, "repeated": 0.0}
-    # Where each span's time goes, which its children inherit: to one of `totals`, or to an attempt.
-    accounts: list[str | Attempt | None] = [None] * len(spans)
-    counted = set(positions)
-    for i, span in enumerate(spans):
-        account = accounts[timing.parents[i]]
-        if not isinstance(account, str):
-            fails_as_a_whole = span.kind in CALL_KINDS or span.kind == "attempt"
-            if fails_as_a_whole and span.status in FAILED:
-                account = "failed"
-            elif span.id in repeated:
-                account = "repeated"
-            elif span.id in attempts and (account is None or attempts[span.id].findings):
-                account = attempts[span.id]
-        accounts[i] = account
-        if span.id in failure_origins:
-            account = "failed"
-        if account and i in counted:
-            if isinstance(account, str):
-                totals[account] += timing.share[i]
-            else:
-                account.useful_us += int(timing.share[i])
-    return int(totals["failed"]), int(totals["repeated"])
+
+def _add_failures(tables: Tables, failures: list[Failure], causes: Causes, lost: LostTime) -> None:
+    """Add one run's failures to its tables."""
+    for failure in failures:
+        span, named = failure.span, causes.of(failure)
+        cause = Cause(
+            cause=named.name,
+            count=1,
+            runs=0,
+            lost_us=round(lost.by_origin.get(span.id, 0)),
+            verbs={failure.verb: 1},
+            commands={failure.command: 1} if failure.command and span.check == "failed" else {},
+            rules=dict.fromkeys(named.rules, 1),
+            advice=named.advice,
+            example=one_line(named.example, 300),
+            run=span.run,
+            span=span.id,
+            start_us=span.start_us,
+        )
+        tables.add_cause(cause)
+    for cause in tables.causes.values():
+        cause.runs = 1

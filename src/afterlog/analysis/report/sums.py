@@ -11,7 +11,14 @@ from afterlog.analysis.attempts import (
     group_into_series,
     shorten_series,
 )
-from afterlog.analysis.report.summary import Figures, RunSummary, decode_attempts, decode_tables
+from afterlog.analysis.report.summary import (
+    Figures,
+    RunSummary,
+    count_rules,
+    decode_series,
+    decode_tables,
+    redone_us,
+)
 from afterlog.analysis.report.tables import Tables
 
 RowKey = Callable[[str, int], str]
@@ -25,7 +32,7 @@ class Sums:
 
     Args:
         row_key: How to group the figures. By default, all runs are in the row named "".
-        with_tables: Whether to add up `tables`, which only a full report shows.
+        with_tables: Whether to add up `tables` and keep `series`, which only a full report shows.
         limit: How many series to keep, and how many attempts in each. None keeps all.
         exact: Whether to keep every duration, so that medians are exact but memory grows.
 
@@ -62,8 +69,9 @@ class Sums:
         self.checked_commands.update(summary.checked_commands)
         if self._with_tables:
             self.tables.merge(decode_tables(summary.tables))
-        if attempts := decode_attempts(summary.attempts):
-            self._add_series(attempts)
+            self.series += decode_series(summary.series)
+        for counts in summary.rules:
+            self._add_rule(counts, summary.scope)
         self._added += 1
         if self._added % _BATCH_SIZE == 0:
             self._trim()
@@ -94,17 +102,19 @@ class Sums:
 
     def _count_attempts(self, attempts: Iterable[Attempt], last: Attempt | None = None) -> None:
         for attempt in attempts:
-            if attempt.findings and attempt is not last:  # it was made again, so its time is lost
-                self._row(attempt.scope, attempt.run_start_us).repeated_us += attempt.useful_us
+            if attempt is not last:
+                self._row(attempt.scope, attempt.run_start_us).repeated_us += redone_us(attempt)
+            count_rules(attempt, self.rules)
             for name in attempt.rules:
-                self._rule(name).fired += 1
                 self.rule_scopes.setdefault(name, set()).add(attempt.scope)
-            for name in attempt.fixed:
-                self._rule(name).fixed += 1
-            for name in attempt.still:
-                self._rule(name).still += 1
-            for name in attempt.returned:
-                self._rule(name).returned += 1
+
+    def _add_rule(self, counts: RuleCounts, scope: str) -> None:
+        self.rule_scopes.setdefault(counts.rule, set()).add(scope)
+        if (total := self.rules.setdefault(counts.rule, counts)) is not counts:
+            total.fired += counts.fired
+            total.fixed += counts.fixed
+            total.still += counts.still
+            total.returned += counts.returned
 
     def _trim(self) -> None:
         """Sort the series, and drop what the report will not show."""
@@ -120,9 +130,6 @@ class Sums:
     def _row(self, scope: str, start_us: int) -> Figures:
         key = self._row_key(scope, start_us)
         return self.rows.get(key) or self.rows.setdefault(key, Figures(start_us))
-
-    def _rule(self, name: str) -> RuleCounts:
-        return self.rules.get(name) or self.rules.setdefault(name, RuleCounts(name))
 
 
 def _most_urgent_first(series: Series) -> tuple[bool, bool, int, str, str]:

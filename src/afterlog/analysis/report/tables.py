@@ -36,7 +36,7 @@ class Tables(Struct, array_like=True):
     slowest: list[Step] = []
     causes: dict[str, Cause] = {}
 
-    def add_calls(self, timing: Timing, positions: list[int]) -> tuple[int, int]:
+    def add_calls(self, timing: Timing, positions: list[int], failed: set[str]) -> tuple[int, int]:
         """Tally these spans. Return how many are calls, and how many calls have no agent tag."""
         spans, parents = timing.trace.spans, timing.parents
         by_tags: defaultdict[_StageAndAgent, list[int]] = defaultdict(list)
@@ -54,13 +54,14 @@ class Tables(Struct, array_like=True):
         for key, group in by_verb.items():
             calls = [spans[i] for i in group]
             total_us = sum([span.end_us - span.start_us for span in calls])
-            _tally(self.verbs, key).add(calls, total_us, sum([waited_within[i] for i in group]))
+            wait_us = sum([waited_within[i] for i in group])
+            _tally(self.verbs, key).add(calls, total_us, wait_us, failed)
         untagged_calls = 0
         for (stage, agent), group in by_tags.items():
             calls = [spans[i] for i in group if is_call[i]]
             share_us = sum([timing.share[i] for i in group])
             wait_us = sum([timing.waited[i] for i in group])
-            _tally(self.by_stage_and_agent, (stage, agent)).add(calls, share_us, wait_us)
+            _tally(self.by_stage_and_agent, (stage, agent)).add(calls, share_us, wait_us, failed)
             if agent is None:
                 untagged_calls += len(calls)
         return sum(is_call), untagged_calls
@@ -72,14 +73,19 @@ class Tables(Struct, array_like=True):
         if _is_session(spans[0]):  # its own time is only what lies between its turns
             candidates = [i for i in candidates if i != 0]
         slowest = nlargest(_SLOWEST_STEPS, candidates, key=own_us.__getitem__)
-        self._keep_slowest([to_step(spans[i], own_us[i], spans[0]) for i in slowest])
+        waits = timing.permission_waits
+        self._keep_slowest([to_step(spans[i], own_us[i], spans[0], waits) for i in slowest])
 
     def add_cause(self, new: Cause) -> None:
         """Count failures of one cause, keeping the latest as the example."""
         old = self.causes.setdefault(new.cause, new)
         if old is not new:
             old.count += new.count
+            old.runs += new.runs
+            old.lost_us += new.lost_us
             add_counts(old.verbs, new.verbs)
+            add_counts(old.commands, new.commands)
+            add_counts(old.rules, new.rules)
             if (new.start_us, new.run) >= (old.start_us, old.run):
                 old.example, old.start_us = new.example, new.start_us
                 old.run, old.span = new.run, new.span
@@ -115,7 +121,7 @@ class Tables(Struct, array_like=True):
             self.slowest = ranked[:_SLOWEST_STEPS]
 
 
-def to_step(span: Span, duration_us: int, root: Span) -> Step:
+def to_step(span: Span, duration_us: int, root: Span, permission_waits: set[str]) -> Step:
     """Return a span as a row of the slowest steps or of the critical path."""
     argument = None if span.kind == "model" else caption(span, root)
     return Step(
@@ -126,6 +132,7 @@ def to_step(span: Span, duration_us: int, root: Span) -> Step:
         status=span.status,
         argument=one_line(argument, 120) if argument else None,
         output_tokens=span.usage.output if span.usage else None,
+        likely_permission_wait=span.id in permission_waits,
         duration_us=duration_us,
         total_us=span.end_us - span.start_us,
     )

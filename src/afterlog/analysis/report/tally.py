@@ -1,15 +1,13 @@
 """Counts and durations of calls. They add up to the same in any order, in bounded memory."""
 
-from bisect import bisect
-from collections import Counter
+from bisect import bisect, bisect_left
 from collections.abc import Mapping
-from functools import partial
 from itertools import accumulate, pairwise
+from math import inf
 from typing import TypeVar
 
 from msgspec import Struct
 
-from afterlog.analysis.failures import FAILED
 from afterlog.model.rows import Span
 
 K = TypeVar("K")
@@ -21,7 +19,7 @@ _LEADING_DIGITS = (*range(250, 500, 5), *range(500, 1000, 10), *range(1000, 2500
 _BUCKETS = (*range(250), *(digits * 10**power for power in range(16) for digits in _LEADING_DIGITS))
 """Round numbers of microseconds. Every duration is within 1% of one of them."""
 
-_nearest_bucket = partial(bisect, [(low + high + 1) // 2 for low, high in pairwise(_BUCKETS)])
+_BUCKET_ENDS = [*((low + high + 1) // 2 for low, high in pairwise(_BUCKETS)), inf]
 
 
 class Tally(Struct, array_like=True, gc=False):
@@ -39,16 +37,17 @@ class Tally(Struct, array_like=True, gc=False):
     durations_us: list[int] = []
     histogram: dict[int, int] = {}
 
-    def add(self, calls: list[Span], total_us: float, wait_us: float) -> None:
+    def add(self, calls: list[Span], total_us: float, wait_us: float, failed: set[str]) -> None:
         self.calls += len(calls)
         self.total_us += round(total_us)
         self.wait_us += round(wait_us)
         for span in calls:
             if span.duration_ms is not None:
                 self.durations_us.append(span.end_us - span.start_us)
-            if span.status != "ok":
-                self.failures += span.status in FAILED
-                self.cancelled += span.status == "cancelled"
+            if span.id in failed:
+                self.failures += 1
+            elif span.status == "cancelled":
+                self.cancelled += 1
 
     def merge(self, other: "Tally") -> None:
         self.calls += other.calls
@@ -63,7 +62,12 @@ class Tally(Struct, array_like=True, gc=False):
     def shorten(self) -> None:
         """Move the durations into the histogram, unless there are few enough to keep."""
         if self.histogram or len(self.durations_us) > EXACT_CALLS:
-            add_counts(self.histogram, Counter(map(_nearest_bucket, sorted(self.durations_us))))
+            durations, start = sorted(self.durations_us), 0
+            while start < len(durations):  # a step for each bucket, not for each call
+                bucket = bisect(_BUCKET_ENDS, durations[start])
+                end = bisect_left(durations, _BUCKET_ENDS[bucket], start)
+                self.histogram[bucket] = self.histogram.get(bucket, 0) + end - start
+                start = end
             self.durations_us = []
 
     def median_and_p95(self) -> tuple[int, int] | tuple[None, None]:

@@ -1,13 +1,15 @@
 """Turning `Sums` into finished reports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
 
 from afterlog.analysis.attempts import RuleCounts
-from afterlog.analysis.failures import Causes
+from afterlog.analysis.causes import Causes
+from afterlog.analysis.failures import Resolve
+from afterlog.analysis.permission_waits import likely_permission_waits
 from afterlog.analysis.report import DayTotals, Group, Path, Report, ScopeTotals, Verb
 from afterlog.analysis.report.path import critical_path
 from afterlog.analysis.report.summary import Figures, decode_attempts, summarize
@@ -19,13 +21,10 @@ from afterlog.model.trace import Trace
 
 
 def run_report(
-    trace: Trace, causes: Mapping[str, Sequence[str]], agent: str | None, limit: int | None
+    trace: Trace, causes: Causes, resolve: Resolve, agent: str | None, limit: int | None
 ) -> Report:
-    """Return the report of one run, in which every figure is exact.
-
-    `causes` are the user's own patterns for causes of failure.
-    """
-    run, summary = trace.run, summarize(trace, Causes(causes), agent)
+    """Return the report of one run, in which every figure is exact."""
+    run, summary = trace.run, summarize(trace, causes, resolve, agent)
     sums = Sums(with_tables=True, limit=limit, exact=True)
     sums.add(summary)
     sums.add_commands(sorted(decode_attempts(summary.commands), key=attrgetter("start_us", "run")))
@@ -38,7 +37,15 @@ def report(sums: Sums, path: Path, title: str, agent: str | None) -> Report:
     figures, tables = sums.rows.get("") or Figures(0), sums.tables
     verbs = [Verb(key[0], *_columns(tally), *key[1:]) for key, tally in tables.verbs.items()]
     stages, agents = map(_groups, tables.stages_and_agents())
-    causes = [replace(cause, verbs=_most_first(cause.verbs)) for cause in tables.causes.values()]
+    causes = [
+        replace(
+            cause,
+            verbs=_most_first(cause.verbs),
+            commands=_most_first(cause.commands),
+            rules=_most_first(cause.rules),
+        )
+        for cause in tables.causes.values()
+    ]
     return Report(
         title=title,
         run=None,
@@ -56,7 +63,7 @@ def report(sums: Sums, path: Path, title: str, agent: str | None) -> Report:
         slowest=tables.slowest,
         critical_steps=path.steps,
         critical_path=path.longest,
-        failures=sorted(causes, key=lambda cause: (-cause.count, cause.cause)),
+        failures=sorted(causes, key=lambda cause: (-cause.runs, -cause.count, cause.cause)),
         series_count=figures.series,
         series=sums.series,
         rules=by_rule(sums),
@@ -72,7 +79,8 @@ def path_of(trace: Trace, agent: str | None, limit: int | None) -> Path:
         if (agent is None or span.agent == agent) and span.id not in idle
     ]
     longest = sorted(range(len(path)), key=lambda i: -path[i][1])[:limit]
-    return Path(len(path), [to_step(*path[i], trace.root) for i in sorted(longest)])
+    waits = likely_permission_waits(trace)
+    return Path(len(path), [to_step(*path[i], trace.root, waits) for i in sorted(longest)])
 
 
 def by_rule(sums: Sums) -> list[RuleCounts]:

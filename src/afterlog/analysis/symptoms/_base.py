@@ -1,11 +1,13 @@
 """What a symptom's module declares, and what its finder is given."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
 from afterlog.analysis.evidence import inspect_command
+from afterlog.analysis.failures import Failures
 from afterlog.analysis.roles import Roles
 from afterlog.config.symptoms import SymptomSettings
 from afterlog.model.rows import Span
@@ -13,6 +15,9 @@ from afterlog.model.trace import Trace
 from afterlog.model.verdicts import Symptom
 
 T = TypeVar("T")
+
+ABANDONED_AFTER_MS = 12 * 3600 * 1000
+"""An imported session that has been silent in mid-turn for this long was closed, and is over."""
 
 
 class Threshold(NamedTuple, Generic[T]):
@@ -40,6 +45,17 @@ class Context:
         self.silent_ms = silent_ms
         self._settings = settings
         self._cache: dict[object, Any] = {}
+
+    @cached_property
+    def failures(self) -> Failures:
+        """Which of the run's spans failed, and why."""
+        return Failures(self.trace, self.roles.resolve)
+
+    @property
+    def is_abandoned(self) -> bool:
+        """Whether the run is an imported session that stopped in mid-turn, and will not go on."""
+        is_imported = self.trace.run.status == "unfinished" and self.trace.root.origin is not None
+        return is_imported and self.silent_ms >= ABANDONED_AFTER_MS
 
     def threshold(self, threshold: Threshold[T]) -> T:
         """Return the user's value for a threshold, or else its default."""

@@ -3,10 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from afterlog.analysis.evidence import error_text, quote_span
+from afterlog.analysis.evidence import clip_message, quote_span
+from afterlog.analysis.failures import Failures
 from afterlog.analysis.symptoms._base import Context, SymptomType, Threshold
 from afterlog.analysis.symptoms._repeats import find_repeats, is_successful_retry
-from afterlog.analysis.symptoms._sequences import call_sequences
+from afterlog.analysis.symptoms._sequences import CallSequence, call_sequences
+from afterlog.analysis.symptoms.cut_off import fatal_calls
+from afterlog.analysis.symptoms.thrashing import find_thrashing
 from afterlog.config.symptoms import AtLeastTwo
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
@@ -16,44 +19,62 @@ _ERRORS_IN_A_ROW = Threshold("errors_in_a_row", AtLeastTwo, 4)
 
 
 def _find(context: Context) -> Iterator[Symptom]:
-    """Yield one symptom for each kind of streak, except those that are loops or polling."""
-    repeated = context.cached(find_repeats).span_ids
-    sequences = context.cached(call_sequences)
-    candidates = [calls for sequence in sequences for calls in (sequence.tools, sequence.models)]
-    candidates += _failed_series(context.trace)
+    """Yield one symptom for each kind of streak, except those that another symptom describes."""
+    trace, failures = context.trace, context.failures
+    minimum = context.threshold(_ERRORS_IN_A_ROW)
+    if len(failures.ids) < minimum:
+        return
+    described = context.cached(find_repeats).span_ids.copy()
+    described.update(call.id for calls in context.cached(find_thrashing) for call in calls)
+    described.update(
+        retry.id for call in context.cached(fatal_calls) for retry in trace.children(call)
+    )
+    candidates = [(attempts, CallSequence()) for attempts in _failed_series(trace)]
+    for sequence in context.cached(call_sequences):
+        candidates += [(sequence.tools, sequence), (sequence.models, CallSequence())]
     by_message: defaultdict[str, list[list[Span]]] = defaultdict(list)
-    for calls in candidates:
-        for streak in _streaks(calls, context.threshold(_ERRORS_IN_A_ROW)):
-            if not repeated.issuperset(span.id for span in streak):
-                by_message[_describe(streak)].append(streak)
+    for calls, sequence in candidates:
+        for streak in _streaks(calls, failures.ids):
+            is_new = not described.issuperset(span.id for span in streak)
+            if is_new and len(streak) >= minimum and _rounds(streak, sequence) >= minimum:
+                by_message[_describe(streak, failures)].append(streak)
     for message, streaks in by_message.items():
         prefix = f"On {len(streaks):,} occasions, " if len(streaks) > 1 else ""
         yield SYMPTOM.report(prefix + message, [span for streak in streaks for span in streak])
 
 
-def _describe(streak: list[Span]) -> str:
+def _describe(streak: list[Span], failures: Failures) -> str:
     last = streak[-1]
     return (
         f"{len(streak):,} {'attempts' if last.series else 'calls'} in a row failed, "
-        f"the last being {quote_span(last)}: {error_text(last)}."
+        f"the last being {quote_span(last)}: {clip_message(failures.describe(last).message)}."
     )
 
 
-def _streaks(calls: list[Span], min_length: int) -> Iterator[list[Span]]:
+def _streaks(calls: list[Span], failed: set[str]) -> Iterator[list[Span]]:
     """Yield each series of consecutive errors, unless it is a retry that succeeded in the end.
 
-    A call that was denied or interrupted neither adds to a streak nor ends it.
+    A call that was denied or interrupted, or a search that found nothing, neither adds to a streak
+    nor ends it.
     """
     streak: list[Span] = []
     for call in calls:
-        if call.status == "error":
+        if call.status == "error" and call.id in failed:
             streak.append(call)
-        elif call.status == "ok":
-            if len(streak) >= min_length and not _is_one_call_retried([*streak, call]):
+        elif call.status == "ok" and streak:
+            if not _is_one_call_retried([*streak, call]):
                 yield streak
             streak = []
-    if len(streak) >= min_length:
-        yield streak
+    yield streak
+
+
+def _rounds(streak: list[Span], sequence: CallSequence) -> int:
+    """Return how many tries a streak was. The calls that one reply asked for are one try."""
+    tries = set()
+    for call in streak:
+        replies = (reply for reply in sequence.requesting_model(call) if "tool_calls" in reply.data)
+        tries.add(next(replies, call).id)
+    return len(tries)
 
 
 def _is_one_call_retried(tries: list[Span]) -> bool:

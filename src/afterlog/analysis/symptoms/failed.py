@@ -4,33 +4,33 @@ from collections.abc import Iterator
 
 from afterlog.analysis.evidence import error_text, quote_span
 from afterlog.analysis.symptoms._base import Context, SymptomType
-from afterlog.model.rows import Span
+from afterlog.model.fatal_error import fatal_path, is_quoted_in
 from afterlog.model.verdicts import Symptom
 
 
 def _find(context: Context) -> Iterator[Symptom]:
-    """Follow failed spans down from the root. An error under a span that succeeded was handled."""
     trace = context.trace
-    if trace.root.status != "error":
+    if not (path := fatal_path(trace.root, trace.children)):
         return
-    deepest = deepest_with_message = trace.root
-    while child := _last_failure(trace.children(deepest)):
-        deepest = child
-        if child.error:
-            deepest_with_message = child
-    reason = error_text(deepest_with_message)
-    if deepest is trace.root:
-        message = f"The run failed: {reason}."
+    root, origin = path[0], path[-1]
+    innermost = next((span for span in reversed(path) if span.error), origin)
+    if origin is root:
+        message = f"The run failed: {error_text(root)}."
+    elif not root.error or is_quoted_in(innermost, root.error):
+        message = f"The run failed in {quote_span(origin)}: {error_text(innermost)}."
     else:
-        message = f"The run failed, and its deepest error is in {quote_span(deepest)}: {reason}."
-    yield SYMPTOM.report(message, [deepest])
-
-
-def _last_failure(siblings: list[Span]) -> Span | None:
-    """Return the failed span that ended last, ignoring those that were retried with success."""
-    last_tries = {quote_span(span): span for span in siblings if span.status in ("ok", "error")}
-    errors = [span for span in last_tries.values() if span.status == "error"]
-    return max(reversed(errors), key=lambda span: span.end_us, default=None)
+        message = (
+            f"The run failed: {error_text(root)}. "
+            f"That began in {quote_span(origin)}: {error_text(innermost)}."
+        )
+    spans = [origin]
+    on_path = {span.id for span in path}
+    beside = (child for span in path for child in trace.children(span) if child.id not in on_path)
+    if earlier := context.failures.raised_while_handling(origin, beside):
+        spans.append(earlier)
+        message += f" It was raised while handling an error in {quote_span(earlier)}: "
+        message += f"{error_text(earlier)}."
+    yield SYMPTOM.report(message, spans)
 
 
 SYMPTOM = SymptomType(

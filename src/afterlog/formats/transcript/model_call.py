@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from afterlog.formats.transcript.api_errors import error_kind
 from afterlog.formats.transcript.spans import SpanBuilder, non_empty
 from afterlog.formats.usage import Bill
+from afterlog.model.api_errors import error_kind
 from afterlog.model.ids import derive_span_id
 from afterlog.model.merge import max_usage
 from afterlog.model.records import Outcome, Usage

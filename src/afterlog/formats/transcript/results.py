@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from afterlog.model.error_lines import error_line
+from afterlog.model.error_lines import failure_reason as failure_reason
 from afterlog.model.records import Outcome
 
 DENIED = "denied by the person"
@@ -37,14 +37,3 @@ def first_line(text: str) -> str:
     """Return the first line that is not blank, in full: half a secret could not be masked."""
     line = _LINE.search(text)
     return line[0].rstrip() if line else ""
-
-
-def failure_reason(output: str, exit_code: int | None = None) -> str:
-    """Return the exit code and the last line of output that names a failure.
-
-    With neither, return the first line.
-    """
-    line = error_line(output) or ("" if exit_code else first_line(output))
-    if exit_code:
-        return f"exit code {exit_code}: {line}" if line else f"exit code {exit_code}"
-    return line or "failed"

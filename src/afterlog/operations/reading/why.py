@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 
 from msgspec import Struct
 
 from afterlog.analysis.attempts import Attempt
+from afterlog.analysis.ranking import WorstRuns
 from afterlog.analysis.roles import Roles
 from afterlog.analysis.symptoms import (
     SEVERE_SYMPTOMS,
@@ -37,10 +38,14 @@ class WhyRequest(Request, frozen=True, kw_only=True):
 
 
 class SymptomList(Struct):
-    """Worst first. A healthy run has none. `severe` names the kinds to show as errors."""
+    """Worst first. A healthy run has none. `severe` names the kinds to show as errors.
+
+    `worst_runs` has the ids of the few runs that most deserve a look, in that order.
+    """
 
     symptoms: list[Symptom]
     severe: list[str]
+    worst_runs: list[str]
 
 
 @operation
@@ -50,23 +55,25 @@ def why(context: StoreContext, request: WhyRequest) -> SymptomList:
     It finds symptoms such as crashes, failures, stalls, loops, error streaks and unverified edits.
     With scope or since in place of run, it looks at many runs.
     """
-    symptoms = [symptom for _, symptom in survey(context, request).first(request.limit)]
-    return SymptomList(symptoms, list(SEVERE_SYMPTOMS))
+    result = survey(context, request)
+    symptoms = [symptom for _, symptom in result.first(request.limit)]
+    return SymptomList(symptoms, list(SEVERE_SYMPTOMS), [worst.run.id for worst in result.worst])
 
 
 def survey(context: StoreContext, request: WhyRequest) -> Survey:
     """Return the counts and all the symptoms, without holding them or the runs in memory."""
-    return _sort_symptoms(context, _examine_runs(context, request))
+    return _sort_symptoms(context, examine_runs(context, request))
 
 
 def diagnose(context: StoreContext, request: WhyRequest) -> Diagnosis:
     """Return the runs that were examined and all their symptoms, as lists."""
-    examined = list(_examine_runs(context, request))
-    symptoms = [symptom for _, symptom in _sort_symptoms(context, examined).first(None)]
-    return Diagnosis([run for run, _ in examined], symptoms)
+    examined = list(examine_runs(context, request))
+    result = _sort_symptoms(context, examined)
+    symptoms = [symptom for _, symptom in result.first(None)]
+    return Diagnosis([run for run, _ in examined], symptoms, result.worst)
 
 
-def _examine_runs(context: StoreContext, request: WhyRequest) -> Iterator[tuple[Run, Examined]]:
+def examine_runs(context: StoreContext, request: WhyRequest) -> Iterator[tuple[Run, Examined]]:
     settings = symptom_settings(context.settings)
     roles = Roles(settings, value_resolver(context))
 
@@ -92,9 +99,9 @@ def _silent_ms(context: StoreContext, tree: list[Run]) -> float:
     """Return how long an open run has recorded nothing, or 0 for one that has ended."""
     if tree[0].status not in ("running", "unfinished"):
         return 0
-    # A loaded run that is running ends at the present, so read the stored end again.
-    stored = context.index.runs(RunFilter(runs=tuple(run.id for run in tree)))
-    return (now() - max((run.end_us for run in stored), default=0)) / 1000
+    if any(run.status == "running" for run in tree):  # as loaded, it ends at the present
+        tree = context.index.runs(RunFilter(runs=tuple(run.id for run in tree)))
+    return (now() - max((run.end_us for run in tree), default=0)) / 1000
 
 
 def _sort_symptoms(context: StoreContext, examined: Iterable[tuple[Run, Examined]]) -> Survey:
@@ -105,12 +112,12 @@ def _sort_symptoms(context: StoreContext, examined: Iterable[tuple[Run, Examined
     symptoms = ExternalSort(
         tuple[Run, Symptom], lambda pair: (SYMPTOM_NAMES.index(pair[1].symptom),)
     )
-    kinds_by_run = ExternalSort(tuple[str, str], lambda pair: pair)
+    by_run = ExternalSort(tuple[Run, Symptom], _by_run)
     commands = ExternalSort(Attempt, attrgetter("scope", "name", "start_us", "run"))
 
     def add(run: Run, symptom: Symptom) -> None:
         symptoms.add((run, symptom))
-        kinds_by_run.add((run.id, symptom.symptom))
+        by_run.add((run, symptom))
 
     count, newest = 0, None
     for run, result in examined:
@@ -122,14 +129,23 @@ def _sort_symptoms(context: StoreContext, examined: Iterable[tuple[Run, Examined
     for _, series in groupby(commands, attrgetter("scope", "name")):
         for symptom in not_converging_across_runs(series):
             add(resolve_run(context, symptom.run), symptom)
-    runs_with_symptoms, runs_with = 0, Counter[str]()
-    for _, pairs in groupby(kinds_by_run, itemgetter(0)):
+    runs_with_symptoms, runs_with, worst = 0, Counter[str](), WorstRuns()
+    for _, group in groupby(by_run, lambda pair: pair[0].id):
+        pairs = list(group)
         runs_with_symptoms += 1
-        runs_with.update({kind for _, kind in pairs})
+        runs_with.update({symptom.symptom for _, symptom in pairs})
+        worst.add(pairs[0][0], [symptom for _, symptom in pairs])
     return Survey(
         examined=count,
         runs_with_symptoms=runs_with_symptoms,
         runs_with=runs_with,
         newest=newest,
+        worst=worst.ranked(),
         found=symptoms,
     )
+
+
+def _by_run(pair: tuple[Run, Symptom]) -> tuple[int, str, int]:
+    """Return a sort key that puts the newest run first, and its worst symptom first."""
+    run, symptom = pair
+    return -run.start_us, run.id, SYMPTOM_NAMES.index(symptom.symptom)

@@ -44,8 +44,10 @@ export const wide = (element) => {
 export function causeTable(causes, link) {
   const verbs = (cause) => Object.keys(cause.verbs).join(", ");
   const columns = [
-    ["Cause", (cause) => h("span", { title: cause.cause }, cause.cause), ".clipped.cause"],
+    ["Cause", (cause) => h("span", { title: [cause.cause, cause.advice].filter(Boolean).join("\n") }, cause.cause), ".clipped.cause"],
     ["Count", (cause) => integer(cause.count), ".number"],
+    ["Runs", (cause) => integer(cause.runs), ".number.optional"],
+    ["Lost", (cause) => duration(cause.lost_ms), ".number.optional"],
     ["In", verbs, ".clipped.muted.verbs.optional"],
     ["Latest example", (cause) => link(cause, cause.example), ".clipped.grow"],
   ];

@@ -134,13 +134,14 @@ export class RunPage {
       redraw(this.#views.report, this.#report ? reportView(this.#report) : note("Working it out…"));
   }
 
-  /** Show the selected span. If the URL names none, a failed run opens at its last failure. */
+  /** Show the selected span. If the URL names none, a failed run opens at what ended it. */
   #drawSelection(navigated) {
     const { tree } = this.#waterfall;
     const { span, event } = this.#params;
-    const { rows, run } = this.#data;
+    const { rows, run, fatal } = this.#data;
     const failed =
-      ["error", "crashed"].includes(run.status) && rows.findLast((candidate) => candidate.failure);
+      tree.find(fatal) ??
+      (run.status === "crashed" && rows.findLast((candidate) => candidate.failure));
     const linked =
       span &&
       (tree.find(span) ??
