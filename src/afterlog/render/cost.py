@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from afterlog.analysis.cost import PERIODS, Cost, CostRow
-from afterlog.model.ids import short_id
+from afterlog.model.ids import short_ids
 from afterlog.model.values import one_line
 from afterlog.render import units
 from afterlog.render.runs import NAME_LENGTH
@@ -22,8 +22,9 @@ def cost_view(cost: Cost) -> Iterator[Block]:
         Column("name", min_width=10),
         *(Column(figure, right=True) for figure in _FIGURES),
     ]
+    ids = short_ids(row.key for row in cost.rows if row.key and cost.by == "run")
     rows = [
-        [_key(cost, row), one_line(row.name or "", NAME_LENGTH), *_figures(row)]
+        [_key(cost, row, ids), one_line(row.name or "", NAME_LENGTH), *_figures(row)]
         for row in cost.rows
     ]
     if cost.omitted:
@@ -35,10 +36,10 @@ def cost_view(cost: Cost) -> Iterator[Block]:
         yield Line([Styled(label.ljust(13), "dim"), text], lines=3)
 
 
-def _key(cost: Cost, row: CostRow) -> Cell:
+def _key(cost: Cost, row: CostRow, ids: dict[str, str]) -> Cell:
     if row.key is None:
         return Styled("(not named)" if cost.by == "model" else "(none)", "dim")
-    return Styled(short_id(row.key), "cyan") if cost.by == "run" else one_line(row.key)
+    return Styled(ids[row.key], "cyan") if cost.by == "run" else one_line(row.key)
 
 
 def _figures(row: CostRow, style: str = "") -> list[Cell]:

@@ -7,6 +7,7 @@ from afterlog.analysis.attempts import Attempt, RuleCounts, Series
 from afterlog.analysis.permission_waits import LIKELY_WAIT
 from afterlog.analysis.report import Cause, Group, Report, ScopeTotals, Step, Verb
 from afterlog.analysis.timing import Split
+from afterlog.model.ids import short_id
 from afterlog.model.values import one_line
 from afterlog.render import units
 from afterlog.render.text import Block, Cell, Column, Line, Styled, Table
@@ -68,7 +69,12 @@ def _heading(report: Report) -> Iterator[Block]:
     yield Line(Styled(one_line(report.title, 500), "bold"), lines=2)
     facts: list[str | Styled] = [units.plural(report.runs, "run")]
     if report.run:
-        facts = ["run ", Styled(report.run[:8], "cyan"), " · ", units.status(report.status or "")]
+        facts = [
+            "run ",
+            Styled(short_id(report.run), "cyan"),
+            " · ",
+            units.status(report.status or ""),
+        ]
     facts.append(f" · {_duration(report.time.wall_us)}")
     if report.agent:
         facts.append(f" of agent {report.agent}")
@@ -326,7 +332,7 @@ def _more_note(count: int, what: str) -> list[Block]:
 def _show_ids(run: str, span: str, report: Report) -> str:
     """Return the ids to give to `afterlog show`, without the run's if it is the report's own."""
     span = span.rpartition(":")[2][:8]
-    return span if run == report.run else f"{run[:8]} {span}"
+    return span if run == report.run else f"{short_id(run)} {span}"
 
 
 def _right_columns(*titles: str) -> list[Column]:

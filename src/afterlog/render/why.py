@@ -5,6 +5,7 @@ from itertools import groupby, islice
 
 from afterlog.analysis.evidence import inspect_command
 from afterlog.analysis.symptoms import SEVERE_SYMPTOMS
+from afterlog.model.ids import short_id
 from afterlog.model.rows import Run
 from afterlog.model.values import one_line
 from afterlog.model.verdicts import RankedRun, Survey, Symptom
@@ -52,7 +53,13 @@ def run_heading(run: Run, indent: int = 0) -> Line:
     """Return a line with a run's id, status, duration and name."""
     facts: list[str | Styled] = [units.status(run.status), f"  {run_duration(run)}  "]
     return Line(
-        [" " * indent, Styled(run.id[:8], "cyan"), "  ", *facts, one_line(run.name, NAME_LENGTH)]
+        [
+            " " * indent,
+            Styled(short_id(run.id), "cyan"),
+            "  ",
+            *facts,
+            one_line(run.name, NAME_LENGTH),
+        ]
     )
 
 
