@@ -99,6 +99,15 @@ def test_a_prompt_is_one_run_and_counts_once_beside_its_transcript(
     assert store.run(run.id).model_calls == 0
 
 
+def test_a_gemini_tool_call_has_its_arguments_and_outcome(store, tmp_path):
+    tool = {"gen_ai.operation.name": "tool_call", "gen_ai.tool.name": "glob"}
+    tool["gen_ai.input.messages"] = json.dumps({"callId": "c", "args": {"pattern": "*"}})
+    tool["gen_ai.output.messages"] = json.dumps({"status": "error", "response": {"error": {}}})
+    load(store, tmp_path / "spans.jsonl", request("gemini-cli", span(1, None, tool)))
+    root = store.trace().root
+    assert (root.name, root.data["input"], root.status) == ("glob", {"pattern": "*"}, "error")
+
+
 def test_short_response_ids_may_repeat(store, tmp_path):
     call = {"gen_ai.usage.input_tokens": 5, "gen_ai.response.id": "chatcmpl-7"}
     load(store, tmp_path / "spans.jsonl", request("app", span(1, None, call), span(2, None, call)))

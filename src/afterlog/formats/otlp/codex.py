@@ -8,7 +8,7 @@ in any request, so each is rewritten from what it says itself.
 from afterlog.formats.otlp.wire import CALL, ERROR, SpanGroup, WireSpan
 from afterlog.formats.transcript.ids import work_id
 from afterlog.model.ids import derive_span_id
-from afterlog.model.tree import DEFAULT_MODEL, TURN
+from afterlog.model.tree import DEFAULT_MODEL
 
 _SERVICES = ("codex_exec", "codex_cli_rs", "codex-tui", "codex_vscode", "codex-app-server")
 _OPERATION = "gen_ai.operation.name"
@@ -26,7 +26,7 @@ def rewrite(span: WireSpan) -> bool:
     attributes = span.attributes
     turn = str(attributes.get("turn.id") or attributes.get("turn_id") or "")
     if span.name == "session_task.turn":
-        span.name, span.parent, span.id = TURN, "", _turn_span(turn) or span.id
+        span.name, span.parent, span.id = "Codex turn", "", _turn_span(turn) or span.id
         attributes |= {"agent": "codex", DEFAULT_MODEL: attributes.get("model")}
         if turn:
             attributes[CALL] = work_id(str(attributes.get("thread.id")), turn)
