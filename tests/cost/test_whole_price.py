@@ -2,7 +2,7 @@
 
 import pytest
 from cost.scenes import HAIKU, OPUS, USED, call, session, stated
-from support import write
+from support import span, write
 
 from afterlog.analysis.cost_rates import charge, cost_parts, rates_at
 from afterlog.model.records import Usage
@@ -71,7 +71,7 @@ def test_a_cost_splits_by_kind_of_token():
     assert sum(parts) == pytest.approx(charge(rates, used, searches=2)[0])
 
 
-def test_own_rates_are_found_by_the_server_and_are_exact(store, store_path, tmp_path):
+def test_own_rates_are_found_by_the_server_and_are_exact(store, store_path):
     with open("afterlog.toml", "w") as file:
         file.write('[prices."example/*"]\ninput = 10\noutput = 0\n')
     write(store_path, call(1, server="llm.example.com", service_tier="priority"))
@@ -135,3 +135,10 @@ def test_costs_that_are_stated_for_each_call_are_added_up(store, store_path):
     (entry,) = store.run().stated
     assert (entry.stated_usd, entry.cost_usd, entry.tokens) == (2.25, 2, 2 * USED.total)
     assert store.run().lower_bound
+
+
+def test_a_sessions_web_search_is_a_call_that_was_not_recorded(store, store_path):
+    root = span(1, "session", 0, 9, kind="agent", origin="import", data={"session": "s"})
+    search = span(3, "WebSearch", 2, 3, parent=1, kind="tool", origin="import")
+    write(store_path, root, call(2, parent=1), search)
+    assert (store.run().cost_usd, store.run().lower_bound) == (1, True)

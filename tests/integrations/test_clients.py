@@ -261,3 +261,18 @@ def test_a_requests_user_and_metadata_are_labels_unless_the_program_sets_others(
     with afterlog.labels(prompt="v2"), afterlog.span("request"):
         ask(**sent)
     assert store.run().labels == {"user": "u1", "session": "s1", "plan": "pro", "prompt": "v2"}
+
+
+@pytest.mark.parametrize(
+    ("address", "usd"), [("https://api.groq.com/openai/v1", 0.15), ("http://localhost:11434/v1", 0)]
+)
+def test_an_open_model_has_its_hosts_price(address, usd, instrument, store):
+    counts = {"prompt_tokens": 1_000_000, "completion_tokens": 0}
+    reply = {"model": "openai/gpt-oss-120b", "choices": [], "usage": counts}
+    transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json=reply))
+    client = openai.OpenAI(
+        base_url=address, api_key=KEY, http_client=httpx2.Client(transport=transport)
+    )
+    with instrument():
+        client.chat.completions.create(model="m", messages=[])
+    assert (store.run().cost_usd, store.run().lower_bound) == (usd, False)
