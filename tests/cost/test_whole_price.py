@@ -2,6 +2,7 @@
 
 import pytest
 from cost.scenes import HAIKU, OPUS, USED, call, session, stated
+from msgspec.structs import replace
 from support import span, write
 
 from afterlog.analysis.cost_rates import charge, cost_parts, rates_at
@@ -138,7 +139,7 @@ def test_costs_that_are_stated_for_each_call_are_added_up(store, store_path):
 
 
 def test_a_sessions_web_search_is_a_call_that_was_not_recorded(store, store_path):
-    root = span(1, "session", 0, 9, kind="agent", origin="import", data={"session": "s"})
-    search = span(3, "WebSearch", 2, 3, parent=1, kind="tool", origin="import")
-    write(store_path, root, call(2, parent=1), search)
+    records = span(1, "session", 0, 9, kind="agent", data={"session": "s"})
+    records += span(3, "WebSearch", 2, 3, parent=1, kind="tool")
+    write(store_path, [replace(record, origin="import") for record in records], call(2, parent=1))
     assert (store.run().cost_usd, store.run().lower_bound) == (1, True)

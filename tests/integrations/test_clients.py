@@ -5,6 +5,7 @@ import json
 import uuid
 
 import anthropic
+import genai_prices
 import httpx
 import httpx2
 import openai
@@ -264,9 +265,10 @@ def test_a_requests_user_and_metadata_are_labels_unless_the_program_sets_others(
 
 
 @pytest.mark.parametrize(
-    ("address", "usd"), [("https://api.groq.com/openai/v1", 0.15), ("http://localhost:11434/v1", 0)]
+    ("address", "host"),
+    [("https://api.groq.com/openai/v1", "groq"), ("http://localhost:11434/v1", None)],
 )
-def test_an_open_model_has_its_hosts_price(address, usd, instrument, store):
+def test_an_open_model_has_its_hosts_price(address, host, instrument, store):
     counts = {"prompt_tokens": 1_000_000, "completion_tokens": 0}
     reply = {"model": "openai/gpt-oss-120b", "choices": [], "usage": counts}
     transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json=reply))
@@ -275,4 +277,6 @@ def test_an_open_model_has_its_hosts_price(address, usd, instrument, store):
     )
     with instrument():
         client.chat.completions.create(model="m", messages=[])
-    assert (store.run().cost_usd, store.run().lower_bound) == (usd, False)
+    used = genai_prices.Usage(input_tokens=1_000_000)
+    usd = genai_prices.calc_price(used, reply["model"], provider_id=host).total_price if host else 0
+    assert (store.run().cost_usd, store.run().lower_bound) == (float(usd), False)

@@ -48,7 +48,8 @@ def build_tree(
             children[span.parent].append(span)
     by_id[root.id] = root
     for call in _unrecorded_calls(root, spans, children):
-        by_id[call.id], children[call.parent] = call, [call]
+        by_id[call.id] = call
+        children[call.parent].append(call)
     ordered = _walk_down(root, None, children)
     if len(ordered) < len(by_id):
         ordered += _break_cycles(root, spans, children)
@@ -120,8 +121,9 @@ def _unrecorded_calls(root: Span, spans: list[Span], parents: Container[str | No
             data={"stand_in": True},
         )
         for span in spans
-        if span.kind == "agent" or (span.name == "WebSearch" and span.status == "ok")
-        if span.origin and span is not root and span.id not in parents
+        if (span.kind == "agent" and span.id not in parents)
+        or (span.name == "WebSearch" and span.status == "ok")
+        if span.origin and span is not root
     ]
 
 
