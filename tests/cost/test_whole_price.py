@@ -39,6 +39,7 @@ GPT_5 = 0.1 * 1.25 + 0.02 * 10
         ({"model": OSS, "provider": "groq.chat"}, ON_GROQ, False),
         ({"model": f"groq/{OSS}", "server": "localhost"}, ON_GROQ, False),
         ({"model": OSS, "server": "llm.example.com"}, None, True),
+        ({"model": OSS, "server": "litellm"}, None, True),
         ({"model": OSS, "provider": "proxy"}, None, True),
         ({"model": "gpt-oss:20b", "server": "127.0.0.1"}, 0, False),
         ({"model": OSS, "provider": "openai", "server.address": "192.168.1.4"}, 0, False),

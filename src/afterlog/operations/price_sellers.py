@@ -29,6 +29,7 @@ _CLIENTS = ("openai", "anthropic")
 _BEDROCK_ID = re.compile(r"([a-z-]+\.)?(anthropic|amazon)\.")
 _LOCAL_RUNTIME = re.compile(r"ollama|lm[-_ ]?studio|llama[-_.]?cpp|(hosted_)?vllm|mlx|oss$|local$")
 _LOCAL_NAME = re.compile(r"[^.]+|.*\.(local|localhost|internal|lan)")
+_PROXY_NAME = re.compile(r"litellm|proxy|gateway|router")
 _OPEN_WEIGHTS = re.compile(
     r"gpt-oss|llama|qw(en|q)|gemma|(mi[sx]|dev|mini)[st]?tral|deepseek|phi-?\d|glm|kimi|granite"
     r"|nemotron|olmo|smollm|nomic|\.gguf$|:(latest|\d+(\.\d+)?b)"
@@ -116,4 +117,4 @@ def _is_local(server: str) -> bool:
     try:
         return ip_address(server).is_private
     except ValueError:
-        return bool(_LOCAL_NAME.fullmatch(server))
+        return bool(_LOCAL_NAME.fullmatch(server)) and not _PROXY_NAME.search(server)
