@@ -121,6 +121,11 @@ WALKS = {
         [{}, {"status": "error"}, {"limit": 1, "sort": "cost"}],
         under("runs"),
     ),
+    "context": Walk(
+        lambda store, **values: [store.context(**values)],
+        ["context"],
+        [ALL_RUNS, {"run": "1"}, {"run": "2", "limit": 1}],
+    ),
     "show": Walk(
         show,
         ["show"],

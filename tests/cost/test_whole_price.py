@@ -5,7 +5,7 @@ from cost.scenes import HAIKU, OPUS, USED, call, session, stated
 from msgspec.structs import replace
 from support import span, write
 
-from afterlog.analysis.cost_rates import charge, cost_parts, rates_at
+from afterlog.analysis.cost_rates import charge, prompt_prices, rates_at
 from afterlog.model.records import Usage
 from afterlog.operations.price_list import lookup_prices
 
@@ -65,12 +65,12 @@ def test_a_tier_costs_at_least_the_standard_rate_before_its_price_is_listed():
     assert (late.input, late.is_floor) == (2.5, False)
 
 
-def test_a_cost_splits_by_kind_of_token():
+def test_a_prompts_tokens_have_a_price_by_kind():
     rates = rates_at(lookup_prices(OPUS, None), 2 * 10**15, 1)
-    used = Usage(1000, 2000, 3000, 4000, 1000)
-    parts = cost_parts(rates, used, searches=2)
-    assert parts == pytest.approx((0.005, 0.0015, 0.01875 + 0.01, 0.05, 0.02))
-    assert sum(parts) == pytest.approx(charge(rates, used, searches=2)[0])
+    used = Usage(1000, 0, 3000, 4000, 1000)
+    read, written, uncached = prompt_prices(rates, used)
+    assert (read, written, uncached) == pytest.approx((0.5e-6, (3 * 6.25e-6 + 10e-6) / 4, 5e-6))
+    assert 3000 * read + 4000 * written + 1000 * uncached == pytest.approx(charge(rates, used)[0])
 
 
 def test_own_rates_are_found_by_the_server_and_are_exact(store, store_path):

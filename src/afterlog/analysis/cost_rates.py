@@ -1,13 +1,12 @@
 """A model's prices, which vary with time and input size, and the cost of tokens at them."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from msgspec import Struct, structs, to_builtins
 
 from afterlog.config.sections import Rates
 from afterlog.model.records import Usage
-from afterlog.model.rows import UsageRow
+from afterlog.model.rows import PromptPrices, UsageRow
 from afterlog.model.times import SECOND
 
 _DAY = 86_400 * SECOND
@@ -17,16 +16,6 @@ class CallRates(Rates, frozen=True):
     """The rates of a call. If `is_floor`, its own are not listed, but cannot be below these."""
 
     is_floor: bool = False
-
-
-class Parts(NamedTuple):
-    """A cost in dollars by what it paid for. `other` is for calls and web searches."""
-
-    input: float
-    cache_read: float
-    cache_write: float
-    output: float
-    other: float
 
 
 class Period(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -83,19 +72,19 @@ def with_overrides(tariff: PriceHistory, overrides: Rates) -> PriceHistory:
     return map_rates(tariff, lambda rates: structs.replace(rates, **given))
 
 
-def cost_parts(rates: Rates, usage: UsageRow | Usage, calls: int = 1, searches: int = 0) -> Parts:
-    """Return the cost of some calls by kind of token. What has no price counts as nothing."""
-    uncached, output, read, written, written_1h = (
-        (tokens or 0) * (rate or 0) / 1e6 for tokens, rate in _with_rates(rates, usage)
-    )
-    other = calls * (rates.call or 0) + searches * (rates.web_search or 0)
-    return Parts(uncached, read, written + written_1h, output, other)
+def prompt_prices(rates: Rates, usage: Usage) -> PromptPrices:
+    """Return what a call pays for each token of its prompt. A write's price is their average."""
+    *_, (short, short_rate), (long, long_rate) = _with_rates(rates, usage)
+    write_rate = short_rate or 0
+    if long:
+        write_rate = ((short or 0) * write_rate + long * (long_rate or 0)) / ((short or 0) + long)
+    return PromptPrices((rates.cache_read or 0) / 1e6, write_rate / 1e6, (rates.input or 0) / 1e6)
 
 
 def charge(
     rates: Rates, usage: UsageRow | Usage, calls: int = 1, searches: int = 0
 ) -> tuple[float | None, int]:
-    """Price the usage of some calls. The dollars are the sum of `cost_parts`.
+    """Price the usage of some calls.
 
     Returns:
         The dollars, or None if nothing has a price, and the number of tokens that have no price.

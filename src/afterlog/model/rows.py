@@ -1,7 +1,7 @@
 """What readers get back: runs, spans and events, merged from their records."""
 
 from datetime import datetime
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from msgspec import Struct
 
@@ -29,6 +29,14 @@ class Tokens(Struct, frozen=True, gc=False):
     def total(self) -> int | None:
         parts = (self.input, self.output, self.cache_read, self.cache_write)
         return None if self.input is None else sum(part or 0 for part in parts)
+
+
+class PromptPrices(NamedTuple):
+    """What one call paid for a token of its prompt, in dollars. A missing price is 0."""
+
+    cache_read: float = 0.0
+    cache_write: float = 0.0
+    uncached: float = 0.0
 
 
 class ArtifactEntry(TypedDict):
@@ -87,6 +95,7 @@ class Span(JsonStruct, omit_defaults=True, gc=False):
     series: str | None = None
     duplicate: bool = False
     cost_usd: float | None = None
+    prompt_prices: PromptPrices | None = None
     check: Literal["passed", "failed"] | None = None
     check_kinds: tuple[str, ...] = ()
     check_line: str | None = None

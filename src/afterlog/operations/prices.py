@@ -16,6 +16,7 @@ from afterlog.analysis.cost_rates import (
     PriceHistory,
     charge,
     charge_row,
+    prompt_prices,
     rates_at,
     round_usd,
     underpriced_calls,
@@ -79,9 +80,9 @@ class Prices:
             if span.duplicate:
                 continue
             if usage := span.usage:
-                rates, searches = self.span_rates(span), span.web_searches
+                rates, searches = self._span_rates(span), span.web_searches
                 usd, unpriced = charge(rates, usage, 1, searches)
-                span.cost_usd = round_usd(usd)
+                span.cost_usd, span.prompt_prices = round_usd(usd), prompt_prices(rates, usage)
                 span.lower_bound = bool(
                     unpriced or usage.partial or underpriced_calls(rates, 1, searches)
                 )
@@ -89,8 +90,8 @@ class Prices:
                 span.lower_bound = True
         self.save()
 
-    def span_rates(self, span: Span) -> CallRates:
-        """Return the rates that applied to a model call. `cost_parts` splits its cost by them."""
+    def _span_rates(self, span: Span) -> CallRates:
+        """Return the rates that applied to a model call."""
         usage = span.usage or Usage()
         size = (usage.input or 0) + (usage.cache_read or 0) + (usage.cache_write or 0)
         return rates_at(self._tariff((span.model, span.seller, span.tier)), span.start_us, size)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from afterlog.analysis.attempts import RuleCounts
     from afterlog.analysis.comparison import Comparison
+    from afterlog.analysis.context_window.report import ContextReport
     from afterlog.analysis.cost import Cost, CostRow
     from afterlog.analysis.diff import RunDiff
     from afterlog.analysis.diff_attempts import AttemptDiff
@@ -455,6 +456,21 @@ class Store:
         from afterlog.operations.reading.why import WhyRequest, survey
 
         return survey(self._context, WhyRequest(run=run, filters=filters))
+
+    def context(
+        self, run: str | None = None, *, limit: int | None = None, **filters: Unpack[Filters]
+    ) -> ContextReport:
+        """Return what filled a run's context window and what each part cost, or the sums of many.
+
+        Args:
+            limit: The most rows in each list that is sorted by cost. Defaults to all.
+
+        Raises:
+            UsageError: Both a run and a filter are given.
+        """
+        from afterlog.operations.reading.context import ContextRequest, context
+
+        return context(self._context, ContextRequest(run=run, filters=filters, limit=limit))
 
     def check(
         self, run: str | None = None, *, rules: Rules | None = None, **filters: Unpack[Filters]

@@ -14,6 +14,7 @@ from afterlog.model.values import citing_messages
 from afterlog.operations.context import StoreContext
 from afterlog.operations.run_lookup import find_run, run_trees
 from afterlog.storage.content import Resolver
+from afterlog.storage.shared_lists import SharingResolver
 
 
 def find_trace(context: StoreContext, run: str | None, *, content: bool = False) -> Trace:
@@ -70,6 +71,11 @@ def resolve_value(context: StoreContext, value: Any) -> Any:
 def value_resolver(context: StoreContext) -> Callable[[Any], Any]:
     """Return `resolve_value` for this store, to hand to analysis code."""
     return partial(resolve_value, context)
+
+
+def history_resolver(context: StoreContext) -> Callable[[Any], Any]:
+    """Return a resolver for one run's chats, which gives a `SharedList` for a growing history."""
+    return SharingResolver(context.index.content).resolve
 
 
 def with_full_values(

@@ -112,6 +112,9 @@ class _Reader:
                 self._subagent_copy(row, row.data.agent_id, copy)
         elif row.pr_url:
             self.main.add_git_event(pull_request(row.pr_url, row.pr_number, row.pr_repository))
+        elif row.shape and row.shape.tools:  # a request with no tools is a side call, for a title
+            self._state.marks["shape"] = 1
+            self._definitions(self.main, systemPrompt=row.shape.system, tools=row.shape.tools)
         elif row.type == "cost-state":
             self._cost_state(row)
         elif row.operation == "enqueue" and type(row.content) is str:
@@ -282,13 +285,19 @@ class _Reader:
                 conversation.event("annotation", note=prompt, by="person")
             conversation.add_input("user", prompt)
         elif kind == "prompt_snapshot":
-            for name in ("systemPrompt", "tools"):
-                if (value := attachment.get(name)) and self._is_new(name, value):
-                    conversation.add_input("system", value, name=name)
+            if "shape" not in self._state.marks:  # which has the same, exactly as it was sent
+                system, tools = attachment.get("systemPrompt"), attachment.get("tools")
+                self._definitions(conversation, systemPrompt=system, tools=tools)
         else:
             conversation.add_input(
                 "system", rows.attachment_text(attachment, row.rendered), name=kind
             )
+
+    def _definitions(self, conversation: Conversation, **values: Any) -> None:
+        """Add the instructions and the tools to the next call's input, if they have changed."""
+        for name, value in values.items():
+            if value and self._is_new(name, value):
+                conversation.add_input("system", value, name=name)
 
     def _is_new(self, name: str, value: object) -> bool:
         """Return whether a value differs from the last one with this name, and remember it."""
@@ -350,4 +359,4 @@ class _Reader:
         conversation.note_trigger(row.uuid or str(conversation.state.now), summary, by_person=False)
 
 
-FORMAT = Format(name=AGENT.title, recognises=is_transcript, read=_read, revision=1)
+FORMAT = Format(name=AGENT.title, recognises=is_transcript, read=_read, revision=2)

@@ -69,6 +69,13 @@ class Progress(Struct, rename="camel", gc=False):
     message: "Row | str | None" = None
 
 
+class RequestShape(Struct, gc=False):
+    """The instructions and the tools of the requests that follow."""
+
+    system: Any = None
+    tools: Any = None
+
+
 class Row(Struct, rename="camel", gc=False):
     """One line of a transcript, of any type."""
 
@@ -101,6 +108,7 @@ class Row(Struct, rename="camel", gc=False):
     custom_title: str | None = None
     data: Progress | str | list[Any] | None = None
     parent_call: str | None = field(default=None, name="parentToolUseID")
+    shape: RequestShape | None = None
     pr_url: str | None = None
     pr_number: int | None = None
     pr_repository: str | None = None

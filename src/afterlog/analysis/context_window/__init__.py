@@ -1,0 +1,1 @@
+"""What filled a run's context window, and what each part of it cost."""

@@ -1,0 +1,259 @@
+"""Linking model calls whose whole requests are stored, by the messages that they share.
+
+A call continues the earlier call whose messages are the longest start of its own. So parallel
+conversations stay apart, and a fork has two calls that continue one.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import zip_longest
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from afterlog.analysis.context_window.items import (
+    Arrival,
+    Call,
+    Item,
+    Resolve,
+    prompt_item,
+    result_item,
+    size_of,
+)
+from afterlog.model.lists import LinkedList, SharedList
+from afterlog.model.messages import Message, Part, as_messages, read_message
+from afterlog.model.rows import Span
+from afterlog.model.values import one_line, text_of
+
+ToolsBetween = Callable[[Call, Call], list[Span]]
+
+DEFINITIONS = ("systemPrompt", "tools")
+"""The names of the messages in which a transcript notes the instructions and the tools."""
+
+_EXCERPT_LENGTH = 30
+
+
+class _History:
+    """A list of messages without its instructions: its last `message`, and the list `before` it.
+
+    Equal lists are one object. `call` is the latest call that was sent exactly these messages.
+    """
+
+    def __init__(self, before: "_History | None" = None, message: Message | None = None) -> None:
+        self.before, self.message = before, message
+        self.length: int = before.length + 1 if before else 0
+        self.key = hash(_text(message)) if message else 0
+        self.next: dict[int, _History] = {}
+        self.call: Call | None = None
+
+    def extended(self, message: Message) -> "_History":
+        longer = _History(self, message)
+        return self.next.setdefault(longer.key, longer)
+
+    def newest_first(self) -> Iterator["_History"]:
+        history = self
+        while history.before:
+            yield history
+            history = history.before
+
+
+class _Request(msgspec.Struct, frozen=True):
+    history: _History
+    instructions: str = ""
+    tools: dict[str, str] = {}
+    """Each tool's definition, by its name."""
+
+
+class Requests:
+    """Links the calls of one run. They must be given in time order.
+
+    Args:
+        root: The run's root span.
+        resolve: Returns a stored value with its content in place of each reference.
+        resolve_history: The same, but it may return a chat's messages as a `SharedList`.
+    """
+
+    def __init__(self, root: Span, resolve: Resolve, resolve_history: Resolve) -> None:
+        self._root = root
+        self._resolve, self._resolve_history = resolve, resolve_history
+        self._empty = _Request(_History())
+        self._requests: dict[str, _Request] = {}
+        self._first_messages: dict[str, tuple[Call, list[Arrival]]] = {}
+        self._tool_lists: dict[str, dict[str, str]] = {}
+
+    def link(self, call: Call, latest: Call | None, tools_between: ToolsBetween) -> None:
+        """Fill in what a call continues, and what is new in it. `latest` is its agent's last."""
+        request = self._requests[call.span.id] = self._read(call.span)
+        new: list[_History] = []
+        for history in request.history.newest_first():
+            if history.call:
+                call.previous = history.call
+                break
+            new.append(history)
+        has_replies = any(h.message and h.message.role == "assistant" for h in new)
+        if call.previous and call.previous.conversation != call.conversation and not has_replies:
+            call.previous, new = None, list(request.history.newest_first())
+        if not call.previous and has_replies and latest and latest.span.id in self._requests:
+            call.previous, new = latest, self._after_rewrite(call, request, latest)
+        request.history.call = call
+        messages = [history.message for history in reversed(new) if history.message]
+        if not call.previous:
+            size = sum(map(self._size, messages))
+            first = Arrival(Item(call.span.id, "start", "first messages"), size)
+            call.arrivals = [*_added_start(call, self._empty, request), first]
+            return
+        before = self._requests[call.previous.span.id]
+        call.changed = _changed_start(before, request) or call.changed
+        tools = list(tools_between(call.previous, call))
+        call.arrivals = [*_added_start(call, before, request), *self._new(call, messages, tools)]
+
+    def link_definitions(self, call: Call, messages: list[dict[str, Any]]) -> None:
+        """Add to a transcript's call the instructions and the tools that its messages note.
+
+        An agent may note them late. So the first of each is taken to have been there all along.
+        """
+        previous = call.previous
+        before = self._requests.get(previous.span.id, self._empty) if previous else self._empty
+        request = before
+        for message in messages:
+            if message.get("name") == "tools":
+                request = replace(request, tools=self._tools(message.get("content")))
+            elif message.get("name") == "systemPrompt":
+                request = replace(
+                    request, instructions=_plain(self._resolve(message.get("content")))
+                )
+        self._requests[call.span.id] = request
+        if not previous:
+            self._first_messages[call.conversation] = call, call.arrivals
+            call.arrivals = []
+        if request is before:
+            return
+        if before.tools and before.instructions:
+            call.changed = _changed_start(before, request)
+            call.arrivals[:0] = _added_start(call, before, request)
+        elif request.tools and request.instructions and call.conversation in self._first_messages:
+            first, arrivals = self._first_messages[call.conversation]
+            for arrival in arrivals:
+                arrival.item.kind = "start"
+            first.arrivals = [*_added_start(first, self._empty, request), *arrivals]
+
+    def _read(self, span: Span) -> _Request:
+        stored = self._resolve_history(span.data["input"])
+        if isinstance(stored, SharedList):
+
+            def add_stored(request: _Request, items: LinkedList) -> _Request:
+                return _with_message(request, stored.resolve(items.last))
+
+            request = stored.items.fold(add_stored, self._empty, self)
+        else:
+            request = self._empty
+            for message in as_messages(stored, "user"):
+                request = _with_message(request, message)
+        return replace(request, tools=self._tools(span.data.get("tools")))
+
+    def _tools(self, stored: Any) -> dict[str, str]:
+        key = msgspec.json.encode(stored).decode()
+        if key not in self._tool_lists:
+            tools = self._resolve(stored)
+            self._tool_lists[key] = dict(_definitions(tools if type(tools) is list else []))
+        return self._tool_lists[key]
+
+    def _after_rewrite(self, call: Call, request: _Request, latest: Call) -> list[_History]:
+        """Note where the program changed the earlier messages, and return the new ones."""
+        old = list(self._requests[latest.span.id].history.newest_first())
+        now = list(request.history.newest_first())
+        same = len({*map(id, old)} & {*map(id, now)})
+        call.changed = f"message {same + 1}"
+        old_keys = {history.key for history in old}
+        return [history for history in now if history.key not in old_keys]
+
+    def _new(self, call: Call, messages: list[Message], tools: list[Span]) -> Iterator[Arrival]:
+        """Yield the items of the messages that a call added. `tools` ran since the last call."""
+        assert call.previous
+        names: dict[str, str] = {}
+        replies = 0
+        for message in messages:
+            if message.role == "assistant":
+                replies += self._size(message)
+                names |= {part.id: part.name for part in message.parts if part.form == "call"}
+                continue
+            others = [part.value for part in message.parts if part.form != "result"]
+            for part in message.parts:
+                if part.form == "result":
+                    item = self._result(call, part.name or names.get(part.id, "tool"), part, tools)
+                    yield Arrival(item, size_of(part.value, self._resolve) or 0)
+            if others:
+                yield Arrival(prompt_item(call.span, others), size_of(others, self._resolve))
+        call.previous.reply_size = replies
+
+    def _result(self, call: Call, name: str, part: Part, tools: list[Span]) -> Item:
+        """Return a result's item, and take the span that produced it, if any, out of `tools`."""
+        with_id = [tool for tool in tools if part.id and tool.call == part.id]
+        if tool := next(iter(with_id or [tool for tool in tools if tool.name == name]), None):
+            tools.remove(tool)
+            return result_item(tool, self._root)
+        return Item(call.span.id, "result", name, tool=name)
+
+    def _size(self, message: Message) -> int:
+        return size_of([part.value for part in message.parts], self._resolve) or 0
+
+
+def _with_message(request: _Request, stored: Any) -> _Request:
+    message = read_message(stored)
+    if message.role == "system" and not request.history.length:
+        return _Request(request.history, request.instructions + _text(message))
+    return _Request(request.history.extended(message), request.instructions)
+
+
+def _text(message: Message) -> str:
+    """Return what a message says, without the markers for the cache that move between calls."""
+    return "\n".join(f"{part.id}{part.name}{_plain(part.value)}" for part in message.parts)
+
+
+def _plain(value: Any) -> str:
+    if type(value) is list:
+        return _text(read_message(value))
+    if type(value) is dict:
+        value = {key: item for key, item in value.items() if key != "cache_control"}
+    return text_of(value)
+
+
+def _definitions(tools: list[Any]) -> Iterator[tuple[str, str]]:
+    """Yield the name and the definition of each tool, in any API's form."""
+    for tool in tools:
+        if type(tool) is not dict:
+            continue
+        if type(group := tool.get("functionDeclarations") or tool.get("tools")) is list:
+            yield from _definitions(group)
+            continue
+        inner = tool.get("function") or tool.get("toolSpec") or tool.get("schema")
+        definition = inner if type(inner) is dict and "name" in inner else tool
+        yield text_of(definition.get("name") or tool.get("type") or "tool"), _plain(definition)
+
+
+def _added_start(call: Call, before: _Request, request: _Request) -> Iterator[Arrival]:
+    """Yield the tools and the instructions that are new, in the order that providers cache them."""
+    for name, text in request.tools.items():
+        if name not in before.tools:
+            yield Arrival(
+                Item(call.span.id, "start", f"definition of {name}", tool=name), len(text)
+            )
+    if (more := len(request.instructions) - len(before.instructions)) > 0:
+        yield Arrival(Item(call.span.id, "start", "instructions"), more)
+
+
+def _changed_start(before: _Request, request: _Request) -> str | None:
+    """Name the first part of the tools or the instructions that differs between two requests."""
+    for old, new in zip_longest(before.tools.items(), request.tools.items()):
+        if old != new:
+            if new and new[0] not in before.tools:
+                return f"tool {new[0]} was added"
+            if old[0] not in request.tools:
+                return f"tool {old[0]} was removed"
+            return f"tool {old[0]}" if old[0] == new[0] else "the order of the tools"
+    if before.instructions == request.instructions:
+        return None
+    pairs = enumerate(zip_longest(before.instructions, request.instructions))
+    at = next(index for index, (old, new) in pairs if old != new)
+    excerpt = request.instructions[max(0, at - _EXCERPT_LENGTH) : at + _EXCERPT_LENGTH]
+    return f'the instructions, at "{one_line(excerpt)}"'
