@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from afterlog.analysis.attempts import Attempt
 from afterlog.analysis.evidence import move_to_run
-from afterlog.analysis.roles import Roles
+from afterlog.analysis.roles import Resolve, Roles
 from afterlog.analysis.symptoms._base import Context, SymptomType
 from afterlog.analysis.symptoms.not_converging import SYMPTOM as NOT_CONVERGING
 from afterlog.analysis.symptoms.not_converging import commands_to_compare
@@ -62,7 +62,13 @@ class Examined(Struct, array_like=True, gc=False):
     commands: list[Attempt]
 
 
-def examine(trace: Trace, settings: SymptomSettings, roles: Roles, silent_ms: float) -> Examined:
+def examine(
+    trace: Trace,
+    settings: SymptomSettings,
+    roles: Roles,
+    silent_ms: float,
+    resolve_history: Resolve | None = None,
+) -> Examined:
     """Find the symptoms of one run.
 
     Args:
@@ -70,12 +76,13 @@ def examine(trace: Trace, settings: SymptomSettings, roles: Roles, silent_ms: fl
         settings: Which symptoms to look for, and their thresholds.
         roles: Tells which spans edit code and which verify it.
         silent_ms: For a run that has not ended, the time since its last record.
+        resolve_history: See `Context`.
 
     Returns:
         The symptoms, worst first, and the commands to compare with those of other runs.
     """
     run, enabled = trace.run.id, settings.enabled
-    symptoms = find_symptoms(Context(trace, settings, roles, silent_ms), enabled)
+    symptoms = find_symptoms(Context(trace, settings, roles, silent_ms, resolve_history), enabled)
     commands = commands_to_compare(trace) if NOT_CONVERGING.name in enabled else []
     return Examined(
         [move_to_run(symptom, run) for symptom in symptoms],

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from afterlog.analysis.evidence import inspect_command
 from afterlog.analysis.failures import Failures
-from afterlog.analysis.roles import Roles
+from afterlog.analysis.roles import Resolve, Roles
 from afterlog.config.symptoms import SymptomSettings
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
@@ -35,14 +35,21 @@ class Context:
         trace: The run, with the commands that ran inside it.
         roles: Tells which spans edit code and which verify it.
         silent_ms: For a run that has not ended, the time since its last record.
+        resolve_history: Loads a long chat's messages without repeating those that calls share.
     """
 
     def __init__(
-        self, trace: Trace, settings: SymptomSettings, roles: Roles, silent_ms: float = 0
+        self,
+        trace: Trace,
+        settings: SymptomSettings,
+        roles: Roles,
+        silent_ms: float = 0,
+        resolve_history: Resolve | None = None,
     ) -> None:
         self.trace = trace
         self.roles = roles
         self.silent_ms = silent_ms
+        self.resolve_history = resolve_history
         self._settings = settings
         self._cache: dict[object, Any] = {}
 

@@ -28,4 +28,4 @@ def profile_if_dear(context: Context) -> "Profile | None":
         return None
     from afterlog.analysis.context_window.profile import profile  # most runs never need it
 
-    return profile(context.trace, context.roles.resolve)
+    return profile(context.trace, context.roles.resolve, context.resolve_history)

@@ -27,7 +27,7 @@ from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Limit, Request, RunOrLatest, operation
 from afterlog.operations.filters import Filters, selects_many_runs
 from afterlog.operations.run_lookup import find_run, resolve_run, run_trees
-from afterlog.operations.traces import load_nested_trace, value_resolver
+from afterlog.operations.traces import history_resolver, load_nested_trace, value_resolver
 from afterlog.storage.external_sort import ExternalSort
 
 
@@ -78,7 +78,13 @@ def examine_runs(context: StoreContext, request: WhyRequest) -> Iterator[tuple[R
     roles = Roles(settings, value_resolver(context))
 
     def analyze(tree: list[Run]) -> Examined:
-        return examine(load_nested_trace(context, tree), settings, roles, _silent_ms(context, tree))
+        return examine(
+            load_nested_trace(context, tree),
+            settings,
+            roles,
+            _silent_ms(context, tree),
+            history_resolver(context),
+        )
 
     if selects_many_runs(request.run, request.filters):
         yield from many_runs.analyze_each_run(
