@@ -116,7 +116,7 @@ def test_symptoms_come_from_a_sample_of_a_large_group(store, store_path, monkeyp
             write(store_path, span(step, f"tool {step}", step, step + 1, run=n, **failure))
     a, b = store.compare("prompt").groups
     assert (a.runs, a.examined, a.symptoms["error-streak"]) == (15, 10, 0)
-    assert (b.symptoms["error-streak"], b.causes) == (1, {"not found": 1})
+    assert (b.symptoms["error-streak"], b.causes) == (1, {"file not found": 1})
     assert "a sample: 20 of the 30 runs" in text("--by=prompt")
 
 

@@ -1,7 +1,7 @@
 """Puts groups of runs side by side, and says which of their differences could be chance."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -48,7 +48,7 @@ class Sample(Struct, kw_only=True):
     costs: list[float]
     token_counts: list[int]
     durations: list[float]
-    scores: dict[str, list[float]]
+    scores: Mapping[str, Sequence[float]]
     examined: list[tuple[Run, Problems]]
 
 

@@ -18,22 +18,33 @@ if TYPE_CHECKING:
 UsageGroup = Literal["run", "scope", "all"]
 Figure = Literal["cost", "duration", "tokens"]
 
-LabelledRun = tuple[str, str, Status, float, int | None, float | None]
-"""A label's value, and a run's id, present status, milliseconds so far, tokens and dollars.
-
-A run that called no model has 0 tokens."""
-
-LabelledScore = tuple[str, str, float]
-"""A label's value, and the name and the value of a score."""
-
 
 class Ranking(Struct, frozen=True):
-    """Which runs to rank, and by what. The figure must pass each of `bounds`."""
+    """Which runs to rank, and by what."""
 
     by: Figure
     status: Status | None = None
-    bounds: tuple[Condition, ...] = ()
     limit: int | None = None
+
+
+class LabelGroup(Struct, frozen=True):
+    """The runs that have one value of a label. Each list but the scores' has an item for each run.
+
+    Attributes:
+        statuses: Their present statuses.
+        durations_us: How long each has lasted so far.
+        tokens: 0 for a run that called no model, and None if no call reported usage.
+        costs: The dollars, or None for a run in which nothing has a price.
+        scores: The values of each score, in the runs that have it.
+    """
+
+    value: str
+    ids: Sequence[str]
+    statuses: Sequence[Status]
+    durations_us: Sequence[int]
+    tokens: Sequence[int | None]
+    costs: Sequence[float | None]
+    scores: Mapping[str, Sequence[float]]
 
 
 class RecordFilter(Struct, frozen=True, kw_only=True):
@@ -132,6 +143,9 @@ class Index(Protocol):
     def ranked(self, where: RunFilter, ranking: Ranking, prices: Pricing) -> list[str]:
         """Return the ids of the matching runs: the largest first, and those with no figure last."""
 
+    def costing(self, where: RunFilter, bounds: Sequence[Condition], prices: Pricing) -> list[str]:
+        """Return the ids of the matching runs whose cost is known, and passes every condition."""
+
     def has_key(self, key: str, *, scores: bool) -> bool:
         """Return whether any run has a label of this name or, with `scores`, a score.
 
@@ -141,11 +155,8 @@ class Index(Protocol):
     def keys(self, *, scores: bool) -> list[str]:
         """Return every name for which `has_key` is true, sorted."""
 
-    def labelled_runs(self, where: RunFilter, key: str, prices: Pricing) -> list[LabelledRun]:
-        """Return the matching runs that have a label. Those with one value are adjacent."""
-
-    def labelled_scores(self, where: RunFilter, key: str) -> list[LabelledScore]:
-        """Return the scores of the runs that `labelled_runs` returns."""
+    def label_groups(self, where: RunFilter, key: str, prices: Pricing) -> list[LabelGroup]:
+        """Return the matching runs that have a label, grouped by its value."""
 
     def open_runs(self) -> int:
         """Return an upper bound on how many runs `runs` may return despite the filter."""

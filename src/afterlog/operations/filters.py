@@ -10,7 +10,6 @@ from typing import Annotated, TypedDict
 
 from msgspec.structs import replace
 
-from afterlog.index.base import Ranking
 from afterlog.model import scopes
 from afterlog.model.conditions import Condition, parse_condition
 from afterlog.model.errors import UsageError
@@ -98,8 +97,7 @@ def _with_conditions(
     where = replace(where, conditions=tuple(c for c in conditions if c.key != "cost"))
     if bounds := tuple(c for c in conditions if c.key == "cost"):
         context.prices.reload()
-        ranking = Ranking("cost", bounds=bounds)
-        where = replace(where, among=tuple(context.index.ranked(where, ranking, context.prices)))
+        where = replace(where, among=tuple(context.index.costing(where, bounds, context.prices)))
     return where
 
 

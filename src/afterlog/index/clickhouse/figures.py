@@ -1,11 +1,15 @@
 """The figures of many runs at once, such as their costs, for sorting and comparing them."""
 
-from typing import cast
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain, groupby
+from operator import itemgetter
 
-from afterlog.index.base import Figure, LabelledRun, LabelledScore, Pricing, Ranking
+from afterlog.index.base import Figure, LabelGroup, Pricing, Ranking
 from afterlog.index.clickhouse.conditions import STATUS, QueryParameters, run_condition
 from afterlog.index.clickhouse.engine import Engine
 from afterlog.index.clickhouse.sql_views import run_columns
+from afterlog.model.conditions import Condition
 from afterlog.model.rows import RunFilter
 
 
@@ -13,41 +17,41 @@ def ranked(engine: Engine, where: RunFilter, ranking: Ranking, prices: Pricing) 
     """See `Index.ranked`."""
     bind = QueryParameters()
     figure = _figures(engine, prices if ranking.by == "cost" else None, bind)[ranking.by]
-    bounds = (
-        f"figure {bound.operator} {bind(bound.number, 'Float64')}" for bound in ranking.bounds
-    )
-    condition = " AND ".join([run_condition(engine, where, bind, ranking.status), *bounds])
     limit = "" if ranking.limit is None else f"LIMIT {bind(ranking.limit)}"
-    query = f"""WITH {figure} AS figure SELECT id FROM run_rows AS r FINAL WHERE {condition}
-                ORDER BY figure DESC NULLS LAST, start_us DESC, id {limit}"""
+    query = f"""SELECT id FROM run_rows AS r FINAL
+                WHERE {run_condition(engine, where, bind, ranking.status)}
+                ORDER BY {figure} DESC NULLS LAST, start_us DESC, id {limit}"""
     return engine.column(query, bind)
 
 
-def labelled_runs(engine: Engine, where: RunFilter, key: str, prices: Pricing) -> list[LabelledRun]:
-    """See `Index.labelled_runs`."""
+def costing(
+    engine: Engine, where: RunFilter, bounds: Sequence[Condition], prices: Pricing
+) -> list[str]:
+    """See `Index.costing`."""
+    bind = QueryParameters()
+    in_bounds = " AND ".join(f"usd {b.operator} {bind(b.number, 'Float64')}" for b in bounds)
+    query = f"""WITH {_figures(engine, prices, bind)["cost"]} AS usd
+                SELECT id FROM run_rows AS r FINAL
+                WHERE {run_condition(engine, where, bind)} AND {in_bounds}"""
+    return engine.column(query, bind)
+
+
+def label_groups(engine: Engine, where: RunFilter, key: str, prices: Pricing) -> list[LabelGroup]:
+    """See `Index.label_groups`."""
     bind = QueryParameters()
     figures = _figures(engine, prices, bind)
-    columns = ", ".join(figures[name] for name in ("duration", "tokens", "cost"))
-    query = _by_label(engine, where, key, bind, f"id, {STATUS}, {columns}")
-    return cast(list[LabelledRun], engine.rows(f"{query} ORDER BY label", bind))
-
-
-def labelled_scores(engine: Engine, where: RunFilter, key: str) -> list[LabelledScore]:
-    """See `Index.labelled_scores`."""
-    bind = QueryParameters()
-    columns = f"untuple(arrayJoin({engine.column_sql('run_rows', 'scores')}))"
-    return cast(
-        list[LabelledScore], engine.rows(_by_label(engine, where, key, bind, columns), bind)
-    )
-
-
-def _by_label(
-    engine: Engine, where: RunFilter, key: str, bind: QueryParameters, columns: str
-) -> str:
-    """Return a query for the label's value and some columns, of the runs that have the label."""
-    return f"""SELECT {engine.column_sql("run_rows", "labels")}[{bind(key)}] AS label, {columns}
-               FROM run_rows AS r FINAL
-               WHERE label != '' AND {run_condition(engine, where, bind)}"""
+    labels, scores = (engine.column_sql("run_rows", name) for name in ("labels", "scores"))
+    query = f"""SELECT {labels}[{bind(key)}] AS label, id, {STATUS}, {figures["duration"]},
+                {figures["tokens"]}, {figures["cost"]}, {scores} FROM run_rows AS r FINAL
+                WHERE label != '' AND {run_condition(engine, where, bind)} ORDER BY label"""
+    groups = []
+    for value, rows in groupby(engine.rows(query, bind), itemgetter(0)):
+        _, ids, statuses, durations, tokens, costs, scores_of_runs = zip(*rows, strict=True)
+        by_name = defaultdict(list)
+        for name, score in chain.from_iterable(scores_of_runs):
+            by_name[name].append(score)
+        groups.append(LabelGroup(value, ids, statuses, durations, tokens, costs, by_name))
+    return groups
 
 
 def _figures(engine: Engine, prices: Pricing | None, bind: QueryParameters) -> dict[Figure, str]:
@@ -57,6 +61,6 @@ def _figures(engine: Engine, prices: Pricing | None, bind: QueryParameters) -> d
     if_none = f"if({columns['model_calls_without_usage']} = 0, 0, NULL)"
     return {
         "cost": columns["cost_usd"],
-        "duration": columns["wall_ms"],
+        "duration": f"toInt64(round({columns['wall_ms']} * 1000))",
         "tokens": f"coalesce(nullIf({tokens}, 0), {if_none})",
     }

@@ -8,8 +8,7 @@ import msgspec
 
 from afterlog.index import json_search
 from afterlog.index.base import (
-    LabelledRun,
-    LabelledScore,
+    LabelGroup,
     Pricing,
     QueryContext,
     Ranking,
@@ -32,6 +31,7 @@ from afterlog.index.clickhouse.engine import Engine
 from afterlog.index.clickhouse.prefetch import LoadedRun, RecentValues, RunLoader
 from afterlog.index.clickhouse.summaries import is_outdated
 from afterlog.index.merging import events_in, gc_paused
+from afterlog.model.conditions import Condition
 from afterlog.model.errors import AfterlogError
 from afterlog.model.records import Process, Status
 from afterlog.model.rows import Event, Run, RunFilter, Span, UsageRow
@@ -134,6 +134,9 @@ class RemoteIndex:
     def ranked(self, where: RunFilter, ranking: Ranking, prices: Pricing) -> list[str]:
         return figures.ranked(self.engine, where, ranking, prices)
 
+    def costing(self, where: RunFilter, bounds: Sequence[Condition], prices: Pricing) -> list[str]:
+        return figures.costing(self.engine, where, bounds, prices)
+
     def has_key(self, key: str, *, scores: bool) -> bool:
         bind = QueryParameters()
         has_it = f"has({self._keys(scores)}, {bind(key)})"
@@ -150,11 +153,8 @@ class RemoteIndex:
         query = f"SELECT DISTINCT arrayJoin({self._keys(scores)}) FROM run_rows FINAL"
         return sorted(self.engine.column(query))
 
-    def labelled_runs(self, where: RunFilter, key: str, prices: Pricing) -> list[LabelledRun]:
-        return figures.labelled_runs(self.engine, where, key, prices)
-
-    def labelled_scores(self, where: RunFilter, key: str) -> list[LabelledScore]:
-        return figures.labelled_scores(self.engine, where, key)
+    def label_groups(self, where: RunFilter, key: str, prices: Pricing) -> list[LabelGroup]:
+        return figures.label_groups(self.engine, where, key, prices)
 
     def spans(self, run: str) -> list[Span]:
         with gc_paused():

@@ -4,13 +4,16 @@ A cost depends on the reader's prices, so the `costs` table is filled when a que
 """
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+import msgspec
 from msgspec.structs import replace
 
-from afterlog.index.base import Figure, LabelledRun, LabelledScore, Ranking
+from afterlog.index.base import Figure, LabelGroup, Ranking
 from afterlog.index.sqlite.runs import decode_run, matching
 from afterlog.index.sqlite.schema import column, get_setting, set_setting
+from afterlog.model.conditions import Condition
 from afterlog.model.rows import Run, RunFilter
 from afterlog.model.times import now
 from afterlog.model.trace import Liveness, resolve_run_status
@@ -20,11 +23,9 @@ _STATUS = "CASE WHEN is_open THEN live(id, 'status') ELSE status END"
 _END = "CASE WHEN is_open THEN live(id, 'end_us') ELSE end_us END"
 _FIGURES: dict[Figure, str] = {
     "cost": "(SELECT usd FROM costs WHERE costs.run = runs.number)",
-    "duration": f"({_END} - start_us) / 1000.0",
+    "duration": f"{_END} - start_us",
     "tokens": "tokens",
 }
-_LABELLED = """FROM labels CROSS JOIN runs ON runs.number = labels.run {}
-               WHERE labels.key = ? AND labels.is_main AND {}"""
 
 
 def update_costs(
@@ -57,29 +58,46 @@ def ranked(db: sqlite3.Connection, where: RunFilter, ranking: Ranking) -> list[s
     if ranking.status:
         condition += f" AND {_STATUS} = ?"
         parameters.append(ranking.status)
-    for bound in ranking.bounds:
-        condition += f" AND {figure} {bound.operator} ?"
-        parameters.append(bound.number)
     query = f"""SELECT id FROM runs WHERE {condition}
                 ORDER BY {figure} DESC, start_us DESC, id LIMIT ?"""
     return column(db, query, *parameters, -1 if ranking.limit is None else ranking.limit)
 
 
-def labelled_runs(db: sqlite3.Connection, where: RunFilter, key: str) -> list[LabelledRun]:
-    """See `Index.labelled_runs`."""
-    condition, parameters = _matching_now(where)
-    figures = ", ".join(_FIGURES[name] for name in ("duration", "tokens", "cost"))
-    query = f"""SELECT labels.value, id, {_STATUS}, {figures} {_LABELLED.format("", condition)}
-                ORDER BY labels.value"""
-    return db.execute(query, [key, *parameters]).fetchall()
+def costing(db: sqlite3.Connection, where: RunFilter, bounds: Sequence[Condition]) -> list[str]:
+    """See `Index.costing`."""
+    condition, parameters = matching(where)
+    in_bounds = " AND ".join(f"usd {bound.operator} ?" for bound in bounds)
+    query = (
+        f"SELECT id FROM runs JOIN costs ON costs.run = number WHERE {condition} AND {in_bounds}"
+    )
+    return column(db, query, *parameters, *(bound.number for bound in bounds))
 
 
-def labelled_scores(db: sqlite3.Connection, where: RunFilter, key: str) -> list[LabelledScore]:
-    """See `Index.labelled_scores`."""
+def label_groups(db: sqlite3.Connection, where: RunFilter, key: str) -> list[LabelGroup]:
+    """See `Index.label_groups`. A list travels as JSON, which is quicker to read than rows."""
     condition, parameters = _matching_now(where)
-    source = _LABELLED.format("CROSS JOIN scores ON scores.run = labels.run", condition)
-    query = f"SELECT labels.value, scores.key, scores.value {source}"
-    return db.execute(query, [key, *parameters]).fetchall()
+    decode = msgspec.json.decode
+
+    def by_value(columns: str, join: str = "", also_by: str = "") -> sqlite3.Cursor:
+        query = f"""SELECT labels.value, {columns}
+                    FROM labels {join} CROSS JOIN runs ON runs.number = labels.run
+                    WHERE labels.key = ? AND is_main AND {condition}
+                    GROUP BY labels.value {also_by}"""
+        return db.execute(query, [key, *parameters])
+
+    scores: defaultdict[str, dict[str, list[float]]] = defaultdict(dict)
+    for value, name, numbers in by_value(
+        "scores.key, json_group_array(scores.value)",
+        join="CROSS JOIN scores ON scores.run = labels.run",
+        also_by=", scores.key",
+    ):
+        scores[value][name] = decode(numbers)
+    figures = ("id", _STATUS, _FIGURES["duration"], _FIGURES["tokens"], _FIGURES["cost"])
+    rows = by_value(", ".join(f"json_group_array({figure})" for figure in figures))
+    return [
+        LabelGroup(value, *map(decode, lists), scores=scores[value])  # type: ignore[misc]
+        for value, *lists in rows
+    ]
 
 
 def _matching_now(where: RunFilter) -> tuple[str, list[object]]:

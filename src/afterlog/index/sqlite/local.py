@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from afterlog.index.base import (
-    LabelledRun,
-    LabelledScore,
+    LabelGroup,
     Pricing,
     QueryContext,
     Ranking,
@@ -35,6 +34,7 @@ from afterlog.index.sqlite.schema import (
     column,
     to_json,
 )
+from afterlog.model.conditions import Condition
 from afterlog.model.records import Process, Status
 from afterlog.model.rows import Event, Run, RunFilter, Span, UsageRow
 from afterlog.storage import paths
@@ -120,6 +120,9 @@ class LocalIndex:
         needed_prices = prices if ranking.by == "cost" else None
         return self._with_figures(lambda db: figures.ranked(db, where, ranking), needed_prices)
 
+    def costing(self, where: RunFilter, bounds: Sequence[Condition], prices: Pricing) -> list[str]:
+        return self._with_figures(lambda db: figures.costing(db, where, bounds), prices)
+
     def has_key(self, key: str, *, scores: bool) -> bool:
         query = """SELECT 1 FROM labels WHERE key = ?1
                    UNION ALL SELECT 1 FROM scores WHERE key = ?1 AND ?2 LIMIT 1"""
@@ -129,11 +132,8 @@ class LocalIndex:
         query = "SELECT key FROM labels UNION SELECT key FROM scores WHERE ? ORDER BY 1"
         return self._read(lambda db: column(db, query, scores))
 
-    def labelled_runs(self, where: RunFilter, key: str, prices: Pricing) -> list[LabelledRun]:
-        return self._with_figures(lambda db: figures.labelled_runs(db, where, key), prices)
-
-    def labelled_scores(self, where: RunFilter, key: str) -> list[LabelledScore]:
-        return self._with_figures(lambda db: figures.labelled_scores(db, where, key))
+    def label_groups(self, where: RunFilter, key: str, prices: Pricing) -> list[LabelGroup]:
+        return self._with_figures(lambda db: figures.label_groups(db, where, key), prices)
 
     def open_runs(self) -> int:
         return len(self._read(lambda db: column(db, "SELECT id FROM runs WHERE is_open")))

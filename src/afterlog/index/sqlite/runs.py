@@ -42,7 +42,7 @@ def matching(where: RunFilter, status: Status | None = None) -> tuple[str, list[
     """Return the SQL condition on `runs` for a filter, and its parameters."""
     conditions = {
         f"runs.id {IN_LIST}": where.runs,
-        f"(runs.id {IN_LIST})": where.among,
+        f"+runs.id {IN_LIST}": where.among,  # the + keeps to the order by time: it may be long
         f"runs.scope {IN_LIST}": where.scopes,
         f"session {IN_LIST}": where.sessions,
         "(end_us >= ? OR is_open)": where.since_us,
