@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from afterlog.analysis.evidence import quote_span
+from afterlog.analysis.evidence import quote
 from afterlog.analysis.symptoms._base import Context, SymptomType
 from afterlog.analysis.symptoms._money import least_worth_saying, profile_if_dear, run_cost
 from afterlog.model.units import count, money, plural
@@ -23,12 +23,12 @@ def _find(context: Context) -> Iterator[Symptom]:
     results = [item for item in profile.items if item.kind == "result"]
     large = [item for item in results if item.tokens >= _LARGE_RESULT_TOKENS]
     if large and (usd := sum(item.cost_usd for item in large)) >= least:
-        spans = [by_id[item.span or ""] for item in large]
+        worst = large[0]
         yield SYMPTOM.report(
             f"Carrying {plural(len(large), 'very large result')} cost {money(usd)}, {of_all}. "
-            f"{quote_span(spans[0])} gave {count(large[0].tokens)} tokens, which went into "
-            f"{plural(large[0].calls, 'call')}.",
-            spans,
+            f"{quote(f'{worst.tool} {worst.name}')} gave {count(worst.tokens)} tokens, which went "
+            f"into {plural(worst.calls, 'call')}.",
+            [by_id[item.span or ""] for item in large],
             command="context",
         )
 
