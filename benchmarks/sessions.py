@@ -54,11 +54,16 @@ class ImportResult(NamedTuple):
 def install_peers() -> tuple[Path, Path]:
     """Return the agentsview and ccusage executables, installing them on first use."""
     venv = harness.peer_environment("agentsview", "agentsview==0.46.1")
+    return next(venv.glob("lib/*/site-packages/agentsview/bin/agentsview")), install_ccusage()
+
+
+def install_ccusage() -> Path:
+    """Return the ccusage executable, installing it on first use."""
     folder = harness.PEERS / ".venv-ccusage"
     ccusage = folder / "node_modules" / ".bin" / "ccusage"
     if not ccusage.exists():
         command_job("npm", "install", "--ignore-scripts", "--prefix", folder, "ccusage@20.0.24")()
-    return next(venv.glob("lib/*/site-packages/agentsview/bin/agentsview")), ccusage
+    return ccusage
 
 
 def resident_bytes(pid: int) -> int:
