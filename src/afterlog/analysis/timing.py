@@ -7,7 +7,7 @@ from afterlog.analysis.permission_waits import likely_permission_waits
 from afterlog.model.json_output import JsonStruct
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
-from afterlog.model.tree import TURN
+from afterlog.model.tree import NEXT_PROMPT, TURN
 
 MODEL, TOOL, WAIT, OTHER = range(4)
 _CATEGORY_BY_KIND = {"model": MODEL, "tool": TOOL, "command": TOOL, "wait": WAIT}
@@ -17,12 +17,12 @@ _Times = tuple[list[int], list[float], list[float]]
 
 
 class TimeSplit(TypedDict):
-    """Milliseconds, which add up to the wall time."""
+    """Milliseconds, which add up to the wall time. With no model times, only `tool` is known."""
 
-    model: float
+    model: float | None
     tool: float
-    wait: float
-    other: float
+    wait: float | None
+    other: float | None
 
 
 class Split(JsonStruct, frozen=True, array_like=True, gc=False):  # type: ignore[misc]
@@ -64,6 +64,8 @@ class Timing:
         share: As `own`, but with each instant divided equally among parallel spans.
         waited: The part of `share` that was spent waiting.
         permission_waits: The ids of the calls that count as waits, since they most likely were.
+        pauses: The indexes of the waits in which a sub-agent is idle between its turns. It counts
+            as closed then, so that it takes no share of what others do meanwhile.
     """
 
     def __init__(self, trace: Trace) -> None:
@@ -76,7 +78,11 @@ class Timing:
         for span_id in self.permission_waits:
             self._categories[index_of[span_id]] = WAIT
         self._backoffs = _backoffs(spans, self.parents)
-        self.own, self.share, self.waited = self._sequential_times() or self._parallel_times()
+        self.pauses = {
+            i for i, span in enumerate(spans) if span.name == NEXT_PROMPT and self._is_pause(i)
+        }
+        times = None if self.pauses else self._sequential_times()
+        self.own, self.share, self.waited = times or self._parallel_times()
 
     def split(self, agent: str | None = None) -> Split:
         """Split the run's wall time by category, or only the time of one agent's spans."""
@@ -105,6 +111,11 @@ class Timing:
         for index in range(len(waited) - 1, 0, -1):
             waited[self.parents[index]] += waited[index]
         return waited
+
+    def _is_pause(self, index: int) -> bool:
+        span, parent = self.trace.spans[index], self.trace.spans[self.parents[index]]
+        is_inside = parent.start_us <= span.start_us and span.end_us <= parent.end_us
+        return span.kind == "wait" and parent.kind == "agent" and parent.depth > 0 and is_inside
 
     def _sequential_times(self) -> _Times | None:
         """Compute the times by subtraction, or return None if any spans overlap.
@@ -176,9 +187,13 @@ class Timing:
         One number sorts several times as fast as a pair.
         """
         spans, size, run_start = self.trace.spans, len(self.parents), self.trace.run.start_us
-        timed = [index for index, span in enumerate(spans) if span.end_us > span.start_us]
-        edges = [(spans[index].start_us - run_start) * size + index for index in timed]
-        edges += [(spans[index].end_us - run_start) * size + index for index in timed]
+        timed = [
+            (span, self.parents[index] if index in self.pauses else index)
+            for index, span in enumerate(spans)
+            if span.end_us > span.start_us
+        ]
+        edges = [(span.start_us - run_start) * size + index for span, index in timed]
+        edges += [(span.end_us - run_start) * size + index for span, index in timed]
         edges.sort()
         return edges
 
@@ -230,7 +245,14 @@ def between_turns(trace: Trace) -> set[str]:
     """Return the ids of the waits in which a session was idle. They are not part of its work."""
     sessions = {span.parent for span in trace.spans if span.origin and span.name == TURN}
     waits = [span for span in trace.spans if span.kind == "wait"]
-    return {span.id for span in waits if span.parent in sessions or span.name == "next prompt"}
+    return {span.id for span in waits if span.parent in sessions or span.name == NEXT_PROMPT}
+
+
+def lacks_model_times(trace: Trace) -> bool:
+    """Return whether a run's source gives only the order of its model calls, and not their time."""
+    calls = (span for span in trace.spans if span.kind == "model" and not span.is_open)
+    first = next((call for call in calls if "stand_in" not in call.data), None)
+    return first is not None and all(call.duration_ms is None for call in (first, *calls))
 
 
 def is_retry(span: Span, parent: Span | None) -> bool:

@@ -85,6 +85,10 @@ def _heading(report: Report) -> Iterator[Block]:
 
 def _time(report: Report) -> Iterator[Block]:
     time = _time_without_idle(report)
+    if report.is_untimed:
+        known = f"  tool {_duration(time.tool_us)}; the model's time is unknown"
+        yield from (Line(), Line(Styled("Time", "bold")), Line(known))
+        return
     rows: list[list[Cell]] = [
         [
             category,
@@ -98,6 +102,9 @@ def _time(report: Report) -> Iterator[Block]:
         note = Styled("waiting between turns, left out of the shares", "dim")
         rows.append(["idle", _duration(report.idle_us), "", note])
     yield from _section("Time", Table([Column(), *_right_columns("", ""), Column()], rows, 2))
+    if report.untimed_runs:
+        untimed = units.plural(report.untimed_runs, "run")
+        yield Line(Styled(f"  The model's time is unknown in {untimed}.", "dim"))
     if lost := report.failed_us + report.repeated_us:
         parts = (("failed", report.failed_us), ("repeated", report.repeated_us))
         breakdown = " and ".join(f"{_duration(us)} in {word} work" for word, us in parts if us)
@@ -117,7 +124,8 @@ def _groups(
         [
             Styled(row.name or unnamed_label, _style(row.kind) if isinstance(row, Verb) else ""),
             f"{row.calls:,}",
-            *map(_duration, (row.total_us, row.median_us, row.p95_us, row.wait_us or None)),
+            _duration(row.total_us) if row.total_us or row.median_us is not None else "?",
+            *map(_duration, (row.median_us, row.p95_us, row.wait_us or None)),
             Styled(_number(row.failures), "red"),
             Styled(_number(row.cancelled), "yellow"),
         ]

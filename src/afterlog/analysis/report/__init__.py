@@ -1,5 +1,7 @@
 """The types of a report. Times are microseconds here, and milliseconds in JSON."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from afterlog.analysis.attempts import RuleCounts, Series
@@ -86,6 +88,7 @@ class Report(JsonStruct):
     `runs` counts the `nested_runs` too, which are shown inside the session that ran them. In a
     scope, the critical path is that of the longest run. `failed_us` and `repeated_us` are
     separate parts of the wall time. `idle_us` is the waiting that lay between a session's turns.
+    `untimed_runs` have no times for their model calls, so those are missing from `time`.
     """
 
     title: str
@@ -95,6 +98,7 @@ class Report(JsonStruct):
     runs: int
     nested_runs: int
     time: Split
+    untimed_runs: int
     idle_us: int
     failed_us: int
     repeated_us: int
@@ -110,6 +114,17 @@ class Report(JsonStruct):
     rules: list[RuleCounts]
 
     json_extra = ("lost_share",)
+
+    @property
+    def is_untimed(self) -> bool:
+        """Whether only the tools' time is known."""
+        return 0 < self.runs - self.nested_runs == self.untimed_runs
+
+    def as_json(self) -> dict[str, Any]:
+        fields = super().as_json()
+        if self.is_untimed:
+            fields["time_ms"] |= dict.fromkeys(("model", "wait", "other"))
+        return fields
 
     @property
     def lost_share(self) -> float:

@@ -9,7 +9,7 @@ from afterlog.analysis.report import Cause
 from afterlog.analysis.report.lost_time import LostTime, lost_time
 from afterlog.analysis.report.tables import Tables
 from afterlog.analysis.report.tally import add_counts
-from afterlog.analysis.timing import Split, Timing, between_turns
+from afterlog.analysis.timing import Split, Timing, between_turns, lacks_model_times
 from afterlog.model.trace import Trace
 from afterlog.model.values import one_line
 
@@ -26,6 +26,7 @@ class Figures(Struct, array_like=True, gc=False):
     runs: int = 0
     nested_runs: int = 0
     failed_runs: int = 0
+    untimed_runs: int = 0
     idle_us: int = 0
     failed_us: int = 0
     repeated_us: int = 0
@@ -82,6 +83,7 @@ def summarize(
 
     figures = Figures(run.start_us, timing.split(agent), runs=len(ids), nested_runs=len(ids) - 1)
     figures.failed_runs = int(run.status in FAILED)
+    figures.untimed_runs = int(lacks_model_times(trace))
     idle_us = round(sum(timing.waited[i] for i in selected if spans[i].id in idle))
     figures.idle_us = min(idle_us, figures.time.wait_us)
     origin_ids = {failure.span.id for failure in origins}

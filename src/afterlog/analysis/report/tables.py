@@ -5,6 +5,7 @@ from heapq import nlargest
 from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from afterlog.analysis.captions import caption
 from afterlog.analysis.failures import CALL_KINDS, call_name
@@ -38,7 +39,10 @@ class Tables(Struct, array_like=True):
 
     def add_calls(self, timing: Timing, positions: list[int], failed: set[str]) -> tuple[int, int]:
         """Tally these spans. Return how many are calls, and how many calls have no agent tag."""
-        spans, parents = timing.trace.spans, timing.parents
+        spans, parents = timing.trace.spans.copy(), timing.parents
+        for i in timing.pauses:  # a sub-agent's length is that of its turns
+            agent, paused_us = spans[parents[i]], spans[i].end_us - spans[i].start_us
+            spans[parents[i]] = replace(agent, end_us=agent.end_us - paused_us)
         by_tags: defaultdict[_StageAndAgent, list[int]] = defaultdict(list)
         by_verb: defaultdict[_VerbKey, list[int]] = defaultdict(list)
         is_call = [False] * len(spans)
@@ -53,7 +57,10 @@ class Tables(Struct, array_like=True):
         waited_within = timing.waited_within()
         for key, group in by_verb.items():
             calls = [spans[i] for i in group]
-            total_us = sum([span.end_us - span.start_us for span in calls])
+            is_timed = key[1] != "model" or any(
+                span.is_open or span.duration_ms is not None for span in calls
+            )
+            total_us = sum([span.end_us - span.start_us for span in calls]) if is_timed else 0
             wait_us = sum([waited_within[i] for i in group])
             _tally(self.verbs, key).add(calls, total_us, wait_us, failed)
         untagged_calls = 0

@@ -54,6 +54,7 @@ def report(sums: Sums, path: Path, title: str, agent: str | None) -> Report:
         runs=figures.runs,
         nested_runs=figures.nested_runs,
         time=figures.time,
+        untimed_runs=figures.untimed_runs,
         idle_us=figures.idle_us,
         failed_us=figures.failed_us,
         repeated_us=figures.repeated_us,

@@ -126,6 +126,7 @@ export const activeTime = ({ wall_ms, time_ms, idle_ms }) => ({
 
 export function timeSplit(report) {
   const { idle_ms, lost_share } = report;
+  if (report.time_ms.model === null) return [h("ul.legend", h("li", "Model time is unknown"))];
   const time = activeTime(report);
   const categories = Object.keys(TIME_CATEGORIES).filter((category) => time[category] > 0);
   const fraction = (category) => time[category] / time.total;
