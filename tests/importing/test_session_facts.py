@@ -53,7 +53,8 @@ def assert_same_line_by_line(store, rows, name="growing.jsonl"):
         ("# Context from my IDE:\n\na.py\n## My request for Codex:\nRename it", "Rename it"),
         ("<rules>\nBe brief\n</rules>\n\n# Fix the cart", "Fix the cart"),
         ("#12 is broken\nFix it", "#12 is broken"),
-        ("<b>why</b>", "<b>why</b>"),
+        ('<message from="lead">\nCheck the cart\n</message>', "Check the cart"),
+        ("<task>\n <thread_id>1</thread_id>\n <input>Check it</input></task>", "Check it"),
         ("???", "???"),
     ],
 )

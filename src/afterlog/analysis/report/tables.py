@@ -41,8 +41,8 @@ class Tables(Struct, array_like=True):
         """Tally these spans. Return how many are calls, and how many calls have no agent tag."""
         spans, parents = timing.trace.spans.copy(), timing.parents
         for i in timing.pauses:  # a sub-agent's length is that of its turns
-            agent, paused_us = spans[parents[i]], spans[i].end_us - spans[i].start_us
-            spans[parents[i]] = replace(agent, end_us=agent.end_us - paused_us)
+            paused, paused_us = spans[parents[i]], spans[i].end_us - spans[i].start_us
+            spans[parents[i]] = replace(paused, end_us=paused.end_us - paused_us)
         by_tags: defaultdict[_StageAndAgent, list[int]] = defaultdict(list)
         by_verb: defaultdict[_VerbKey, list[int]] = defaultdict(list)
         is_call = [False] * len(spans)
@@ -57,7 +57,7 @@ class Tables(Struct, array_like=True):
         waited_within = timing.waited_within()
         for key, group in by_verb.items():
             calls = [spans[i] for i in group]
-            is_timed = key[1] != "model" or any(
+            is_timed = calls[0].kind != "model" or any(
                 span.is_open or span.duration_ms is not None for span in calls
             )
             total_us = sum([span.end_us - span.start_us for span in calls]) if is_timed else 0

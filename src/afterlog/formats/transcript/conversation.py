@@ -156,7 +156,7 @@ class Conversation:
             state.turn = derive_span_id(TURN, trigger.key)
             if title and state.begun:
                 self.spans.add(UPDATE, self.span, trigger.at, name=title)
-            state.named |= bool(state.trigger and trigger.by_person)
+            state.named |= bool(state.trigger and trigger.by_person and title != "/clear")
             self._end_idle_period(trigger, title)
             self.spans.start(
                 state.turn, trigger.at, self.span, "step", TURN, data=non_empty(prompt=prompt)

@@ -12,7 +12,6 @@ from afterlog.config.settings import Settings
 from afterlog.formats.agents import PACKAGES, Agent, agents_with_hooks, load_agent
 from afterlog.formats.agents.hooks import HookPayload
 from afterlog.formats.transcript import ids
-from afterlog.formats.transcript.results import first_line
 from afterlog.importing.hooks.session_state import OpenCall, SessionState
 from afterlog.model.ids import hash_text
 from afterlog.model.limits import LONGEST_JSON, TooLargeError
@@ -85,7 +84,9 @@ def _record(agent: Agent, payload: HookPayload, arrived_us: int, store: str | No
         scratch.save_project(cwd, has_secret=has_secret)
     recorder = _HookRecorder(agent, payload, arrived_us, sink, scratch, is_first=not project)
     if kind == "prompt":
-        recorder.name_session(first_line(payload.prompt or ""))
+        from afterlog.formats.transcript.titles import session_title  # tool hooks must be quick
+
+        recorder.name_session(session_title(payload.prompt or ""))
     elif kind == "tool starts":
         recorder.start_tool()
     elif kind == "asks":

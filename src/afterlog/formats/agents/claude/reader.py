@@ -130,7 +130,7 @@ class _Reader:
             self._source.skip(row.type)
 
     def _conversation_row(self, conversation: Conversation, row: Row) -> None:
-        conversation.branch = row.git_branch
+        conversation.branch = row.branch
         if row.type == "assistant":
             self._assistant(conversation, row, row.message or Message())
         elif row.type == "system":
@@ -163,7 +163,7 @@ class _Reader:
         spans.run = session_run(AGENT.name, session)
         facts = {"agent": AGENT.name, "session": session, "cwd": row.cwd, "version": row.version}
         if not self._agent_id:
-            return Conversation(spans, self._state.position, facts | {"branch": row.git_branch})
+            return Conversation(spans, self._state.position, facts | {"branch": row.branch})
         conversation = Conversation(spans, self._state.position, {}, self._agent_id)
         sidecar = read_sidecar(self._source.path)
         conversation.parent = (
@@ -350,7 +350,7 @@ class _Reader:
             self.inline.on_failure(call_id, result, now)
         if details:
             self._tasks.on_tool_result(call_id, arguments, details, now, result.status)
-            for event in git_operations(details.git_operation, result.output, row.git_branch):
+            for event in git_operations(details.git_operation, result.output, row.branch):
                 conversation.add_git_event(event, tool_span(call_id))
 
     def _notification(self, conversation: Conversation, row: Row, text: str) -> None:

@@ -123,6 +123,11 @@ class Row(Struct, rename="camel", gc=False):
         return self.agent_id if self.is_sidechain else None
 
     @property
+    def branch(self) -> str | None:
+        """The git branch. Outside a repository, or on none, the row says `HEAD`."""
+        return None if self.git_branch == "HEAD" else self.git_branch
+
+    @property
     def sender(self) -> str | None:
         """Where a user row comes from, such as `human`, `channel` or another session, `peer`."""
         return self.origin.kind if isinstance(self.origin, Origin) else self.origin

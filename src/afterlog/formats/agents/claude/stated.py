@@ -23,8 +23,8 @@ class ModelTotals(Struct, omit_defaults=True, gc=False):
 class StatedTotals(Struct, omit_defaults=True):
     """Adds up a session's `cost-state` rows. The field names are stored.
 
-    Each row has the totals since the agent began to count. It usually goes on counting when a
-    session is resumed, but may begin again, and then states a new start time.
+    Each row has the totals since the agent began to count. It goes on counting when a session is
+    resumed or forked. If it has to begin again, it states a new start time.
 
     Attributes:
         since: The start time of the latest row.
@@ -37,8 +37,8 @@ class StatedTotals(Struct, omit_defaults=True):
     earlier: list[tuple[float, dict[str, ModelTotals]]] = []
 
     def add(self, since: float | None, cost_usd: float, models: dict[str, ModelTotals]) -> None:
-        """Take a row's totals, in place of the last row's if they include those."""
-        if self.latest and since != self.since and not self._is_included_in(cost_usd, models):
+        """Take a row's totals, in place of the last row's if both count from the same time."""
+        if self.latest and since != self.since:
             self.earlier.append(self.latest)
         self.since, self.latest = since, (cost_usd, models)
 
@@ -52,12 +52,3 @@ class StatedTotals(Struct, omit_defaults=True):
                 for name in ModelTotals.__struct_fields__:
                     sums[name] = sums.get(name, 0) + getattr(totals, name)
         return sum(cost for cost, _ in counts), by_model
-
-    def _is_included_in(self, cost_usd: float, models: dict[str, ModelTotals]) -> bool:
-        """Return whether no total has gone down. Then the count may have gone on from ours."""
-        cost_before, before = self.latest or (0, {})
-        return cost_usd >= cost_before and all(
-            getattr(models.get(model, ModelTotals()), name) >= getattr(totals, name)
-            for model, totals in before.items()
-            for name in ModelTotals.__struct_fields__
-        )

@@ -35,6 +35,7 @@ _IGNORED_TYPES = frozenset(
     | {"collab_resume_end", "entered_review_mode", "exited_review_mode", "web_search_end"}
     | {"world_state", "security_risk_score", "inter_agent_communication_metadata"}
     | {"context_compaction", "thread_goal_updated", "realtime_item"}
+    | {"dynamic_tool_call_request", "dynamic_tool_call_response"}
 )
 
 
@@ -92,7 +93,7 @@ class _Reader:
                 self.conversation.began = parse_time(session_header.timestamp)
         else:
             self.conversation = conversation = Conversation(spans, state.position, {}, header.id)
-            conversation.name = header.agent_nickname or conversation.name
+            conversation.name = header.subagent_name or conversation.name
             conversation.began = parse_time(header.timestamp)
             if (parent := header.parent_thread) and parent != session:
                 conversation.parent = subagent_span(parent)

@@ -119,6 +119,14 @@ class Item(Struct, gc=False):
             return str(self.source["subagent"]["thread_spawn"]["parent_thread_id"])
         return self.parent_thread_id
 
+    @property
+    def subagent_name(self) -> str | None:
+        """A sub-agent's nickname, or what Codex started it for, such as `review`."""
+        match self.source:
+            case {"subagent": str(purpose) | {"other": str(purpose)}}:
+                return self.agent_nickname or purpose
+        return self.agent_nickname
+
 
 class Row(Item, gc=False):
     """One line of a rollout.
