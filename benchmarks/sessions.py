@@ -39,6 +39,7 @@ WARM_COMMANDS = {
     "`sql` that filters on `data`": ("sql", DATA_QUERY, "--timeout", "300"),
     "`report` on all runs": ("report", *ALL_RUNS),
     "`why` on all runs": ("why", *ALL_RUNS),
+    "`context` on all runs": ("context", *ALL_RUNS),
     "`cost`": ("cost",),
 }
 

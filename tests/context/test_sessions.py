@@ -95,6 +95,18 @@ def test_growth_that_nothing_recorded_could_hold_is_unexplained(store):
     }
 
 
+def test_a_failed_calls_messages_are_paid_for_by_the_next_call(store):
+    session = Session()
+    session.prompt("go")
+    session.use("Read", "a.py", 7000)
+    error = {"id": "e", "model": "<synthetic>", "content": [{"type": "text", "text": "Overloaded"}]}
+    session.row("assistant", message=error, isApiErrorMessage=True)
+    session.prompt("again")
+    session.reply("done", 10)
+    items = by_name(store.context(session.save(store)))
+    assert items["a.py"].tokens == pytest.approx(7000, rel=0.01)
+
+
 def test_a_rewind_drops_the_latest_items(store):
     session = Session()
     session.prompt("go")

@@ -16,6 +16,7 @@ from afterlog.analysis.context_window.items import (
     Call,
     Item,
     Resolve,
+    item_name,
     loads_tools,
     prompt_item,
     result_item,
@@ -45,13 +46,17 @@ class _Linker:
         self._agents: dict[str | None, str] = {}
         self._tools: defaultdict[str, list[Span]] = defaultdict(list)
         self._compactions: defaultdict[str, list[Span]] = defaultdict(list)
+        self._unsent: defaultdict[str, list[Span]] = defaultdict(list)
         self._latest: dict[str, Call] = {}
         self._index_spans()
 
     def calls(self) -> list[Call]:
         calls = []
-        for span in _prompted_calls(self._trace):
+        for span in _model_calls(self._trace):
             call = Call(span, self._agents[span.id])
+            if not span.usage:  # it failed, so the next call is the first to pay for its messages
+                self._unsent[call.conversation].append(span)
+                continue
             latest = self._latest.get(call.conversation)
             if span.name == "advisor":  # the server sent it a prompt of its own
                 call.conversation = span.id
@@ -64,6 +69,8 @@ class _Linker:
                 call.arrivals = list(map(self._result, self._tools_between(latest, call)))
             if call.previous:
                 call.compaction = self._compaction_between(call.previous, call)
+            elif not call.arrivals:
+                call.arrivals = [self._whole_start(call)]
             call.reply_size += sum(self._size(span, key) or 0 for key in ("output", "thinking"))
             self._latest[call.conversation] = call
             calls.append(call)
@@ -94,21 +101,33 @@ class _Linker:
         return not is_from_transcript or "parameters" in span.data
 
     def _link_by_transcript(self, call: Call, latest: Call | None) -> None:
-        stored = call.span.data.get("input")
-        messages = self._resolve(stored) if is_ref(stored) else stored
+        messages = self._new_messages(call)
         call.previous = latest
         tools = self._tools_between(latest, call) if latest else []
         if latest:
             latest.reply_size += sum(self._size(tool, "input") or 0 for tool in tools)
-        if type(messages) is list:
-            messages = [message for message in messages if type(message) is dict]
+        if messages:
             added = [message for message in messages if message.get("name") not in DEFINITIONS]
             call.arrivals = [self._arrival(call.span, message) for message in added]
         else:
-            messages, call.arrivals = [], list(map(self._result, tools))
+            call.arrivals = list(map(self._result, tools))
         if any(loads_tools(tool.data.get("output")) for tool in tools):
             call.changed = "more tools were loaded"
         self._requests.link_definitions(call, messages)
+
+    def _new_messages(self, call: Call) -> list[dict[str, Any]]:
+        messages = []
+        for span in (*self._unsent.pop(call.conversation, ()), call.span):
+            stored = span.data.get("input")
+            if type(listed := self._resolve(stored) if is_ref(stored) else stored) is list:
+                messages += [message for message in listed if type(message) is dict]
+        return messages
+
+    def _whole_start(self, call: Call) -> Arrival:
+        agent = self._trace.by_id[call.conversation]
+        whose = "" if agent is self._trace.root else f" of {agent.name}"
+        name = item_name(f"instructions, tools and first messages{whose}")
+        return Arrival(Item(call.span.id, "start", name), None)
 
     def _arrival(self, call: Span, message: dict[str, Any]) -> Arrival:
         """Return the item for one new message of a transcript."""
@@ -146,14 +165,14 @@ def _between(spans: list[Span], earlier: Call, later: Call) -> list[Span]:
     return spans[first:end]
 
 
-def _prompted_calls(trace: Trace) -> Iterator[Span]:
-    """Yield each model call that has usage, once, in time order.
+def _model_calls(trace: Trace) -> Iterator[Span]:
+    """Yield each model call once, in time order.
 
     The calls that a fork replays cost nothing, but they are what filled its window.
     """
     seen = {span.call for span in trace.spans if span.usage and not span.duplicate}
     for span in sorted(trace.spans, key=attrgetter("start_us")):
         is_replay = span.call and span.call not in seen and not trace.children(span)
-        if span.usage and (not span.duplicate or is_replay):
+        if span.is_call and (not span.duplicate or is_replay):
             seen.add(span.call)
             yield span

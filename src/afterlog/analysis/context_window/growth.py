@@ -19,14 +19,14 @@ _SLACK_TOKENS = 300
 
 def first_window(ledger: Ledger, call: Call) -> Layer | None:
     """Return the window of the first call of a conversation."""
-    whole = Arrival(Item(call.span.id, "start", "instructions, tools and first messages"), None)
-    return ledger.stack(None, _by_size(call.tokens, call.arrivals or [whole]))
+    return ledger.stack(None, _by_size(call.tokens, call.arrivals))
 
 
 def next_window(ledger: Ledger, call: Call, top: Layer | None, reply: Item) -> Layer | None:
     """Return a call's window, given that of the previous call and the item for its reply."""
-    if not top:
-        return first_window(ledger, call)
+    if not top:  # the last call's usage did not give its prompt
+        start = Item(call.span.id, "start", "all that the earlier calls held")
+        return ledger.stack(None, [(start, call.tokens)])
     if call.compaction:
         return _after_compaction(ledger, call, top, call.compaction)
     assert call.previous
