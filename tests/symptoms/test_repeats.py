@@ -21,6 +21,13 @@ def test_results_that_differ_only_by_chance_are_a_loop(script, padding):
     assert script.names() == ["loop"]
 
 
+def test_thinking_between_the_same_calls_does_not_hide_a_loop(script):
+    for number in range(4):
+        script.step("book", input={"seat": "4A"}, output="Error: the payment does not add up")
+        script.step("think", input={"thought": f"Try {number}"}, output="")
+    assert script.names() == ["loop"]
+
+
 def test_the_same_answer_about_different_things_is_no_loop(script):
     for _ in range(6):
         script.step("archive", input={"order": str(uuid4())}, output="done")
@@ -55,6 +62,7 @@ def test_a_longer_sleep_before_the_same_command_is_the_same_poll(script):
 def test_a_session_can_poll_without_a_pause(script):
     for number in range(12):
         script.bash("kubectl get pods", output=f"{number} ready", gap=3)
+        script.bash("kubectl get events", output="none", gap=3)
     assert [one.symptom for one in repeats(script, **SESSION)] == ["polling"]
 
 

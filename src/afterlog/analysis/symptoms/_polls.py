@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 from afterlog.analysis.calls import result_key
 from afterlog.analysis.roles import Roles
@@ -40,22 +40,27 @@ def find_polls(
     root, roles = context.trace.root, context.roles
     is_session = bool(root.origin and root.label("session"))
 
+    def acted(a: int, b: int) -> bool:
+        """Whether the agent did something between two calls that it did at no other time."""
+        between = (index for index in range(a + 1, b) if not is_waiting_tool(calls[index]))
+        return any(len(by_request[requests[index]]) == 1 for index in between)
+
     def waited(a: int, b: int) -> bool:
         if is_waiting_tool(calls[a]):
             return calls[a].end_us - calls[a].start_us >= _SHORT_PAUSE_US // 2
         # After a new action, such as a click, a pause and a look are part of the work.
-        between = (index for index in range(a + 1, b) if not is_waiting_tool(calls[index]))
-        acted = any(len(by_request[requests[index]]) == 1 for index in between)
-        return not acted and sequence.paused_between(calls[a], calls[b])
+        return not acted(a, b) and sequence.paused_between(calls[a], calls[b])
 
     for indexes in by_request.values():
         for chain in _chains(calls, indexes, min_rounds, roles):
+            is_polling = sum(starmap(waited, pairwise(chain))) * 2 >= len(chain)
             # A coding agent can wait only by making a call, whereas a program can sleep unseen.
-            if (
-                sum(waited(a, b) for a, b in pairwise(chain)) * 2 >= len(chain)
-                or (is_session and _is_busy_polling(calls, chain, roles))
-                or (not is_session and _slept_unseen(sequence, calls, chain, roles))
-            ):
+            if not is_polling and not is_session:
+                is_polling = _slept_unseen(sequence, calls, chain, roles)
+            elif not is_polling and len(chain) >= _MIN_BUSY_POLLS:
+                mostly_acted = sum(starmap(acted, pairwise(chain))) * 2 >= len(chain)
+                is_polling = not mostly_acted and _watches_a_change(calls, chain, roles)
+            if is_polling:
                 yield chain
 
 
@@ -75,13 +80,12 @@ def _chains(
     return [chain for chain in chains if len(chain) >= min_rounds]
 
 
-def _is_busy_polling(calls: list[Span], chain: list[int], roles: Roles) -> bool:
-    """Return whether a command was run many times, often back to back, to watch a change."""
-    first, back_to_back = calls[chain[0]], sum(b - a == 1 for a, b in pairwise(chain))
-    if len(chain) < _MIN_BUSY_POLLS or back_to_back * 3 < len(chain) or not script_of(first):
+def _watches_a_change(calls: list[Span], chain: list[int], roles: Roles) -> bool:
+    """Return whether these are runs of a command, other than a check, whose output changes."""
+    first = calls[chain[0]]
+    if not script_of(first) or roles.is_check(first):
         return False
-    results = {result_key(calls[index], roles.resolve) for index in chain}
-    return len(results) > 2 and not roles.is_check(first)
+    return len({result_key(calls[index], roles.resolve) for index in chain}) > 2
 
 
 def _slept_unseen(

@@ -6,7 +6,7 @@ from itertools import groupby
 from msgspec import Struct
 
 from afterlog.analysis.calls import call_key, has_result, result_key
-from afterlog.analysis.roles import Roles
+from afterlog.analysis.roles import Roles, normalize_name
 from afterlog.analysis.symptoms._base import Context, Threshold
 from afterlog.analysis.symptoms._polls import find_polls
 from afterlog.analysis.symptoms._sequences import CallSequence, call_sequences
@@ -17,6 +17,9 @@ from afterlog.model.units import count, money
 REPEATS = Threshold("repeats", AtLeastTwo, 4)
 MAX_PERIOD = 4
 """The most calls in one round of a cycle."""
+
+_NOTE_TOOLS = frozenset({"think", "sequentialthinking", "todo write", "update plan"})
+"""Tools that change nothing, so that the calls around them still follow each other."""
 
 _CLOCK_SLACK_US = 1000
 _MAX_RETRY_CALLS = 10
@@ -45,9 +48,11 @@ def find_repeats(context: Context) -> Repeats:
     """Find the run's loops and polls. Finders share the result through `Context.cached`."""
     repeats = Repeats()
     for sequence in context.cached(call_sequences):
+        actions = [call for call in sequence.tools if normalize_name(call.name) not in _NOTE_TOOLS]
         # Model calls that repeat around repeated tool calls are the same loop.
-        if not _add_bursts(repeats, sequence, sequence.tools, context):
-            _add_bursts(repeats, sequence, sequence.models, context)
+        for calls in (actions or sequence.tools, sequence.models):
+            if _add_bursts(repeats, sequence, calls, context):
+                break
     return repeats
 
 
