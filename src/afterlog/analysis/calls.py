@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from afterlog.analysis.chance import without_chance
+from afterlog.model.labels import LABELS
 from afterlog.model.rows import TOOL_KINDS, Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import NOT_STORED
@@ -15,7 +16,7 @@ from afterlog.model.values import NOT_STORED
 RESULT_FIELDS = ("output", "result", "exit_code", "signal")
 """The fields of a span's data that hold what the call gave back."""
 
-_NOT_ARGUMENTS = frozenset({*RESULT_FIELDS, "traceback", "full_error", "output_bytes"})
+_NOT_ARGUMENTS = frozenset({*RESULT_FIELDS, "traceback", "full_error", "output_bytes", LABELS})
 _TRACKING_FIELDS = frozenset({"call_id", "request_id", "trace_id"})
 _CHANCE_ARGUMENTS = frozenset({"tool_call_id", "tool_use_id", "idempotency_key"})
 # A model rewords these while it runs the same command.
@@ -70,14 +71,12 @@ def call_key(call: Span) -> CallKey | None:
     if not request and (call.kind == "model" or not (call.error or has_result(call))):
         return None
     if type(request) is dict:
-        request = {key: _without_sleep(request[key]) for key in request if key not in _LIMITS}
+        request = {key: value for key, value in request.items() if key not in _LIMITS}
+        for key in ("command", "cmd"):
+            if type(script := request.get(key)) is str and (sleep := _LEADING_SLEEP.match(script)):
+                request[key] = script[sleep.end() :]
     text = sorted_json(request)
     return None if _NOT_STORED in text else (call.name, text)
-
-
-def _without_sleep(argument: Any) -> Any:
-    sleep = _LEADING_SLEEP.match(argument) if type(argument) is str else None
-    return argument[sleep.end() :] if sleep else argument
 
 
 def is_from_a_tracer(span: Span) -> bool:

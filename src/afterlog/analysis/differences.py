@@ -15,9 +15,11 @@ from afterlog.analysis.calls import RESULT_FIELDS, request_of, without_remarks
 from afterlog.analysis.chance import argument_without_chance, id_names, without_chance
 from afterlog.analysis.media import hash_binary
 from afterlog.analysis.text_diff import Words, changed_words, excerpt
+from afterlog.model.labels import LABELS
 from afterlog.model.lists import LinkedList, SharedList
 from afterlog.model.rows import TOOL_KINDS, Span
 from afterlog.model.trace import Trace
+from afterlog.model.tree import SYNTHETIC_ROOT_ID
 from afterlog.model.values import MAIN_KEYS
 
 Part = Literal["input", "parameters", "tools", "output", "error", "artifacts", "data"]
@@ -42,9 +44,11 @@ _FIELDS_OF_PARTS: dict[Part, tuple[str, ...]] = {
 }
 _PART = re.compile("|".join(f"(?P<{p}>{'|'.join(f)})" for p, f in _FIELDS_OF_PARTS.items()))
 
+# afterlog writes these on a run's top spans, commands and model calls, and on imported spans.
+_CHECKOUT = frozenset({"cwd", "branch", "commit", "git", "session"})
 _WHERE_IT_RAN = (
-    *("cwd", "branch", "commit", "git", "version", "run_name", "run_labels", "stand_in"),
-    *("session", "session_run", "session_call", "continues", "background", "still_running"),
+    *("run_name", LABELS, "stand_in"),
+    *("session_run", "session_call", "continues", "background", "still_running"),
     r"(?:server|network|net|host|process|thread|code|service|telemetry|vcs)\..*",
     r".*(?:session|conversation|thread|response|call|run|agent|request|trace|span)[._](?:id|uuid)",
 )
@@ -202,9 +206,8 @@ def _parts(span: Span) -> dict[Part, dict[str, Any]]:
     if fields_are_arguments:
         parts["input"] = request_of(span)
     for key, value in span.data.items():
-        if (fields_are_arguments and "." not in key and key not in RESULT_FIELDS) or (
-            _NOT_COMPARED.fullmatch(key)
-        ):
+        is_argument = fields_are_arguments and "." not in key and key not in RESULT_FIELDS
+        if is_argument or not _is_compared(key, span):
             continue
         named = _PART.fullmatch(key)
         part = named.lastgroup if named else "data"
@@ -212,6 +215,15 @@ def _parts(span: Span) -> dict[Part, dict[str, Any]]:
     if type(parameters := parts["parameters"].get("parameters")) is dict:
         parts["parameters"]["parameters"] = {k: v for k, v in parameters.items() if k != "model"}
     return parts
+
+
+def _is_compared(key: str, span: Span) -> bool:
+    """Return whether a field says what the step did, rather than where it ran or what it used."""
+    if key in _CHECKOUT:
+        is_top = span.parent in (None, SYNTHETIC_ROOT_ID)
+        return not (is_top or span.origin or span.kind in ("command", "model"))
+    is_agents_version = key == "version" and span.origin
+    return not (is_agents_version or _NOT_COMPARED.fullmatch(key))
 
 
 def _items(items: list[Any] | SharedList, run: RunValues, skip: int = 0) -> list[Any]:

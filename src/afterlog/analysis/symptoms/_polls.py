@@ -8,7 +8,7 @@ from afterlog.analysis.calls import result_key
 from afterlog.analysis.roles import Roles
 from afterlog.analysis.shell import script_of
 from afterlog.analysis.symptoms._base import Context
-from afterlog.analysis.symptoms._sequences import CallSequence, is_waiting_tool
+from afterlog.analysis.symptoms._sequences import CallSequence, is_coding_session, is_waiting_tool
 from afterlog.model.rows import Span
 from afterlog.model.times import SECOND
 
@@ -37,8 +37,7 @@ def find_polls(
     by_request: defaultdict[object, list[int]] = defaultdict(list)
     for index, request in enumerate(requests):
         by_request[request].append(index)
-    root, roles = context.trace.root, context.roles
-    is_session = bool(root.origin and root.label("session"))
+    roles, is_session = context.roles, is_coding_session(context.trace)
 
     def acted(a: int, b: int) -> bool:
         """Whether the agent did something between two calls that it did at no other time."""

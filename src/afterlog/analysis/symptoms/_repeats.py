@@ -9,7 +9,7 @@ from afterlog.analysis.calls import call_key, has_result, result_key
 from afterlog.analysis.roles import Roles, normalize_name
 from afterlog.analysis.symptoms._base import Context, Threshold
 from afterlog.analysis.symptoms._polls import find_polls
-from afterlog.analysis.symptoms._sequences import CallSequence, call_sequences
+from afterlog.analysis.symptoms._sequences import CallSequence, call_sequences, is_coding_session
 from afterlog.config.symptoms import AtLeastTwo
 from afterlog.model.rows import Span
 from afterlog.model.units import count, money
@@ -47,10 +47,12 @@ class Repeats(Struct):
 def find_repeats(context: Context) -> Repeats:
     """Find the run's loops and polls. Finders share the result through `Context.cached`."""
     repeats = Repeats()
+    # A transcript gives only the messages that are new to a model call, and not its whole request.
+    has_requests = not is_coding_session(context.trace)
     for sequence in context.cached(call_sequences):
         actions = [call for call in sequence.tools if normalize_name(call.name) not in _NOTE_TOOLS]
         # Model calls that repeat around repeated tool calls are the same loop.
-        for calls in (actions or sequence.tools, sequence.models):
+        for calls in (actions or sequence.tools, sequence.models if has_requests else []):
             if _add_bursts(repeats, sequence, calls, context):
                 break
     return repeats

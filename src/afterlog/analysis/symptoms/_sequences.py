@@ -12,6 +12,7 @@ from afterlog.analysis.roles import normalize_name
 from afterlog.analysis.shell import arguments, script_of
 from afterlog.analysis.symptoms._base import Context
 from afterlog.model.rows import TOOL_KINDS, Span
+from afterlog.model.trace import Trace
 from afterlog.model.tree import TURN
 
 _WAITING_TOOLS = frozenset(
@@ -86,6 +87,11 @@ def call_sequences(context: Context) -> list[CallSequence]:
         elif _is_function_call(span) and not trace.children(span):
             sequence.tools.append(span)
     return list(sequences.values())
+
+
+def is_coding_session(trace: Trace) -> bool:
+    """Return whether the run is a coding agent's session, from its transcript or its hooks."""
+    return bool(trace.root.origin and trace.root.label("session"))
 
 
 def is_waiting_tool(call: Span) -> bool:
