@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from afterlog.model.phrase import Phrase
 
 UsageGroup = Literal["run", "scope", "all"]
+ModelKey = tuple[str | None, str | None, str | None]
+"""A model, its provider and its class of service."""
+
 Figure = Literal["cost", "duration", "tokens"]
 
 
@@ -86,6 +89,9 @@ class Pricing(Protocol):
 
     def rates(self, row: UsageRow) -> "Rates":
         """Return the prices that apply to these model calls."""
+
+    def changes(self, models: Iterable[ModelKey]) -> tuple[set[int], set[int]]:
+        """Return the instants, and the times of each UTC day, at which their rates change."""
 
     def price_runs(self, runs: Sequence[Run], index: "Index") -> None:
         """Fill in `cost_usd` on each run."""
@@ -173,14 +179,18 @@ class Index(Protocol):
     def follow(self, select: RecordFilter, tail: int | None) -> Iterator[Sequence[Line]]:
         """Yield the same records as `records`, then at each step the new ones. Never waits."""
 
-    def usage(
-        self, where: RunFilter, per: UsageGroup = "run", label: str | None = None
-    ) -> Iterable[UsageRow]:
+    def usage(self, where: RunFilter, per: UsageGroup = "run") -> Iterable[UsageRow]:
         """Return the token usage of model calls, summed for each run, each scope, or all runs.
 
         The filter's time range and conditions on `branch` apply to the calls, not to their runs.
         With `per="run"`, the rows of a run are adjacent. `run` and `scope` are empty in rows that
-        were summed across them. Sums over all runs can be kept apart by the value of a `label`.
+        were summed across them.
+        """
+
+    def usage_by_label(self, where: RunFilter, key: str, prices: Pricing) -> Iterable[UsageRow]:
+        """Return `usage` for all runs, summed for each value of a label or each call's branch.
+
+        Calls that have the same `prices` may be in one row, whenever they were made.
         """
 
     def content(self, key: str) -> bytes | None:

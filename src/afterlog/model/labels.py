@@ -11,6 +11,9 @@ from typing import Any, Final
 from afterlog.model.errors import UsageError
 
 LABELS: Final = "run_labels"
+ATTRIBUTE_PREFIX: Final = "afterlog.label."
+"""An OpenTelemetry attribute of a span or a resource is a label if its name starts with this."""
+
 SCORE: Final = "score"
 MAX_LENGTH: Final = 200
 """How much of a label's key or value, or of a score's name, is read."""
@@ -50,6 +53,12 @@ def to_labels(given: Mapping[str, object]) -> dict[str, str]:
         for key, value in given.items()
         if value is not None
     }
+
+
+def attribute_labels(attributes: Mapping[str, object]) -> dict[str, str]:
+    """Return the labels among OpenTelemetry attributes."""
+    names = [name for name in attributes if name.startswith(ATTRIBUTE_PREFIX)]
+    return to_labels({name.removeprefix(ATTRIBUTE_PREFIX): attributes[name] for name in names})
 
 
 def parse_labels(texts: Iterable[str]) -> dict[str, str]:

@@ -2,7 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from afterlog.model.labels import FIELDS_OF_ANY_SPAN, FIELDS_OF_TOP_SPANS, LABELS, MAX_LENGTH, SCORE
+from afterlog.model.labels import (
+    FIELDS_OF_ANY_SPAN,
+    FIELDS_OF_TOP_SPANS,
+    LABELS,
+    MAX_LENGTH,
+    SCORE,
+    attribute_labels,
+)
 from afterlog.model.records import START, StoredRecord
 from afterlog.model.rows import Span
 from afterlog.model.tree import SYNTHETIC_ROOT_ID
@@ -64,6 +71,8 @@ def _automatic_labels(spans: Sequence[Span]) -> dict[str, str]:
         if not _implies_no_label(span.data):
             add(FIELDS_OF_ANY_SPAN, span.data)
             if type(resource := span.data.get(_RESOURCE)) is dict:
+                named = attribute_labels(resource)
+                add({key: key[:MAX_LENGTH] for key in named}, named)
                 add(FIELDS_OF_ANY_SPAN, resource)
             metadata = span.data.get(_METADATA) if span.kind == "model" else None
             if type(metadata) is dict and not is_ref(metadata):  # a model request's own

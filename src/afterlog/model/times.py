@@ -8,6 +8,7 @@ from afterlog.model.errors import UsageError
 
 SECOND = 1_000_000
 QUARTER_HOUR = 900 * SECOND
+DAY = 86_400 * SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAX_INSTANT = 253_402_000_000 * SECOND  # a few days short of the last date that Python can spell
 _UNITS = {

@@ -26,13 +26,10 @@ from afterlog.analysis.cost_stated import differences, is_short
 from afterlog.config.files import ConfigError
 from afterlog.config.sections import Rates, own_rates
 from afterlog.config.settings import Settings, user_folder
-from afterlog.index.base import Index
+from afterlog.index.base import Index, ModelKey
 from afterlog.model.records import Usage
 from afterlog.model.rows import Run, RunFilter, Span, UsageRow
 from afterlog.storage.paths import private_opener
-
-_ModelKey = tuple[str | None, str | None, str | None]
-"""A model, its seller and the terms of a call: see `model.billing`."""
 
 _CACHE_ENTRIES = 1000
 
@@ -46,7 +43,7 @@ class Prices:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._tariffs: dict[_ModelKey, PriceHistory] = {}
+        self._tariffs: dict[ModelKey, PriceHistory] = {}
         self._unsaved = False
 
     def price_runs(self, runs: Sequence[Run], index: Index) -> None:
@@ -106,6 +103,12 @@ class Prices:
         key = (row.model, row.provider, row.tier)
         return rates_at(self._tariffs.get(key) or self._tariff(key), row.at_us, row.context + 1)
 
+    def changes(self, models: Iterable[ModelKey]) -> tuple[set[int], set[int]]:
+        """Return the instants, and the times of each UTC day, at which their rates change."""
+        periods = [period for model in models for period in self._tariff(model)]
+        times = {time for period in periods for time in period.daily_us or ()}
+        return {period.since_us for period in periods} - {0}, times
+
     def has_user_rates(self, model: str | None, provider: str | None) -> bool:
         """Return whether the user set any of the model's rates."""
         return bool(model and self._user_rates and own_rates(self._user_rates, model, provider))
@@ -134,7 +137,7 @@ class Prices:
             with open(self._cache_file, "wb", opener=private_opener) as file:
                 file.write(self._checksum(body) + b"\n" + body)
 
-    def _tariff(self, key: _ModelKey) -> PriceHistory:
+    def _tariff(self, key: ModelKey) -> PriceHistory:
         if tariff := self._tariffs.get(key):
             return tariff
         model, provider, tier = key
@@ -162,11 +165,11 @@ class Prices:
             raise ConfigError(f"{error} An entry looks like {example}") from None
 
     @cached_property
-    def _list_prices(self) -> dict[_ModelKey, PriceHistory]:
+    def _list_prices(self) -> dict[ModelKey, PriceHistory]:
         with suppress(OSError, msgspec.DecodeError):
             checksum, _, body = self._cache_file.read_bytes().partition(b"\n")
             if checksum == self._checksum(body):
-                return dict(msgspec.json.decode(body, type=list[tuple[_ModelKey, PriceHistory]]))
+                return dict(msgspec.json.decode(body, type=list[tuple[ModelKey, PriceHistory]]))
         return {}
 
     @cached_property

@@ -1,6 +1,6 @@
 """Renders the list of runs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from afterlog.model.ids import short_ids
 from afterlog.model.rows import Run
@@ -19,16 +19,29 @@ _COLUMNS = (
     Column("tokens", right=True, droppable=True),
     Column("cost", right=True),
     Column("age", right=True),
+    Column("failed checks", right=True, droppable=True),
+    Column("labels", min_width=16, droppable=True),
+    Column("scores", min_width=12, droppable=True),
 )
+_LABELS_OF_MOST_RUNS = ("branch", "commit", "session")
+"""They are left to `show`: in a list, they would crowd out the names."""
 
 
 def runs_table(runs: Sequence[Run]) -> Table:
     """Return a table with a row for each run."""
     ids = short_ids(run.id for run in runs)
-    if not any(run.failed_checks for run in runs):
-        return Table(_COLUMNS, [_row(run, ids) for run in runs])
-    rows = [[*_row(run, ids), Styled(str(run.failed_checks or ""), "red")] for run in runs]
-    return Table((*_COLUMNS, Column("failed checks", right=True, droppable=True)), rows)
+    return Table(_COLUMNS, [_row(run, ids) for run in runs])
+
+
+def run_labels(run: Run, omit: Collection[str] = ()) -> str:
+    """Format a run's labels as `KEY=VALUE`, with a commit's id shortened."""
+    values = run.labels | ({"commit": run.labels["commit"][:12]} if "commit" in run.labels else {})
+    return " ".join(f"{key}={value}" for key, value in values.items() if key not in omit)
+
+
+def run_scores(run: Run) -> str:
+    """Format a run's scores as `NAME=VALUE`."""
+    return " ".join(f"{name}={value:g}" for name, value in run.scores.items())
 
 
 def run_duration(run: Run) -> str:
@@ -53,4 +66,7 @@ def _row(run: Run, ids: dict[str, str]) -> list[Cell]:
         units.count(run.tokens.total),
         cost + " " if cost[-1:].isdigit() else cost,  # align the digits with those before a +
         Styled(units.age(run.start_us).removesuffix(" ago"), "dim"),
+        Styled(str(run.failed_checks or ""), "red"),
+        Styled(one_line(run_labels(run, _LABELS_OF_MOST_RUNS), NAME_LENGTH), "dim"),
+        one_line(run_scores(run), NAME_LENGTH),
     ]

@@ -10,7 +10,7 @@ from afterlog.model.trace import Trace
 from afterlog.model.values import one_line
 from afterlog.render import units
 from afterlog.render.outline import MAX_UNFOLDED_ROWS, outline
-from afterlog.render.runs import run_cost, run_duration
+from afterlog.render.runs import run_cost, run_duration, run_labels, run_scores
 from afterlog.render.session import session_facts
 from afterlog.render.stated import stated_lines
 from afterlog.render.steps import Pieces, shown_status, status_mark, title
@@ -51,11 +51,14 @@ def show(
 
 
 def heading(run: Run) -> Iterator[Block]:
-    """Render a run's name, status and totals."""
+    """Render a run's name, status, totals, labels and scores."""
     yield Line(Styled(one_line(run.name, 500), "bold"), lines=2)
     yield Line(_join_with_dots(_facts(run)))
     if totals := _totals(run):
         yield Line(" · ".join(totals), lines=2)
+    for name, text in (("labels", run_labels(run)), ("scores", run_scores(run))):
+        if text:
+            yield Line([Styled(f"{name}: ", "dim"), text], lines=3)
 
 
 def suggest_span(trace: Trace) -> Line:

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from afterlog.formats.genai import messages
 from afterlog.formats.genai.usage import COUNTS, read_usage
+from afterlog.model.labels import ATTRIBUTE_PREFIX, LABELS, attribute_labels
 from afterlog.model.records import Kind, Usage
 
 SpanEvent = tuple[str, Mapping[str, Any]]
@@ -114,6 +115,10 @@ def map_span(
     Events for which `is_message_event` is true become part of the span's input or output.
     """
     data = dict(attributes)
+    if labels := attribute_labels(data):
+        data = {k: v for k, v in data.items() if not k.startswith(ATTRIBUTE_PREFIX)} | {
+            LABELS: labels
+        }
     if events:
         messages.fold_events(events, data)
     keys: dict[str, str] = {}

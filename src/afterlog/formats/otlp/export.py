@@ -11,6 +11,7 @@ from afterlog.formats.otlp import roundtrip, wire
 from afterlog.formats.otlp.spans import describe, hex_id
 from afterlog.formats.otlp.wire import Attributes, SpanGroup, WireEvent, WireSpan, drop_empty
 from afterlog.model.ids import derive_span_id
+from afterlog.model.labels import ATTRIBUTE_PREFIX, LABELS
 from afterlog.model.records import Usage
 from afterlog.model.rows import TOOL_KINDS, Event, Span
 from afterlog.model.scopes import split_key
@@ -19,6 +20,12 @@ from afterlog.model.tree import SYNTHETIC_ROOT_ID, TURN
 
 CRASHED = "crashed: the process ended before this span did"
 _INTERNAL, _CLIENT = wire.KINDS.index("internal"), wire.KINDS.index("client")
+_STANDARD_LABELS = {
+    "user": "user.id",
+    "session": "session.id",
+    "branch": "vcs.ref.head.name",
+    "commit": "vcs.ref.head.revision",
+}
 _MAX_NS = 2**64 - 1
 
 
@@ -40,16 +47,24 @@ def to_spans(
     for event in trace.events:
         events[event.span if event.span in trace.by_id else trace.root.id].append(event)
     run = hex_id(trace.run.id, 32)
+
+    def data_of(holder: Span | Event) -> dict[str, Any]:
+        """Merging spans loses the order of their labels, so each holder gets the final ones."""
+        data: dict[str, Any] = resolve(holder.data)
+        return data | {LABELS: trace.run.labels} if LABELS in data else data
+
     for span in trace.spans:
-        data = resolve(span.data)
+        data = data_of(span)
         wire_span = _span(run, span, data)
+        if span is trace.root:
+            wire_span.attributes |= _label_attributes(trace.run.labels)
         original = _original(span, resolve)
         if span is trace.root and _may_continue(trace):
             original.status = "unfinished"
         if span.parent == SYNTHETIC_ROOT_ID:
             original.parent = parents.get(span.id, "")
         original.note_differences(data, describe(wire_span).data)
-        wire_span.events = [_event(event, span, resolve(event.data)) for event in events[span.id]]
+        wire_span.events = [_event(event, span, data_of(event)) for event in events[span.id]]
         wire_span.attributes[roundtrip.ATTRIBUTE] = roundtrip.to_json(original)
         yield wire_span
 
@@ -141,6 +156,12 @@ def _standard_attributes(span: Span, rest: dict[str, Any]) -> tuple[str, Attribu
         return span.name, {}
     known = {key: value for key, value in fields.items() if value is not None}
     return f"{operation} {subject or ''}".strip(), {"gen_ai.operation.name": operation, **known}
+
+
+def _label_attributes(labels: Mapping[str, str]) -> Attributes:
+    """Return an attribute for each label, and the conventional one for those that have it."""
+    standard = {name: labels[key] for key, name in _STANDARD_LABELS.items() if key in labels}
+    return {**standard, **{ATTRIBUTE_PREFIX + key: value for key, value in labels.items()}}
 
 
 def _usage_attributes(usage: Usage) -> Attributes:

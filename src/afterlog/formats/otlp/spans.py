@@ -15,6 +15,7 @@ from afterlog.formats.otlp import codex, gemini, roundtrip, wire
 from afterlog.formats.otlp.claude_code import copy_outcomes_to_tools
 from afterlog.formats.otlp.wire import SpanGroup, WireSpan
 from afterlog.model.ids import derive_span_id, hash_text
+from afterlog.model.labels import LABELS, attribute_labels
 from afterlog.model.records import END, MAX_MS, SPAN_TYPES, START, UPDATE, VERSION, Record
 from afterlog.model.rows import OPEN_STATUSES
 from afterlog.model.scopes import split_key
@@ -223,6 +224,9 @@ def _sender_fields(
     ):
         context["otel.library"] = library
     if not full_record.parent:
+        if labels := attribute_labels(resource):  # as labels, they outlive content being off
+            own = (full_record.data or {}).get(LABELS)
+            context[LABELS] = labels | (own if type(own) is dict else {})
         if "host.name" in resource and "host" not in span.attributes:
             context["host"] = resource["host.name"]
         if full_record.run != span.trace and full_record.run == hash_text("otlp", span.trace)[:32]:

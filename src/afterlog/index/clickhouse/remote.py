@@ -173,12 +173,13 @@ class RemoteIndex:
     def follow(self, select: RecordFilter, tail: int | None) -> Iterator[Sequence[Line]]:
         return records.follow(self.engine, select, tail)
 
-    def usage(
-        self, where: RunFilter, per: UsageGroup = "run", label: str | None = None
-    ) -> Iterator[UsageRow]:
+    def usage(self, where: RunFilter, per: UsageGroup = "run") -> Iterator[UsageRow]:
         if per == "run":
             return usage.by_run(self.engine, where)
-        return usage.across_runs(self.engine, where, per == "scope", label)
+        return usage.across_runs(self.engine, where, by_scope=per == "scope")
+
+    def usage_by_label(self, where: RunFilter, key: str, prices: Pricing) -> Iterator[UsageRow]:
+        return usage.across_runs(self.engine, where, label=key)
 
     def content(self, key: str) -> bytes | None:
         return self._content.get(key)

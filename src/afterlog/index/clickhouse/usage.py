@@ -31,7 +31,7 @@ def by_run(engine: Engine, where: RunFilter) -> Iterator[UsageRow]:
 
 
 def across_runs(
-    engine: Engine, where: RunFilter, by_scope: bool, label: str | None
+    engine: Engine, where: RunFilter, *, by_scope: bool = False, label: str | None = None
 ) -> Iterator[UsageRow]:
     """Yield the usage of all the matching runs together, or of each scope or value of a label."""
     bind = QueryParameters()

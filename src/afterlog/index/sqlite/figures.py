@@ -79,8 +79,9 @@ def label_groups(db: sqlite3.Connection, where: RunFilter, key: str) -> list[Lab
     decode = msgspec.json.decode
 
     def by_value(columns: str, join: str = "", also_by: str = "") -> sqlite3.Cursor:
+        # SQLite skips a LEFT JOIN that nothing reads, as with scores and no filter.
         query = f"""SELECT labels.value, {columns}
-                    FROM labels {join} CROSS JOIN runs ON runs.number = labels.run
+                    FROM labels {join} LEFT JOIN runs ON runs.number = labels.run
                     WHERE labels.key = ? AND is_main AND {condition}
                     GROUP BY labels.value {also_by}"""
         return db.execute(query, [key, *parameters])

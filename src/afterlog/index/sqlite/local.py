@@ -24,7 +24,7 @@ from afterlog.index.base import (
 )
 from afterlog.index.blocks import read_block
 from afterlog.index.merging import events_in, gc_paused
-from afterlog.index.sqlite import figures, files, records, runs
+from afterlog.index.sqlite import figures, files, records, runs, usage
 from afterlog.index.sqlite.database import Database, Job
 from afterlog.index.sqlite.records import BACKWARDS, FORWARDS, Listing, Position
 from afterlog.index.sqlite.schema import (
@@ -182,10 +182,11 @@ class LocalIndex:
                 yield arrived
             self.refresh()
 
-    def usage(
-        self, where: RunFilter, per: UsageGroup = "run", label: str | None = None
-    ) -> list[UsageRow]:
-        return self._read(lambda db: runs.usage(db, where, per, label))
+    def usage(self, where: RunFilter, per: UsageGroup = "run") -> list[UsageRow]:
+        return self._read(lambda db: usage.per_group(db, where, per))
+
+    def usage_by_label(self, where: RunFilter, key: str, prices: Pricing) -> list[UsageRow]:
+        return self._read(lambda db: usage.per_label(db, where, key, prices))
 
     def content(self, key: str) -> bytes | None:
         def fetch(db: sqlite3.Connection) -> bytes | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from afterlog.index.base import UsageGroup, allows_events_without_run, without_call_filters
+from afterlog.index.base import allows_events_without_run
 from afterlog.index.blocks import read_block
 from afterlog.index.merging import merge_run, run_rows
 from afterlog.index.sqlite.schema import IN_LIST, OutdatedError, column, to_json
@@ -17,7 +17,6 @@ from afterlog.model.conditions import DECIMAL, Condition
 from afterlog.model.records import Status
 from afterlog.model.rows import Run, RunFilter, Span, UsageRow
 from afterlog.model.run_values import main_values, other_values
-from afterlog.model.times import QUARTER_HOUR
 from afterlog.storage import lines
 from afterlog.storage.lines import Line
 from afterlog.storage.liveness import this_process
@@ -27,12 +26,11 @@ ParsedSegments = Mapping[tuple[int, int], list[Line]]
 
 NEWEST_FIRST = "ORDER BY start_us DESC, id"
 
-_USAGE_KEY = "model, provider, tier, at_us, context, state"
-_USAGE_COLUMNS = [name for name in UsageRow.__struct_fields__ if name != "label"]
-_USAGE_SUMS = _USAGE_COLUMNS[_USAGE_COLUMNS.index("calls") : _USAGE_COLUMNS.index("branch")]
-_INSERT_USAGE = f"""INSERT INTO usage ({", ".join(_USAGE_COLUMNS)}, run_number)
-                    VALUES ({"?, " * len(_USAGE_COLUMNS)}?)"""
-_usage_values = attrgetter(*_USAGE_COLUMNS)
+USAGE_COLUMNS = [name for name in UsageRow.__struct_fields__ if name != "label"]
+
+_INSERT_USAGE = f"""INSERT INTO usage ({", ".join(USAGE_COLUMNS)}, run_number)
+                    VALUES ({"?, " * len(USAGE_COLUMNS)}?)"""
+_usage_values = attrgetter(*USAGE_COLUMNS)
 
 decode_run = msgspec.json.Decoder(Run).decode
 _decode_calls = msgspec.json.Decoder(list[str]).decode
@@ -70,38 +68,6 @@ def includes_events_without_run(where: RunFilter, scope: str) -> bool:
         and (where.scopes is None or scope in where.scopes)
         and (where.host is None or where.host == this_process().host)
     )
-
-
-def usage(
-    db: sqlite3.Connection, where: RunFilter, per: UsageGroup, label: str | None
-) -> list[UsageRow]:
-    """See `Index.usage`."""
-    conditions, parameters = ["1"], list[object]()
-    if (of_runs := without_call_filters(where)) != RunFilter():
-        condition, parameters = matching(of_runs)
-        conditions.append(f"run IN (SELECT id FROM runs WHERE {condition})")
-    if where.since_us is not None:
-        conditions.append("at_us > ?")
-        parameters.append(where.since_us - QUARTER_HOUR)
-    if where.until_us is not None:
-        conditions.append("at_us < ?")
-        parameters.append(where.until_us)
-    for branch in where.branch_conditions:
-        conditions.append("branch IS NOT ?" if branch.is_negated else "branch = ?")
-        parameters.append(branch.value)
-    source = f"FROM usage WHERE {' AND '.join(conditions)}"
-    if per == "run":
-        query = f"SELECT {', '.join(_USAGE_COLUMNS)} {source} ORDER BY run, rowid"
-        return [UsageRow(*row) for row in db.execute(query, parameters)]
-    value = "branch" if label == "branch" else "NULL"
-    if label not in (None, "branch"):
-        value = "(SELECT value FROM labels WHERE run = run_number AND key = ? AND is_main = 1)"
-        parameters.insert(0, label)
-    scope = "scope" if per == "scope" else "''"
-    sums = ", ".join(f"sum({name})" for name in _USAGE_SUMS)
-    query = f"""SELECT '', {scope}, {_USAGE_KEY}, {sums}, NULL, {value} AS label {source}
-                GROUP BY 2, label, {_USAGE_KEY}"""
-    return [UsageRow(*row) for row in db.execute(query, parameters)]
 
 
 def load_records(

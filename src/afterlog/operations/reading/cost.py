@@ -84,7 +84,10 @@ def iter_cost(context: StoreContext, request: CostRequest) -> tuple[Cost, Iterat
         totals.omitted = len(ranking) - listed
         rows = _with_run_names(context, islice(ranking, listed))
     else:
-        summed = context.index.usage(where, "scope" if by == "scope" else "all", label)
+        if label is None:
+            summed = context.index.usage(where, per="scope" if by == "scope" else "all")
+        else:
+            summed = context.index.usage_by_label(where, label, prices)
         usage = condense(summed) + edge_usage
         totals = cost_by(by, usage, key, prices.rates, limit)
         rows = iter(totals.rows)
