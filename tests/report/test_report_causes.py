@@ -47,6 +47,12 @@ def tool(name, message):
         ),
         (tool("Read", "File does not exist."), "file not found", "File does not exist."),
         (tool("Agent", "Agent type 'x' not found."), "no such skill or sub-agent: x", "Agent type"),
+        (
+            ("Bash", {"command": "npx tsc"}, "This command requires approval"),
+            "command needs approval",
+            "requires approval",
+        ),
+        (bash("deploy", "\x1b[31mError:\x1b[0m no token\n(pass) it fails"), "Error: no token", ""),
         (tool("TaskGet", "Task not found"), "Task not found", "Task not found"),
         (
             bash("python a.py", "zsh: command not found: python", 127),

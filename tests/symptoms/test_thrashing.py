@@ -38,16 +38,25 @@ def test_failures_that_are_being_fixed_are_not_thrashing(script, outputs):
 
 @pytest.mark.parametrize(("turns", "names"), [(1, ["thrashing"]), (3, [])])
 def test_an_edit_that_keeps_failing_is_thrashing_only_within_a_turn(store, turns, names):
-    claude, error = Claude(), "<tool_use_error>String to replace not found.</tool_use_error>"
+    claude, error = (
+        Claude(),
+        "<tool_use_error>String to replace not found.\nString: {}</tool_use_error>",
+    )
     for n in range(3):
         if n < turns:
             claude.user(10 * n, "Fix it")
-        claude.use(10 * n + 1, f"e{n}", f"edit{n}", "Edit", file_path="a.go", old_string="x")
-        claude.result(10 * n + 2, f"edit{n}", error, error=True)
+        claude.use(10 * n + 1, f"e{n}", f"edit{n}", "Edit", file_path="a.go", old_string=" " * n)
+        claude.result(10 * n + 2, f"edit{n}", error.format(f"error {n}"), error=True)
         claude.use(10 * n + 3, f"r{n}", f"read{n}", "Read", file_path="a.go", offset=n)
         claude.result(10 * n + 4, f"read{n}", "package a")
     store.import_files(claude.reply(40, "end", "I can't.", "end_turn").save())
     assert [found.symptom for found in store.why().symptoms] == names
+
+
+def test_one_failed_check_after_another_is_no_streak(script):
+    for command in ("pytest", "ruff check", "mypy", "go test"):
+        script.bash(command, error="exit code 1", exit_code=1)
+    assert "error-streak" not in script.names()
 
 
 @pytest.mark.parametrize(("replies", "names"), [("aaaa", []), ("abcd", ["error-streak"])])

@@ -37,3 +37,19 @@ def test_frequent_permission_prompts_are_waiting_but_a_conversation_is_not(
     symptoms = store.why().symptoms
     assert [found.symptom for found in symptoms] == names
     assert all("likely waiting for permission" in found.message for found in symptoms)
+
+
+@pytest.mark.parametrize(
+    ("command", "seconds", "is_wait"),
+    [
+        ("git status && ls | head", 200, True),
+        ("git status", 100, False),
+        ("tail -f log", 200, False),
+        ("go test ./... | tail", 1800, False),
+        ("go test ./...", 4000, True),
+    ],
+)
+def test_a_command_that_took_longer_than_it_can_was_waiting(store, command, seconds, is_wait):
+    claude = Claude().user(0, "Look").use(1, "m1", "t1", command=command)
+    store.import_files(claude.result(1 + seconds, "t1", "").save())
+    assert store.report().slowest[0].likely_permission_wait == is_wait

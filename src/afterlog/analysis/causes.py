@@ -13,12 +13,12 @@ from afterlog.analysis.known_causes import (
     RULE_IDS,
     KnownCause,
 )
+from afterlog.model.colours import without_colours
 from afterlog.model.error_lines import DIAGNOSTIC
 from afterlog.model.values import one_line
 
 _PATH = r"(?<![\w.~@+%:/\\-])[\w.~@+%:-]*[/\\][\w.~@+%:/\\?&=#-]*\w/?"
 _FILE = r"(?<![\w.-])[\w-]+(?:\.[\w-]+)*\.[a-z][a-z0-9]{0,4}(?![\w(]|\.\w)"
-_COLOUR = r"\x1b\[[\d;]*m"
 _EXIT_PREFIX = r"\Aexit code -?\d+: "
 _QUOTED_PATH = r"""(?<!\w)(['"`])[^'"`]*<path>[^'"`]*\1"""
 _TIME_UNIT = "[nµum]?s|m|h|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?|hours?"
@@ -27,7 +27,7 @@ _NUMBER = r"(?<![\w-])-?\d+(?:[.,:]\d+)*(?:[kKMG]i?B|[%B])?(?![\w-])"
 _ID = r"(?<![\w-])(?:[\w-]*\d[\w-]*|[a-f]{7,}\b)"
 _SEVERAL_NUMBERS = r"<n>(?:[ ,.:]*<n>)+"
 _PLACEHOLDERS = (
-    (f"{_COLOUR}|{_EXIT_PREFIX}", ""),
+    (_EXIT_PREFIX, ""),
     (f"{_PATH}|{_FILE}", "<path>"),
     (_QUOTED_PATH, "<path>"),
     (_DURATION, "<n>"),
@@ -77,7 +77,9 @@ class Causes:
         for name, patterns in self._user.items():
             if any(re.search(pattern, _both_ends(message), re.I | re.M) for pattern in patterns):
                 return NamedCause(name, None, message)
-        if span.check == "failed" and (failure.output or span.status == "ok"):
+        # An exception, or an agent's refusal to start the command, says more than that it failed.
+        has_run = failure.output and (not span.origin or "exit_code" in span.data)
+        if span.check == "failed" and (has_run or span.status == "ok"):
             return _failed_check(failure)
         if known := _known_cause(message):
             return NamedCause(*known, message)
@@ -89,7 +91,7 @@ class Causes:
 @lru_cache(4096)
 def message_template(message: str) -> str:
     """Replace the numbers, paths, ids and durations in a message, so that its repeats are equal."""
-    text = one_line(message, 400)
+    text = one_line(without_colours(message), 400)
     for pattern, placeholder in _PLACEHOLDERS:
         text = re.sub(pattern, placeholder, text)
     return one_line(text, 100)
@@ -98,7 +100,7 @@ def message_template(message: str) -> str:
 def _failed_check(failure: Failure) -> NamedCause:
     """Group a check by its kind, or with the compiler's errors if it never got to run."""
     span = failure.span
-    output = re.sub(_COLOUR, "", _both_ends(failure.output, _CHECK_OUTPUT_LENGTH))
+    output = _both_ends(failure.output, _CHECK_OUTPUT_LENGTH)
     lines = [line[:_MAX_LINE_LENGTH].rstrip() for line in output.split("\n")]
     diagnostic = next((line for line in lines if re.match(DIAGNOSTIC, line)), None)
     kinds = span.check_kinds

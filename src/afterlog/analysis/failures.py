@@ -12,6 +12,7 @@ from afterlog.analysis.shell import Command, commands, script_of
 from afterlog.analysis.timing import is_retry
 from afterlog.analysis.verification.exit_codes import exit_code_and_output
 from afterlog.analysis.verification.programs import identify
+from afterlog.model.colours import without_colours
 from afterlog.model.error_lines import error_line, failure_reason
 from afterlog.model.fatal_error import failed_through, is_quoted_in
 from afterlog.model.rows import Span
@@ -98,7 +99,7 @@ class Failures:
             how = "was {} ({})".format(*ending) if ending else "was thrown away"
             return Failure(span, verb, f"the reply {how}")
         stored, code = self._stored_output(span), span.data.get("exit_code")
-        output = re.sub(_TAGS, "", re.sub(_HEADER, "", stored))
+        output = re.sub(_TAGS, "", re.sub(_HEADER, "", without_colours(stored)))
         message = (span.error or "").strip()
         if span.status == "ok":
             finding = span.findings and f"{span.findings[0].rule} {span.findings[0].message or ''}"

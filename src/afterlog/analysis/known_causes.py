@@ -161,6 +161,11 @@ _SHELL = (
         "failed to push some refs|non-fast-forward",
     ),
     _cause(
+        "command needs approval",
+        "Allow the command in the agent's permissions: nobody was there to approve it.",
+        "requires? approval",
+    ),
+    _cause(
         "blocked by the sandbox",
         "Allow the path or the network in the sandbox, or say to ask for approval first.",
         "operation not permitted|read-only file system|sandbox.{0,20}(?:denied|blocked)",

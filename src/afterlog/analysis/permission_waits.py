@@ -3,10 +3,11 @@
 A transcript has no record of a permission prompt that was accepted. Its time is inside the call.
 """
 
+import re
 from bisect import bisect
 from collections import defaultdict
 
-from afterlog.analysis.shell import arguments
+from afterlog.analysis.shell import arguments, commands, script_of
 from afterlog.model.rows import Span
 from afterlog.model.times import SECOND
 from afterlog.model.trace import Trace
@@ -18,8 +19,14 @@ _FILE_TOOLS = frozenset(
     | {"read_file", "write_file", "view", "create"}
 )
 _FILE_TOOL_LIMIT_US = 30 * SECOND
-_BASH_LIMIT_US = 3600 * SECOND
-"""Claude Code stops a command after ten minutes at most, unless that limit has been raised."""
+# Claude Code stops a command after two minutes, or up to ten if it asks, unless those limits have
+# been raised. So only a command that cannot be slow is judged by the first.
+_QUICK_COMMAND_LIMIT_US = 130 * SECOND
+_ANY_COMMAND_LIMIT_US = 3600 * SECOND
+_QUICK_COMMAND = (
+    r"(?:ls|pwd|cd|echo|cat|head|tail(?! -\w*[fF])|sed|grep|wc|mkdir"
+    r"|git (?:-C \S+ )?(?:status|diff|log|show|add|branch))(?: |$)"
+)
 
 
 def likely_permission_waits(trace: Trace) -> set[str]:
@@ -53,6 +60,8 @@ def _is_too_slow(call: Span) -> bool:
         return False
     if call.name != "Bash":
         return call.name.lower() in _FILE_TOOLS
-    timeout_ms = arguments(call).get("timeout")
-    allowed_us = timeout_ms * 1000 if type(timeout_ms) is int else 0
-    return call.end_us - call.start_us > max(_BASH_LIMIT_US, 2 * allowed_us)
+    script, timeout_ms = commands(script_of(call)), arguments(call).get("timeout")
+    is_quick = script and all(re.match(_QUICK_COMMAND, " ".join(c.words[:4])) for c in script)
+    limit_us = _QUICK_COMMAND_LIMIT_US if is_quick else _ANY_COMMAND_LIMIT_US
+    asked_us = timeout_ms * 1000 if type(timeout_ms) is int else 0
+    return call.end_us - call.start_us > max(limit_us, 2 * asked_us)

@@ -26,7 +26,8 @@ _NPM = r"npm (err!|error) *(a complete log|\S*\.log$|$)"
 _YARN_OR_PNPM = r"info visit|\W*elifecycle|error command failed with exit|error: script .* exited"
 _CARGO = "error: could not compile|error: aborting due to"
 _OTHER_RUNNERS = r"exit status \d|afterlog: |error: recipe .* failed|(\[\S+\] )?error task failed"
-_TRAILER = "(?i)" + "|".join(
+_PASSED_TEST = r"(\S+ )?(\(pass\)|✓|--- pass:) "
+_TRAILER = f"(?i){_PASSED_TEST}|" + "|".join(
     (_NO_WORDS, _NODE_TRACEBACK, _ADVICE, _MAKE, _NPM, _YARN_OR_PNPM, _CARGO, _OTHER_RUNNERS)
 )
 # Source code, as a compiler quotes it or as `grep -n`, `cat -n` or `diff` print it.

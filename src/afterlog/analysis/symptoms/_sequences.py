@@ -45,6 +45,14 @@ class CallSequence:
         after = bisect_left(self.models, call.start_us + 1, key=_START)
         return self.models[max(after - 1, 0) : after]
 
+    def tries(self, calls: list[Span]) -> int:
+        """Return how many tries these calls were. Those that one reply asked for are one try."""
+        tries = set()
+        for call in calls:
+            replies = (reply for reply in self.requesting_model(call) if "tool_calls" in reply.data)
+            tries.add(next(replies, call).id)
+        return len(tries)
+
     def _model_time_between(self, before: Span, after: Span) -> int:
         first = bisect_left(self.models, before.start_us + 1, key=_START)
         last = bisect_left(self.models, after.start_us, key=_START)

@@ -36,7 +36,7 @@ def _find(context: Context) -> Iterator[Symptom]:
     for calls, sequence in candidates:
         for streak in _streaks(calls, failures.ids):
             is_new = not described.issuperset(span.id for span in streak)
-            if is_new and len(streak) >= minimum and _rounds(streak, sequence) >= minimum:
+            if is_new and sequence.tries(streak) >= minimum:
                 by_message[_describe(streak, failures)].append(streak)
     for message, streaks in by_message.items():
         prefix = f"On {len(streaks):,} occasions, " if len(streaks) > 1 else ""
@@ -54,27 +54,18 @@ def _describe(streak: list[Span], failures: Failures) -> str:
 def _streaks(calls: list[Span], failed: set[str]) -> Iterator[list[Span]]:
     """Yield each series of consecutive errors, unless it is a retry that succeeded in the end.
 
-    A call that was denied or interrupted, or a search that found nothing, neither adds to a streak
-    nor ends it.
+    A call that was denied or interrupted, a search that found nothing and a check that found faults
+    neither add to a streak nor end it.
     """
     streak: list[Span] = []
     for call in calls:
-        if call.status == "error" and call.id in failed:
+        if call.status == "error" and call.id in failed and (call.series or call.check != "failed"):
             streak.append(call)
         elif call.status == "ok" and streak:
             if not _is_one_call_retried([*streak, call]):
                 yield streak
             streak = []
     yield streak
-
-
-def _rounds(streak: list[Span], sequence: CallSequence) -> int:
-    """Return how many tries a streak was. The calls that one reply asked for are one try."""
-    tries = set()
-    for call in streak:
-        replies = (reply for reply in sequence.requesting_model(call) if "tool_calls" in reply.data)
-        tries.add(next(replies, call).id)
-    return len(tries)
 
 
 def _is_one_call_retried(tries: list[Span]) -> bool:
