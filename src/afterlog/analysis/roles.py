@@ -68,7 +68,9 @@ class Roles:
         self.resolve = resolve
 
     def is_edit_tool(self, span: Span) -> bool:
-        """Return whether the span's name is that of a tool that edits files."""
+        """Return whether the span is a call of a tool that edits files."""
+        if span.role == "edit":
+            return True
         name = normalize_name(span.name)
         return name in _EDIT_VERBS or bool(self._edit_tool.fullmatch(name))
 

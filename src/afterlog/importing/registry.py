@@ -18,10 +18,14 @@ MODULES = _AGENT_MODULES | {
 }
 """The module that has each `FORMAT`, by the key under which a store keeps an import's progress."""
 
+_TRIED_FIRST = ("qwen",)
+"""A Qwen Code transcript that has no message yet would pass for Claude Code's."""
+
 
 def detect_format(path: Path, head: bytes) -> str | None:
     """Return the key of the first format that recognises a file, given its first bytes."""
-    return next((key for key in MODULES if _load(key).recognises(path, head)), None)
+    keys = dict.fromkeys((*_TRIED_FIRST, *MODULES))
+    return next((key for key in keys if _load(key).recognises(path, head)), None)
 
 
 def load_format(key: str) -> Format | None:

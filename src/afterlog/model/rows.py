@@ -58,6 +58,7 @@ class Span(JsonStruct, omit_defaults=True, gc=False):
 
     A step that ran tests, a linter, a type checker or a build has `check_kinds`. `check` is how
     they ended, or None if that cannot be told, and `check_line` is the line of output that says so.
+    A call of a coding agent's own tool has a `role`: `edit`, `read`, `shell` or `sub-agent`.
     """
 
     json_keys = (
@@ -99,6 +100,7 @@ class Span(JsonStruct, omit_defaults=True, gc=False):
     check: Literal["passed", "failed"] | None = None
     check_kinds: tuple[str, ...] = ()
     check_line: str | None = None
+    role: str | None = None
     lower_bound: bool = False
 
     @property

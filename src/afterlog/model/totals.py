@@ -71,14 +71,14 @@ def usage_rows(calls: Iterable[Span], scope: str, branch: str | None = None) -> 
         provider, tier = span.seller, span.tier
         uncached, read, written = usage.input or 0, usage.cache_read or 0, usage.cache_write or 0
         at_us = span.start_us - span.start_us % QUARTER_HOUR
-        context = PRICE_STEPS[bisect_left(PRICE_STEPS, uncached + read + written, 1) - 1]
+        context = PRICE_STEPS[bisect_left(PRICE_STEPS, input_per_call(span), 1) - 1]
         state = "duplicate" if span.duplicate else "counted" if span.usage else "no usage"
         call_branch = span.label("branch") or branch
         key = at_us, context, state, model or "", provider or "", tier or "", call_branch or ""
         if not (row := rows.get(key)):
             row = UsageRow(span.run, scope, model, provider, tier, at_us, context, state)  # type: ignore[arg-type]
             row.branch, rows[key] = call_branch, row
-        row.calls += 1
+        row.calls += not _covered_calls(span)
         row.partial_calls += usage.partial
         row.input += uncached
         row.output += usage.output or 0
@@ -87,6 +87,19 @@ def usage_rows(calls: Iterable[Span], scope: str, branch: str | None = None) -> 
         row.web_searches += span.web_searches
         row.cache_write_1h += usage.cache_write_1h or 0
     return [rows[key] for key in sorted(rows)]
+
+
+def input_per_call(span: Span) -> int:
+    """Return the input tokens, cached or not, that decide a call's rates. Of a total, the mean."""
+    usage = span.usage or _NO_USAGE
+    size = (usage.input or 0) + (usage.cache_read or 0) + (usage.cache_write or 0)
+    return size // (_covered_calls(span) or 1)
+
+
+def _covered_calls(span: Span) -> int:
+    """Return how many calls a total is of, when they have spans of their own. Otherwise 0."""
+    count = span.data.get("covers_calls")
+    return count if type(count) is int and count > 0 else 0
 
 
 def sum_tokens(rows: Sequence[UsageRow]) -> Tokens:
@@ -107,10 +120,11 @@ def _count_tool_calls(run: Run, spans: list[Span]) -> None:
 def _main_model(calls: list[Span]) -> str | None:
     """Return the model that did most among the calls nearest the root.
 
-    Deeper calls are a sub-agent's, whose model is not the run's. Of two that did equally much, the
-    one that was called first wins.
+    Deeper calls are a sub-agent's, whose model is not the run's, nor is that of a call that is
+    `aside` from the conversation. Of two that did equally much, the first to be called wins.
     """
-    candidates = [span for span in calls if span.model and not span.duplicate] or calls
+    counted = [span for span in calls if span.model and not span.duplicate]
+    candidates = [span for span in counted if "aside" not in span.data] or counted or calls
     top = min([span.depth for span in candidates], default=0)
     work: dict[str, int] = {}
     first_call_us: dict[str, int] = {}

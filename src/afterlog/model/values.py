@@ -18,6 +18,8 @@ MAIN_KEYS = (
         "query",
         "path",
         "file_path",
+        "filePath",
+        "absolute_path",
         "notebook_path",
         "dir_path",
         "url",

@@ -27,8 +27,8 @@ from afterlog.config.files import ConfigError
 from afterlog.config.sections import Rates, own_rates
 from afterlog.config.settings import Settings, user_folder
 from afterlog.index.base import Index, ModelKey
-from afterlog.model.records import Usage
 from afterlog.model.rows import Run, RunFilter, Span, UsageRow
+from afterlog.model.totals import input_per_call
 from afterlog.storage.paths import private_opener
 
 _CACHE_ENTRIES = 1000
@@ -89,8 +89,7 @@ class Prices:
 
     def _span_rates(self, span: Span) -> CallRates:
         """Return the rates that applied to a model call."""
-        usage = span.usage or Usage()
-        size = (usage.input or 0) + (usage.cache_read or 0) + (usage.cache_write or 0)
+        size = input_per_call(span)
         return rates_at(self._tariff((span.model, span.seller, span.tier)), span.start_us, size)
 
     def reload(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from afterlog.config.symptoms import read_check_settings
+from afterlog.formats.agents import tool_role
 from afterlog.model.rows import Run, Span
 from afterlog.model.sessions import nest_runs
 from afterlog.model.trace import Trace, resolve_span_statuses
@@ -39,6 +40,9 @@ def load_spans(context: StoreContext, run: Run) -> list[Span]:
 
     spans = context.index.spans(run.id)
     resolve_span_statuses(run, spans, context.index.liveness)
+    for span in spans:
+        if span.kind == "tool":
+            span.role = tool_role(span.agent, span.name)
     Roles(read_check_settings(context.settings), value_resolver(context)).mark_checks(spans)
     return spans
 

@@ -35,8 +35,9 @@ def command(
 ) -> None:
     """Import coding agents' sessions, logs and traces.
 
-    With no PATH, it finds the transcripts of Claude Code, Codex and Gemini CLI. A file's format
-    is told from its content. Only what is new is read, so it is safe to repeat or interrupt.
+    With no PATH, it finds the sessions of Claude Code, Codex, Gemini CLI, OpenCode, Copilot CLI,
+    pi and Qwen Code. A file's format is told from its content. Only what is new is read, so it is
+    safe to repeat or interrupt.
 
     \b
     Examples:

@@ -1,6 +1,6 @@
 """The coding agents. Each has a package here that holds everything specific to it.
 
-    __init__.py   `AGENT`: its names, its transcript folders and its environment variables
+    __init__.py   `AGENT`: its names, transcript folders, environment variables and tools
     reader.py     `FORMAT`: turns its transcripts into records
     hooks.py      `Payload`: what it sends to a hook (only if `has_hooks`)
     settings.py   `HOOK_SETTINGS`: where hooks are installed, and what disables them (likewise)
@@ -11,9 +11,10 @@ To add an agent, write such a package and list it in `PACKAGES`. Keep its `__ini
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
@@ -25,6 +26,10 @@ PACKAGES = {
     "claude-code": "claude",
     "codex": "codex",
     "gemini-cli": "gemini",
+    "opencode": "opencode",
+    "copilot-cli": "copilot",
+    "pi": "pi",
+    "qwen-code": "qwen",
 }
 """Each agent's package, by the agent's name.
 
@@ -37,6 +42,7 @@ SETTING_PREFIXES = ("AFTERLOG", "TRACEPARENT", "XDG_")
 """The environment variables that configure afterlog start with one of these."""
 
 Environment = Mapping[str, str]
+ToolRole = Literal["edit", "read", "shell", "sub-agent"]
 
 
 class Agent(Struct, frozen=True, kw_only=True):
@@ -58,6 +64,7 @@ class Agent(Struct, frozen=True, kw_only=True):
             it sets for commands. They then look up the session that a hook saved for them.
         withheld_settings: Given the environments of a command's ancestors, returns those of
             afterlog's variables that the agent removed from the command's own.
+        tools: The names of its own tools, by what they do.
         has_hooks: Whether the package has `hooks.py` and `settings.py`.
     """
 
@@ -74,6 +81,7 @@ class Agent(Struct, frozen=True, kw_only=True):
     call_variable: str | None = None
     marker_variable: str | None = None
     withheld_settings: Callable[[Iterable[Environment]], Environment] | None = None
+    tools: dict[ToolRole, tuple[str, ...]] = {}
     has_hooks: bool = False
 
     def payload_type(self) -> "type[HookPayload]":
@@ -101,6 +109,16 @@ def all_agents() -> list[Agent]:
 def agents_with_hooks() -> list[Agent]:
     """Return the agents that afterlog can record through hooks."""
     return [agent for agent in all_agents() if agent.has_hooks]
+
+
+def tool_role(agent: str | None, tool: str) -> ToolRole | None:
+    """Return what one of a coding agent's own tools does, or None for any other tool or agent."""
+    return _tool_roles(agent).get(tool) if agent and agent in PACKAGES else None
+
+
+@cache
+def _tool_roles(agent: str) -> dict[str, ToolRole]:
+    return {name: role for role, names in load_agent(agent).tools.items() for name in names}
 
 
 def module_name(agent: str, module: str) -> str:

@@ -203,7 +203,7 @@ function noResults({ q, scope, agent, since, status, kind }, about) {
     h("p", "This page watches ", store, " and shows each run as it starts."),
     h(
       "ul.suggestions",
-      suggestion("Bring in your Claude Code, Codex and Gemini CLI sessions", "afterlog import"),
+      suggestion("Bring in your coding agents' sessions", "afterlog import"),
       suggestion("Record any command", "afterlog run -- make test"),
       suggestion("Record from Python", 'with afterlog.span("my task", kind="agent"): ...'),
       suggestion(

@@ -34,5 +34,11 @@ AGENT = Agent(
     is_ignored_file=_is_ignored_file,
     subagent_folder=_subagent_folder,
     session_variables=("CLAUDE_CODE_SESSION_ID",),
+    tools={
+        "edit": ("Edit", "MultiEdit", "Write", "NotebookEdit"),
+        "read": ("Read", "Grep", "Glob", "LS"),
+        "shell": ("Bash", "PowerShell"),
+        "sub-agent": ("Agent", "Task"),
+    },
     has_hooks=True,
 )

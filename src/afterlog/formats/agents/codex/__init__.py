@@ -20,5 +20,11 @@ AGENT = Agent(
     transcript_folders=_transcript_folders,
     session_variables=("CODEX_SESSION_ID", "CODEX_THREAD_ID"),
     call_variable="CODEX_TOOL_CALL_ID",
+    tools={
+        "edit": ("apply_patch",),
+        "read": ("read_file", "grep_files", "list_dir"),
+        "shell": ("exec_command", "shell", "shell_command"),
+        "sub-agent": ("spawn_agent",),
+    },
     has_hooks=True,
 )

@@ -15,5 +15,11 @@ AGENT = Agent(
     transcript_suffixes=(".json", ".jsonl"),
     marker_variable="GEMINI_CLI",
     withheld_settings=withheld_from_command,
+    tools={
+        "edit": ("replace", "write_file"),
+        "read": ("read_file", "read_many_files", "grep_search", "glob", "list_directory"),
+        "shell": ("run_shell_command",),
+        "sub-agent": ("invoke_agent",),
+    },
     has_hooks=True,
 )
