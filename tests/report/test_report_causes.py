@@ -53,6 +53,7 @@ def tool(name, message):
             "requires approval",
         ),
         (bash("deploy", "\x1b[31mError:\x1b[0m no token\n(pass) it fails"), "Error: no token", ""),
+        (bash("gh pr diff --stat", "unknown flag: --stat"), "unknown option: --stat", "flag"),
         (tool("TaskGet", "Task not found"), "Task not found", "Task not found"),
         (
             bash("python a.py", "zsh: command not found: python", 127),
@@ -125,6 +126,7 @@ def test_no_match_is_no_failure(store, call):
     report = store.report()
     assert (report.failures, report.failed_us) == ([], 0)
     assert not any(verb.failures for verb in report.verbs)
+    assert "✗" not in plain_text(show(store.trace()))
     assert not {"thrashing", "error-streak"} & {found.symptom for found in store.why().symptoms}
 
 

@@ -309,4 +309,4 @@ def test_many_runs_lead_with_those_that_most_deserve_a_look(store):
     assert store.why(scope="test").worst == survey.worst
     lines = plain_text(survey_view(survey)).splitlines()
     assert lines[2] == "Look at these first" and "nightly" in lines[3]
-    assert lines[4].endswith("Also: mostly-waiting.")
+    assert lines[4] == "    failed, mostly-waiting"

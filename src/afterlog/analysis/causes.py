@@ -14,12 +14,11 @@ from afterlog.analysis.known_causes import (
     KnownCause,
 )
 from afterlog.model.colours import without_colours
-from afterlog.model.error_lines import DIAGNOSTIC
+from afterlog.model.error_lines import DIAGNOSTIC, EXIT_PREFIX
 from afterlog.model.values import one_line
 
 _PATH = r"(?<![\w.~@+%:/\\-])[\w.~@+%:-]*[/\\][\w.~@+%:/\\?&=#-]*\w/?"
 _FILE = r"(?<![\w.-])[\w-]+(?:\.[\w-]+)*\.[a-z][a-z0-9]{0,4}(?![\w(]|\.\w)"
-_EXIT_PREFIX = r"\Aexit code -?\d+: "
 _QUOTED_PATH = r"""(?<!\w)(['"`])[^'"`]*<path>[^'"`]*\1"""
 _TIME_UNIT = "[nµum]?s|m|h|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?|hours?"
 _DURATION = rf"(?<![\w.])(?:\d+(?:\.\d+)? ?(?:{_TIME_UNIT})(?![^\W\d]))+"
@@ -27,7 +26,7 @@ _NUMBER = r"(?<![\w-])-?\d+(?:[.,:]\d+)*(?:[kKMG]i?B|[%B])?(?![\w-])"
 _ID = r"(?<![\w-])(?:[\w-]*\d[\w-]*|[a-f]{7,}\b)"
 _SEVERAL_NUMBERS = r"<n>(?:[ ,.:]*<n>)+"
 _PLACEHOLDERS = (
-    (_EXIT_PREFIX, ""),
+    (EXIT_PREFIX, ""),
     (f"{_PATH}|{_FILE}", "<path>"),
     (_QUOTED_PATH, "<path>"),
     (_DURATION, "<n>"),
@@ -120,7 +119,7 @@ def _failed_check(failure: Failure) -> NamedCause:
 def _known_cause(message: str) -> tuple[str, str | None] | None:
     """Return the name and the advice of the first built-in cause that fits a message."""
     text = _both_ends(message)
-    if re.match(DIAGNOSTIC, re.sub(_EXIT_PREFIX, "", text)[:_MAX_LINE_LENGTH]):
+    if re.match(DIAGNOSTIC, re.sub(EXIT_PREFIX, "", text)[:_MAX_LINE_LENGTH]):
         return COMPILE_ERROR.name, COMPILE_ERROR.advice
     # A file called timeout.py is not a timeout.
     words = re.sub(f"{_PATH}|{_FILE}", " ", re.sub(r"(?i)\bhttp/[\d.]+", "http", text))

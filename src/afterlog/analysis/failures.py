@@ -8,12 +8,12 @@ from typing import Any
 from msgspec import Struct
 
 from afterlog.analysis.finish_reasons import cut_off
-from afterlog.analysis.shell import Command, commands, script_of
+from afterlog.analysis.shell import commands, script_of
 from afterlog.analysis.timing import is_retry
 from afterlog.analysis.verification.exit_codes import exit_code_and_output
 from afterlog.analysis.verification.programs import identify
 from afterlog.model.colours import without_colours
-from afterlog.model.error_lines import error_line, failure_reason
+from afterlog.model.error_lines import EXIT_PREFIX, error_line, failure_reason
 from afterlog.model.fatal_error import failed_through, is_quoted_in
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
@@ -122,21 +122,10 @@ class Failures:
 
     def _has_failed(self, span: Span) -> bool:
         if span.status != "ok":
-            return span.status in FAILED and not self._only_answered_no(span)
+            return span.status in FAILED and not only_answered_no(span)
         if span.kind == "model":
             return span.data.get("discarded") is True or cut_off(span, self._resolve) is not None
         return span.check == "failed"
-
-    def _only_answered_no(self, span: Span) -> bool:
-        """Return whether a command's exit code only says that nothing matched, or files differ."""
-        if span.data.get("exit_code") not in _NO_CODES or span.check == "failed":
-            return False
-        asks = [
-            bool(re.match(_QUESTION, " ".join(command.words[:3])))
-            for command in self._commands(span)
-            if command.sets_exit_code
-        ]
-        return any(asks) and (all(asks) or not error_line(self._stored_output(span)))
 
     def _is_propagated(self, span: Span) -> bool:
         """Return whether the span failed only because one of its children did."""
@@ -162,7 +151,7 @@ class Failures:
 
     def _failed_command(self, span: Span) -> str:
         """Return a program's name and sub-commands, as in `gh pr checks`, or "" if none ran."""
-        script = self._commands(span)
+        script = commands(self._resolve(script_of(span)))
         checks = [
             command
             for command in script
@@ -173,8 +162,18 @@ class Failures:
             return " ".join([program_name, *takewhile(_SUB_COMMAND.fullmatch, arguments[:2])])
         return ""
 
-    def _commands(self, span: Span) -> list[Command]:
-        return commands(self._resolve(script_of(span)))
+
+def only_answered_no(span: Span) -> bool:
+    """Return whether a command's exit code only says that nothing matched, or that files differ."""
+    if span.data.get("exit_code") not in _NO_CODES or span.check == "failed":
+        return False
+    asks = [
+        bool(re.match(_QUESTION, " ".join(command.words[:3])))
+        for command in commands(script_of(span))
+        if command.sets_exit_code
+    ]
+    reason = re.sub(EXIT_PREFIX, "", span.error or "")
+    return span.status == "error" and any(asks) and (all(asks) or not error_line(reason))
 
 
 def call_name(span: Span) -> str:

@@ -218,6 +218,11 @@ _GENERAL = (
         r"(?:file|path|directory) (?:does(?: not|n't) exist|not found)",
     ),
     _cause(
+        "unknown option: {}",
+        "Say that the installed version has no {}, or upgrade it.",
+        r"(?:unknown|unrecogni[sz]ed|invalid|illegal) (?:flag|option):? ['`]?(--?\w[\w-]{0,40})",
+    ),
+    _cause(
         "bad arguments",
         None,
         r"(?:invalid|unknown|unrecogni[sz]ed|unexpected|illegal|bad|missing)[ _](?:\d+ )?"
@@ -249,7 +254,7 @@ RULE_IDS = "|".join(
         rf"{_POSITION}error: .* \[([a-z-]+)\]$",  # mypy
         rf"(?:^|{_POSITION})([A-Z]{{1,4}}\d{{3,4}}) ",  # ruff, flake8
         r"^ +\d+:\d+ +error .*  ([\w@/-]+)$",  # ESLint
-        r"\b(TS\d{4,5}|SC\d{4}|E\d{4}(?=\])|clippy::[\w-]+|lint/\w+/\w+)\b",
+        r"\b(TS\d{4,5}|SC\d{4}|E\d{4}(?=\])|clippy::[\w-]+|lint/[a-z]\w+/[a-z]+[A-Z]\w*)\b",
     )
 )
 """Matches the id of a rule in a linter's or a compiler's output, in one of its groups."""

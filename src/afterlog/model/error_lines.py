@@ -15,6 +15,9 @@ _SOURCE_POSITION = r"(?:\[\S+\] |vet: )?\S+\.\w+(?::\d+:\d+:|\(\d+,\d+\):|:\d+:\
 DIAGNOSTIC = rf"{_SOURCE_POSITION} (?!warning|note|too many errors)\S"
 """The start of a compiler's or a linter's error, as in `./cart.go:9:2: undefined: price`."""
 
+EXIT_PREFIX = r"\Aexit code -?\d+: "
+"""What `failure_reason` puts before a command's own words."""
+
 _DECISIVE = f"{DIAGNOSTIC}|fatal: "
 
 # What runners and runtimes print around the line that says what went wrong.

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from afterlog.analysis.calls import is_from_a_tracer
 from afterlog.analysis.captions import caption, first_words
+from afterlog.analysis.failures import only_answered_no
 from afterlog.analysis.outcomes import requested_tools, result_start
 from afterlog.model.records import Status
 from afterlog.model.rows import Span
@@ -62,7 +63,9 @@ def shown_argument(span: Span, root: Span) -> str:
 
 
 def shown_status(span: Span) -> Status:
-    """Return the status to draw. A failed check is an error, whatever its exit code."""
+    """Return the status to draw. A failed check is an error, and a search with no match is not."""
+    if only_answered_no(span):
+        return "ok"
     return "error" if span.status == "ok" and span.check == "failed" else span.status
 
 
@@ -87,7 +90,9 @@ def check_failure(trace: Trace, span: Span) -> str | None:
 def remarks(trace: Trace, span: Span) -> Iterator[Styled]:
     """Yield the lines under a span. An error that a child also has is shown only on the child."""
     children = trace.children(span)
-    if span.error and not any(child.error == span.error for child in children):
+    if only_answered_no(span):
+        yield Styled(f"exit code {span.data['exit_code']}: no match", "dim")
+    elif span.error and not any(child.error == span.error for child in children):
         reason, code = one_line(span.error, _MAX_ERROR_LENGTH), span.data.get("exit_code")
         if type(code) is int and code and not reason.lower().startswith("exit"):
             reason = f"exit code {code}: {reason}"

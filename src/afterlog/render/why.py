@@ -79,17 +79,15 @@ def evidence(spans: Sequence[str], command: str, indent: int) -> Iterator[Block]
 
 
 def _worst_runs(worst: Sequence[RankedRun]) -> Iterator[Block]:
-    """Render each run with its worst symptom, and the names of its others."""
+    """Render each run with the names of its symptoms, and the message of the worst."""
     if worst:
         yield from (Line(), Line(Styled("Look at these first", "bold")))
     for ranked in worst:
-        first = ranked.symptoms[0]
-        _, *others = dict.fromkeys(symptom.symptom for symptom in ranked.symptoms)
-        also = Styled(f" Also: {', '.join(others)}." if others else "", "dim")
+        kinds = dict.fromkeys(symptom.symptom for symptom in ranked.symptoms)
+        names = [piece for name in kinds for piece in (", ", _styled_name(name))]
         yield run_heading(ranked.run, indent=2)
-        yield Line(
-            ["    ", _styled_name(first.symptom), f": {first.message}", also], lines=_SENTENCE_LINES
-        )
+        yield Line(["    ", *names[1:]])
+        yield sentence(ranked.symptoms[0].message, 4)
         yield suggestion("    $ ", inspect_command("why", ranked.run.id))
 
 

@@ -66,7 +66,7 @@ def _answers_prompt(span: Span) -> bool:
 
 SYMPTOM = SymptomType(
     name="cut-off",
-    rank=25,
+    rank=44,
     description="A reply was truncated or refused, or a turn died of an API error.",
     find=_find,
 )
