@@ -24,8 +24,8 @@ _API_ID = (
 _HAS_LETTER = r"(?=\d*[a-f])"
 _LONG_HEX = rf"{_HAS_LETTER}[0-9a-f]{{16,32}}"
 _ULID = r"0[0-9A-HJKMNP-TV-Z]{25}"
-# After the word "id", a shorter token is enough: hex, or letters with digits among them.
-_ID_LABEL = r"""(?:id|Id|ID)\\?["']?[:= ] ?\\?["']?"""
+# After a word such as "id", a shorter token is enough: hex, or letters with digits among them.
+_ID_LABEL = r"""(?:id|Id|ID|job|task|request|session)\\?["']?[:= ] ?\\?["']?"""
 _SHORT_HEX = rf"{_HAS_LETTER}[0-9a-f]{{6,15}}|(?<=Chunk ID: )\d{{6}}"  # the latter is Codex's
 _MIXED = r"(?=(?:[A-Za-z]{0,20}\d{1,9}[A-Za-z]){2})[A-Za-z0-9]{6,32}"
 _IDS = re.compile(
@@ -45,9 +45,8 @@ _CLOCK = r"\d\d:(?!\d[05]:00(?![.,]\d*[1-9]))\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:
 _TIMESTAMP = re.compile(rf"\b\d{{4}}[-/]\d\d[-/]\d\d[T ]{_CLOCK}|\b1\d{{9}}\.\d+")
 _TIME_OF_DAY = re.compile(rf"(?<![\d:]){_CLOCK}(?![\d:])")
 _ELAPSED_LABEL = r"\b(?i:in|took|after|time|elapsed|duration|latency|real|user|sys)[:=]?\s{0,9}"
-_ELAPSED = re.compile(
-    rf"(?P<label>{_ELAPSED_LABEL}|[(\[\t]|\) )(?:\d+m ?)?\d+(?:\.\d+)? ?(?:[mµn]?s|sec|seconds)\b"
-)
+_MEASURED_TIME = r"\d+(?:(?:\.\d+)? ?[mµn]?s|\.\d+ ?sec(?:onds)?)"
+_ELAPSED = re.compile(rf"(?P<label>{_ELAPSED_LABEL}|[(\[\t]|\) )(?:\d+m ?)?{_MEASURED_TIME}\b")
 
 _CALL_ID_KEYS = frozenset(
     {"tool_call_id", "toolCallId", "tool_use_id", "call_id", "response_id", "previous_response_id"}
@@ -60,7 +59,7 @@ _MESSAGE_TYPES = (*_MESSAGE_PARTS, "function_call", "ai", "human", "system", "to
 _TRACKING_KEY = re.compile(r"(?:request|trace|span|correlation)_?[iI][dD]")
 _API_PREFIXED = re.compile(rf"(?:{_API_PREFIX})[_-][A-Za-z0-9]{{6,}}")
 _NOW_KEY = re.compile(r"ts|now|created|timestamp|(?:created|updated|fetched|checked)_?[aA]t")
-_EPOCH_KEY = re.compile(r"time|\w+(?:_at|At|_time)")
+_EPOCH_KEY = re.compile(r"t|at|time|\w+(?:_at|At|_time)")
 _ELAPSED_KEY = re.compile(
     r"(?:elapsed|latency|took)\w*|(?:total_)?duration_?(?:ms|Ms|ns|s|seconds)"
 )
@@ -152,11 +151,17 @@ def _clean_field(key: str, value: Any, depth: int) -> Any:
         if key.endswith(("id", "Id", "ID")) and _is_random_id(key, value):
             return ID
     elif type(value) in (int, float):
-        is_clock = value > _EPOCH_2001 and (_NOW_KEY.fullmatch(key) or _EPOCH_KEY.fullmatch(key))
-        if is_clock or _ELAPSED_KEY.fullmatch(key):
+        if _is_unix_time(key, value) or _ELAPSED_KEY.fullmatch(key):
             return TIME
         return ID if key == "pid" else value
     return _clean(value, depth)
+
+
+def _is_unix_time(key: str, value: float) -> bool:
+    if value < _EPOCH_2001:
+        return False
+    is_finer_than_money = value < 2 * _EPOCH_2001 and round(value, 2) != value
+    return is_finer_than_money or bool(_NOW_KEY.fullmatch(key) or _EPOCH_KEY.fullmatch(key))
 
 
 def _is_random_id(key: str, value: str) -> bool:
