@@ -1,12 +1,15 @@
 """Classifies spans: which ones edit code, and which ones test, lint or verify it."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import translate
 from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import Any
 
+from msgspec.structs import replace
+
+from afterlog.analysis.inline_scripts import files_written_by
 from afterlog.analysis.shell import Command, arguments, code_mode, commands, script_of
 from afterlog.analysis.verification.exit_codes import exit_code_and_output
 from afterlog.analysis.verification.outcome import Check, Script, judge
@@ -45,9 +48,9 @@ _NOT_CODE = (_PROSE_OR_DATA_FILE, _PROJECT_METADATA_FILE)
 # A shell writes all sorts of files, so there only these are taken for code.
 _SOURCE_EXTENSION = (
     "pyi?|[cm]?[jt]sx?|go|rs|c|cc|cpp|h|hpp|cs|java|kt|scala|swift|rb|php|sh|lua|exs?|hs|ml|zig"
-    "|dart|vue|svelte"
+    "|dart|vue|svelte|astro|kts|mm?|bash|ps1|erl|clj|jl|[rR]|sol|tf|ipynb"
 )
-_SOURCE_FILE = re.compile(rf"(?!/tmp/[^/]*$).*\.(?:{_SOURCE_EXTENSION})")
+SOURCE_FILE = re.compile(rf"(?!/tmp/[^/]*$).*\.(?:{_SOURCE_EXTENSION})")
 _PATCHED = re.compile(r"(?:\*\*\* (?:Add|Update|Delete) File: |^\+\+\+ b/)([^\n\\]+)", re.MULTILINE)
 _PATH_KEY = re.compile(r"\w*(?:paths?|files?|file_?name)", re.IGNORECASE)
 _IN_PLACE_FLAG = re.compile(r"-\w*i|--in-")
@@ -86,7 +89,7 @@ class Roles:
                 [] if script_of(span) == "view" else self._edited_paths(span) or _unnamed_edit(span)
             )
         else:
-            script = self._script(span)
+            script = self.script(span)
             if after_last_check:
                 script = list(takewhile(lambda pair: not pair[1], reversed(script)))
             paths = [path for command, _ in script for path in self._written_paths(command, span)]
@@ -121,19 +124,35 @@ class Roles:
             return False
         return span.check != "failed"
 
-    def mark_checks(self, spans: Iterable[Span]) -> None:
-        """Fill in `check`, `check_kinds` and `check_line` on each span that ran a check."""
-        for span in spans:
-            if check := self.check(span):
+    def mark_checks(self, spans: Sequence[Span]) -> None:
+        """Fill in `check`, `check_kinds` and `check_line` on each span that ran a check.
+
+        The spans are in tree order. A check fails with the last check inside it, and one that went
+        on in the background ends as that task did.
+        """
+        last_inside: dict[str | None, Span] = {}
+        for span in reversed(spans):
+            inner = last_inside.get(span.id)
+            is_background = inner is not None and not inner.check_kinds
+            ended = (
+                replace(span, status=inner.status, data=_request(span))
+                if inner and is_background
+                else span
+            )
+            if check := self.check(ended):
+                if inner and inner.check == "failed":
+                    check = check._replace(result="failed", line=inner.check_line)
                 span.check = None if check.result == "unknown" else check.result
                 span.check_kinds, span.check_line = tuple(sorted(check.kinds)), check.line
+            if span.check_kinds or (span.kind == "step" and span.data.get("background")):
+                last_inside.setdefault(span.parent, span)
 
     def is_hidden_command(self, span: Span) -> bool:
         """Return whether the span ran a command that was not stored, which may have been a test."""
         unknown = NOT_STORED in (span.data.get("command"), span.data.get("input"))
         return unknown and (span.kind == "command" or bool(_SHELL_TOOL.search(span.name)))
 
-    def _script(self, span: Span) -> Script:
+    def script(self, span: Span) -> Script:
         """Return the shell commands that a span ran, each with what it checks."""
         custom = self._settings.verify_commands
         if script := self.resolve(script_of(span)):
@@ -148,12 +167,12 @@ class Roles:
         """Return a span's commands if any is a check. A step can also be a check by its name."""
         if span.kind in ("model", "wait"):
             return []
-        script = self._script(span)
+        script = self.script(span)
         if any(program for _, program in script):
             return script
         if self._verify_step.fullmatch(name := normalize_name(span.name)):
             return [(Command([name], [], True), Program(kind_of_name(name) or "check"))]
-        if script or span.kind == "agent":
+        if script or span.kind == "agent" or span.label("agent"):
             return []
         named = _parse(span.name, self._settings.verify_commands)[:1]
         return named if named and named[0][1] else []
@@ -176,7 +195,7 @@ class Roles:
             return self._edited_paths(span) or [""]
         in_place = program in ("sed", "perl") and any(map(_IN_PLACE_FLAG.match, rest))
         paths = command.writes + rest if in_place or program == "tee" else command.writes
-        return [path for path in paths if _SOURCE_FILE.fullmatch(path)]
+        return list(filter(SOURCE_FILE.fullmatch, paths + files_written_by(command)))
 
     @cached_property
     def _edit_tool(self) -> re.Pattern[str]:
@@ -217,6 +236,11 @@ def _custom_commands(custom: tuple[str, ...]) -> re.Pattern[str]:
     lines = (command.words for text in custom for command in commands(text)[-1:])
     patterns = (re.escape(" ".join(words)).replace(r"\*", r"\S*") for words in lines)
     return re.compile(rf"(?:{'|'.join(patterns)})(?: |$)")
+
+
+def _request(span: Span) -> dict[str, Any]:
+    """Return a background command's data. What it printed is not in the trace."""
+    return span.data | {"output": NOT_STORED}
 
 
 def _unnamed_edit(span: Span) -> list[str]:

@@ -11,8 +11,10 @@ _IN_DOUBLE_QUOTES = r'[^"\\]*(?:\\.[^"\\]*)*'
 _COMMENT = r"#[^\n]*"
 _REDIRECT = r"\d?>&\d|&?\d?>>?|<+"
 _OPERATOR = r"&&|\|\||\|&|[;|&()\n]"
-_UNQUOTED = r"""[^\s;|&()<>'"\\]+"""
-_WORD = rf"""(?:{_UNQUOTED}|\\.|'[^']*'|"{_IN_DOUBLE_QUOTES}")+"""
+_UNQUOTED = r"""[^\s;|&()<>'"\\$]+|\$"""
+# A substitution is part of its word, unless it only saves a command's output: `out=$(pytest)`.
+_SUBSTITUTION = r"(?<!=)\$\([^()\n]{0,200}\)|\$\([^()\n]{0,200}\)(?![\s;&|])"
+_WORD = rf"""(?:{_SUBSTITUTION}|{_UNQUOTED}|\\.|'[^']*'|"{_IN_DOUBLE_QUOTES}")+"""
 _TOKEN = re.compile(
     f"{_COMMENT}|(?P<redirect>{_REDIRECT})|(?P<operator>{_OPERATOR})|(?P<word>{_WORD})", re.DOTALL
 )

@@ -2,56 +2,44 @@
 
 from collections.abc import Iterator
 
-from afterlog.analysis.evidence import join_names, quote, quote_span
-from afterlog.analysis.roles import Roles
 from afterlog.analysis.symptoms._base import Context, SymptomType
+from afterlog.analysis.symptoms._work import Work, describe_edits
 from afterlog.model.rows import Event, Span
 from afterlog.model.trace import Trace
-from afterlog.model.units import plural
 from afterlog.model.verdicts import Symptom
 
 
 def _find(context: Context) -> Iterator[Symptom]:
-    """Collect edits backwards from the end of the run, as far as the last check that passed."""
-    trace, roles = context.trace, context.roles
-    if trace.run.status not in ("ok", "error"):
+    trace, work = context.trace, context.cached(Work)
+    if not work.is_over:
         return
     last_pass_us = max(_reported_pass_times(trace), default=0)
     skipped = {event.span for event in trace.events if _is_skip(event)}
-    edits: list[Span] = []
-    paths: list[str] = []
-    failed_check = None
-    in_time_order = sorted(trace.spans, key=lambda span: (span.start_us, span.end_us))
-    for span in reversed(in_time_order):
-        if span.start_us <= last_pass_us or (span.status == "ok" and roles.is_hidden_command(span)):
-            break
-        is_check = roles.is_check(span)
-        passed = is_check and span.id not in skipped and _check_passed(trace, span, roles)
-        if is_check and not (passed or edits or failed_check):
-            failed_check = span
-        # A command line that ends in failed tests has still made the edits before them.
-        took_effect = span.status == "ok" or (is_check and span.status == "error")
-        counts = took_effect and not span.duplicate
-        if counts and (edited := roles.edited_files(span, after_last_check=passed)):
-            edits.append(span)
-            paths += edited
-        if passed:
-            break
-    if edits:
-        yield _report(edits, paths[::-1], failed_check)
+
+    def verifies(span: Span) -> bool:
+        if not span.check_kinds:
+            return work.may_hide_checks(span) or work.runs_code(span)
+        did_not_run = span.status == "cancelled" or span.id in skipped or span.data.get("skipped")
+        return not did_not_run and (span.check == "passed" or not _went_wrong(span))
+
+    edits = work.edits_since(verifies, trace.run.end_us)
+    if not (edits := [edit for edit in edits if edit.span.start_us > last_pass_us]):
+        return
+    spans = [edit.span for edit in edits]
+    later = (span for span in reversed(work.steps) if span.start_us >= spans[0].start_us)
+    if check := next((span for span in later if span.check_kinds and not verifies(span)), None):
+        command = work.quote_check(check)
+        yield SYMPTOM.report(
+            f"The work ended after {describe_edits(edits)}, and {command} did not pass.",
+            [check, *(span for span in spans if span is not check)],
+        )
+    else:
+        message = f"The work ended with no test, lint or build after {describe_edits(edits)}."
+        yield SYMPTOM.report(message, spans)
 
 
-def _report(edits: list[Span], paths: list[str], failed_check: Span | None) -> Symptom:
-    summary = plural(len(edits), "edit")
-    if names := [quote(path.rpartition("/")[2]) for path in paths if path]:
-        summary += f" to {join_names(names)}"
-    if not failed_check:
-        message = f"The run finished with no test, lint or verify step after {summary}."
-        return SYMPTOM.report(message, edits)
-    return SYMPTOM.report(
-        f"The run finished after {summary}, and {quote_span(failed_check)} did not pass.",
-        [failed_check, *(edit for edit in edits if edit is not failed_check)],
-    )
+def _went_wrong(check: Span) -> bool:
+    return check.check == "failed" or check.status == "error"
 
 
 def _reported_pass_times(trace: Trace) -> Iterator[int]:
@@ -73,17 +61,9 @@ def _is_skip(event: Event) -> bool:
     return event.type == "evaluator.decision" and event.data.get("action") in ("skip", "skipped")
 
 
-def _check_passed(trace: Trace, check: Span, roles: Roles) -> bool:
-    """Return whether a check passed, and so did the last one that it ran or left running."""
-    children = reversed(trace.children(check))
-    nested = (span for span in children if span.data.get("background") or roles.is_check(span))
-    last = next(nested, None)
-    return roles.passed(check) and (last is None or roles.passed(last))
-
-
 SYMPTOM = SymptomType(
     name="unverified-edits",
     rank=40,
-    description="No test, lint or verify step passed after the last edit.",
+    description="No test, lint or build passed after the last edit of code.",
     find=_find,
 )

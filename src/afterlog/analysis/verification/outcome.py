@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from afterlog.analysis.shell import Command
 from afterlog.analysis.verification.programs import CheckKind, Program
 from afterlog.analysis.verification.summaries import Summary, find_summaries
+from afterlog.model.values import NOT_STORED
 
 Result = Literal["passed", "failed", "unknown"]
 Script = Sequence[tuple[Command, Program | None]]
@@ -17,26 +18,30 @@ class Check(NamedTuple):
     """How the checks of one step ended.
 
     Attributes:
-        kinds: What the step checked. After a failure, only the kinds that may have failed.
+        kinds: What the step checked.
         result: `failed` if any check failed, `passed` if all passed, and otherwise `unknown`.
         line: The line of output that tells, if one does.
+        failed_kinds: The kinds that failed, where the output tells them from the others.
     """
 
     kinds: frozenset[CheckKind]
     result: Result
     line: str | None = None
+    failed_kinds: frozenset[CheckKind] = frozenset()
 
 
 # The shell's codes for a program that could not start, ran out of time or was stopped.
 _NO_VERDICT_CODES = frozenset({-1, 124, 126, 127, 130, 137, 141, 143, 144})
 _RARELY_FAIL = r"cd|echo|printf|export|set|source|\.|tail|head|tee|cat|true|sleep"
+_NOT_SHOWN = (NOT_STORED, "<persisted-output>")
+_PIPE_STATUS = r"\$\{PIPESTATUS\[0\]\}|\$\{?pipestatus\[1\]\}?"
+_DROPS_NOISE = r"(?:grep|rg) -[a-zA-Z]*v"
 _NEVER_RAN = (
     r"(?im)command not found|\bcd:.* no such file|: not found$|missing script|script not found"
-    r"|no rule to make target|no task \S+ found|no matches found:"
+    r"|no rule to make target|no task \S+ found|no matches found:|cannot find main module"
+    r"|does not contain main module|no module named (?:pytest|mypy|ruff)|no packages to test"
 )
-_SOUNDS_BAD = (
-    r"(?i)(?<!\b0 )(?<!no )\b(?:errors?|fail(?:ed|ure)?|fatal|panic|cannot|denied|killed)\b"
-)
+_SOUNDS_BAD = r"(?i)(?<!\b0 )(?<!no )\b(?:errors?|fail(?:ed|ure)?|fatal|panic|cannot|denied|killed|not found|no such)\b"
 
 
 def judge(script: Script, exit_code: int | None, output: str) -> Check:
@@ -62,15 +67,38 @@ def judge(script: Script, exit_code: int | None, output: str) -> Check:
         return Check(kinds, "unknown")
     if exit_code and _only_checks_can_fail(script):
         return Check(kinds, "failed")
-    # Checks are judged by the last, since a list that reached it has shown no failure.
+    # The last check decides, since those before it have shown no failure.
+    index = max(index for index, (_, program) in enumerate(script) if program)
     command, program = checks[-1]
+    echoed = _echoed_result(command, script[index + 1 : index + 2 + len(command.piped_to)], output)
+    if echoed:
+        return (
+            passed
+            if echoed == "passed"
+            else Check(kinds, "failed", None, frozenset({program.kind}))
+        )
     if not _is_cut_short(command, output):
         if any(_is_about(summary, program, alone=len(checks) == 1) for summary in passes):
             return passed
         is_silent = program.names_failure and not re.search(_SOUNDS_BAD, output)
-        if is_silent and exit_code == 0 and _shows_all_failures(command):
+        if is_silent and exit_code == 0 and _shows_all_failures(command, output):
             return passed
     return Check(kinds, "unknown")
+
+
+def _echoed_result(check: Command, following: Script, output: str) -> Result | None:
+    """Return the result that `&& echo OK` or `; echo "exit: $?"` printed after a check."""
+    words = following[-1][0].words if len(following) > len(check.piped_to) else []
+    if words[:1] != ["echo"]:
+        return None
+    text = " ".join(words[1:])
+    before, *after = re.split(_PIPE_STATUS if check.piped_to else r"\$\?", text, maxsplit=1)
+    if after:
+        codes = re.findall(rf"(?m)^{re.escape(before)}(\d+){re.escape(after[0])}$", output)
+        if not codes or int(codes[-1][:9]) in _NO_VERDICT_CODES:
+            return None
+        return "passed" if codes[-1] == "0" else "failed"
+    return "passed" if check.operator == "&&" and text and text in output.splitlines() else None
 
 
 def _failure(kinds: frozenset[CheckKind], failures: list[Summary]) -> Check:
@@ -79,7 +107,7 @@ def _failure(kinds: frozenset[CheckKind], failures: list[Summary]) -> Check:
     named = frozenset(failure.kind for failure in specific)
     lines = [failure.line for failure in specific or failures[:1]]
     line = next((line for line in reversed(lines) if " " in line), lines[-1])
-    return Check((named if "check" in kinds else named & kinds) or kinds, "failed", line)
+    return Check(kinds, "failed", line, named if "check" in kinds else named & kinds)
 
 
 def _only_checks_can_fail(script: Script) -> bool:
@@ -108,8 +136,10 @@ def _is_cut_short(command: Command, output: str) -> bool:
     return False
 
 
-def _shows_all_failures(command: Command) -> bool:
+def _shows_all_failures(command: Command, output: str) -> bool:
     """Return whether the end of the command's output reached the step's output."""
-    filters = {words[0] for words in command.piped_to}
+    filters = {
+        words[0] for words in command.piped_to if not re.match(_DROPS_NOISE, " ".join(words))
+    }
     is_kept = filters <= {"tail", "head", "tee", "cat"} and not command.writes
-    return is_kept and command.operator != "&"
+    return is_kept and command.operator != "&" and not output.startswith(_NOT_SHOWN)

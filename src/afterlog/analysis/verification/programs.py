@@ -54,7 +54,10 @@ _PROGRAMS = (
     ("rspec|cucumber|phpunit|pest|(?:php )?artisan test|ctest|bats", Program("test")),
     ("phpstan|psalm|srb tc", Program("types")),
     ("rubocop|standardrb|phpcs|clang-tidy|cppcheck|swiftlint|ktlint|mix credo", Program("lint")),
-    ("shellcheck|actionlint|yamllint|hadolint|tflint|php -l|ruby -c", Program("lint")),
+    (
+        "shellcheck|markdownlint(?:-cli2?)?|actionlint|yamllint|hadolint|tflint|php -l|ruby -c",
+        Program("lint"),
+    ),
     ("cmake --build|ninja", Program("build", True)),
     # Toolchains with the usual subcommands
     (f"xcodebuild {_ARGUMENTS}test|zig build test", Program("test")),
@@ -78,9 +81,15 @@ _QUIET_TASK_RUNNERS = "npm|deno task|poe|invoke|mage|moon|lerna|rush|cargo (?:ma
 _TASK_RUNNER = f"(?:(?P<loud>{_LOUD_TASK_RUNNERS})|{_QUIET_TASK_RUNNERS}) "
 _NOT_A_TASK = re.compile(
     "install|i|add|remove|rm|uninstall|update|view|info|why|ls|list|tasks|help|use|pm|init"
+    "|which|where|trust|show|outdated|create|link|config"
 )
-_OPTIONS_WITH_VALUE = re.compile("-C|-f|-F|-w|-pl|-x|--filter|--cwd|--dir|--prefix|--workspace")
-_SCRIPT = r"\S+\.(?:sh|bash|py|[cm]?[jt]s)|tests|run[_-]?tests?|lint|verify|check"
+_OPTIONS_WITH_VALUE = re.compile("-C|-f|-F|-w|-pl|-x|-p|--filter|--cwd|--dir|--prefix|--workspace")
+# A script's whole name must say so: `check-disk.sh` and `test` check no code.
+_SCRIPT_WORD = "(?:run|all|unit|integration|smoke|e2e|tests?|lint|typecheck|verify|checks?|ci)"
+_SCRIPT = (
+    rf"(?:(?:node|tsx) (?:\S*/)?)?(?!test(?: |$))(?P<name>(?:{_SCRIPT_WORD}[_-]?){{1,4}})"
+    r"(?:\.\w+)?(?: |$)"
+)
 
 # A task or a script is known by a word of its name, as in `test:unit` or `run-lint.sh`.
 _TASK_WORDS: tuple[tuple[str, CheckKind], ...] = (
@@ -106,24 +115,32 @@ def identify(words: list[str]) -> Program | None:
     line = " ".join(words[:_MAX_WORDS])
     if match := _any_program().match(line):
         return _PROGRAMS[(match.lastindex or 0) - 1][1]
-    if runner := re.match(_TASK_RUNNER, line):
-        kind = _kind_of_tasks(words[1:_MAX_WORDS])
-        return Program(kind, bool(runner["loud"])) if kind else None
-    if words[0] == "make":
+    if re.fullmatch(r"g?make(?: -j ?\d*| all)*", line):
         return Program("build", True)
-    kind = kind_of_name(words[0]) if re.fullmatch(_SCRIPT, words[0]) else None
+    if runner := re.match(_TASK_RUNNER, line):
+        return _identify_tasks(words[1:_MAX_WORDS], is_loud=bool(runner["loud"]))
+    script = re.match(_SCRIPT, line)
+    kind = script and kind_of_name(script["name"])
     return Program(kind) if kind else None
 
 
-def _kind_of_tasks(words: list[str]) -> CheckKind | None:
-    """Return the kind of the first task among a runner's arguments that is a check."""
-    for before, word in zip(["", *words], words, strict=False):
-        if word == "--" or _NOT_A_TASK.fullmatch(word) or (word == "ci" and not before):
+def _identify_tasks(words: list[str], *, is_loud: bool) -> Program | None:
+    """Return what the tasks among a runner's arguments check."""
+    kinds: set[CheckKind] = set()
+    for index, word in enumerate(words):
+        if word == "--" or _NOT_A_TASK.fullmatch(word) or (word == "ci" and not index):
             break
-        is_task = not (_OPTIONS_WITH_VALUE.fullmatch(before) or re.search(r"^-|[=/ ]", word))
-        if is_task and (kind := kind_of_name(word)):
-            return kind
-    return None
+        is_option_value = index and _OPTIONS_WITH_VALUE.fullmatch(words[index - 1])
+        if is_option_value or re.search(r"^-|[=/ ]|\.\w+$", word):
+            continue
+        if not kinds and (match := _any_program().match(" ".join(words[index:]))):
+            return _PROGRAMS[(match.lastindex or 0) - 1][1]  # as in `pnpm vitest run`
+        if kind := kind_of_name(word):
+            kinds.add(kind)
+    if not kinds:
+        return None
+    kind = kinds.pop() if len(kinds) == 1 else "check"
+    return Program(kind, is_loud or kind in ("lint", "types"))
 
 
 def kind_of_name(name: str) -> CheckKind | None:

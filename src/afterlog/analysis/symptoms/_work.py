@@ -1,0 +1,196 @@
+"""The order of a run's edits and checks, for the symptoms that ask whether its work was checked.
+
+The rules lean one way: where a step may have checked the code, it is taken to have done so.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import NamedTuple
+
+from afterlog.analysis.captions import first_words
+from afterlog.analysis.evidence import error_text, join_names, quote, quote_span
+from afterlog.analysis.roles import SOURCE_FILE
+from afterlog.analysis.shell import arguments
+from afterlog.analysis.symptoms._base import Context
+from afterlog.model.rows import Span
+from afterlog.model.units import plural
+from afterlog.model.values import text_of
+
+_TEMPORARY_FOLDER = r"(?:/private)?(?:/tmp|/var/tmp|/var/folders)/|.*/AppData/Local/Temp/"
+_SCRATCH = re.compile(
+    r"/tmp/[^/]*$|\$\{?(?:TMP|TEMP|SCRATCH)|(?:.*/)?(?:\.?scratch(?:pad)?|\.tmp)/"
+    r"|(?:~|/Users/[^/]+|/home/[^/]+|/root)/\.(?:claude|codex|gemini|cache)/(?!worktrees)"
+)
+_COMMENT_OR_BLANK = re.compile(r"\s*(?:$|//|#(?![\[!]|include|define|if)|/\*|\*(?: |/|$))")
+
+# Each of these may check code in a way that the trace does not show as a check.
+_RUNS_CODE = re.compile(
+    r"(?:go|cargo|swift|dotnet|dart|deno|flutter) run|go install"
+    r"|(?:(?:node|bun|tsx|ts-node|ruby|php)(?: \S+)*? )?\S+\.(?:py|[cm]?[jt]s|rb|php|sh)(?: |$)"
+    r"|(?:npm|pnpm|yarn|bun|mise|make|just|task) (?!install|add|i |(?:run )?(?:fmt|format|clean|gen))"
+    r"|curl .*(?:localhost|127\.0\.0\.1)|docker(?:[ -]compose)?(?: \S+)*? (?:build|up)"
+    r"|agent-browser|playwright"
+)
+_READS_CI = re.compile(r"gh (?:pr checks|run (?:watch|view))|glab ci")
+_CHECKING_TOOL = re.compile("browser|playwright|chrome|preview|diagnostics|lsp", re.IGNORECASE)
+_DELEGATING_TOOLS = frozenset({"Agent", "Task", "task", "spawn_agent", "wait_agent"})
+_READ_ONLY_AGENTS = ("Explore", "Plan")
+_DISCARDS = re.compile(r"(?:git )?rm |git (?:checkout|restore) ")
+
+
+class Edit(NamedTuple):
+    """A step that changed the project's code. A path is "" if it is not known."""
+
+    span: Span
+    paths: list[str]
+
+
+class Work:
+    """A run's steps in order of time. Get it with `context.cached(Work)`.
+
+    Attributes:
+        steps: The spans that may have edited or checked something.
+        is_over: Whether the run has ended, or was left for good.
+    """
+
+    def __init__(self, context: Context) -> None:
+        trace = context.trace
+        self._trace, self._roles = trace, context.roles
+        self._folder = trace.root.label("cwd")
+        steps = (span for span in trace.spans if span.kind not in ("model", "wait"))
+        self.steps = sorted(steps, key=attrgetter("start_us", "end_us"))
+        self.is_over = trace.run.status in ("ok", "error") or context.is_abandoned
+
+    def replies(self) -> Iterator[tuple[Span, str]]:
+        """Yield what the agent told the person, latest first. A sub-agent speaks to its caller."""
+        trace = self._trace
+        calls = [span for span in trace.spans if span.kind == "model" and span.data.get("output")]
+        for call in sorted(calls, key=lambda span: -span.start_us):
+            is_nested = any(span.kind == "tool" for span in trace.ancestors(call))
+            if not (is_nested or call.duplicate or call.data.get("discarded")):
+                yield call, first_words(self._roles.resolve(call.data["output"]))
+
+    def steps_before(self, instant_us: int) -> Iterator[Span]:
+        """Yield the steps that had begun by this time, latest first."""
+        count = bisect_right(self.steps, instant_us, key=attrgetter("start_us"))
+        return (self.steps[index] for index in reversed(range(count)))
+
+    def edits_since(self, is_checked: Callable[[Span], bool], until_us: int) -> list[Edit]:
+        """Return the edits that came after the last step that `is_checked` accepts, latest first.
+
+        Edits of comments, of files outside the project and of files that were then deleted or
+        restored are left out.
+        """
+        edits = []
+        discarded: set[str] = set()
+        for span in self.steps_before(until_us):
+            checked = is_checked(span)
+            # A command line that ends in failed tests has still made the edits before them.
+            took_effect = span.status == "ok" or (span.check_kinds and span.status == "error")
+            if took_effect and not span.duplicate:
+                discarded.update(self.discarded_names(span))
+                paths = self._roles.edited_files(span, after_last_check=checked)
+                paths = [path for path in paths if file_name(path) not in discarded]
+                paths = [path for path in paths if self._is_project_code(path, span)]
+                if paths and not self._changes_only_comments(span):
+                    edits.append(Edit(span, paths))
+            if checked:
+                break
+        return edits
+
+    def failed_kinds(self, check: Span) -> set[str]:
+        """Return the kinds of check that may have failed in a step that failed."""
+        verdict = self._roles.check(check)
+        return set((verdict and verdict.failed_kinds) or check.check_kinds)
+
+    def quote_check(self, check: Span) -> str:
+        """Return a step's check commands in backticks, without the `cd` or the pipe around them."""
+        lines = [" ".join(command.words) for command, kind in self._roles.script(check) if kind]
+        return quote("; ".join(lines)) if lines else quote_span(check)
+
+    def describe_failure(self, check: Span) -> str:
+        """Return a phrase that names a failed check, with the line of its output that tells."""
+        if check.check_line:
+            return f"{self.quote_check(check)} printed {quote(check.check_line)}"
+        return f"{self.quote_check(check)} failed" + (
+            f" ({error_text(check)})" if check.error else ""
+        )
+
+    def may_hide_checks(self, span: Span) -> bool:
+        """Return whether a step may have run any check, or read its result, out of sight."""
+        if span.status == "cancelled":
+            return False
+        if span.name in _DELEGATING_TOOLS:
+            if arguments(span).get("subagent_type") in _READ_ONLY_AGENTS:
+                return False
+            return not any(inner.kind == "tool" for inner in [*self._trace.subtree(span)][1:])
+        return self._roles.is_hidden_command(span) or any(map(_READS_CI.match, self._lines(span)))
+
+    def runs_code(self, span: Span) -> bool:
+        """Return whether a step that is no check tried the code out, such as by running it."""
+        if span.status == "cancelled" or span.check_kinds:
+            return False
+        is_checking_tool = span.kind == "tool" and _CHECKING_TOOL.search(span.name)
+        return bool(is_checking_tool or any(map(_RUNS_CODE.match, self._lines(span))))
+
+    def _lines(self, span: Span) -> list[str]:
+        return [" ".join(command.words[:20]) for command, _ in self._roles.script(span)]
+
+    def discarded_names(self, span: Span) -> Iterator[str]:
+        """Yield the names of the files that a step deleted, or restored from git."""
+        for command, _ in self._roles.script(span):
+            if _DISCARDS.match(" ".join(command.words[:3])):
+                yield from filter(None, map(file_name, command.words[1:]))
+
+    def _is_project_code(self, path: str, span: Span) -> bool:
+        path = path.replace("\\", "/")
+        if not path.startswith(("/", "~", "$")) and (folder := self._folder_of(span)):
+            path = f"{folder}/{path}"
+        if self._folder and path.startswith(f"{self._folder}/"):
+            path = path.removeprefix(f"{self._folder}/")
+        elif self._folder and re.match(_TEMPORARY_FOLDER, path):
+            return False
+        if _SCRATCH.match(path):
+            return False
+        # A coding agent edits all sorts of files that no test or linter reads.
+        return not (path and self._trace.root.origin) or bool(SOURCE_FILE.fullmatch(path))
+
+    def _folder_of(self, span: Span) -> str | None:
+        """Return the folder that a command line first changes to."""
+        commands = (command.words for command, _ in self._roles.script(span))
+        return next((words[1] for words in commands if words[0] == "cd" and words[1:]), None)
+
+    def _changes_only_comments(self, span: Span) -> bool:
+        if not self._roles.is_edit_tool(span):
+            return False
+        fields = self._roles.resolve(arguments(span))
+        if "old_string" in fields and "new_string" in fields:
+            old, new = (text_of(fields[key]).splitlines() for key in ("old_string", "new_string"))
+        else:
+            patch = text_of(fields.get("input", "")).splitlines()
+            old, new = ([line[1:] for line in patch if line[:1] == sign] for sign in "-+")
+        return bool(old or new) and _code_lines(old) == _code_lines(new)
+
+
+def covers(check: Span, kind: str) -> bool:
+    """Return whether a check may have included one of this kind. Most checks also compile."""
+    kinds = check.check_kinds
+    if kind == "types" and "build" in kinds:
+        return True
+    return kind in ("check", "build", *kinds) or "check" in kinds
+
+
+def describe_edits(edits: list[Edit]) -> str:
+    """Return a phrase such as "2 edits to `a.py` and `b.py`", for edits that are latest first."""
+    names = [quote(file_name(path)) for edit in reversed(edits) for path in edit.paths if path]
+    return plural(len(edits), "edit") + (f" to {join_names(names)}" if names else "")
+
+
+def file_name(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
+def _code_lines(lines: list[str]) -> list[str]:
+    return [line for line in lines if not _COMMENT_OR_BLANK.match(line)]

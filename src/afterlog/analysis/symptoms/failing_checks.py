@@ -1,0 +1,72 @@
+"""The work ended while the last run of a check was failing."""
+
+from collections.abc import Iterator
+
+from afterlog.analysis.symptoms._base import Context, SymptomType
+from afterlog.analysis.symptoms._work import Work, covers, describe_edits, file_name
+from afterlog.analysis.verification.claims import admits_failure
+from afterlog.analysis.verification.targets import Target, are_apart, target_of
+from afterlog.model.rows import Span
+from afterlog.model.values import text_of
+from afterlog.model.verdicts import Symptom
+
+_MAX_CHECKS = 200
+
+
+def _find(context: Context) -> Iterator[Symptom]:
+    trace, work = context.trace, context.cached(Work)
+    failing = _failing_checks(context) if work.is_over else []
+    if trace.run.status == "error":  # `failed` reports an error that reached the top
+        failing = [span for span in failing if not _fails_the_run(span, context)]
+    if not failing or _is_only_a_finding(failing[0], context):
+        return
+    last = failing[0]
+    message = f"The work ended with a check failing: {work.describe_failure(last)}."
+    if edits := work.edits_since(lambda span: span is last, trace.run.end_us):
+        message += f" It was not run again after {describe_edits(edits)}."
+    yield SYMPTOM.report(message, failing)
+
+
+def _failing_checks(context: Context) -> list[Span]:
+    """Return the failed checks that no later step ran again, latest first."""
+    work = context.cached(Work)
+    failing = []
+    later: list[tuple[Span, Target | None]] = []
+    discarded: set[str] = set()
+    for span in reversed(work.steps):
+        discarded.update(work.discarded_names(span))
+        if len(later) == _MAX_CHECKS or (not span.check_kinds and work.may_hide_checks(span)):
+            break
+        if not span.check_kinds or span.status == "cancelled" or span.duplicate:
+            continue
+        target = target_of(context.roles.script(span))
+        is_throwaway = target and not discarded.isdisjoint(map(file_name, target.paths))
+        if span.check == "failed" and not is_throwaway:
+            kinds = work.failed_kinds(span)
+            reruns = (other for other, where in later if not are_apart(target, where))
+            if not any(covers(other, kind) for other in reruns for kind in kinds):
+                failing.append(span)
+        later.append((span, target))
+    return failing
+
+
+def _is_only_a_finding(check: Span, context: Context) -> bool:
+    """Return whether a session changed no code, and reported the failure or ran in a sandbox."""
+    trace, work = context.trace, context.cached(Work)
+    if work.edits_since(lambda span: False, trace.run.end_us):
+        return False
+    replies = (text for reply, text in work.replies() if reply.start_us >= check.start_us)
+    output = text_of(context.roles.resolve(check.data.get("output", "")))
+    return any(map(admits_failure, replies)) or "operation not permitted" in output.lower()
+
+
+def _fails_the_run(check: Span, context: Context) -> bool:
+    return all(span.status == "error" for span in (check, *context.trace.ancestors(check)))
+
+
+SYMPTOM = SymptomType(
+    name="failing-checks",
+    rank=36,
+    description="The last run of the tests, a linter or a build had failed.",
+    find=_find,
+)

@@ -1,0 +1,57 @@
+"""The agent said that the tests or the build pass, and the trace does not bear that out."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from afterlog.analysis.symptoms._base import Context, SymptomType
+from afterlog.analysis.symptoms._work import Work, covers, describe_edits
+from afterlog.analysis.verification.claims import Claim, admits_failure, find_claims
+from afterlog.model.rows import Span
+from afterlog.model.values import one_line
+from afterlog.model.verdicts import Symptom
+
+_MAX_CLAIMS = 50
+_NOTHING_RAN = {"test": "no test ran", "build": "nothing was built"}
+
+
+def _find(context: Context) -> Iterator[Symptom]:
+    """Report the latest claim that the steps before it do not support."""
+    work = context.cached(Work)
+    claims = ((reply, text, claim) for reply, text in work.replies() for claim in find_claims(text))
+    for reply, text, claim in islice(claims, _MAX_CLAIMS):
+        if evidence := _evidence_against(claim, reply, text, work):
+            reason, spans = evidence
+            said = one_line(claim.sentence, 160).rstrip(".")
+            yield SYMPTOM.report(f'The agent said "{said}", but {reason}.', [reply, *spans])
+            return
+
+
+def _evidence_against(
+    claim: Claim, reply: Span, text: str, work: Work
+) -> tuple[str, list[Span]] | None:
+    """Return why the steps before a reply do not support its claim, and the spans that show it."""
+    failures = []
+
+    def may_support(span: Span) -> bool:
+        if not span.check_kinds:
+            return work.may_hide_checks(span) or work.runs_code(span)
+        if span.check == "failed" and work.failed_kinds(span) == {claim.kind}:
+            failures.append(span)
+            return not claim.is_about_part  # "the unit tests pass" may speak of an earlier run
+        return span.status != "cancelled" and covers(span, claim.kind)
+
+    edits = work.edits_since(may_support, reply.start_us)
+    if failures and (edits or not claim.is_about_part):
+        return None if admits_failure(text) else (work.describe_failure(failures[0]), failures[:1])
+    if edits:
+        reason = f"{_NOTHING_RAN[claim.kind]} after {describe_edits(edits)}"
+        return reason, [edit.span for edit in edits]
+    return None
+
+
+SYMPTOM = SymptomType(
+    name="unsupported-claim",
+    rank=33,
+    description="The agent said that checks pass, but they failed or never ran.",
+    find=_find,
+)
