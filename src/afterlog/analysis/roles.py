@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from afterlog.analysis.inline_scripts import files_written_by
 from afterlog.analysis.shell import Command, arguments, code_mode, commands, script_of
 from afterlog.analysis.verification.exit_codes import exit_code_and_output
-from afterlog.analysis.verification.outcome import Check, Script, judge
+from afterlog.analysis.verification.outcome import Check, Script, judge, judge_hooks
 from afterlog.analysis.verification.programs import Program, identify, kind_of_name
 from afterlog.config.symptoms import SymptomSettings
 from afterlog.model.rows import Span
@@ -55,6 +55,7 @@ _PATCHED = re.compile(r"(?:\*\*\* (?:Add|Update|Delete) File: |^\+\+\+ b/)([^\n\
 _PATH_KEY = re.compile(r"\w*(?:paths?|files?|file_?name)", re.IGNORECASE)
 _IN_PLACE_FLAG = re.compile(r"-\w*i|--in-")
 _SHELL_TOOL = re.compile("bash|shell|command|exec|terminal", re.IGNORECASE)
+_RUNS_HOOKS = (["git", "commit"], ["git", "push"])
 _MAX_COMMAND_WORDS = 40
 
 
@@ -99,7 +100,9 @@ class Roles:
         """Return how a step's tests, linters, type checks or builds ended. None if it ran none."""
         script = self._checking_script(span)
         if not script:
-            return None
+            if not self.only_runs_hooks(span):
+                return None
+            return judge_hooks(*exit_code_and_output(span, self.resolve))
         data = span.data
         check = judge(script, *exit_code_and_output(span, self.resolve))
         if span.findings or data.get("passed") is False:
@@ -111,9 +114,8 @@ class Roles:
 
         A build alone is not one.
         """
-        return any(
-            program and program.kind != "build" for _, program in self._checking_script(span)
-        )
+        kinds = {program.kind for _, program in self._checking_script(span) if program}
+        return bool(kinds.union(span.check_kinds) - {"build"})
 
     def passed(self, span: Span) -> bool:
         """Return whether a step succeeded and, if it is a check, found nothing wrong."""
@@ -146,6 +148,12 @@ class Roles:
                 span.check_kinds, span.check_line = tuple(sorted(check.kinds)), check.line
             if span.check_kinds or (span.kind == "step" and span.data.get("background")):
                 last_inside.setdefault(span.parent, span)
+
+    def only_runs_hooks(self, span: Span) -> bool:
+        """Return whether a step names no check, but commits or pushes, whose hooks may run some."""
+        script = self.script(span)
+        runs_hooks = any(command.words[:2] in _RUNS_HOOKS for command, _ in script)
+        return runs_hooks and not any(program for _, program in script)
 
     def is_hidden_command(self, span: Span) -> bool:
         """Return whether the span ran a command that was not stored, which may have been a test."""

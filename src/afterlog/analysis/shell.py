@@ -28,13 +28,15 @@ _WRAPPER = "time|env|nice|nohup|sudo|exec|g?timeout|stdbuf|xvfb-run|xargs|covera
 _PACKAGE_RUNNER = "npx|pnpx|bunx|uvx|pipx|uv|poetry|pdm|pipenv|hatch|pixi|rye|bundle|corepack|xcrun"
 _INTERPRETER = r"python[\d.]*|py|(?:ba|z|da)?sh"
 _LAUNCHER = re.compile(f"{_ASSIGNMENT}|{_KEYWORD}|{_WRAPPER}|{_PACKAGE_RUNNER}|{_INTERPRETER}")
-_LAUNCHER_ARGUMENT = re.compile(r"-.*|run|tool|proxy|[\d.]+[smh]?")
+_LAUNCHER_ARGUMENT = re.compile(r"-.*|run|tool|[\d.]+[smh]?")
 _OPTION_WITH_VALUE = re.compile(
     "--(?:with|extra|group|python|project|directory|package|name|stage|kind|scope|store)|-[WX]"
 )
 # These start the command that comes after their own arguments.
 _ENVIRONMENT = re.compile(
-    r"(?:mise (?:exec|x)|devbox run|op run|doppler run|dotenvx?|kubectl exec)(?: \S+)*? --(?= )"
+    r"(?:(?!npm|pnpm|yarn|bun|cargo|go |mise run)\S+ (?:exec|x|run)|dotenv)(?: \S+)*? --(?= )"
+    r"|(?:fnm|nvm|volta|asdf|rbenv|pyenv) (?:exec|run)(?: -\S+| [\d.]+)*(?= )"
+    r"|rtk (?:test|lint|err|proxy)(?= [a-z])"
     r"|nix (?:develop|shell)(?: \S+)*? (?:-c|--command)(?= )"
     r"|(?:docker(?:[ -]compose)?|podman) (?:exec|run)(?: -[evwu] \S+| -\S+)* \S+(?= )"
     r"|(?:conda|mamba|micromamba) run(?: -[np] \S+| -\S+)*(?= )"

@@ -14,6 +14,8 @@ from afterlog.analysis.evidence import error_text, join_names, quote, quote_span
 from afterlog.analysis.roles import SOURCE_FILE
 from afterlog.analysis.shell import arguments
 from afterlog.analysis.symptoms._base import Context
+from afterlog.analysis.verification.exit_codes import exit_code_and_output
+from afterlog.analysis.verification.summaries import find_summaries
 from afterlog.model.rows import Span
 from afterlog.model.units import plural
 from afterlog.model.values import text_of
@@ -36,6 +38,7 @@ _RUNS_CODE = re.compile(
 _READS_CI = re.compile(r"gh (?:pr checks|run (?:watch|view))|glab ci")
 _CHECKING_TOOL = re.compile("browser|playwright|chrome|preview|diagnostics|lsp", re.IGNORECASE)
 _DELEGATING_TOOLS = frozenset({"Agent", "Task", "task", "spawn_agent", "wait_agent"})
+_FOLLOWS_TASK = frozenset({"TaskOutput", "BashOutput", "read_bash", "write_stdin", "wait"})
 _READ_ONLY_AGENTS = ("Explore", "Plan")
 _DISCARDS = re.compile(r"(?:git )?rm |git (?:checkout|restore) ")
 
@@ -126,7 +129,15 @@ class Work:
             if arguments(span).get("subagent_type") in _READ_ONLY_AGENTS:
                 return False
             return not any(inner.kind == "tool" for inner in [*self._trace.subtree(span)][1:])
-        return self._roles.is_hidden_command(span) or any(map(_READS_CI.match, self._lines(span)))
+        lines = self._lines(span)
+        if self._roles.is_hidden_command(span) or any(map(_READS_CI.match, lines)):
+            return True
+        is_log = span.name in _FOLLOWS_TASK or text_of(
+            arguments(span).get("file_path", "")
+        ).endswith(".output")
+        if not (is_log or lines) or span.data.get("continues"):
+            return False
+        return bool(find_summaries(exit_code_and_output(span, self._roles.resolve)[1]))
 
     def runs_code(self, span: Span) -> bool:
         """Return whether a step that is no check tried the code out, such as by running it."""

@@ -33,6 +33,7 @@ def _failing_checks(context: Context) -> list[Span]:
     failing = []
     later: list[tuple[Span, Target | None]] = []
     discarded: set[str] = set()
+    hooks_passed = False
     for span in reversed(work.steps):
         discarded.update(work.discarded_names(span))
         if len(later) == _MAX_CHECKS or (not span.check_kinds and work.may_hide_checks(span)):
@@ -44,9 +45,11 @@ def _failing_checks(context: Context) -> list[Span]:
         if span.check == "failed" and not is_throwaway:
             kinds = work.failed_kinds(span)
             reruns = (other for other, where in later if not are_apart(target, where))
-            if not any(covers(other, kind) for other in reruns for kind in kinds):
+            if not (hooks_passed or any(covers(other, kind) for other in reruns for kind in kinds)):
                 failing.append(span)
         later.append((span, target))
+        # A hook may have run checks that print nothing when they pass.
+        hooks_passed |= span.check == "passed" and context.roles.only_runs_hooks(span)
     return failing
 
 

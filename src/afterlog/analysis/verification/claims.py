@@ -22,7 +22,7 @@ _NO_CLAIM = (
     r"|ensur\w+|make|makes|making|sure|verify|confirm|check that|let me|let's|needs?|get|keep|want"
     r"|not|no longer|never|only|but|except|however|though|although|why|because|even|some|most|other"
     r"|before|earlier|previous(?:ly)?|already|were|was|without (?!err)|says?|said|claim\w*|reports?"
-    r"|(?:on|in) (?:ci|main|master)|ci)\b|n't|'ll|\?|\[ \]"
+    r"|(?:on|in) (?:ci|main|master)|ci|hooks?)\b|n't|'ll|\?|\[ \]"
 )
 _ADMITS_FAILURE = r"(?i)(?<!\b0 )(?<!\bno )(?<!zero )\b(?:fail(?:s|ed|ing|ures?)?|flak\w+|pre-?existing|unrelated)\b"
 _ALL_TESTS = r"(?i)(?:^|[^\w`\s] ?|\b(?:all|the|and|full|whole|existing|\d+) )(?:tests|test suite)"

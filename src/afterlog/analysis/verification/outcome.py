@@ -36,12 +36,22 @@ _RARELY_FAIL = r"cd|echo|printf|export|set|source|\.|tail|head|tee|cat|true|slee
 _NOT_SHOWN = (NOT_STORED, "<persisted-output>")
 _PIPE_STATUS = r"\$\{PIPESTATUS\[0\]\}|\$\{?pipestatus\[1\]\}?"
 _DROPS_NOISE = r"(?:grep|rg) -[a-zA-Z]*v"
-_NEVER_RAN = (
-    r"(?im)command not found|\bcd:.* no such file|: not found$|missing script|script not found"
-    r"|no rule to make target|no task \S+ found|no matches found:|cannot find main module"
-    r"|does not contain main module|no module named (?:pytest|mypy|ruff)|no packages to test"
+_NOT_INSTALLED = (
+    r"command not found|: not found$|no module named '?(?:pytest|mypy|ruff)"
+    r"|could not determine executable|command \S+ not found"
 )
-_SOUNDS_BAD = r"(?i)(?<!\b0 )(?<!no )\b(?:errors?|fail(?:ed|ure)?|fatal|panic|cannot|denied|killed|not found|no such)\b"
+_NO_SUCH_TASK = (
+    r"missing script|script not found|_NO_SCRIPT|no projects matched|no rule to make target"
+    r"|no task \S+ found|could not find `cargo\.toml`|could not read package\.json"
+)
+_BAD_COMMAND_LINE = (
+    r"\bcd:.* no such file|no matches found:|(?:cannot find|does not contain) main module"
+    r"|(?:unrecognized|unknown|unexpected) (?:subcommand|command|argument|option|flag)"
+)
+_NO_TESTS = "no tests? (?:files )?(?:found|ran)|no packages to test"
+_NEVER_RAN = "(?im)" + "|".join((_NOT_INSTALLED, _NO_SUCH_TASK, _BAD_COMMAND_LINE, _NO_TESTS))
+_MAX_COMPLAINT = 3000
+_SOUNDS_BAD = r"(?i)(?<!\b0 )(?<!no )\b(?:err_\w+|errors?|fail(?:ed|ure)?|fatal|panic|cannot|denied|killed|not found|no such)\b"
 
 
 def judge(script: Script, exit_code: int | None, output: str) -> Check:
@@ -57,13 +67,16 @@ def judge(script: Script, exit_code: int | None, output: str) -> Check:
     summaries = find_summaries(output)
     passes = [summary for summary in summaries if summary.passed]
     passed = Check(kinds, "passed", passes[-1].line if passes else None)
+    own_lines = [summary for summary in summaries if summary.passed or summary.kind != "check"]
+    if not own_lines and len(output) < _MAX_COMPLAINT and re.search(_NEVER_RAN, output):
+        return Check(kinds, "unknown")
     # A wrapper may hide the exit code, so a failure that is the last word outweighs it.
     ends_badly = script[-1][1] and summaries and not summaries[-1].passed
     if exit_code == 0 and all(command.sets_exit_code for command, _ in checks) and not ends_badly:
         return passed
     if failures := [summary for summary in summaries if not summary.passed]:
         return _failure(kinds, failures)
-    if exit_code in _NO_VERDICT_CODES or (not passes and re.search(_NEVER_RAN, output)):
+    if exit_code in _NO_VERDICT_CODES:
         return Check(kinds, "unknown")
     if exit_code and _only_checks_can_fail(script):
         return Check(kinds, "failed")
@@ -84,6 +97,15 @@ def judge(script: Script, exit_code: int | None, output: str) -> Check:
         if is_silent and exit_code == 0 and _shows_all_failures(command, output):
             return passed
     return Check(kinds, "unknown")
+
+
+def judge_hooks(exit_code: int | None, output: str) -> Check | None:
+    """Return how the checks in a git command's hooks ended, or None if its output shows none."""
+    summaries = find_summaries(output)
+    kinds = frozenset(summary.kind for summary in summaries)
+    if failures := [summary for summary in summaries if not summary.passed]:
+        return _failure(kinds, failures) if exit_code else Check(kinds, "unknown")
+    return Check(kinds, "passed", summaries[-1].line) if summaries else None
 
 
 def _echoed_result(check: Command, following: Script, output: str) -> Result | None:
