@@ -13,7 +13,8 @@ EXPECTED = {
         "mostly-waiting": 1,
         "unverified-edits": 1,
     },
-    "codex": {},
+    # A pull request that was merged while `go test ./...` failed.
+    "codex": {"failing-checks": 1},
     "gemini-cli": {},
     "otlp": {},
     "kyro": {},

@@ -149,7 +149,7 @@ def test_edits_after_the_last_pass_are_unverified(script):
 def test_only_a_check_that_passed_verifies(script, check, passes):
     script.edit()
     check(script)
-    assert script.names() == ([] if passes else ["unverified-edits"])
+    assert set(script.names()) - {"failing-checks"} == (set() if passes else {"unverified-edits"})
 
 
 def test_one_command_can_edit_after_it_checks(script):

@@ -134,7 +134,7 @@ def test_a_loop_of_errors_is_not_also_a_streak(script):
     for number in range(8):
         given = {"command": "pytest", "description": f"Try {number}"}
         script.step("Bash", input=given, error=f"1 failed in 0.{number}s")
-    assert script.names() == ["loop"]
+    assert script.names() == ["failing-checks", "loop"]
 
 
 def test_two_calls_that_take_turns_are_a_loop(script):

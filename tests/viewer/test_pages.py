@@ -293,3 +293,15 @@ def test_a_bad_link_or_no_token_says_what_is_wrong(view, visit, scenes_url):
     expect(page.get_by_role("alert")).to_have_text("This run has no span ffff.")
     stranger = visit(scenes_url.split("?")[0], refusals=True)
     expect(stranger.get_by_role("alert")).to_contain_text("token")
+
+
+def test_a_failed_check_behind_a_pipe_is_shown(live_url, visit, store_path):
+    data = {"command": "pytest | tail", "output": "1 failed in 0.1s"}
+    write(
+        store_path, span(1, "task", 0, 2), span(2, "Bash", 0, 1, parent=1, kind="tool", data=data)
+    )
+    page = visit(live_url)
+    expect(page.locator("td.checks")).to_have_text("1")
+    page.locator("a.title").click()
+    row(page, "Bash").click()
+    expect(page.locator(".detail .facts")).to_contain_text("failed: 1 failed in 0.1s")

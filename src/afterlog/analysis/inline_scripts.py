@@ -1,6 +1,7 @@
-"""Finds the files that a script given to `python -c`, `python -` or `node -e` writes."""
+"""Reads a script that is given to `python -c`, `python -` or `node -e`."""
 
 import re
+import sys
 
 from afterlog.analysis.shell import Command
 
@@ -13,21 +14,35 @@ _WRITES = (
     rf"\b(?:writeFileSync|writeFile|File\.write|Bun\.write)\(\s*{_TARGET}",
 )
 _FILE_NAME = r"""['"]([\w./~@\[\]-]+\.\w+)['"]"""
+_PYTHON_IMPORT = r"(?m)(?:^|; ?)(?:from|import) (\w+)"
+_RELATIVE_IMPORT = r"""(?:require\(|import\(|from )['"]\.{0,2}/(?!node_modules)"""
 _MAX_SCRIPT = 100_000
 _MAX_TARGETS = 20
 
 
 def files_written_by(command: Command) -> list[str]:
     """Return the paths that a command's inline script opens for writing, where it spells them."""
-    if not _INTERPRETER.fullmatch(command.words[0]):
+    if not (code := _script_of(command)):
         return []
-    code = "\n".join([*command.words[2:3], command.stdin])[:_MAX_SCRIPT]
     writes = (write for pattern in _WRITES for write in re.finditer(pattern, code))
     targets = dict.fromkeys((write["quote"], write["target"]) for write in writes)
-    paths = []
+    paths: list[str] = []
     for is_literal, target in list(targets)[:_MAX_TARGETS]:
         paths += [target] if is_literal else _values_of(target, code)
     return list(dict.fromkeys(paths))
+
+
+def imports_own_code(command: Command) -> bool:
+    """Return whether a command's inline script imports a module that may be the project's."""
+    code = _script_of(command)
+    modules = set(re.findall(_PYTHON_IMPORT, code)) - sys.stdlib_module_names - {"yaml"}
+    return bool(modules or re.search(_RELATIVE_IMPORT, code))
+
+
+def _script_of(command: Command) -> str:
+    if not _INTERPRETER.fullmatch(command.words[0]):
+        return ""
+    return "\n".join([*command.words[2:3], command.stdin])[:_MAX_SCRIPT]
 
 
 def _values_of(variable: str, code: str) -> list[str]:

@@ -120,11 +120,11 @@ class Roles:
     def passed(self, span: Span) -> bool:
         """Return whether a step succeeded and, if it is a check, found nothing wrong."""
         data = span.data
+        if span.check_kinds:
+            return span.check == "passed" and span.status == "ok"
         if span.status != "ok" or span.findings or data.get("skipped"):
             return False
-        if data.get("passed") is False or data.get("exit_code"):
-            return False
-        return span.check != "failed"
+        return not (data.get("passed") is False or data.get("exit_code"))
 
     def mark_checks(self, spans: Sequence[Span]) -> None:
         """Fill in `check`, `check_kinds` and `check_line` on each span that ran a check.
@@ -146,7 +146,7 @@ class Roles:
                     check = check._replace(result="failed", line=inner.check_line)
                 span.check = None if check.result == "unknown" else check.result
                 span.check_kinds, span.check_line = tuple(sorted(check.kinds)), check.line
-            if span.check_kinds or (span.kind == "step" and span.data.get("background")):
+            if span.check_kinds or span.data.get("background"):
                 last_inside.setdefault(span.parent, span)
 
     def only_runs_hooks(self, span: Span) -> bool:

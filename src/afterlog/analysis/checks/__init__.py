@@ -128,27 +128,21 @@ class Checker:
             yield f"no {label}", partial(self._test_symptoms, rule)
 
     def _test_order(self, trigger: Selector, needed: Selector, side: str) -> Outcome:
-        """Test that a successful `needed` step comes before or after (`side`) each trigger.
-
-        Only the first or last two candidates matter: two, since a step cannot satisfy itself.
-        """
+        """Test that a successful `needed` step comes before or after (`side`) each trigger."""
         triggers = self._matcher.find(trigger)
         if not triggers:
             return "skipped", f"The run has nothing that fits {describe_selector(trigger)}.", []
         candidates = self._matcher.successes(needed)
-        if side == "after":
-            unmatched = [
-                step
-                for step in triggers
-                if not any(_in_order(step, other) for other in candidates[-2:])
-            ]
-        else:
-            first = sorted(candidates, key=lambda step: time_range(step)[1])[:2]
-            unmatched = [
-                step for step in triggers if not any(_in_order(other, step) for other in first)
-            ]
-        if not unmatched:
+        doubtful = self._matcher.doubtful_checks(needed)
+        if not (unmatched := _unmatched(triggers, candidates, side)):
             return "passed", f"It held for {plural(len(triggers), 'step')}.", []
+        if not _unmatched(unmatched, doubtful, side):
+            check = doubtful[-1 if side == "after" else 0]
+            return (
+                "unknown",
+                f"The trace does not show whether {quote_step(check)} passed.",
+                [check],
+            )
         steps, wanted = join_names(map(quote_step, unmatched)), describe_selector(needed)
         message = f"{side.capitalize()} {steps}, {wanted} was missing or did not succeed."
         return "broken", message, unmatched
@@ -209,6 +203,18 @@ class Checker:
 
     def _span_count(self) -> str:
         return plural(len(self._trace.spans) - (self._trace.root.id == SYNTHETIC_ROOT_ID), "span")
+
+
+def _unmatched(triggers: list[Step], candidates: list[Step], side: str) -> list[Step]:
+    """Return the triggers that have no candidate before or after (`side`) them.
+
+    Only the first or last two candidates matter: two, since a step cannot satisfy itself.
+    """
+    if side == "after":
+        last = candidates[-2:]
+        return [step for step in triggers if not any(_in_order(step, other) for other in last)]
+    first = sorted(candidates, key=lambda step: time_range(step)[1])[:2]
+    return [step for step in triggers if not any(_in_order(other, step) for other in first)]
 
 
 def _in_order(first: Step, second: Step) -> bool:

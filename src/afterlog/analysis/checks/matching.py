@@ -52,6 +52,12 @@ class Matcher:
             return steps
         return [step for step in steps if isinstance(step, Event) or self._roles.passed(step)]
 
+    def doubtful_checks(self, selector: Selector) -> list[Step]:
+        """Return the matching checks that ended without an error, but may not have passed."""
+        spans = (step for step in self.find(selector) if isinstance(step, Span))
+        ran = (span for span in spans if span.status == "ok" and not span.data.get("skipped"))
+        return [span for span in ran if span.check_kinds and not span.check]
+
     def _spans(self, match: Match) -> Iterator[Span]:
         name, agent, stage = map(glob, (match.name, match.agent, match.stage))
         for span in self._trace.spans:

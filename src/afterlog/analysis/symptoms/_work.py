@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from afterlog.analysis.captions import first_words
 from afterlog.analysis.evidence import error_text, join_names, quote, quote_span
+from afterlog.analysis.inline_scripts import imports_own_code
 from afterlog.analysis.roles import SOURCE_FILE
 from afterlog.analysis.shell import arguments
 from afterlog.analysis.symptoms._base import Context
@@ -27,18 +28,21 @@ _SCRATCH = re.compile(
 )
 _COMMENT_OR_BLANK = re.compile(r"\s*(?:$|//|#(?![\[!]|include|define|if)|/\*|\*(?: |/|$))")
 
+_CHORE = "install|add|i |ci|remove|fmt|format|clean|gen|dev|docs|deploy|release|publish|version"
 # Each of these may check code in a way that the trace does not show as a check.
 _RUNS_CODE = re.compile(
     r"(?:go|cargo|swift|dotnet|dart|deno|flutter) run|go install"
     r"|(?:(?:node|bun|tsx|ts-node|ruby|php)(?: \S+)*? )?\S+\.(?:py|[cm]?[jt]s|rb|php|sh)(?: |$)"
-    r"|(?:npm|pnpm|yarn|bun|mise|make|just|task) (?!install|add|i |(?:run )?(?:fmt|format|clean|gen))"
+    rf"|(?:npm|pnpm|yarn|bun|mise|make|just|task) (?!(?:run )?(?:{_CHORE}))"
     r"|curl .*(?:localhost|127\.0\.0\.1)|docker(?:[ -]compose)?(?: \S+)*? (?:build|up)"
     r"|agent-browser|playwright"
 )
+FORMATTER = re.compile(r"\b(?:fmt|gofmt|format|prettier|black|isort)\b(?!=)")
 _READS_CI = re.compile(r"gh (?:pr checks|run (?:watch|view))|glab ci")
 _CHECKING_TOOL = re.compile("browser|playwright|chrome|preview|diagnostics|lsp", re.IGNORECASE)
 _DELEGATING_TOOLS = frozenset({"Agent", "Task", "task", "spawn_agent", "wait_agent"})
-_FOLLOWS_TASK = frozenset({"TaskOutput", "BashOutput", "read_bash", "write_stdin", "wait"})
+_READING_TOOLS = frozenset({"Read", "Grep", "Glob", "read_file", "view", "read"})
+_TASK_LOG = re.compile(r"\.(?:output|log)\b")
 _READ_ONLY_AGENTS = ("Explore", "Plan")
 _DISCARDS = re.compile(r"(?:git )?rm |git (?:checkout|restore) ")
 
@@ -64,6 +68,8 @@ class Work:
         self._folder = trace.root.label("cwd")
         steps = (span for span in trace.spans if span.kind not in ("model", "wait"))
         self.steps = sorted(steps, key=attrgetter("start_us", "end_us"))
+        checks = (span for span in self.steps if span.check_kinds)
+        self._has_hooks = any(map(self._roles.only_runs_hooks, checks))
         self.is_over = trace.run.status in ("ok", "error") or context.is_abandoned
 
     def replies(self) -> Iterator[tuple[Span, str]]:
@@ -108,9 +114,15 @@ class Work:
         verdict = self._roles.check(check)
         return set((verdict and verdict.failed_kinds) or check.check_kinds)
 
+    def formats_code(self, span: Span) -> bool:
+        """Return whether a step ran a formatter, which mends what a check of the format found."""
+        return not span.check_kinds and any(map(FORMATTER.search, self._lines(span)))
+
     def quote_check(self, check: Span) -> str:
-        """Return a step's check commands in backticks, without the `cd` or the pipe around them."""
+        """Return a step's check commands in backticks, with no `cd` or pipe around them."""
         lines = [" ".join(command.words) for command, kind in self._roles.script(check) if kind]
+        if self._roles.only_runs_hooks(check):
+            return "a git hook"
         return quote("; ".join(lines)) if lines else quote_span(check)
 
     def describe_failure(self, check: Span) -> str:
@@ -125,6 +137,8 @@ class Work:
         """Return whether a step may have run any check, or read its result, out of sight."""
         if span.status == "cancelled":
             return False
+        if span.check_kinds:  # a hook may also run checks that print nothing when they pass
+            return span.check != "failed" and self._roles.only_runs_hooks(span)
         if span.name in _DELEGATING_TOOLS:
             if arguments(span).get("subagent_type") in _READ_ONLY_AGENTS:
                 return False
@@ -132,17 +146,22 @@ class Work:
         lines = self._lines(span)
         if self._roles.is_hidden_command(span) or any(map(_READS_CI.match, lines)):
             return True
-        is_log = span.name in _FOLLOWS_TASK or text_of(
-            arguments(span).get("file_path", "")
-        ).endswith(".output")
-        if not (is_log or lines) or span.data.get("continues"):
+        if self._has_hooks and self._roles.only_runs_hooks(span):
+            return span.status == "ok"
+        reads_source = span.name in _READING_TOOLS and not _TASK_LOG.search(str(arguments(span)))
+        if reads_source or self._roles.is_edit_tool(span) or span.data.get("continues"):
             return False
         return bool(find_summaries(exit_code_and_output(span, self._roles.resolve)[1]))
 
     def runs_code(self, span: Span) -> bool:
-        """Return whether a step that is no check tried the code out, such as by running it."""
-        if span.status == "cancelled" or span.check_kinds:
+        """Return whether a coding agent tried its code out without a check, such as by running it.
+
+        A program that records itself is held to the checks that its settings name.
+        """
+        if span.status == "cancelled" or span.check_kinds or not self._trace.root.origin:
             return False
+        if any(imports_own_code(command) for command, _ in self._roles.script(span)):
+            return True
         is_checking_tool = span.kind == "tool" and _CHECKING_TOOL.search(span.name)
         return bool(is_checking_tool or any(map(_RUNS_CODE.match, self._lines(span))))
 

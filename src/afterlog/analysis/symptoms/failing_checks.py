@@ -1,9 +1,10 @@
 """The work ended while the last run of a check was failing."""
 
 from collections.abc import Iterator
+from itertools import dropwhile
 
 from afterlog.analysis.symptoms._base import Context, SymptomType
-from afterlog.analysis.symptoms._work import Work, covers, describe_edits, file_name
+from afterlog.analysis.symptoms._work import FORMATTER, Work, covers, describe_edits, file_name
 from afterlog.analysis.verification.claims import admits_failure
 from afterlog.analysis.verification.targets import Target, are_apart, target_of
 from afterlog.model.rows import Span
@@ -28,28 +29,33 @@ def _find(context: Context) -> Iterator[Symptom]:
 
 
 def _failing_checks(context: Context) -> list[Span]:
-    """Return the failed checks that no later step ran again, latest first."""
+    """Return the failed checks that no later step ran again or made pointless, latest first."""
     work = context.cached(Work)
     failing = []
     later: list[tuple[Span, Target | None]] = []
     discarded: set[str] = set()
-    hooks_passed = False
-    for span in reversed(work.steps):
-        discarded.update(work.discarded_names(span))
-        if len(later) == _MAX_CHECKS or (not span.check_kinds and work.may_hide_checks(span)):
+    is_formatted = False
+    since_a_failure = list(dropwhile(lambda span: span.check != "failed", work.steps))
+    for span in reversed(since_a_failure):
+        if len(later) == _MAX_CHECKS or work.may_hide_checks(span):
             break
+        discarded.update(work.discarded_names(span))
+        is_formatted |= work.formats_code(span)
         if not span.check_kinds or span.status == "cancelled" or span.duplicate:
             continue
         target = target_of(context.roles.script(span))
         is_throwaway = target and not discarded.isdisjoint(map(file_name, target.paths))
-        if span.check == "failed" and not is_throwaway:
+        is_mended = is_formatted and FORMATTER.search(
+            f"{work.quote_check(span)} {span.check_line}".lower()
+        )
+        if span.check == "failed" and not (is_throwaway or is_mended or span.findings):
             kinds = work.failed_kinds(span)
+            if kinds.isdisjoint(span.check_kinds):  # such as a `test` task that also lints
+                kinds.update(span.check_kinds)
             reruns = (other for other, where in later if not are_apart(target, where))
-            if not (hooks_passed or any(covers(other, kind) for other in reruns for kind in kinds)):
+            if not any(covers(other, kind) for other in reruns for kind in kinds):
                 failing.append(span)
         later.append((span, target))
-        # A hook may have run checks that print nothing when they pass.
-        hooks_passed |= span.check == "passed" and context.roles.only_runs_hooks(span)
     return failing
 
 

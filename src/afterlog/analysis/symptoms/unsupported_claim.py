@@ -33,8 +33,10 @@ def _evidence_against(
     failures = []
 
     def may_support(span: Span) -> bool:
+        if work.may_hide_checks(span) or work.runs_code(span):
+            return True
         if not span.check_kinds:
-            return work.may_hide_checks(span) or work.runs_code(span)
+            return False
         if span.check == "failed" and work.failed_kinds(span) == {claim.kind}:
             failures.append(span)
             return not claim.is_about_part  # "the unit tests pass" may speak of an earlier run

@@ -19,12 +19,14 @@ _MENTION = re.compile("pass|green|succe|clean|compiles|builds", re.IGNORECASE)
 # A sentence with one of these is a plan, a condition, a denial, or about another time or place.
 _NO_CLAIM = (
     r"(?i)\b(?:if|when|once|until|unless|whether|should|would|could|will|must|might|may|expect\w*"
-    r"|ensur\w+|make|makes|making|sure|verify|confirm|check that|let me|let's|needs?|get|keep|want"
+    r"|ensur\w+|make|makes|making|sure|verify(?:ing)?|confirm(?:ing)?|checking"
+    r"|check that|let me|let's|needs?|get|keep|want"
     r"|not|no longer|never|only|but|except|however|though|although|why|because|even|some|most|other"
     r"|before|earlier|previous(?:ly)?|already|were|was|without (?!err)|says?|said|claim\w*|reports?"
     r"|(?:on|in) (?:ci|main|master)|ci|hooks?)\b|n't|'ll|\?|\[ \]"
 )
-_ADMITS_FAILURE = r"(?i)(?<!\b0 )(?<!\bno )(?<!zero )\b(?:fail(?:s|ed|ing|ures?)?|flak\w+|pre-?existing|unrelated)\b"
+_TROUBLE = r"fail(?:s|ed|ing|ures?)?|flak\w+|pre-?existing|unrelated"
+_ADMITS_FAILURE = rf"(?i)(?<!\b0 )(?<!\bno )(?<!zero )\b(?:{_TROUBLE})\b"
 _ALL_TESTS = r"(?i)(?:^|[^\w`\s] ?|\b(?:all|the|and|full|whole|existing|\d+) )(?:tests|test suite)"
 _QUOTED = r'```.*?```|(?m:^>[^\n]*)|"[^"\n]{1,200}"'
 _SENTENCE_END = r"(?<=[.!?])\s+|\n"

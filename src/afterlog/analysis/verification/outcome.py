@@ -51,7 +51,8 @@ _BAD_COMMAND_LINE = (
 _NO_TESTS = "no tests? (?:files )?(?:found|ran)|no packages to test"
 _NEVER_RAN = "(?im)" + "|".join((_NOT_INSTALLED, _NO_SUCH_TASK, _BAD_COMMAND_LINE, _NO_TESTS))
 _MAX_COMPLAINT = 3000
-_SOUNDS_BAD = r"(?i)(?<!\b0 )(?<!no )\b(?:err_\w+|errors?|fail(?:ed|ure)?|fatal|panic|cannot|denied|killed|not found|no such)\b"
+_BAD_WORD = r"err_\w+|errors?|fail(?:ed|ure)?|fatal|panic|cannot|denied|killed|not found|no such"
+_SOUNDS_BAD = rf"(?i)(?<!\b0 )(?<!no )\b(?:{_BAD_WORD})\b"
 
 
 def judge(script: Script, exit_code: int | None, output: str) -> Check:
@@ -129,7 +130,7 @@ def _failure(kinds: frozenset[CheckKind], failures: list[Summary]) -> Check:
     named = frozenset(failure.kind for failure in specific)
     lines = [failure.line for failure in specific or failures[:1]]
     line = next((line for line in reversed(lines) if " " in line), lines[-1])
-    return Check(kinds, "failed", line, named if "check" in kinds else named & kinds)
+    return Check(kinds, "failed", line, named)
 
 
 def _only_checks_can_fail(script: Script) -> bool:

@@ -117,6 +117,8 @@ def identify(words: list[str]) -> Program | None:
         return _PROGRAMS[(match.lastindex or 0) - 1][1]
     if re.fullmatch(r"g?make(?: -j ?\d*| all)*", line):
         return Program("build", True)
+    if re.match(r"(?:npm|pnpm|bun) ci\b", line):  # it installs packages
+        return None
     if runner := re.match(_TASK_RUNNER, line):
         return _identify_tasks(words[1:_MAX_WORDS], is_loud=bool(runner["loud"]))
     script = re.match(_SCRIPT, line)
@@ -128,7 +130,7 @@ def _identify_tasks(words: list[str], *, is_loud: bool) -> Program | None:
     """Return what the tasks among a runner's arguments check."""
     kinds: set[CheckKind] = set()
     for index, word in enumerate(words):
-        if word == "--" or _NOT_A_TASK.fullmatch(word) or (word == "ci" and not index):
+        if word == "--" or _NOT_A_TASK.fullmatch(word):
             break
         is_option_value = index and _OPTIONS_WITH_VALUE.fullmatch(words[index - 1])
         if is_option_value or re.search(r"^-|[=/ ]|\.\w+$", word):

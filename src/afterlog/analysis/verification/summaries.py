@@ -99,6 +99,8 @@ _PASSED: tuple[tuple[str, CheckKind, str], ...] = (
     ("pyright", "types", r"0 errors, \d+ warnings?, "),
     ("ruff", "lint", r"All checks passed!|\d+ files? already formatted|Found .* 0 remaining"),
     ("black, pylint", "lint", r"\d+ files? would be left unchanged|Your code has been rated at 10"),
+    ("pre-commit", "check", r"\S.*\.{3}Passed$"),
+    ("lint-staged, lefthook", "check", r"(?:\[COMPLETED\]|✔) Running tasks|summary: \(done in"),
     ("tox, nox", "check", r"congratulations :\)|nox > Session \S+ was successful"),
     ("jest, vitest", "test", rf"(?:Tests|Test Suites|Test Files):? +(?:\d+ \w+, )*{_SOME} passed"),
     ("bun, mocha, playwright", "test", rf"0 fail$|{_SOME} (?:passing|passed) \("),

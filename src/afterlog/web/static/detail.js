@@ -94,6 +94,9 @@ function heading(run, row, step, letter) {
   );
 }
 
+const checkResult = ({ check, check_line: line }) =>
+  `${check ?? "unknown"}${line ? `: ${line}` : ""}`;
+
 function facts(step) {
   const { usage } = step;
   const used = Object.entries(TOKENS).filter(([key]) => usage?.[key] != null);
@@ -101,6 +104,7 @@ function facts(step) {
   const entries = {
     Started: dateTime(step.start, 1),
     Took: step.duration_ms != null && duration(step.duration_ms),
+    Check: step.check_kinds?.length > 0 && checkResult(step),
     Model: step.model,
     Tokens: tokens + (usage?.partial ? ", at least" : ""),
     Cost: step.duplicate && usage ? "counted elsewhere" : cost(step),

@@ -166,6 +166,11 @@ export class RunsPage {
         (run) => run.tool_errors > 0 && tag(integer(run.tool_errors), "error"),
         ".number.failed.optional",
       ],
+      [
+        "Failed checks",
+        (run) => run.failed_checks > 0 && tag(integer(run.failed_checks), "error"),
+        ".number.checks.optional",
+      ],
       ["Tokens", (run) => tokens(run.tokens), ".number.optional"],
       ["Cost", cost, ".number.cost"],
       ["Duration", runDuration, ".number"],
