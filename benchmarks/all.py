@@ -10,7 +10,7 @@ import harness
 
 FOLDER = Path(__file__).parent
 NOT_BENCHMARKS = {"all", "harness", "stores"}
-NEEDS_INPUT = {"sessions"}
+NEEDS_INPUT = {"sessions", "totals"}
 
 
 def main() -> None:

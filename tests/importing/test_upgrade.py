@@ -58,7 +58,7 @@ def test_nothing_comes_back_that_was_kept_out(store, store_path, cli):
     store.redact(["A field"])
     shutil.rmtree(next(store_path.glob("traces/2@*")))
     output = cli("import", "sessions").stdout
-    assert "Did not update 1 run stored under other privacy settings." in output
+    assert "Did not update 1 run (sealed, or stored under other privacy settings)." in output
     for text in (old.SECRET, "A private", "A field", old.NAMED, old.WORKTREE, old.CLEARED):
         assert text.encode() not in stored_bytes(store_path / "traces"), text
     assert len(store.runs()) == 6
@@ -70,6 +70,13 @@ def test_content_is_not_lost_to_a_setting_of_the_moment(store_path, monkeypatch)
     with afterlog.Store(store_path) as store:
         store.import_files("sessions")
         assert spans(store, "tool", old.NAMED)[0].data["output"] == "a.py"
+
+
+def test_a_digest_that_was_kept_still_verifies(store):
+    digest = store.verify(seal=True).digest
+    result = store.import_files("sessions")
+    assert (result.upgraded, len(result.not_upgraded)) == (set(), 8)
+    assert store.verify(digest=digest).ok
 
 
 def test_copies_do_not_replace_what_came_from_a_subagents_file_that_is_gone(store, files):

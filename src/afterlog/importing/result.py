@@ -26,7 +26,7 @@ class ImportResult(Struct):
         problems: The files that were not imported.
         left_out: The runs of named files that were not restored, because the user deleted them.
         upgraded: The stored runs that changed, because their reader has improved.
-        not_upgraded: Those that stay as they were, as their masks or content setting were others.
+        not_upgraded: Those that stay as they were: sealed, or stored under other privacy settings.
         bad_settings: Whether a session was skipped because its project's `afterlog.toml` is
             invalid.
     """

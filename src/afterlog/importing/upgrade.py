@@ -17,7 +17,7 @@ from afterlog.model.records import StoredRecord
 from afterlog.model.scopes import join_key
 from afterlog.model.times import from_datetime, parse_timestamp
 from afterlog.model.values import NOT_STORED
-from afterlog.storage import paths, redacted, rewrite
+from afterlog.storage import paths, redacted, rewrite, seals
 from afterlog.storage.content_file import cited_by
 from afterlog.storage.encoding import without_content
 from afterlog.storage.masking.masker import RULE_NAMES
@@ -35,12 +35,14 @@ class _StoredRun(Struct):
         began_us: The time of its first imported record.
         content: Whether its records have content. Some may, and some may not.
         masks: The names of the rules and variables that masked parts of it.
+        is_sealed: Whether any of its records are in a pair that has a seal.
     """
 
     scope: str
     began_us: int
     content: set[bool] = set()
     masks: set[str] = set()
+    is_sealed: bool = False
 
 
 class Upgrade(Reimport):
@@ -48,13 +50,14 @@ class Upgrade(Reimport):
 
     Each run stays in its scope. One that is not in the store stays out. One that was stored under
     privacy settings that cannot be repeated now, such as with a secret variable, stays as it is.
+    So does one in a sealed pair, since the digest that the user keeps would no longer verify.
 
     Args:
         store: The store's folder.
         privacy_at: Returns the privacy settings of a session.
 
     Attributes:
-        kept: The runs that stayed as they were because of their privacy settings.
+        kept: The runs that stayed as they were because of their privacy settings or a seal.
     """
 
     def __init__(self, store: Path, privacy_at: Callable[[RunLocation], Privacy]) -> None:
@@ -76,21 +79,23 @@ class Upgrade(Reimport):
             if item.run != run:
                 stored = self._runs.get((run := item.run) or "")
                 yield replace(location, scope=stored.scope) if stored else location
-                can_repeat = self._can_repeat([run or "", *source.misfiled], privacy)
+                can_replace = self._can_replace([run or "", *source.misfiled], privacy)
             if 0 < seen <= source.offset:  # the file has grown since it was imported
                 yield item
             elif not stored or (run in removed and parse_timestamp(item.ts) < stored.began_us):
                 continue
-            elif can_repeat:
+            elif can_replace:
                 yield without_content(item) if False in stored.content else item
             else:
                 self.kept.add(run or "")
 
-    def _can_repeat(self, runs: list[str], privacy: Privacy) -> bool:
-        """Return whether these settings hide all that was hidden in these runs, and no content."""
+    def _can_replace(self, runs: list[str], privacy: Privacy) -> bool:
+        """Return whether these runs are unsealed, and the settings hide what was hidden in them."""
         known = {*RULE_NAMES, redacted.RULE, *(name for name, _ in privacy.patterns)}
         return all(
-            run.masks <= known and (True not in run.content or run.content == {privacy.content})
+            not run.is_sealed
+            and run.masks <= known
+            and (True not in run.content or run.content == {privacy.content})
             for run in filter(None, map(self._runs.get, runs))
         )
 
@@ -104,7 +109,9 @@ class Upgrade(Reimport):
                     if record.origin == "import" and record.run:
                         _note(runs, record, text, paths.folder_scope(events.parent.name))
                         cited[record.run] |= cited_by(record) if b"sha256" in text else set()
+                is_sealed = any(seals.seals_in(events))
                 for run, keys in cited.items():
+                    runs[run].is_sealed |= is_sealed
                     for key in pair.content.needed(keys):
                         runs[run].masks.update(_mask_names(pair.content.fetch(key) or b""))
         return runs

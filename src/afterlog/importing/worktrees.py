@@ -10,7 +10,7 @@ import msgspec
 from afterlog.config.projects import main_folder, project_scope
 from afterlog.config.settings import Privacy
 from afterlog.model.scopes import join_key, project_key, split_key
-from afterlog.storage import lines, pair_info, paths, removal
+from afterlog.storage import lines, pair_info, paths, removal, seals
 from afterlog.storage.masking.masker import masker_for
 from afterlog.storage.replaced import line_hash, note_replaced
 from afterlog.storage.rewrite import Edit, PairContents
@@ -19,16 +19,19 @@ from afterlog.storage.rewrite import Edit, PairContents
 def join_projects(store: Path, privacy: Privacy) -> None:
     """Move each scope that is named after a worktree into its project's. Hold the import lock.
 
-    It can be interrupted and run again.
+    A scope with a sealed pair stays. This can be interrupted and run again.
     """
     removal.recover(store)
     by_folder = defaultdict(list)
     for events in paths.pairs(store):
         if not pair_info.is_linked(events):
             by_folder[events.parent].append(events)
-    moves = {folder: move for folder, pairs in by_folder.items() if (move := _find_move(pairs))}
     moves = {
-        folder: move for folder, move in moves.items() if not masker_for(privacy).hides(move[1])
+        folder: move
+        for folder, pairs in by_folder.items()
+        if (move := _find_move(pairs))
+        and not masker_for(privacy).hides(move[1])
+        and not any(any(seals.seals_in(events)) for events in pairs)
     }
     hashes: defaultdict[str, list[bytes]] = defaultdict(list)
     editors = {

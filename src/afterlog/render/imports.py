@@ -40,8 +40,8 @@ def import_summary(result: ImportResult, store: str) -> Iterator[Block]:
     if result.not_upgraded:
         kept = units.plural(len(result.not_upgraded), "run")
         yield Line(
-            f"Did not update {kept} stored under other privacy settings. "
-            "--again does, with today's.",
+            f"Did not update {kept} (sealed, or stored under other privacy settings). "
+            "--again does, with today's settings.",
             never_cut=True,
         )
     if result.left_out:

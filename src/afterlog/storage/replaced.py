@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from afterlog.storage import state
+from afterlog.storage.masking.run_secrets import user_key
 
 _HASH_BYTES = 8
 
@@ -23,9 +24,18 @@ class Replaced(msgspec.Struct, tag="replaced", frozen=True):
         return [int.from_bytes(self.lines[start : start + _HASH_BYTES]) for start in starts]
 
 
+def salt() -> str:
+    """Return the text that is hashed before each line.
+
+    A line may have been replaced because it held a secret. This comes from a key outside the
+    store, so that a copy of the store gives no way to test a guess.
+    """
+    return hashlib.blake2b(b"replaced lines", key=user_key(), digest_size=16).hexdigest()
+
+
 def line_hash(line: bytes) -> bytes:
     """Return the hash by which a record's line is remembered."""
-    return hashlib.md5(line.strip(), usedforsecurity=False).digest()[:_HASH_BYTES]
+    return hashlib.md5(salt().encode() + line.strip(), usedforsecurity=False).digest()[:_HASH_BYTES]
 
 
 def note_replaced(store: Path, hashes: Mapping[str, Iterable[bytes]]) -> None:

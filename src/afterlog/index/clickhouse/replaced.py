@@ -7,7 +7,7 @@ from afterlog.index.clickhouse.engine import Engine, encode_rows
 from afterlog.index.clickhouse.removal import Remover
 from afterlog.storage import state
 from afterlog.storage.removed import removed_from
-from afterlog.storage.replaced import Replaced
+from afterlog.storage.replaced import Replaced, salt
 
 _PROGRESS_PATH = "replaced"
 """The row of `progress_rows` that counts the store's entries which have been applied."""
@@ -38,7 +38,7 @@ class ReplacedLines:
         for start in range(0, len(lines), _LINES_PER_QUERY):
             runs, hashes = zip(*lines[start : start + _LINES_PER_QUERY], strict=True)
             bind = QueryParameters()
-            where = f"run IN {bind.array(set(runs))} AND halfMD5(line) IN "
+            where = f"run IN {bind.array(set(runs))} AND halfMD5({bind(salt())} || line) IN "
             where += bind.array(hashes, "UInt64")
             query = f"SELECT DISTINCT run FROM record_rows WHERE {where}"
             if found := self._engine.column(query, bind):

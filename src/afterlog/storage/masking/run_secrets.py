@@ -91,7 +91,7 @@ class RunSecrets:
     def _fingerprint(self, value: bytes) -> str:
         assert self._file
         salted = self._file.name.encode() + value
-        return hashlib.blake2b(salted, key=_key(), digest_size=16).hexdigest()
+        return hashlib.blake2b(salted, key=user_key(), digest_size=16).hexdigest()
 
 
 class SecretsByRun(dict[str | None, RunSecrets | None]):
@@ -128,7 +128,7 @@ class SecretsByRun(dict[str | None, RunSecrets | None]):
 _keys: dict[str | None, bytes] = {}
 
 
-def _key() -> bytes:
+def user_key() -> bytes:
     """Return this user's key for fingerprints, which is made at its first use."""
     home = os.environ.get("HOME")
     if home not in _keys:

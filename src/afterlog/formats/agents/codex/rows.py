@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 from afterlog.formats.agents.codex.results import duration_ms, parse_object, simplify_content
 from afterlog.formats.transcript.results import failure_reason
 from afterlog.formats.transcript.spans import non_empty
-from afterlog.model.records import Count, Usage
+from afterlog.model.records import MAX_COUNT, Count, Usage
 
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)", re.MULTILINE)
 _SHELL_FLAGS = (["-lc"], ["-c"], ["-Command"])
@@ -143,10 +143,14 @@ def limit_windows(rate_limits: Any) -> list[dict[str, Any]]:
     """Return how much of the plan's limit is used in each of its windows of time."""
     windows = map(rate_limits.get, ("primary", "secondary")) if type(rate_limits) is dict else ()
     return [
-        {key: window[key] for key in _WINDOW_FIELDS if type(window.get(key)) in (int, float)}
+        {key: window[key] for key in _WINDOW_FIELDS if _is_amount(window.get(key))}
         for window in windows
-        if type(window) is dict and type(window.get("used_percent")) in (int, float)
+        if type(window) is dict and _is_amount(window.get("used_percent"))
     ]
+
+
+def _is_amount(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value <= MAX_COUNT
 
 
 def tool_arguments(item: Item) -> dict[str, Any]:
