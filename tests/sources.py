@@ -3,6 +3,7 @@
 import json
 
 from formats.test_harness_logs import LOGS
+from importing.more_transcripts import busy_copilot, busy_opencode, busy_pi, busy_qwen
 from importing.transcripts import busy_claude, busy_codex, busy_gemini, encode, gemini_header
 from support import T0, record, run_id, span, span_id
 
@@ -130,6 +131,10 @@ def files():
             b"".join(encode(busy_gemini())),
             json.dumps(gemini_header(messages=messages), indent=1).encode(),
         ],
+        "opencode": [json.dumps(busy_opencode().document(), indent=1).encode()],
+        "copilot": [b"".join(encode(busy_copilot().rows))],
+        "pi": [b"".join(encode(busy_pi().rows))],
+        "qwen": [b"".join(encode(busy_qwen().rows))],
         "acolyte": [logs[form] for form in ("json", "logfmt", "cli", "cli json")],
         "vawe": [logs["vawe"]],
         "kyro": [logs["kyro"]],

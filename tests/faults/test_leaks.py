@@ -19,6 +19,8 @@ LABELS = re.compile(
     "|stage|run|by|wait|git|call|id|span|parent|key|tool|event|cmd|verb|film|action(_chosen)?|guard"
     "|code|evaluator|(from|to)_state|(running_)?task_id|verdict|gate|outcome|nextAction|turn_id"
     "|(snapshot|task|session)Id|stringValue"
+    "|directory|provider(ID)?|modelID|finish|stop(_r|R)eason|branch|gitBranch|headCommit|uuid"
+    "|(tool|agent)Name|(function|subagent)_name|toolCallId"
 )
 """The slots that name things. The empty one stands for the names of JSON fields."""
 

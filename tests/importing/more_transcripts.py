@@ -261,8 +261,11 @@ class OpenCode:
             }
         return self.message(at, "assistant", [{"type": "step-start"}, *parts], end, **known | info)
 
+    def document(self):
+        return {"info": self.info, "messages": self.messages}
+
     def export(self, path="export.json"):
-        Path(path).write_text(json.dumps({"info": self.info, "messages": self.messages}, indent=2))
+        Path(path).write_text(json.dumps(self.document(), indent=2))
         return Path(path)
 
     def save(self, db=None):

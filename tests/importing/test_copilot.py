@@ -44,6 +44,9 @@ def test_older_versions_have_input_tokens_only_once_they_exit(store):
     # Together the calls are above the size at which the model's rates rise, but neither is alone.
     assert run.cost_usd == pytest.approx((160_000 * 2.5 + 240_000 * 0.25 + 20 * 15) / 1e6)
     assert sum(span.cost_usd or 0 for span in store.trace().spans) == pytest.approx(run.cost_usd)
+    context = store.context(run.id)
+    assert (context.peak_tokens, context.items[0].kind) == (0, "unexplained")
+    assert context.cost_usd == pytest.approx(run.cost_usd)
 
 
 @pytest.mark.parametrize("second_total", [2, 3], ids=["starts again", "goes on"])

@@ -176,6 +176,12 @@ def test_an_export_may_begin_with_the_commands_message(store):
     assert len(store.import_files(path).runs) == 1
 
 
+def test_an_exports_keys_may_come_in_any_order(store):
+    session = busy_opencode()
+    Path("a.json").write_text(json.dumps({"messages": session.messages, "info": session.info}))
+    assert len(store.import_files("a.json").runs) == 1
+
+
 def test_a_refused_call_ends_the_turn(store):
     refused = opencode_tool(3, 8, error="The user rejected permission to use this tool call.")
     store.import_files(OpenCode().user(1, "Go").reply(2, 8, refused).export())
@@ -188,6 +194,9 @@ def test_a_bad_message_costs_only_itself_and_a_cut_export_is_named(store):
         db.execute("UPDATE message SET data = '{' WHERE id = 'msg_ses_1_02'")
     assert store.import_files().skipped == {"unreadable message": 1}
     assert store.run().model_calls == 2
+    other = busy_opencode(session="ses_2")
+    other.messages[2]["info"]["cost"] = "n/a"
+    assert store.import_files(other.export()).skipped == {"unreadable message": 1}
     (path := busy_opencode().export()).write_text(path.read_text()[:-40])
     (problem,) = store.import_files(path).problems
     assert problem.cause.startswith("not a whole OpenCode session")

@@ -67,6 +67,12 @@ def test_the_first_format_has_no_ids(store):
     assert before["model_calls"] == 5
 
 
+def test_an_abort_that_is_written_as_an_error_is_an_interruption(store):
+    session = Pi().user(1, "Go").reply(3, [], "error", 0, errorMessage="This operation was aborted")
+    store.import_files(session.save())
+    assert store.run().status == "cancelled"
+
+
 def test_a_tools_own_model_calls_count(store):
     session = Pi().user(1, "Go").use(3, "subagent").result(9, "ok", "subagent", usage=pi_tokens(3))
     store.import_files(session.save())

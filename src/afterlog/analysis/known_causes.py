@@ -40,6 +40,7 @@ _FILE_TOOLS = (
         "Read the lines just before editing them, and copy them exactly, with their indentation.",
         "string to replace not found|failed to find (?:expected lines|context)",
         "could not find the (?:exact text|string to replace)|0 occurrences found",
+        r"could not find edits\[\d+\]",
         r"old_?str(?:ing)? not found|could not find old_?string|\Ano match found",
     ),
     _cause(

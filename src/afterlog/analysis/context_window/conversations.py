@@ -58,7 +58,7 @@ class _Linker:
                 self._unsent[call.conversation].append(span)
                 continue
             latest = self._latest.get(call.conversation)
-            if span.name == "advisor":  # the server sent it a prompt of its own
+            if span.name == "advisor" or "aside" in span.data:  # it had a prompt of its own
                 call.conversation = span.id
             elif self._has_whole_request(span):
                 self._requests.link(call, latest, self._tools_between)

@@ -64,6 +64,10 @@ def profile(trace: Trace, resolve: Resolve, resolve_history: Resolve | None = No
     for_an_hour: dict[str, bool] = {}
     for call in link_calls(trace, resolve, resolve_history or resolve):
         span = call.span
+        if span.usage and "covers_calls" in span.data:  # a total, which is no one call's window
+            total = replies[span.id] = Item(span.id, "unexplained", "input known only as a total")
+            total.tokens, total.cost_usd = span.usage.total, span.cost_usd or 0.0
+            continue
         if before := call.previous and call.previous.span.id:
             top = next_window(ledger, call, tops[before], replies[before])
         else:

@@ -114,7 +114,7 @@ def run_totals(profile: Profile, trace: Trace, roles: Roles) -> RunTotals:
     sources: dict[str, float] = {}
     for source, usd in costs_by_source(profile, trace, roles):
         sources[source] = sources.get(source, 0.0) + usd
-    cost = round(sum(window.cost_usd or 0.0 for window in profile.windows), 10)
+    cost = round(sum(item.cost_usd for item in profile.items), 10)
     peak = max((window.tokens for window in profile.windows), default=0)
     of_tools = [item for item in profile.items if item.tool]
     unused = [item for item in of_tools if item.kind == "start" and item.tool not in profile.called]

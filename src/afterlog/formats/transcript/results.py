@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from afterlog.model.error_lines import failure_reason as failure_reason
 from afterlog.model.records import Outcome
 
 DENIED = "denied by the person"

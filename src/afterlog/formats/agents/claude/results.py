@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from afterlog.formats.transcript.git import GitEvent, commit, line_counts, pull_request
-from afterlog.formats.transcript.results import DENIED, INTERRUPTED, ToolResult, failure_reason
+from afterlog.formats.transcript.results import DENIED, INTERRUPTED, ToolResult
+from afterlog.model.error_lines import failure_reason
 from afterlog.model.values import Binary
 
 _EXIT_CODE = re.compile(r"Exit code (-?\d{1,9})\s*")

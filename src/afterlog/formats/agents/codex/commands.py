@@ -6,8 +6,9 @@ from typing import Any
 from afterlog.formats.transcript.conversation import Conversation
 from afterlog.formats.transcript.git import git_events, shell_command
 from afterlog.formats.transcript.ids import tool_span
-from afterlog.formats.transcript.results import ToolResult, failure_reason
+from afterlog.formats.transcript.results import ToolResult
 from afterlog.formats.transcript.spans import non_empty
+from afterlog.model.error_lines import failure_reason
 from afterlog.model.ids import derive_span_id
 from afterlog.model.records import MAX_MS
 

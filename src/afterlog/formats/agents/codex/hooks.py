@@ -6,7 +6,8 @@ from typing import Any
 
 from afterlog.formats.agents.codex.results import duration_ms
 from afterlog.formats.agents.hooks import COMMON_EVENTS, HookPayload
-from afterlog.formats.transcript.results import ToolResult, failure_reason
+from afterlog.formats.transcript.results import ToolResult
+from afterlog.model.error_lines import failure_reason
 
 
 class Payload(HookPayload):

@@ -17,9 +17,10 @@ from afterlog.formats.source import Source, parse_time
 from afterlog.formats.transcript import git
 from afterlog.formats.transcript.conversation import Conversation, ConversationState
 from afterlog.formats.transcript.ids import session_run, subagent_span, tool_span, work_id
-from afterlog.formats.transcript.results import INTERRUPTED, ToolResult, failure_reason, first_line
+from afterlog.formats.transcript.results import INTERRUPTED, ToolResult, first_line
 from afterlog.formats.transcript.spans import SpanBuilder
 from afterlog.formats.usage.openai import add_tool_fees
+from afterlog.model.error_lines import failure_reason
 from afterlog.model.records import UPDATE, Record
 
 _HOSTED_CALLS = frozenset({"web_search_call", "image_generation_call"})

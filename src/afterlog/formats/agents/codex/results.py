@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from afterlog.formats.decoding import decode
-from afterlog.formats.transcript.results import DENIED, INTERRUPTED, ToolResult, failure_reason
+from afterlog.formats.transcript.results import DENIED, INTERRUPTED, ToolResult
+from afterlog.model.error_lines import failure_reason
 from afterlog.model.records import MAX_MS
 
 # These are compiled on first use, since hooks need none of them.

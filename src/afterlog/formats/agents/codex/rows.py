@@ -9,8 +9,8 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from afterlog.formats.agents.codex.results import duration_ms, parse_object, simplify_content
-from afterlog.formats.transcript.results import failure_reason
 from afterlog.formats.transcript.spans import non_empty
+from afterlog.model.error_lines import failure_reason
 from afterlog.model.records import MAX_COUNT, Count, Usage
 
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)", re.MULTILINE)

@@ -30,8 +30,7 @@ _CONVERSATION_CALLS = (None, "conversation-agent", "conversation-subagent", "con
 
 
 def _recognises(path: Path, head: bytes) -> bool:
-    first_line = head.lstrip().partition(b"\n")[0]
-    return b'"session.start"' in first_line and rows.read_header(path) is not None
+    return b'"session.start"' in head and rows.read_header(path) is not None
 
 
 def _read(source: Source) -> Iterator[RunLocation | Record]:

@@ -8,8 +8,9 @@ from afterlog.formats.agents.copilot.rows import Data
 from afterlog.formats.transcript.conversation import Conversation
 from afterlog.formats.transcript.git import line_counts
 from afterlog.formats.transcript.ids import tool_span
-from afterlog.formats.transcript.results import DENIED, ToolResult, failure_reason, first_line
+from afterlog.formats.transcript.results import DENIED, ToolResult, first_line
 from afterlog.formats.transcript.spans import non_empty
+from afterlog.model.error_lines import failure_reason
 
 RunningCommands = dict[str, tuple[str, int]]
 """The span and start of each command that is still running, by its shell's ID."""

@@ -4,7 +4,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from afterlog.formats.transcript.results import DENIED, INTERRUPTED, ToolResult, failure_reason
+from afterlog.formats.transcript.results import DENIED, INTERRUPTED, ToolResult
+from afterlog.model.error_lines import failure_reason
 
 # These are compiled on first use, since a hook needs them only for a shell command.
 _EXIT_CODE = r"(?m)^Exit Code: (-?\d{1,9})$"

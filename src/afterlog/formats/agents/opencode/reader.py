@@ -24,9 +24,8 @@ from afterlog.formats.transcript.spans import SpanBuilder
 from afterlog.model.ids import derive_span_id
 from afterlog.model.records import UPDATE, Outcome, Record
 
-_EXPORT_START = re.compile(
-    rb'(?:Exporting session: \w+)?\s*\{\s*"info":\s*\{.*?"id":\s*"ses_', re.DOTALL
-)
+_EXPORT_START = re.compile(rb'(?:Exporting session: \w+)?\s*\{\s*"(?:info|messages)":')
+_SESSION_ID = re.compile(rb'"(?:id|sessionID)":\s*"ses_')
 _PLACEHOLDER_TITLE = re.compile(r"(?:New|Child) session - \d{4}-")
 _BOOKKEEPING_TYPES = frozenset({"agent-switched", "model-switched", "location-switched"})
 _GOES_ON = ("tool-calls", "unknown")
@@ -47,9 +46,8 @@ class _State(Struct, omit_defaults=True):
 def _recognises(path: Path, head: bytes) -> bool:
     if head.startswith(SQLITE):
         return sources.is_database(path)
-    return bool(_EXPORT_START.match(head)) or (
-        sources.is_stored_session(path) and b'"time"' in head
-    )
+    is_export = bool(_EXPORT_START.match(head) and _SESSION_ID.search(head))
+    return is_export or (sources.is_stored_session(path) and b'"time"' in head)
 
 
 def _read(source: Source) -> Iterator[RunLocation | Record]:

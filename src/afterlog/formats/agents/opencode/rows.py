@@ -6,18 +6,14 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 
 from afterlog.formats.agents.opencode import AGENT
-from afterlog.formats.transcript.results import (
-    DENIED,
-    INTERRUPTED,
-    ToolResult,
-    failure_reason,
-    first_line,
-)
+from afterlog.formats.transcript.results import DENIED, INTERRUPTED, ToolResult, first_line
+from afterlog.model.error_lines import failure_reason
 from afterlog.model.records import MAX_COUNT, MAX_MS, Count, Usage
 
 Milliseconds = Annotated[float, Meta(ge=0, le=MAX_MS)]
 
 _REASONING_IN_OUTPUT = re.compile(r"0\.|1\.[0-3]\.")
+_WHOLE_NUMBER = re.compile(r"(-?\d{1,10})(?:\.0)?")
 _SHELL_NOTE = re.compile(r"<(?:bash|shell)_metadata>\s*([^\n]*)")
 _ABORTED = re.compile(
     r"(?i)(?:tool execution |user |the operation was )?(?:abort|interrupt|cancel)"
@@ -177,10 +173,10 @@ def _set_failure(result: ToolResult, error: Failure) -> None:
 def _set_exit_code(result: ToolResult, code: object) -> None:
     """Set a command's status. One with no exit code has a note that says why it was stopped."""
     text = str(result.output)
-    if type(code) is int:
-        result.exit_code = code
-        if code:
-            result.status, result.error = "error", failure_reason(text, code)
+    if digits := _WHOLE_NUMBER.fullmatch(str(code)):
+        result.exit_code = int(digits[1])
+        if result.exit_code:
+            result.status, result.error = "error", failure_reason(text, result.exit_code)
     elif notes := _SHELL_NOTE.findall(text):
         if _ABORTED.match(notes[-1]):
             result.status, result.error = "cancelled", INTERRUPTED
@@ -217,8 +213,6 @@ class Message(Struct, gc=False):
     reason: str | None = None
     outcome: str | None = None
     command: str | None = None
-    info: "Message | None" = None
-    parts: list[Part] = []
 
     @property
     def key(self) -> str:

@@ -49,7 +49,7 @@ class Loaded(NamedTuple):
 
 class _Export(Struct):
     info: Session
-    messages: list[Message]
+    messages: list[Any]
 
 
 def is_database(path: Path) -> bool:
@@ -116,10 +116,14 @@ def from_file(source: Source) -> Loaded:
         raise
     except ValueError as error:
         raise FormatError(f"not a whole OpenCode session: {error}") from None
-    for message in export.messages:
-        if message.info:
-            message.info.content = message.parts
-    messages = [message.info or message for message in export.messages]
+    messages = []
+    for fields in export.messages:
+        try:
+            if "info" in fields:  # version 1
+                fields = fields["info"] | {"content": fields["parts"]}
+            messages.append(msgspec.convert(fields, Message, strict=False))
+        except (KeyError, TypeError, ValueError):
+            source.skip("unreadable message")
     return Loaded(export.info, messages, _root(export.info, lambda session_id: None))
 
 

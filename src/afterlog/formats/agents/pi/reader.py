@@ -26,6 +26,7 @@ from afterlog.model.times import SECOND
 _BOOKKEEPING_TYPES = frozenset(
     {"session", "model_change", "thinking_level_change", "custom", "label", "context_edit"}
 )
+_ABORTED_AS_ERROR = "This operation was aborted"
 
 
 class _State(Struct, omit_defaults=True):
@@ -40,7 +41,7 @@ class _State(Struct, omit_defaults=True):
 
 
 def _recognises(path: Path, head: bytes) -> bool:
-    return b'"session"' in head.lstrip().partition(b"\n")[0] and read_header(path) is not None
+    return b'"session"' in head and read_header(path) is not None
 
 
 def _read(source: Source) -> Iterator[RunLocation | Record]:
@@ -152,7 +153,7 @@ class _Reader:
         call.thinking = [str(block.get("thinking") or "") for block in message.blocks("thinking")]
         self._provider = message.provider
         call.facts |= {"provider": message.provider, "stated_cost_usd": tokens.cost_usd}
-        if stop == "aborted":
+        if stop == "aborted" or message.error_message == _ABORTED_AS_ERROR:
             call.stop(now, "cancelled", INTERRUPTED)
         elif stop == "error":
             call.fail(now, first_line(message.error_message or "the request failed"))

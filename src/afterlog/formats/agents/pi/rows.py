@@ -10,7 +10,8 @@ from msgspec import Struct, field
 from afterlog.formats.agents.pi import AGENT
 from afterlog.formats.source import first_rows, parse_time
 from afterlog.formats.transcript.git import line_counts
-from afterlog.formats.transcript.results import INTERRUPTED, ToolResult, failure_reason
+from afterlog.formats.transcript.results import INTERRUPTED, ToolResult
+from afterlog.model.error_lines import failure_reason
 from afterlog.model.records import Count, Usage
 
 _QUESTIONS = ("ask_user", "ask_user_question", "question", "questionnaire")  # from extensions

@@ -8,7 +8,8 @@ from msgspec import Struct, field
 
 from afterlog.formats.decoding import decode
 from afterlog.formats.source import Source, first_rows
-from afterlog.formats.transcript.results import DENIED, INTERRUPTED, ToolResult, failure_reason
+from afterlog.formats.transcript.results import DENIED, INTERRUPTED, ToolResult
+from afterlog.model.error_lines import failure_reason
 from afterlog.model.records import MAX_COUNT, Count, Usage
 
 _EXIT_CODE = re.compile(r"\nError: [^\n]*\nExit Code: (-?\d{1,9})\n")
