@@ -92,3 +92,13 @@ def test_a_run_that_worked_on_and_then_gave_up_is_not_blamed_on_the_error(script
     script.step("chat", kind="model")
     (found,) = script.why(status="error", error="out of budget")
     assert found.message == "The run failed: out of budget."
+
+
+@pytest.mark.parametrize(
+    ("error", "origin"),
+    [("CalledProcessError: returned non-zero exit status 2.", "make"), ("KeyError: 'a'", "task")],
+)
+def test_a_command_ended_the_run_only_if_its_exit_code_was_raised(script, error, origin):
+    script.step("make", kind="command", error="no rule")
+    (found,) = script.why(status="error", error=error)
+    assert script.store.span(found.spans[0]).name == origin

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from afterlog.model.rows import Span
 
 _EXCEPTION = r"\w(?:Error|Exception)\b"
+_EXIT_STATUS = "(?i)exit (?:code|status)|exited|died with"
 _NO_REASON_OF_ITS_OWN = ("SystemExit", "ExceptionGroup", "BaseExceptionGroup")
 
 
@@ -47,17 +48,18 @@ def failed_through(span: Span, children: Sequence[Span]) -> Span | None:
     failed = [child for child in children if child.status == "error"]
     if not failed:
         return None
-    failed.sort(key=lambda child: child.end_us)
-    failed.reverse()
     error = span.error or ""
-    if same := [child for child in failed if child.error and child.error in error]:
-        return same[0]
-    if quoted := [child for child in failed if is_quoted_in(child, error)]:
-        return quoted[0]
-    last = failed[0]
-    # A wrapped command passes on its exit code, and retries pass on nothing.
-    has_no_message_to_pass = not last.error or last.kind in ("command", "attempt")
-    if _raised(span) and not (has_no_message_to_pass and _ended_last(last, children)):
+    passed_up = [child for child in failed if child.error and child.error == error]
+    if passed_up := passed_up or [child for child in failed if is_quoted_in(child, error)]:
+        return _last(passed_up)
+    last = _last(failed)
+    # An exception for used-up retries or for a command's exit code does not repeat the message.
+    is_summed_up = (
+        not last.error
+        or last.kind == "attempt"
+        or (last.kind == "command" and re.search(_EXIT_STATUS, error))
+    )
+    if _raised(span) and not (is_summed_up and last is _last(children)):
         return None
     return None if _was_handled(last, children) else last
 
@@ -77,8 +79,8 @@ def _raised(span: Span) -> bool:
     return "traceback" in span.data or bool(re.search(_EXCEPTION, error))
 
 
-def _ended_last(span: Span, siblings: Sequence[Span]) -> bool:
-    return all(other.end_us <= span.end_us for other in siblings)
+def _last(spans: Sequence[Span]) -> Span:
+    return max(reversed(spans), key=lambda span: span.end_us)
 
 
 def _was_handled(failed: Span, siblings: Sequence[Span]) -> bool:
