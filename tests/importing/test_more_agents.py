@@ -61,6 +61,18 @@ def test_delete_redact_and_import_again(busy, store):
 
 
 @each_agent
+def test_what_was_deleted_stays_so_when_the_session_grows(busy, store):
+    session = busy("Fix the quince")
+    (path := session.save()).with_name("workspace.yaml").write_text("name: A quince to mend")
+    store.import_files(path)
+    store.delete(store.run().id)
+    session.user(10**8, "Later").save()
+    store.import_files()
+    assert (store.run().model_calls, b"quince" in stored_bytes(store.path)) == (0, False)
+    assert b"Later" in stored_bytes(store.path)
+
+
+@each_agent
 def test_each_session_gets_its_own_projects_settings(busy, store, tmp_path):
     for name, settings in {"private": "[mask]\ncontent = false", "bad": "[", "open": ""}.items():
         (project := tmp_path / name).mkdir()

@@ -4,6 +4,9 @@ import pytest
 from importing.more_transcripts import FAILURE, QWEN_FAILURE, Qwen, busy_qwen
 from importing.transcripts import outline, spans, totals
 
+from afterlog.importing.progress import Progress, file_stamp, progress_key
+from afterlog.storage import state
+
 
 def test_a_session_becomes_turns_calls_and_waits(store):
     busy_qwen().save()
@@ -63,6 +66,13 @@ def test_a_transcript_is_not_taken_for_claude_codes(store):
     run = store.run()
     assert (run.agent, run.name, run.status, run.model) == ("qwen-code", "Counting", "ok", "q")
     assert (run.tokens.input, run.tokens.output) == (900, 27)
+
+
+def test_one_that_was_imported_as_claude_codes_is_read_again(store):
+    path = busy_qwen().save().resolve()
+    before = Progress(progress_key(str(path)), file_stamp(str(path)), "claude")
+    state.append(store.path, [before])
+    assert store.import_files().files == {"Qwen Code": 1}
 
 
 def test_a_forks_copies_count_in_the_original(store):

@@ -80,7 +80,8 @@ class _Reader:
         """Add what is known at the current end of the file."""
         for conversation in (self._main, *self._agents.values()):
             conversation.flush()
-        self._main.rename(rows.read_title(self._source.path))
+        if not self.spans.is_deleted(self._created):  # the title tells of what was deleted
+            self._main.rename(rows.read_title(self._source.path))
 
     def _copied(self, row: Row) -> None:
         """Pass over an event that a fork copied. It counts in the original session."""
