@@ -54,6 +54,7 @@ def tool(name, message):
         ),
         (bash("deploy", "\x1b[31mError:\x1b[0m no token\n(pass) it fails"), "Error: no token", ""),
         (bash("gh pr diff --stat", "unknown flag: --stat"), "unknown option: --stat", "flag"),
+        (tool("Agent", "Hook PreToolUse:Agent denied this tool"), "blocked by a hook", "Hook"),
         (tool("TaskGet", "Task not found"), "Task not found", "Task not found"),
         (
             bash("python a.py", "zsh: command not found: python", 127),

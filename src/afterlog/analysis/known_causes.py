@@ -167,6 +167,11 @@ _SHELL = (
         "requires? approval",
     ),
     _cause(
+        "blocked by a hook",
+        "Put the hook's rule in the instructions, so that the agent keeps to it the first time.",
+        r"\bpretooluse:\S+ (?:hook|denied)|blocked by (?:a )?hook",
+    ),
+    _cause(
         "blocked by the sandbox",
         "Allow the path or the network in the sandbox, or say to ask for approval first.",
         "operation not permitted|read-only file system|sandbox.{0,20}(?:denied|blocked)",
@@ -175,6 +180,7 @@ _SHELL = (
         "network unreachable",
         "Start the service, or allow the network, before the agent needs it.",
         "could not resolve host|no such host|name resolution|network is unreachable",
+        "failedtoopensocket|unable to connect|certificate.verif",
         r"connection.?refused|error connecting to|\be(?:connrefused|notfound|ai_again)\b",
     ),
 )
@@ -242,7 +248,7 @@ COMPILE_ERROR = KnownCause(
 CHECK_CAUSES = {
     "test": KnownCause("failed tests", None),
     "lint": KnownCause("failed lint", "Put the rules that break most often in the instructions."),
-    "types": KnownCause("failed type check", None),
+    "types": KnownCause("failed type check", "Run the type checker after each few edits."),
     "build": KnownCause("failed build", None),
     "check": KnownCause("failed check", None),
 }
