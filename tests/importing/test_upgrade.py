@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 from importing import old_sessions as old
 from importing.transcripts import Claude, append, encode, everything, spans, totals
-from support import stored_bytes
+from support import run_id, span, stored_bytes, write
 
 import afterlog
 from afterlog.config.settings import Settings
 from afterlog.importing.importer import Importer
+from afterlog.model.scopes import project_key
 from afterlog.storage import removal
 
 
@@ -30,7 +31,7 @@ def test_runs_become_what_a_first_import_would_make(store, store_path, files):
         assert upgraded[run] == expected[run]
         assert run in result.upgraded
     assert [store.run(id).name for id in (old.PLAN, old.PLANNER)] == ["Add coupons", "Make a plan"]
-    assert [span.status for span in spans(store, "tool", old.CODEX)] == ["error", "ok"]
+    assert [call.status for call in spans(store, "tool", old.CODEX)] == ["error", "ok"]
     before = stored_bytes(store_path / "traces")
     again = store.import_files("sessions")
     assert (again.runs, again.unchanged) == (set(), len(files))
@@ -45,6 +46,17 @@ def test_a_worktrees_runs_join_their_project_with_their_hooks(store, store_path,
     assert (run.scope, run.tool_calls, run.model_calls) == ("shop", 1, 2)
     assert spans(store, "tool", run.id)[0].origin == "hook"
     assert sorted(path.name[:4] for path in (store_path / "traces").iterdir()) == ["revi", "shop"]
+
+
+def test_a_programs_runs_join_by_the_worktrees_that_the_repository_has(store, store_path):
+    worktree, link = Path("../feature").resolve(), Path(".git/worktrees/feature").resolve()
+    for folder in (worktree, link):
+        folder.mkdir(parents=True)
+    (worktree / ".git").write_text(f"gitdir: {link}\n")
+    (link / "gitdir").write_text(f"{worktree}/.git\n")
+    write(store_path, span(1, "job", 0, 1), scope=project_key(str(worktree)))
+    store.import_files()
+    assert store.run(run_id(1)).scope == "project"
 
 
 def test_a_run_keeps_the_scope_that_it_was_given(store):

@@ -11,7 +11,7 @@ from afterlog.importing import find, progress, registry
 from afterlog.importing.batch import Job, Share, cause, import_batch, shares_of
 from afterlog.importing.find import Candidate, Paths
 from afterlog.importing.parts import split_databases
-from afterlog.importing.progress import Progress, WorktreesJoined
+from afterlog.importing.progress import WORKTREES_JOINED, Progress
 from afterlog.importing.result import ImportResult, Problem
 from afterlog.importing.writer import EVERYTHING, ImportWriter, Restore
 from afterlog.storage import state
@@ -76,14 +76,15 @@ class Importer:
             result.problems.append(Problem(error.filename, cause(error)))
 
         files = list(split_databases(find.find_files(paths, store, unreadable)))
-        if self._stored and (files or (store / TRACES).is_dir()):
-            self._join_worktrees()
-        if not files:
+        if not (files or (store / TRACES).is_dir()):
             return result
         if again or not (restore and self._stored):
             files = [file._replace(restorable=False) for file in files]
         with locked(store, "import"):
-            saved = {} if again else progress.load(store)
+            saved = progress.load(store)
+            if self._stored and WORKTREES_JOINED.source not in saved:
+                self._join_worktrees()
+            saved = {} if again else saved
             reimport = None
             jobs = list(_jobs_for_changed_files(files, saved, result, only_own))
             read, outdated = {job.file.id for job in jobs}, _outdated_files(files, saved)
@@ -144,13 +145,10 @@ class Importer:
 
     def _join_worktrees(self) -> None:
         """Move the runs that an earlier release filed under worktrees' names, once in a store."""
-        store = self._settings.store
-        if not list(state.read(store, WorktreesJoined)):
-            from afterlog.importing.worktrees import join_projects  # slow to load, and used once
+        from afterlog.importing.worktrees import join_projects  # slow to load, and used once
 
-            with locked(store, "import"):
-                join_projects(store, self._settings.privacy())
-                state.append(store, [WorktreesJoined()])
+        join_projects(self._settings)
+        state.append(self._settings.store, [WORKTREES_JOINED])
 
     def _upgrade(
         self, files: list[Candidate], result: ImportResult, named: bool, on_progress: OnProgress

@@ -39,8 +39,8 @@ class Progress(msgspec.Struct, tag="import", omit_defaults=True, gc=False):
     revision: int = 0
 
 
-class WorktreesJoined(msgspec.Struct, tag="worktrees_joined"):
-    """Says that no scope of the store is named after a worktree any more."""
+WORKTREES_JOINED = Progress("worktrees joined", (), "")
+"""An entry for no file. It says that the store's scopes are no longer named after worktrees."""
 
 
 def load(store: Path) -> dict[str, Progress]:

@@ -1,38 +1,47 @@
 """Moving the runs that earlier releases filed under a worktree's name into their project."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePath, PureWindowsPath
 
 import msgspec
 
-from afterlog.config.projects import main_folder, project_scope
-from afterlog.config.settings import Privacy
+from afterlog.config.projects import is_local, main_folder, project_root, project_scope
+from afterlog.config.settings import Settings
 from afterlog.model.scopes import join_key, project_key, split_key
 from afterlog.storage import lines, pair_info, paths, removal, seals
 from afterlog.storage.masking.masker import masker_for
 from afterlog.storage.replaced import line_hash, note_replaced
 from afterlog.storage.rewrite import Edit, PairContents
 
+_Place = tuple[str, str | None]
+"""A folder, and the branch that was checked out in it."""
 
-def join_projects(store: Path, privacy: Privacy) -> None:
+
+def join_projects(settings: Settings) -> None:
     """Move each scope that is named after a worktree into its project's. Hold the import lock.
 
     A scope with a sealed pair stays. This can be interrupted and run again.
     """
+    store, masker = settings.store, masker_for(settings.privacy())
     removal.recover(store)
     by_folder = defaultdict(list)
     for events in paths.pairs(store):
         if not pair_info.is_linked(events):
             by_folder[events.parent].append(events)
-    moves = {
-        folder: move
-        for folder, pairs in by_folder.items()
-        if (move := _find_move(pairs))
-        and not masker_for(privacy).hides(move[1])
-        and not any(any(seals.seals_in(events)) for events in pairs)
-    }
+    places = {place for pairs in by_folder.values() for file in pairs for place in _places(file)}
+    moves = {}
+    for folder, branch in _possible_worktrees({*places, (str(settings.cwd), None)}):
+        key = project_key(folder)
+        pairs = by_folder.get(scope := store / paths.TRACES / paths.scope_folder(key))
+        if pairs and scope not in moves and main_folder(folder, branch) != folder:
+            project = project_scope(folder, branch)
+            is_sealed = any(any(seals.seals_in(events)) for events in pairs)
+            if not (project == key or masker.hides(project) or is_sealed):
+                moves[scope] = key, project
     hashes: defaultdict[str, list[bytes]] = defaultdict(list)
     editors = {
         events: partial(_change_scope, *move, hashes)
@@ -43,28 +52,26 @@ def join_projects(store: Path, privacy: Privacy) -> None:
     retired = removal.retire(events for events in paths.pairs(store) if events.parent in moves)
     for events in retired.values():
         removal.move(store, events, paths.scope_folder(moves[events.parent][1]))
-    for folder in moves:
-        removal.remove_if_empty(folder)
+    for scope in moves:
+        removal.remove_if_empty(scope)
     note_replaced(store, hashes)
 
 
-def _find_move(pairs: list[Path]) -> tuple[str, str] | None:
-    """Return a scope's key and its project's, if the scope is named after a worktree.
+def _possible_worktrees(places: set[_Place]) -> Iterator[_Place]:
+    """Yield the folders that a scope may be named after, since its key has only their hash.
 
-    The key has only a hash of its folder, so the folders that its runs began in are tried.
+    They are these folders, those above them, and the worktrees that their repositories have now.
     """
-    for cwd, branch in dict.fromkeys(place for events in pairs for place in _places(events)):
+    for cwd, branch in sorted(places, key=str):
         path = PureWindowsPath(cwd) if "\\" in cwd else PurePath(cwd)
-        for folder in (cwd, *map(str, path.parents)):
-            key = project_key(folder)
-            is_named_after_it = paths.scope_folder(key) == pairs[0].parent.name
-            if is_named_after_it and main_folder(folder, branch) != folder:
-                project = project_scope(folder, branch)
-                return None if project == key else (key, project)
-    return None
+        yield from ((folder, branch) for folder in (cwd, *map(str, path.parents)))
+    for root in {project_root(*place) for place in places if is_local(place[0])}:
+        for link in Path(root).glob(".git/worktrees/*/gitdir"):
+            with suppress(OSError):
+                yield os.path.dirname(os.fsdecode(link.read_bytes().strip())), None
 
 
-def _places(events: Path) -> Iterator[tuple[str, str | None]]:
+def _places(events: Path) -> Iterator[_Place]:
     """Yield the working folder and the branch of each span in a file that names its folder."""
     with open(events, "rb") as file:
         for _, record in lines.parse(b"".join(line for line in file if b'"project"' in line))[0]:
