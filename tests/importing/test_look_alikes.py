@@ -1,7 +1,7 @@
 """A file that only resembles a transcript is refused by name."""
 
 import pytest
-from importing.transcripts import SESSION, Claude, gemini_header, save, stamp
+from importing.transcripts import SESSION, Claude, gemini, gemini_header, save, stamp
 
 ENVELOPE = {"sessionId": SESSION, "uuid": "a", "parentUuid": None, "timestamp": stamp(0)}
 FILES = {
@@ -11,6 +11,11 @@ FILES = {
     ],
     "no message in Claude Code's row": [ENVELOPE | {"type": "user", "prompt": "Hi"}],
     "other rows under Gemini CLI's header": [gemini_header(), {"id": "1", "type": "human"}],
+    "another agent's replies in Gemini CLI's document": [
+        gemini_header(
+            messages=[gemini(1, "u", "user", "Hi"), gemini(2, "a", "qwen", tokens={"input": 9})]
+        )
+    ],
 }
 
 

@@ -55,6 +55,9 @@ def _read(source: Source) -> Iterator[RunLocation | Record]:
             header = decode(source.content(), Row)
         except ValueError as error:
             raise FormatError(f"not a whole Gemini CLI session: {error}") from None
+    # Agents that began as forks of it, such as early Qwen Code, put their own name on a reply.
+    if any(row.tokens and row.type != "gemini" for row in header.messages or ()):
+        raise FormatError("it resembles a Gemini CLI session, but its replies are another agent's")
     first_row = (rest[0].change or rest[0]) if is_log and rest else header
     context = (first_row.messages or [first_row])[0].text
     folder = rows.working_folder(source.path, header.project_hash, context)
