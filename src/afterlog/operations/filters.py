@@ -94,10 +94,14 @@ def _with_conditions(
         if not context.index.has_key(key, scores=True):
             keys = [*context.index.keys(scores=True), *_BUILT_IN_KEYS]
             raise _unknown_key(context, key, "label or score", keys)
-    where = replace(where, conditions=tuple(c for c in conditions if c.key != "cost"))
+    where = replace(where, conditions=tuple(c for c in conditions if c.key not in ("cost", "file")))
     if bounds := tuple(c for c in conditions if c.key == "cost"):
         context.prices.reload()
         where = replace(where, among=tuple(context.index.costing(where, bounds, context.prices)))
+    for condition in (c for c in conditions if c.key == "file"):
+        from afterlog.operations.edited_files import runs_by_file  # it loads the rules of analysis
+
+        where = replace(where, among=runs_by_file(context, where, condition))
     return where
 
 
