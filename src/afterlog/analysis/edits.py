@@ -23,7 +23,10 @@ def edits(trace: Trace, roles: Roles) -> Iterator[tuple[Span, str]]:
         has_failed = span.status == "error" and roles.is_edit_tool(span)
         if not (has_failed or span.status == "cancelled" or is_replay(span)):
             for path in map(normalize_path, filter(None, roles.edited_paths(span))):
-                yield span, path if is_absolute(path) else normalize_path(posixpath.join(folder, path))
+                yield (
+                    span,
+                    path if is_absolute(path) else normalize_path(posixpath.join(folder, path)),
+                )
 
 
 def normalize_path(path: str) -> str:

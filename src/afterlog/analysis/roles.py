@@ -79,7 +79,12 @@ class Roles:
         return name in _EDIT_VERBS or bool(self._edit_tool.fullmatch(name))
 
     def edited_files(self, span: Span, *, after_last_check: bool = False) -> list[str]:
-        """Return the code files that a span set out to change, with "" for an unknown file.
+        """Return those of `edited_paths` that are code."""
+        paths = self.edited_paths(span, after_last_check=after_last_check)
+        return [path for path in paths if not self._not_code.fullmatch(path)]
+
+    def edited_paths(self, span: Span, *, after_last_check: bool = False) -> list[str]:
+        """Return the files that a span set out to change, with "" for an unknown file.
 
         With `after_last_check`, a command line counts only from its own last check on.
         """
@@ -94,7 +99,7 @@ class Roles:
             if after_last_check:
                 script = list(takewhile(lambda pair: not pair[1], reversed(script)))
             paths = [path for command, _ in script for path in self._written_paths(command, span)]
-        return [path for path in paths if not self._not_code.fullmatch(path)]
+        return paths
 
     def check(self, span: Span) -> Check | None:
         """Return how a step's tests, linters, type checks or builds ended. None if it ran none."""
