@@ -15,6 +15,7 @@ from afterlog.analysis.intervals import (
     mean_interval,
     quantile_interval,
     share_interval,
+    spread_of,
 )
 
 SIZES = ((8, 8), (40, 40), (100, 100), (20, 200))
@@ -25,6 +26,10 @@ def of_shares(a: list[float], b: list[float]) -> Interval | None:
     return share_interval(Share(a.count(1), len(a)), Share(b.count(1), len(b)))
 
 
+def of_means(a: list[float], b: list[float]) -> Interval | None:
+    return mean_interval(spread_of(a), spread_of(b))
+
+
 def skewed() -> float:
     return rng.lognormvariate(0, 1)
 
@@ -32,8 +37,8 @@ def skewed() -> float:
 CASES = {
     "Error rate of 10%": (of_shares, lambda: rng.random() < 0.1),
     "Yes or no, evenly": (of_shares, lambda: rng.random() < 0.5),
-    "Mean, normal": (mean_interval, rng.gauss),
-    "Mean, log-normal": (mean_interval, skewed),
+    "Mean, normal": (of_means, rng.gauss),
+    "Mean, log-normal": (of_means, skewed),
     "Median, log-normal": (lambda a, b: quantile_interval(a, b, 0.5), skewed),
     "p95, log-normal": (lambda a, b: quantile_interval(a, b, 0.95), skewed),
 }

@@ -17,7 +17,7 @@ from afterlog.cli.main import cli
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-RUNNABLE_SESSIONS = ("reading.md", "upkeep.md", "format.md")
+RUNNABLE_SESSIONS = ("reading.md", "upkeep.md", "format.md", "labels.md")
 
 
 def blocks(page, language):

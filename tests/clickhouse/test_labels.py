@@ -32,6 +32,7 @@ def locations(tmp_path_factory, engine_folder):
         path,
         span(1, "a", 0, 10, run=1, data=first),
         call(2, 1, 1, 1_000_000),
+        span(3, "edit_file", 2, 3, parent=1, kind="tool", data={"path": "src/app.py"}),
         score(1, "q", 0.25),
         span(1, "b", 6 * DAY, 32 * DAY, run=2, data=second),
         call(2, 2, 6 * DAY, 100_000),
@@ -84,6 +85,7 @@ def test_conditions(filled):
         f"commit={COMMIT[:7]}": "b",
         "commit=9e1c0de55a3ce929d0e0e473600f067aa0ba902b": "b",
         "commit=f067aa": "",
+        "file=app.py": "a",
     }
     assert {text: names(filled.runs(where=[text])) for text in expected} == expected
     assert names(filled.runs(where=["branch=main", "cost>0", "cost<1"])) == "b"

@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 from support import record, run_id, span, write
 
+import afterlog
 from afterlog.cli.main import cli
 from afterlog.model.errors import UsageError
 from afterlog.model.records import Usage
@@ -98,11 +99,16 @@ def test_a_baseline_a_limit_and_filters(store, versions):
         store.compare("promt")
 
 
-def test_a_run_with_no_call_is_free_and_an_open_one_is_left_out(store, store_path):
+def test_a_run_with_no_call_is_free_and_a_running_one_is_left_out(store, store_path):
     unpriced = {"kind": "model", "usage": Usage(5), "data": {"run_labels": {"prompt": "a"}}}
-    write(store_path, request(1, "a"), request(2, "a", tokens=0), request(3, "a", seconds=None))
+    write(store_path, request(1, "a"), request(2, "a", tokens=0))
     write(store_path, span(1, "own model", 0, 1, run=4, **unpriced))
-    (group,) = store.compare("prompt").groups
+    with (
+        afterlog.labels(prompt="a"),
+        afterlog.span("running", kind="model", model="gpt-4o") as call,
+    ):
+        call.usage(input=1000)
+        (group,) = store.compare("prompt").groups
     assert (group.runs, group.cost_usd, group.mean_cost_usd) == (4, 0.005, 0.00125)
     assert "No known cost, so left out of it: 1 run." in text("--by=prompt")
 

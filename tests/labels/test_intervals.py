@@ -6,7 +6,13 @@ from functools import partial
 import pytest
 
 from afterlog.analysis import intervals
-from afterlog.analysis.intervals import Share, mean_interval, quantile_interval, share_interval
+from afterlog.analysis.intervals import (
+    Share,
+    mean_interval,
+    quantile_interval,
+    share_interval,
+    spread_of,
+)
 
 TRIALS = 600
 DISTRIBUTIONS = {
@@ -19,6 +25,10 @@ DISTRIBUTIONS = {
 
 def of_shares(a, b):
     return share_interval(Share(sum(a), len(a)), Share(sum(b), len(b)))
+
+
+def of_means(a, b):
+    return mean_interval(spread_of(a), spread_of(b))
 
 
 def of_quantiles(a, b, fraction):
@@ -38,9 +48,9 @@ def claims(interval, draw, sizes, draw_second=None, trials=TRIALS):
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_means_of_one_distribution(name):
-    assert 0.015 <= claims(mean_interval, DISTRIBUTIONS[name], (40, 40)) <= 0.075
+    assert 0.015 <= claims(of_means, DISTRIBUTIONS[name], (40, 40)) <= 0.075
     for sizes in ((3, 3), (8, 8), (5, 60)):
-        assert claims(mean_interval, DISTRIBUTIONS[name], sizes) <= 0.075, sizes
+        assert claims(of_means, DISTRIBUTIONS[name], sizes) <= 0.075, sizes
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])
@@ -59,7 +69,7 @@ def test_quantiles_of_one_distribution(fraction, sizes):
     assert 0.01 <= claims(interval, DISTRIBUTIONS["skewed"], sizes) <= 0.075
 
 
-@pytest.mark.parametrize("interval", [mean_interval, partial(of_quantiles, fraction=0.5)])
+@pytest.mark.parametrize("interval", [of_means, partial(of_quantiles, fraction=0.5)])
 def test_a_doubled_cost_is_found(interval):
     draw = DISTRIBUTIONS["skewed"]
     assert claims(interval, draw, (100, 100), lambda rng: 2 * draw(rng), trials=50) > 0.85
@@ -73,8 +83,8 @@ def test_intervals_agree_with_published_values():
 
 
 def test_too_few_runs_give_no_interval():
-    assert mean_interval([1.0], [5.0, 6.0]) is None
-    assert mean_interval([1.0] * 3, [2.0] * 3) is None
-    assert mean_interval([1.0] * 4, [2.0] * 4) == (1, 1)
+    assert of_means([1.0], [5.0, 6.0]) is None
+    assert of_means([1.0] * 3, [2.0] * 3) is None
+    assert of_means([1.0] * 4, [2.0] * 4) == (1, 1)
     assert share_interval(Share(0, 1), Share(9, 9)) is None
     assert quantile_interval(range(50), range(100, 150), 0.95) is None

@@ -33,11 +33,11 @@ class Sample(Struct, kw_only=True):
 
     Attributes:
         runs: How many runs it has, which `cost_usd` and `tokens` add up.
-        failed: How many of those that have ended failed.
-        costs: The dollars of each run that has ended, where known. So too for `token_counts`.
-        durations: Likewise the milliseconds, sorted.
+        failed: How many of those that are not running failed.
+        costs: The dollars of each of them, where known. So too for `token_counts`.
+        durations: The milliseconds of each run that has an end, sorted.
         scores: The values of each score.
-        examined: Some or all of the runs that have ended, with what is wrong with each.
+        examined: Some or all of the runs that are not running, with what is wrong with each.
     """
 
     group: str
@@ -78,7 +78,7 @@ class Group(Struct, frozen=True, kw_only=True):
 
     Attributes:
         group: The value.
-        cost_usd: The total of all its runs, as `tokens` is. Other figures cover those that ended.
+        cost_usd: The total of all its runs, as `tokens` is. The means leave out running ones.
         scores: The mean of each score.
         examined: How many of its runs were examined for symptoms and causes of failure.
         symptoms: The share of those that have each symptom. So too for `causes`.
@@ -172,8 +172,10 @@ def _share(share: Share, of_run: Callable[[Run, Problems], float | None]) -> _Me
 
 
 def _mean(values: Sequence[float], of_run: Callable[[Run, Problems], float | None]) -> _Measured:
-    value = intervals.mean(values) if values else None
-    return _Measured(len(values), value, values, intervals.mean_interval, of_run)
+    spread = intervals.spread_of(values)
+    return _Measured(
+        spread.size, spread.mean if values else None, spread, intervals.mean_interval, of_run
+    )
 
 
 def _quantile(ordered: Sequence[float], fraction: float) -> _Measured:

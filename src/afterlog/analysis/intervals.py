@@ -21,15 +21,26 @@ class Share(NamedTuple):
     total: int
 
 
+class Spread(NamedTuple):
+    """A sample. `scatter` is the root of the sum of its squared distances from the mean."""
+
+    size: int
+    mean: float
+    scatter: float
+
+
 class _Estimate(NamedTuple):
     value: float
     low: float
     high: float
 
 
-def mean(values: Sequence[float]) -> float:
-    """Return the mean of one or more values."""
-    return fsum(values) / len(values)
+def spread_of(values: Sequence[float]) -> Spread:
+    """Return the size, the mean and the scatter of a sample."""
+    if not values or min(values) == max(values):  # a mean of equal values may be off by a digit
+        return Spread(len(values), values[0] if values else 0, 0)
+    mean = fsum(values) / len(values)
+    return Spread(len(values), mean, dist(values, [mean] * len(values)))
 
 
 def quantile(ordered: Sequence[float], fraction: float) -> float:
@@ -42,27 +53,22 @@ def share_interval(a: Share, b: Share) -> Interval | None:
     return _combine(_wilson(a), _wilson(b)) if min(a.total, b.total) >= 3 else None
 
 
-def mean_interval(a: Sequence[float], b: Sequence[float]) -> Interval | None:
+def mean_interval(a: Spread, b: Spread) -> Interval | None:
     """Return an interval for a difference of means: the wider of Welch's and Student's.
 
     Welch's alone is too narrow when a small sample has missed the long tail that costs have, and
     Student's alone when the smaller sample varies more.
     """
-    n, m = len(a), len(b)
+    n, m, difference = a.size, b.size, b.mean - a.mean
     if min(n, m) < 2:
         return None
-    mean_a, mean_b = mean(a), mean(b)
-    squares_a, squares_b = dist(a, [mean_a] * n) ** 2, dist(b, [mean_b] * m) ** 2
-    margin = 0.0
-    if min(a) < max(a) or min(b) < max(b):
-        part_a, part_b = squares_a / (n - 1) / n, squares_b / (m - 1) / m
-        weight = part_a / (part_a + part_b)
-        welch = _t(1 / (weight**2 / (n - 1) + (1 - weight) ** 2 / (m - 1))) * sqrt(part_a + part_b)
-        student = _t(n + m - 2) * sqrt((squares_a + squares_b) / (n + m - 2) * (1 / n + 1 / m))
-        margin = max(welch, student)
-    elif min(n, m) < _FEWEST_IDENTICAL:
-        return None
-    return mean_b - mean_a - margin, mean_b - mean_a + margin
+    error_a, error_b = a.scatter / sqrt(n * (n - 1)), b.scatter / sqrt(m * (m - 1))
+    if not (error := hypot(error_a, error_b)):
+        return (difference, difference) if min(n, m) >= _FEWEST_IDENTICAL else None
+    welch = error * _t(1 / ((error_a / error) ** 4 / (n - 1) + (error_b / error) ** 4 / (m - 1)))
+    student = hypot(a.scatter, b.scatter) * sqrt((1 / n + 1 / m) / (n + m - 2)) * _t(n + m - 2)
+    margin = max(welch, student)
+    return difference - margin, difference + margin
 
 
 def quantile_interval(a: Sequence[float], b: Sequence[float], fraction: float) -> Interval | None:

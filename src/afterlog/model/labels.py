@@ -15,6 +15,7 @@ ATTRIBUTE_PREFIX: Final = "afterlog.label."
 """An OpenTelemetry attribute of a span or a resource is a label if its name starts with this."""
 
 SCORE: Final = "score"
+MAX_SCORE: Final = 1e100  # so that no sum of scores overflows
 MAX_LENGTH: Final = 200
 """How much of a label's key or value, or of a score's name, is read."""
 
@@ -87,8 +88,10 @@ def score_fields(name: str, value: object, comment: str | None = None) -> dict[s
         number = float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
         number = math.nan
-    if not math.isfinite(number):
-        raise UsageError(f"A score is a finite number, such as 1 or 0.85, not {value!r}.")
+    if not abs(number) <= MAX_SCORE:
+        raise UsageError(
+            f"A score is a finite number, such as 1 or 0.85, up to 1e100, not {value!r}."
+        )
     return {"name": name, "value": number} | ({"comment": comment} if comment else {})
 
 

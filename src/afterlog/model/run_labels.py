@@ -7,6 +7,7 @@ from afterlog.model.labels import (
     FIELDS_OF_TOP_SPANS,
     LABELS,
     MAX_LENGTH,
+    MAX_SCORE,
     SCORE,
     attribute_labels,
 )
@@ -51,7 +52,7 @@ def run_scores(records: Iterable[StoredRecord]) -> dict[str, float]:
         and record.data
         and type(name := record.data.get("name")) is str
         and isinstance(value := record.data.get("value"), int | float)
-        and abs(value) < 1e308
+        and abs(value) <= MAX_SCORE
     ]
     return {name: value for name, _, value in sorted(scores) if name}
 

@@ -58,8 +58,12 @@ def _is_worth_showing(figure: Figure) -> bool:
     return bool(figure.value)
 
 
+def _name(figure: Figure) -> str:
+    return _TITLES.get(figure.measure) or one_line(figure.name, 40)
+
+
 def _title(figure: Figure) -> str:
-    return _TITLES.get(figure.measure) or f"{figure.measure}: {one_line(figure.name, 40)}"
+    return f"{figure.measure}: {_name(figure)}" if figure.name else _name(figure)
 
 
 def _value(figure: Figure) -> Cell:
@@ -110,10 +114,13 @@ def _direction(figure: Figure) -> str:
 
 def _conclusion(baseline: Group, group: Group) -> Iterator[Block]:
     first, second = (one_line(one.group, _VALUE_LENGTH) for one in (baseline, group))
-    clear = [f"{_direction(f)} {_title(f)}" for f in group.figures if not f.could_be_chance]
-    if clear:
-        yield Line(f"Against {first}, {second} has: {'; '.join(clear)}.", lines=4)
-    else:
+    clear = [figure for figure in group.figures if not figure.could_be_chance]
+    for direction in ("higher", "lower"):
+        if titles := [_name(figure) for figure in clear if _direction(figure) == direction]:
+            yield Line(
+                f"{direction.title()} in {second} than in {first}: {', '.join(titles)}", lines=4
+            )
+    if not clear:
         yield Line(f"Every difference between {first} and {second} could be chance.", lines=2)
     if group.diff:
         yield suggestion("Diff first: ", f"afterlog diff {' '.join(map(short_id, group.diff))}")
@@ -130,7 +137,7 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     runs = sum(group.runs for group in groups)
     ended = sum(group.figures[0].runs for group in groups)
     if ended < runs:
-        yield f"Not ended, so only in the totals and scores: {units.plural(runs - ended, 'run')}."
+        yield f"Running, so only in the totals and scores: {units.plural(runs - ended, 'run')}."
     if (examined := sum(group.examined for group in groups)) < ended:
         yield f"Symptoms and causes are shares of a sample: {examined:,} of the {ended:,} runs."
     if unpriced := ended - sum(group.figures[1].runs for group in groups):

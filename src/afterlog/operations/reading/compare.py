@@ -18,7 +18,7 @@ from afterlog.analysis.comparison import (
 from afterlog.analysis.intervals import Share
 from afterlog.index.base import LabelGroup
 from afterlog.model.errors import UsageError
-from afterlog.model.rows import Run, RunFilter
+from afterlog.model.rows import OPEN_STATUSES, Run, RunFilter
 from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Help, Request, operation
 from afterlog.operations.filters import Filters, check_label, to_run_filter
@@ -30,7 +30,6 @@ _EXAMINED_IN_ALL = 600
 """How many runs are read in full, for symptoms and causes. The other figures cover every run."""
 
 _FEWEST_EXAMINED = 10
-_NOT_ENDED = frozenset({"running", "unfinished"})
 _SYMPTOMS_IN_ERROR_RATE = {"failed", "crashed"}
 
 
@@ -57,7 +56,7 @@ def compare(context: StoreContext, request: CompareRequest) -> Comparison:
     context.prices.reload()
     groups = index.label_groups(where, by, context.prices)
     chosen = _choose(groups, request)
-    ended = list(map(_ended_runs, chosen))
+    ended = list(map(_without_running, chosen))
     samples = list(map(_sample, chosen, ended, _examine_some(context, ended)))
     return Comparison(by, compare_samples(samples), omitted=len(groups) - len(chosen))
 
@@ -78,13 +77,13 @@ def _choose(groups: list[LabelGroup], request: CompareRequest) -> list[LabelGrou
     return sorted(largest[: request.limit], key=order)
 
 
-def _ended_runs(group: LabelGroup) -> LabelGroup:
-    """Return the group without the runs that may go on. It keeps all its scores."""
-    if _NOT_ENDED.isdisjoint(group.statuses):
+def _without_running(group: LabelGroup) -> LabelGroup:
+    """Return the group without the runs that are still running. It keeps all its scores."""
+    if "running" not in group.statuses:
         return group
-    has_ended = [status not in _NOT_ENDED for status in group.statuses]
+    is_over = [status != "running" for status in group.statuses]
     lists = ("ids", "statuses", "durations_us", "tokens", "costs")
-    return replace(group, **{name: [*compress(getattr(group, name), has_ended)] for name in lists})
+    return replace(group, **{name: [*compress(getattr(group, name), is_over)] for name in lists})
 
 
 def _sample(group: LabelGroup, ended: LabelGroup, examined: list[tuple[Run, Problems]]) -> Sample:
@@ -100,7 +99,7 @@ def _sample(group: LabelGroup, ended: LabelGroup, examined: list[tuple[Run, Prob
         failed=Share(sum(map(ended.statuses.count, FAILED_STATUSES)), len(ended.ids)),
         costs=[usd or 0.0 for usd, tokens in costs if usd is not None or tokens == 0],
         token_counts=[tokens for tokens in ended.tokens if tokens is not None],
-        durations=sorted([us / 1000 for us, status in durations if status != "crashed"]),
+        durations=sorted([us / 1000 for us, status in durations if status not in OPEN_STATUSES]),
         scores=group.scores,
         examined=examined,
     )
@@ -113,7 +112,7 @@ def _examine_some(
 
     It is drawn by the ids' last digits, which are random, so the next call finds most of it cached.
     """
-    size = max(_FEWEST_EXAMINED, _EXAMINED_IN_ALL // (len(groups) or 1))
+    size = _sample_size([len(group.ids) for group in groups])
     drawn = [nsmallest(size, group.ids, key=lambda run_id: run_id[::-1]) for group in groups]
     runs = load_runs(context, RunFilter(runs=tuple(chain.from_iterable(drawn))))
     # The files stand for the settings in them, whose types only `_problems` has to load.
@@ -130,8 +129,18 @@ def _examine_some(
     return [[examined[run_id] for run_id in ids if run_id in examined] for ids in drawn]
 
 
+def _sample_size(sizes: list[int]) -> int:
+    """Return the most runs to examine in a group. What a small group leaves goes to the others."""
+    left = _EXAMINED_IN_ALL
+    for done, size in enumerate(sorted(sizes)):
+        if size > (share := left // (len(sizes) - done)):
+            return max(share, _FEWEST_EXAMINED)
+        left -= size
+    return _EXAMINED_IN_ALL
+
+
 def _problems(context: StoreContext, tree: list[Run]) -> Problems:
-    """Return what `why` and `report` find in a run that has ended. Their rules load slowly."""
+    """Return what `why` and `report` find in a run that is not running. Their rules load slowly."""
     from afterlog.analysis.causes import Causes
     from afterlog.analysis.failures import Failures
     from afterlog.analysis.roles import Roles
