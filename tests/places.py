@@ -144,7 +144,7 @@ def annotations(fresh):
     with afterlog.Store() as store:
         store.annotate(None, fresh("note"), by=fresh("by"))
         store.decide(None, fresh("decision"), fresh("reason"))
-        store.score(None, fresh("score"), 1, fresh("comment"), by=fresh("by"))
+        store.score(None, "quality", 1, fresh("comment"), by=fresh("by"))
 
 
 PLACES = {

@@ -18,7 +18,7 @@ LABELS = re.compile(
     "|(field |artifact |run_|tool_|arm_)?name|kind|(event_)?type|source|scope|model|rule|agent|cwd"
     "|stage|run|by|wait|git|call|id|span|parent|key|tool|event|cmd|verb|film|action(_chosen)?|guard"
     "|code|evaluator|(from|to)_state|(running_)?task_id|verdict|gate|outcome|nextAction|turn_id"
-    "|(snapshot|task|session)Id|stringValue"
+    "|(snapshot|task|session)Id|stringValue|session(_id)?"
     "|directory|provider(ID)?|modelID|finish|stop(_r|R)eason|branch|gitBranch|headCommit|uuid"
     "|(tool|agent)Name|(function|subagent)_name|toolCallId"
 )
