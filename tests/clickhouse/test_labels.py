@@ -91,6 +91,8 @@ def test_conditions(filled):
     assert names(filled.runs(where=["branch=main", "cost>0", "cost<1"])) == "b"
     with pytest.raises(UsageError, match=r"label or score named 'usr'.* q, user"):
         filled.runs(where=["usr!=ann"])
+    with pytest.raises(UsageError, match="option --status"):
+        filled.runs(where=["status=error"])
 
 
 def test_sorting(filled):

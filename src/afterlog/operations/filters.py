@@ -92,6 +92,8 @@ def _with_conditions(
     """Add conditions to a filter. Those on what the index does not hold become a list of runs."""
     for key in (condition.key for condition in conditions if condition.key not in _BUILT_IN_KEYS):
         if not context.index.has_key(key, scores=True):
+            if key in ("status", "scope", "host"):
+                raise UsageError(f"No run has a label named {key!r}. Use the option --{key}.")
             keys = [*context.index.keys(scores=True), *_BUILT_IN_KEYS]
             raise _unknown_key(context, key, "label or score", keys)
     where = replace(where, conditions=tuple(c for c in conditions if c.key not in ("cost", "file")))
