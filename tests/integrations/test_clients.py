@@ -90,7 +90,7 @@ def test_parse_helpers(api, server, store):
     with pytest.raises(pydantic.ValidationError):
         api.resource(server).parse(**request)
     span = only_span(store)
-    assert (span.status, span.data["output"], span.usage.output) == ("error", "not JSON", 40)
+    assert (span.status, span.data["output"], span.usage.output) == ("ok", "not JSON", 40)
 
 
 def test_raw_responses(api, server, store):
@@ -157,7 +157,7 @@ def test_a_call_that_runs_out_of_tries(api, ask, server, store, monkeypatch):
         ask({"max_retries": 1})
     root, first, _, last = store.trace().spans
     assert (root.status, root.usage, last.status) == ("error", None, "error")
-    assert root.error.startswith("InternalServerError")
+    assert root.error == "HTTP 500: refused: slow down"
     assert first.error.startswith(("RemoteProtocolError", "APIConnectionError"))
 
 

@@ -5,13 +5,14 @@ import subprocess
 import httpx2
 import openai
 import pytest
+import urllib3
 from integrations import model_server as mock
 from integrations.apis import CHAT, MESSAGES, QUESTION, SYSTEM, assert_whole, only_span
 from integrations.model_server import STALL, TEXT, Refusal
 from support import python
 
 import afterlog
-from afterlog.integrations import call
+from afterlog.integrations import exchange
 
 
 def test_other_endpoints_are_left_alone(server, store, instrument):
@@ -24,7 +25,7 @@ def test_other_endpoints_are_left_alone(server, store, instrument):
 def test_twice_and_undone(server, store, tmp_path):
     server.answers = [mock.chat()]
     resource = CHAT.resource(server)
-    owners = (openai._base_client.SyncAPIClient, httpx2.Response, openai.Stream)
+    owners = (httpx2.Client, urllib3.HTTPResponse, openai.Stream)
     before = [list(map(id, vars(owner).values())) for owner in owners]
     with afterlog.instrument():
         with afterlog.instrument(), afterlog.OFF.instrument():
@@ -41,20 +42,20 @@ def test_twice_and_undone(server, store, tmp_path):
 
 def test_another_tools_patch_survives_undo(server, store, monkeypatch):
     server.answers, seen = [mock.chat()], []
-    owner = openai._base_client.SyncAPIClient
-    monkeypatch.setattr(owner, "request", owner.request)
+    owner = httpx2.Client
+    monkeypatch.setattr(owner, "_send_single_request", owner._send_single_request)
     with afterlog.instrument():
-        ours = owner.request
-        owner.request = lambda *args, **kwargs: seen.append(1) or ours(*args, **kwargs)
+        ours = owner._send_single_request
+        owner._send_single_request = lambda *args, **kwargs: seen.append(1) or ours(*args, **kwargs)
     CHAT.resource(server).create(**CHAT.request)
     with afterlog.instrument():
         CHAT.resource(server).create(**CHAT.request)
     assert (len(seen), [run.spans for run in store.runs()]) == (2, [1])
 
 
-@pytest.mark.parametrize("broken", ["request_fields", "end_span", "ReplyReader", "start"])
+@pytest.mark.parametrize("broken", ["ModelCall", "to_json_fields", "ReplyReader", "PieceWriter"])
 def test_our_faults_do_not_reach_the_program(server, monkeypatch, broken):
-    monkeypatch.setattr(call, broken, None)
+    monkeypatch.setattr(exchange, broken, None)
     server.answers = [Refusal(429), mock.chat(), mock.chat_events()]
     resource = CHAT.resource(server)
     with afterlog.instrument():
@@ -88,6 +89,6 @@ def test_a_library_imported_after_undo_is_not_patched():
         assert not {"wrapt", "afterlog.integrations"} & set(sys.modules)
         afterlog.instrument().undo()
         import httpx2
-        assert type(vars(httpx2.Response)["close"]) is types.FunctionType
+        assert type(vars(httpx2.Client)["_send_single_request"]) is types.FunctionType
     """
     subprocess.run(python(code), check=True)

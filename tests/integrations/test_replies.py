@@ -5,25 +5,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from integrations import model_server as mock
 
-from afterlog.integrations.apis import ChatReply, MessagesReply, ResponsesReply
-from afterlog.integrations.replies import ReplyReader
+from afterlog.formats.model_apis.reader import ReplyReader
+from afterlog.formats.model_apis.routes import read_request
 
 APIS = pytest.mark.parametrize(
     ("reply", "whole", "events"),
     [
-        (ChatReply, mock.chat, mock.chat_events),
-        (ResponsesReply, mock.response, mock.response_events),
-        (MessagesReply, mock.message, mock.message_events),
+        ("/chat/completions", mock.chat, mock.chat_events),
+        ("/responses", mock.response, mock.response_events),
+        ("/v1/messages", mock.message, mock.message_events),
     ],
 )
 
 
 def read(reply, chunks, stream=True):
-    reader = ReplyReader(reply(), stream)
+    body = json.dumps({"model": "m", "messages": [], "input": [], "stream": stream}).encode()
+    reader = ReplyReader(read_request("POST", f"http://localhost{reply}", {}, body), {})
     for chunk in chunks:
         reader.feed(chunk)
-    result = reader.result()
-    return result.fields(), result.usage(), result.complete
+    reader.finish()
+    return reader.reply.fields(reader.bill()), reader.bill(), reader.reply.complete
 
 
 @APIS

@@ -58,6 +58,7 @@ def failed_through(span: Span, children: Sequence[Span]) -> Span | None:
         not last.error
         or last.kind == "attempt"
         or (last.kind == "command" and re.search(_EXIT_STATUS, error))
+        or _is_clients_error_for(last, error)
     )
     if _raised(span) and not (is_summed_up and last is _last(children)):
         return None
@@ -69,6 +70,19 @@ def is_quoted_in(span: Span, text: str) -> bool:
     message = (span.error or "").split(": ", 1)[-1].rstrip("…")
     # A word or two, such as the key of a KeyError, can be there by chance.
     return bool(span.error) and (message if message.count(" ") > 1 else span.error or "") in text
+
+
+def _is_clients_error_for(call: Span, error: str) -> bool:
+    """Return whether an error is what a client raises for this failed request to a model.
+
+    The call has the transport's error, which a client words in its own way.
+    """
+    if call.kind != "model" or "api" not in call.data or not call.error:
+        return False
+    if not (status := re.match(r"HTTP (\d+): ", call.error)):
+        return bool(re.match(r"[\w.]*(?:Connect|Timeout)", error))
+    message = call.error.rpartition(": ")[2].rstrip("…")
+    return status[1] in error or (" " in message and message in error)
 
 
 def _raised(span: Span) -> bool:

@@ -1,5 +1,7 @@
 """Merging the records of one span, with the same result in any order of arrival."""
 
+from io import StringIO
+
 import msgspec
 
 from afterlog.model.records import END, START, TOKEN_FIELDS, UPDATE, StoredRecord, Usage
@@ -7,6 +9,9 @@ from afterlog.model.rows import UNNAMED, Span
 from afterlog.model.scopes import join_key
 from afterlog.model.times import from_datetime
 from afterlog.model.values import NOT_STORED, one_line
+
+PIECE = "streamed_piece"
+"""The field in which an update holds `[field, offset, text]`: more of a reply that is streaming."""
 
 _ORIGIN_RANK = {"import": 0, "hook": 1, "http": 2, None: 3}
 _TYPE_RANK = {START: 0, UPDATE: 1, END: 2}
@@ -28,6 +33,9 @@ def merge(run: str, span_id: str, records: list[StoredRecord]) -> Span:
             end = record
         elif record.ms is not None:  # it has lasted this long so far: an earlier end was premature
             end = None
+    if PIECE in span.data:
+        rest = {key: value for key, value in span.data.items() if key != PIECE}
+        span.data = rest if end else rest | _join_pieces(records)
     if end is None:
         span.start_us = from_datetime(start.ts if start else min(record.ts for record in records))
         span.end_us = from_datetime(max(record.ts for record in records))
@@ -54,6 +62,19 @@ def max_usage(first: Usage, second: Usage) -> Usage:
     return Usage(
         **dict(zip(TOKEN_FIELDS, counts, strict=True)), partial=first.partial & second.partial
     )
+
+
+def _join_pieces(records: list[StoredRecord]) -> dict[str, str]:
+    """Return the texts that had streamed. Each piece replaces whatever follows its offset."""
+    texts: dict[str, StringIO] = {}
+    for record in records:
+        match record.data and record.data.get(PIECE):
+            case [str(field), int(offset), str(piece)]:
+                text = texts.setdefault(field, StringIO(newline=""))
+                text.seek(max(0, min(offset, text.tell())))
+                text.write(piece)
+                text.truncate()
+    return {field: text.getvalue() for field, text in texts.items()}
 
 
 def _in_override_order(records: list[StoredRecord]) -> list[StoredRecord]:

@@ -14,6 +14,7 @@ from afterlog.formats.base import RunLocation
 from afterlog.formats.otlp import codex, gemini, roundtrip, wire
 from afterlog.formats.otlp.claude_code import copy_outcomes_to_tools
 from afterlog.formats.otlp.wire import SpanGroup, WireSpan
+from afterlog.formats.usage import is_unique_id
 from afterlog.model.ids import derive_span_id, hash_text
 from afterlog.model.labels import LABELS, attribute_labels
 from afterlog.model.records import END, MAX_MS, SPAN_TYPES, START, UPDATE, VERSION, Record
@@ -24,7 +25,6 @@ from afterlog.model.times import format_timestamp
 _HEX = re.compile(r"[0-9a-fA-F]+")
 _BASE64 = {32: re.compile(r"[A-Za-z0-9+/]{22}=="), 16: re.compile(r"[A-Za-z0-9+/]{11}=")}
 _NO_ID = re.compile(r"|0{16,}|A+=+")
-_UNIQUE_ID = re.compile(r"msg_|resp_|.{20}")
 """A short ID may repeat: Ollama has only a thousand."""
 _YEAR_NS = 365 * 86_400 * 10**9
 _EXPORTED_RESOURCE_KEYS = ("service.name", "host.name", roundtrip.SCOPE)
@@ -101,7 +101,7 @@ def _call_id(mapped: genai.MappedSpan) -> str | None:
     if type(call := mapped.data.pop(wire.CALL, None)) is str:
         return call
     response = mapped.data.get("gen_ai.response.id") if mapped.usage else None
-    return response if type(response) is str and _UNIQUE_ID.match(response) else None
+    return response if is_unique_id(response) else None
 
 
 def _run_part(trace: str, spans: list[tuple[WireSpan, SpanGroup]]) -> RunPart:

@@ -3,11 +3,13 @@
 They are pure functions of a reply's JSON, which transcripts, OTLP and live clients all share.
 """
 
-from typing import Any, NamedTuple
+import re
+from typing import Any, NamedTuple, TypeGuard
 
 from afterlog.model.records import MAX_COUNT, Usage
 
 _SHARED_FIELDS = ("service_tier", "inference_geo")
+_UNIQUE_ID = re.compile(r"msg_|resp_|.{20}")
 
 
 class SideCall(NamedTuple):
@@ -38,6 +40,11 @@ class Bill(NamedTuple):
     def side_fields(self) -> dict[str, Any]:
         """Return those of `fields` that also set the price of each side call."""
         return {key: self.fields[key] for key in _SHARED_FIELDS if key in self.fields}
+
+
+def is_unique_id(response_id: object) -> TypeGuard[str]:
+    """Whether a reply's id can stand for its call. Some local servers draw a small number."""
+    return type(response_id) is str and _UNIQUE_ID.match(response_id) is not None
 
 
 def token_count(value: object) -> int | None:

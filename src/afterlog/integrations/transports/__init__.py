@@ -1,0 +1,1 @@
+"""Listening to HTTP libraries. Each module shows one library's model calls to a `Listener`."""
