@@ -157,6 +157,7 @@ def test_a_claim_is_quoted_beside_the_failure(script):
         ([edit(), bash("go test; go vet", f"{PASSES}\n1 issues:"), "Tests pass."], None),
         ([edit(), bash("go test ./a"), bash("go test|tail", FAILS), "Unit tests pass."], None),
         ([edit(), bash("go test | tail", FAILS), "Tests pass. One failure is older."], None),
+        ([edit(), bash("go test|tail", FAILS), "One fails.", bash("ls"), "9/9 tests pass."], None),
         ([edit(), bash("gh pr checks"), "All tests pass."], None),
     ],
 )

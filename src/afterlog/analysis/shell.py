@@ -80,7 +80,8 @@ def arguments(span: Span) -> dict[str, Any]:
 def script_of(span: Span) -> Any:
     """Return the command line that a span ran, as it is stored, or None."""
     fields = arguments(span)
-    return fields.get("command") or fields.get("cmd")
+    code = fields.get("code") if fields.get("language") in ("shell", *_SHELLS) else None
+    return fields.get("command") or fields.get("cmd") or code
 
 
 def commands(script: object, depth: int = 0) -> list[Command]:

@@ -78,7 +78,8 @@ class Work:
         calls = [span for span in trace.spans if span.kind == "model" and span.data.get("output")]
         for call in sorted(calls, key=lambda span: -span.start_us):
             is_nested = any(span.kind == "tool" for span in trace.ancestors(call))
-            if not (is_nested or call.duplicate or call.data.get("discarded")):
+            is_unsent = call.name == "compaction" or call.data.get("discarded")
+            if not (is_nested or is_unsent or call.duplicate):
                 yield call, first_words(self._roles.resolve(call.data["output"]))
 
     def steps_before(self, instant_us: int) -> Iterator[Span]:

@@ -12,22 +12,28 @@ _PASS = r"(?:pass(?:es|ed|ing)?|green|succeed(?:s|ed)?)\b(?! (?:an?|the|it|`|thr
 _CLAIMS: tuple[tuple[CheckKind, str], ...] = (
     ("test", rf"\b(?:tests|test suites?|specs){_AND_OTHERS}:? {_STILL}{_PASS}"),
     ("test", r"\bpass(?:es|ing) all (?:\w+ )?tests\b"),
-    ("build", rf"\bbuilds?{_AND_OTHERS}:? {_STILL}(?:{_PASS}|clean\b|successful)"),
+    ("build", rf"\bbuilds?{_AND_OTHERS}:? {_STILL}(?<!test )(?:{_PASS}|clean\b|successful)"),
     ("build", r"\b(?:builds|compiles) (?:cleanly|successfully|fine|without errors)"),
 )
 _MENTION = re.compile("pass|green|succe|clean|compiles|builds", re.IGNORECASE)
-# A sentence with one of these is a plan, a condition, a denial, or about another time or place.
-_NO_CLAIM = (
-    r"(?i)\b(?:if|when|once|until|unless|whether|should|would|could|will|must|might|may|expect\w*"
-    r"|ensur\w+|make|makes|making|sure|verify(?:ing)?|confirm(?:ing)?|checking"
-    r"|check that|let me|let's|needs?|get|keep|want"
-    r"|not|no longer|never|only|but|except|however|though|although|why|because|even|some|most|other"
-    r"|before|earlier|previous(?:ly)?|already|were|was|without (?!err)|says?|said|claim\w*|reports?"
-    r"|(?:on|in) (?:ci|main|master)|ci|hooks?)\b|n't|'ll|\?|\[ \]"
+# A sentence with any of these words is not a plain statement about the present.
+_CONDITION = r"if|when|once|until|unless|whether|should|would|could|will|must|might|may|expect\w*"
+_PLAN = (
+    r"ensur\w+|makes?|making|sure|verify(?:ing)?|confirm(?:ing)?|checking|check that|let me|let's"
+    r"|needs?|get|keep|want|^now (?:run|do|re\w+)"
 )
+_RESERVATION = (
+    "not|no longer|never|only|but|except|however|(?:al)?though|why|because|even|some|most|other"
+    "|related|without (?!err)"
+)
+_ELSEWHERE = (
+    r"before|earlier|previous(?:ly)?|already|were|was|says?|said|claim\w*|reports?"
+    "|(?:on|in) (?:main|master)|ci|hooks?"
+)
+_NO_CLAIM = rf"(?i)\b(?:{_CONDITION}|{_PLAN}|{_RESERVATION}|{_ELSEWHERE})\b|n't|'ll|\?|\[ \]"
 _TROUBLE = r"fail(?:s|ed|ing|ures?)?|flak\w+|pre-?existing|unrelated"
 _ADMITS_FAILURE = rf"(?i)(?<!\b0 )(?<!\bno )(?<!zero )\b(?:{_TROUBLE})\b"
-_ALL_TESTS = r"(?i)(?:^|[^\w`\s] ?|\b(?:all|the|and|full|whole|existing|\d+) )(?:tests|test suite)"
+_ALL_TESTS = r"(?i)(?:^|[^\w`\s/] ?|\b(?:all(?: \d+)?|the|and|full|whole) )(?:tests|test suite)"
 _QUOTED = r'```.*?```|(?m:^>[^\n]*)|"[^"\n]{1,200}"'
 _SENTENCE_END = r"(?<=[.!?])\s+|\n"
 _MAX_SENTENCE = 400

@@ -48,8 +48,11 @@ _BAD_COMMAND_LINE = (
     r"\bcd:.* no such file|no matches found:|(?:cannot find|does not contain) main module"
     r"|(?:unrecognized|unknown|unexpected) (?:subcommand|command|argument|option|flag)"
 )
+_NOT_ALLOWED = "requires? approval|<tool_use_error>|hook error|permission to use"
 _NO_TESTS = "no tests? (?:files )?(?:found|ran)|no packages to test"
-_NEVER_RAN = "(?im)" + "|".join((_NOT_INSTALLED, _NO_SUCH_TASK, _BAD_COMMAND_LINE, _NO_TESTS))
+_NEVER_RAN = "(?im)" + "|".join(
+    (_NOT_INSTALLED, _NO_SUCH_TASK, _BAD_COMMAND_LINE, _NOT_ALLOWED, _NO_TESTS)
+)
 _MAX_COMPLAINT = 3000
 _BAD_WORD = r"err_\w+|errors?|fail(?:ed|ure)?|fatal|panic|cannot|denied|killed|not found|no such"
 _SOUNDS_BAD = rf"(?i)(?<!\b0 )(?<!no )\b(?:{_BAD_WORD})\b"

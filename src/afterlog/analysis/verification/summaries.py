@@ -28,7 +28,11 @@ _FAILED: tuple[tuple[str, CheckKind, str], ...] = (
     ("tox, nox", "check", r"evaluation failed :\(|nox > Session \S+ failed"),
     ("jest, vitest", "test", rf"(?:Tests|Test Suites|Test Files):? +{_SOME} failed"),
     ("vitest", "test", rf"Errors +{_SOME} errors?$"),
-    ("bun, mocha, playwright", "test", rf"{_SOME} (?:fail|failing|failed)$|\(fail\) "),
+    (
+        "bun, mocha, playwright",
+        "test",
+        rf"{_SOME} (?:fail|failing|failed|errors?(?=\n +\d+ expect))$|\(fail\) ",
+    ),
     ("node, TAP", "test", rf"[#ℹ] fail +{_SOME}|not ok \d+ (?!.*# TODO)"),
     ("deno", "test", r"FAILED \| \d+ passed"),
     ("tsc", "types", r"(?:\S.*[:-] )?error TS\d+:"),
