@@ -103,6 +103,8 @@ class Roles:
 
     def check(self, span: Span) -> Check | None:
         """Return how a step's tests, linters, type checks or builds ended. None if it ran none."""
+        if span.kind in ("model", "wait"):
+            return None
         script = self._checking_script(span)
         if not script:
             if not self.only_runs_hooks(span):
@@ -168,7 +170,8 @@ class Roles:
     def script(self, span: Span) -> Script:
         """Return the shell commands that a span ran, each with what it checks."""
         custom = self._settings.verify_commands
-        if script := self.resolve(script_of(span)):
+        if script := script_of(span):
+            script = script if type(script) is str else self.resolve(script)
             is_text = type(script) is str
             return _parse(script, custom) if is_text else _identify_all(commands(script), custom)
         if span.name == "exec":

@@ -16,7 +16,7 @@ from afterlog.analysis.roles import SOURCE_FILE
 from afterlog.analysis.shell import arguments
 from afterlog.analysis.symptoms._base import Context
 from afterlog.analysis.verification.exit_codes import exit_code_and_output
-from afterlog.analysis.verification.summaries import find_summaries
+from afterlog.analysis.verification.summaries import last_summaries
 from afterlog.model.rows import Span
 from afterlog.model.units import plural
 from afterlog.model.values import text_of
@@ -152,7 +152,7 @@ class Work:
         reads_source = span.name in _READING_TOOLS and not _TASK_LOG.search(str(arguments(span)))
         if reads_source or self._roles.is_edit_tool(span) or span.data.get("continues"):
             return False
-        return bool(find_summaries(exit_code_and_output(span, self._roles.resolve)[1]))
+        return bool(last_summaries(exit_code_and_output(span, self._roles.resolve)[1]))
 
     def runs_code(self, span: Span) -> bool:
         """Return whether a coding agent tried its code out without a check, such as by running it.

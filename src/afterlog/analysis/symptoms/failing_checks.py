@@ -1,7 +1,7 @@
 """The work ended while the last run of a check was failing."""
 
 from collections.abc import Iterator
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 
 from afterlog.analysis.symptoms._base import Context, SymptomType
 from afterlog.analysis.symptoms._work import FORMATTER, Work, covers, describe_edits, file_name
@@ -37,7 +37,7 @@ def _failing_checks(context: Context) -> list[Span]:
     is_formatted = False
     since_a_failure = list(dropwhile(lambda span: span.check != "failed", work.steps))
     for span in reversed(since_a_failure):
-        if len(later) == _MAX_CHECKS or work.may_hide_checks(span):
+        if len(later) == _MAX_CHECKS:
             break
         discarded.update(work.discarded_names(span))
         is_formatted |= work.formats_code(span)
@@ -56,7 +56,11 @@ def _failing_checks(context: Context) -> list[Span]:
             if not any(covers(other, kind) for other in reruns for kind in kinds):
                 failing.append(span)
         later.append((span, target))
-    return failing
+    if not failing:
+        return []
+    since = takewhile(lambda span: span is not failing[-1], reversed(work.steps))
+    hidden = next(filter(work.may_hide_checks, since), None)
+    return [span for span in failing if not hidden or span.start_us > hidden.start_us]
 
 
 def _is_only_a_finding(check: Span, context: Context) -> bool:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from afterlog.analysis.shell import Command
 from afterlog.analysis.verification.programs import CheckKind, Program
-from afterlog.analysis.verification.summaries import Summary, find_summaries
+from afterlog.analysis.verification.summaries import Summary, find_summaries, last_summaries
 from afterlog.model.values import NOT_STORED
 
 Result = Literal["passed", "failed", "unknown"]
@@ -68,7 +68,8 @@ def judge(script: Script, exit_code: int | None, output: str) -> Check:
     """
     checks = [(command, program) for command, program in script if program]
     kinds = frozenset(program.kind for _, program in checks)
-    summaries = find_summaries(output)
+    exits_well = exit_code == 0 and all(command.sets_exit_code for command, _ in checks)
+    summaries = last_summaries(output) if exits_well else find_summaries(output)
     passes = [summary for summary in summaries if summary.passed]
     passed = Check(kinds, "passed", passes[-1].line if passes else None)
     own_lines = [summary for summary in summaries if summary.passed or summary.kind != "check"]
@@ -76,7 +77,7 @@ def judge(script: Script, exit_code: int | None, output: str) -> Check:
         return Check(kinds, "unknown")
     # A wrapper may hide the exit code, so a failure that is the last word outweighs it.
     ends_badly = script[-1][1] and summaries and not summaries[-1].passed
-    if exit_code == 0 and all(command.sets_exit_code for command, _ in checks) and not ends_badly:
+    if exits_well and not ends_badly:
         return passed
     if failures := [summary for summary in summaries if not summary.passed]:
         return _failure(kinds, failures)

@@ -82,7 +82,7 @@ _FAILED: tuple[tuple[str, CheckKind, str], ...] = (
     (
         "task, rake, turbo, nx",
         "check",
-        r"task: Failed to run|rake aborted|ERROR +run failed|Failed tasks:",
+        r"task: Failed to run|rake aborted|ERROR +run failed|Failed(?: tasks:|: +\S+#)",
     ),
     (
         "other scripts",
@@ -129,13 +129,16 @@ _PASSED: tuple[tuple[str, CheckKind, str], ...] = (
     ("XCTest", "test", r"Executed \d+ tests?, with .*\b0 failures|\S+ Test run with .* passed"),
     ("dart", "check", r"[\d:]+ \+\d+.*: All tests passed|No issues found!"),
     ("ctest", "test", "100% tests passed"),
-    ("turbo, nx", "check", r"Tasks: +(?P<all>\d+) successful, (?P=all) total|NX +Successfully ran"),
+    ("turbo, nx", "check", r"Tasks: +\d+ successful, \d+ total|NX +Successfully ran"),
     ("other scripts", "test", r"(?:Results?|Tests?|Total|Summary)\b.*\d passed\b.* 0 failed\b"),
 )
+
+_ROWS = (*_FAILED, *_PASSED)
 
 # Such as `[lint] ` from mise, `web:test: ` from turbo, and `@app/web test: ` from pnpm and bun.
 _TASK_PREFIX = r"\[[\w:./-]+\]|[@\w./-]+[: ][a-z][\w:-]*:"
 _INDENT = r"[ \t\u2009]*"
+_END = 1500
 _MAX_LINE = 400
 _MAX_TEXT = 200_000
 
@@ -155,17 +158,20 @@ def find_summaries(output: str) -> list[Summary]:
     text = "\n".join(line[:_MAX_LINE].rstrip() for line in without_colours(output).splitlines())
     summaries = []
     for match in _any_summary().finditer(text):
-        row = int((match.lastgroup or "").removeprefix("row"))
-        _, kind, _ = (*_FAILED, *_PASSED)[row]
-        summaries.append(Summary(row >= len(_FAILED), kind, " ".join(match[f"row{row}"].split())))
+        row = (match.lastindex or 0) - 2  # the first group marks where the line's own text begins
+        line = " ".join(text[match.start(1) : match.end()].split())
+        summaries.append(Summary(row >= len(_FAILED), _ROWS[row][1], line))
     return summaries
+
+
+def last_summaries(output: str) -> list[Summary]:
+    """Return the summaries at the end of an output, which is much quicker if it is long."""
+    return find_summaries(output if len(output) <= _END else output[-_END:].partition("\n")[2])
 
 
 @cache
 def _any_summary() -> re.Pattern[str]:
-    """Return one pattern for a whole line, with a group for each row. Failures come first."""
-    patterns = (pattern for _, _, pattern in (*_FAILED, *_PASSED))
-    rows = "|".join(f"(?P<row{row}>(?:{pattern}).*)" for row, pattern in enumerate(patterns))
-    return re.compile(
-        rf"^{_INDENT}(?:(?:{_TASK_PREFIX}) {_INDENT})??(?![ \t])(?:{rows})", re.MULTILINE
-    )
+    """Return one pattern for a whole line. An empty group after each row tells which matched."""
+    rows = "|".join(f"(?:{pattern})()" for _, _, pattern in _ROWS)
+    start = rf"^{_INDENT}(?:(?:{_TASK_PREFIX}) {_INDENT})??(?![ \t])()"
+    return re.compile(f"{start}(?:{rows}).*", re.MULTILINE)
