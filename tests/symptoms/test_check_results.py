@@ -117,6 +117,13 @@ def test_the_output_tells_when_a_pipe_hides_the_exit_code(command, good, bad):
         ("npx jest --passWithNoTests", "No tests found, exiting with code 0", 0, "unknown"),
         ("npm test", "This command requires approval", 1, "unknown"),
         ("bun test | tail", " 9 pass\n 0 fail\n 2 errors\n 12 expect() calls", 0, "failed"),
+        (
+            "git commit -m fix",
+            "[COMPLETED] Running tasks\nhusky - pre-commit script failed",
+            1,
+            "failed",
+        ),
+        ("cd app && pytest; echo rc=$?", "rc=1", 0, "unknown"),
         ("timeout 5 pytest", "..", 124, "unknown"),
         ("pytest", "Command running in background with ID: b1", None, "unknown"),
         ("git commit -m fix", " 3 pass\n 0 fail\n[main 1a2b3c4] fix", 0, "passed"),

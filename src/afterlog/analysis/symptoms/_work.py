@@ -38,6 +38,10 @@ _RUNS_CODE = re.compile(
     r"|agent-browser|playwright"
 )
 FORMATTER = re.compile(r"\b(?:fmt|gofmt|format|prettier|black|isort)\b(?!=)")
+_NAMES_TESTS = re.compile(
+    r"(?!(?:git|gh|grep|rg|cat|sed|ls|find|echo|cd|rm|mv|cp|mkdir|head|tail|wc|nl|test) )"
+    r"(?:\S+ )*?[\w:.-]*(?:test|spec|e2e)[\w:-]*(?: |$)"
+)
 _READS_CI = re.compile(r"gh (?:pr checks|run (?:watch|view))|glab ci")
 _CHECKING_TOOL = re.compile("browser|playwright|chrome|preview|diagnostics|lsp", re.IGNORECASE)
 _DELEGATING_TOOLS = frozenset({"Agent", "Task", "task", "spawn_agent", "wait_agent"})
@@ -153,6 +157,16 @@ class Work:
         if reads_source or self._roles.is_edit_tool(span) or span.data.get("continues"):
             return False
         return bool(last_summaries(exit_code_and_output(span, self._roles.resolve)[1]))
+
+    def has_unseen_helper(self, until_us: int) -> bool:
+        """Return whether a sub-agent whose steps are missing was started in the background."""
+        agents = (span for span in self.steps_before(until_us) if span.kind == "agent")
+        calls = (self._trace.parent(span) for span in agents if span.data.get("background"))
+        return any(self.may_hide_checks(call) for call in calls if call)
+
+    def mentions_tests(self, span: Span) -> bool:
+        """Return whether a step ran a program or a task with "test" in its name."""
+        return span.status != "cancelled" and any(map(_NAMES_TESTS.match, self._lines(span)))
 
     def runs_code(self, span: Span) -> bool:
         """Return whether a coding agent tried its code out without a check, such as by running it.

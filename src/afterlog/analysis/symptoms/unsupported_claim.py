@@ -38,6 +38,8 @@ def _evidence_against(claim: Claim, reply: Span, context: Context) -> tuple[str,
     def may_support(span: Span) -> bool:
         if work.may_hide_checks(span) or work.runs_code(span):
             return True
+        if span.check != "failed" and work.mentions_tests(span):
+            return True
         if not span.check_kinds:  # the person may have run them, and shown the result
             return bool(_REPORTS_RESULT.search(text_of(resolve(span.data.get("prompt", "")))))
         if span.check == "failed" and work.failed_kinds(span) == {claim.kind}:
@@ -55,7 +57,8 @@ def _evidence_against(claim: Claim, reply: Span, context: Context) -> tuple[str,
         if any(map(admits_failure, told)):
             return None
         return work.describe_failure(failures[0]), failures[:1]
-    if edits:
+    # Some of the tests may have nothing to do with the files that were edited.
+    if edits and not (claim.is_about_part or work.has_unseen_helper(reply.start_us)):
         reason = f"{_NOTHING_RAN[claim.kind]} after {describe_edits(edits)}"
         return reason, [edit.span for edit in edits]
     return None

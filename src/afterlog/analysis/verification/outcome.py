@@ -49,7 +49,7 @@ _BAD_COMMAND_LINE = (
     r"|(?:unrecognized|unknown|unexpected) (?:subcommand|command|argument|option|flag)"
 )
 _NOT_ALLOWED = "requires? approval|<tool_use_error>|hook error|permission to use"
-_NO_TESTS = "no tests? (?:files )?(?:found|ran)|no packages to test"
+_NO_TESTS = "no tests? (?:files )?(?:found|ran)|no packages to test|did not match any packages"
 _NEVER_RAN = "(?im)" + "|".join(
     (_NOT_INSTALLED, _NO_SUCH_TASK, _BAD_COMMAND_LINE, _NOT_ALLOWED, _NO_TESTS)
 )
@@ -89,7 +89,9 @@ def judge(script: Script, exit_code: int | None, output: str) -> Check:
     index = max(index for index, (_, program) in enumerate(script) if program)
     command, program = checks[-1]
     echoed = _echoed_result(command, script[index + 1 : index + 2 + len(command.piped_to)], output)
-    if echoed:
+    # After `cd app && pytest`, the echoed code may be that of `cd`.
+    follows_another = index and script[index - 1][0].operator == "&&" and not script[index - 1][1]
+    if echoed == "passed" or (echoed and not follows_another):
         return (
             passed
             if echoed == "passed"
@@ -110,7 +112,9 @@ def judge_hooks(exit_code: int | None, output: str) -> Check | None:
     kinds = frozenset(summary.kind for summary in summaries)
     if failures := [summary for summary in summaries if not summary.passed]:
         return _failure(kinds, failures) if exit_code else Check(kinds, "unknown")
-    return Check(kinds, "passed", summaries[-1].line) if summaries else None
+    if not summaries:
+        return None
+    return Check(kinds, "unknown") if exit_code else Check(kinds, "passed", summaries[-1].line)
 
 
 def _echoed_result(check: Command, following: Script, output: str) -> Result | None:

@@ -46,7 +46,7 @@ _PROGRAMS = (
     (f"{_GO}vet|golangci-lint run|staticcheck", Program("lint", True)),
     (f"{_GO}build", Program("build", True)),
     # Rust
-    (f"{_CARGO}(?:test|nextest run|t)", Program("test")),
+    (f"{_CARGO}(?:test(?:-\\w+)?|nextest run|t)", Program("test")),
     (f"{_CARGO}clippy", Program("lint", True)),
     (f"{_CARGO}check", Program("types", True)),
     (f"{_CARGO}build", Program("build", True)),
@@ -55,7 +55,7 @@ _PROGRAMS = (
     ("phpstan|psalm|srb tc", Program("types")),
     ("rubocop|standardrb|phpcs|clang-tidy|cppcheck|swiftlint|ktlint|mix credo", Program("lint")),
     (
-        "shellcheck|markdownlint(?:-cli2?)?|actionlint|yamllint|hadolint|tflint|php -l|ruby -c",
+        "shellcheck|textlint|markdownlint(?:-cli2?)?|actionlint|yamllint|hadolint|tflint|php -l|ruby -c",
         Program("lint"),
     ),
     ("cmake --build|ninja", Program("build", True)),
