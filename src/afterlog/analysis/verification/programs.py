@@ -54,10 +54,8 @@ _PROGRAMS = (
     ("rspec|cucumber|phpunit|pest|(?:php )?artisan test|ctest|bats", Program("test")),
     ("phpstan|psalm|srb tc", Program("types")),
     ("rubocop|standardrb|phpcs|clang-tidy|cppcheck|swiftlint|ktlint|mix credo", Program("lint")),
-    (
-        "shellcheck|textlint|markdownlint(?:-cli2?)?|actionlint|yamllint|hadolint|tflint|php -l|ruby -c",
-        Program("lint"),
-    ),
+    ("textlint|markdownlint(?:-cli2?)?", Program("lint")),
+    ("shellcheck|actionlint|yamllint|hadolint|tflint|php -l|ruby -c", Program("lint")),
     ("cmake --build|ninja", Program("build", True)),
     # Toolchains with the usual subcommands
     (f"xcodebuild {_ARGUMENTS}test|zig build test", Program("test")),
