@@ -58,6 +58,7 @@ RUNNERS = [
     ("just test", "all is well", "error: Recipe `test` failed on line 2 with exit code 1"),
     ("turbo run test", "web:test:  Tests  3 passed (3)", "web:test:  Tests  1 failed (3)"),
     ("fnm exec --using=22 yarn test", "Done in 1s.", "error Command failed with exit code 1."),
+    ("pnpm -r typecheck", "Done", "[ERR_PNPM_RECURSIVE_RUN_FIRST_FAIL] web typecheck"),
     ("docker compose exec -T app pytest", "3 passed in 0.1s", "FAILED a.py::test_a - assert 0"),
 ]
 

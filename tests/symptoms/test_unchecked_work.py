@@ -8,6 +8,7 @@ from support import span_id
 from afterlog.analysis.verification.claims import find_claims
 
 FAILS, PASSES = "--- FAIL: TestTotal\nFAIL\tshop/cart\t0.1s", "ok  \tshop/cart\t0.1s"
+WITH_CLAIMS = '[symptoms]\nenable = ["unsupported-claim"]'
 
 
 def bash(command, output=""):
@@ -19,8 +20,9 @@ def edit(path="/srv/shop/cart.go", old="a", new="b"):
 
 
 @pytest.fixture
-def session(store, tmp_path):
+def session(store, toml, tmp_path):
     """Import a Claude Code session of tool calls and replies, and return its symptoms by name."""
+    toml(WITH_CLAIMS)
 
     def symptoms(*steps):
         messages = [("user", "Fix the total")]
@@ -67,6 +69,7 @@ def session(store, tmp_path):
             bash("cargo fmt"),
             bash("cargo test"),
         ],
+        [edit("/srv/shop/job.py"), bash("modal run job.py")],
         [edit(), bash("some-wrapper --all", PASSES)],
         [edit(), ("Agent", {"prompt": "Test it"}, "Fine")],
         [edit(), bash("git checkout -- cart.go")],
@@ -131,12 +134,14 @@ def test_a_command_that_failed_its_run_is_reported_once(script):
     assert script.names(status="error") == ["failed"]
 
 
-def test_a_claim_is_quoted_beside_the_failure(script):
+def test_a_claim_is_quoted_beside_the_failure(script, store, toml):
     script.edit()
     check = script.bash("pytest | tail -1", output="1 failed, 2 passed in 0.1s")
     text = "I fixed it. " * 200 + "**All tests pass.**\nBye."
     reply = script.step("chat", kind="model", output=[{"role": "assistant", "content": text}])
-    found = script.why()[0]
+    assert "unsupported-claim" not in script.names()
+    toml(WITH_CLAIMS)
+    found = store.why().symptoms[0]
     assert (found.symptom, found.spans) == ("unsupported-claim", [span_id(reply), span_id(check)])
     assert found.message == (
         'The agent said "All tests pass", but `pytest` printed `1 failed, 2 passed in 0.1s`.'

@@ -15,7 +15,7 @@ _WRITES = (
 )
 _FILE_NAME = r"""['"]([\w./~@\[\]-]+\.\w+)['"]"""
 _PYTHON_IMPORT = r"(?m)(?:^|; ?)(?:from|import) (\w+)"
-_RELATIVE_IMPORT = r"""(?:require\(|import\(|from )['"]\.{0,2}/(?!node_modules)"""
+_RELATIVE_IMPORT = r"""(?:require\(|import\(|from )['"]\.{0,2}/(?!node_modules)|require_relative"""
 _MAX_SCRIPT = 100_000
 _MAX_TARGETS = 20
 
@@ -42,7 +42,7 @@ def imports_own_code(command: Command) -> bool:
 def _script_of(command: Command) -> str:
     if not _INTERPRETER.fullmatch(command.words[0]):
         return ""
-    return "\n".join([*command.words[2:3], command.stdin])[:_MAX_SCRIPT]
+    return "\n".join([*command.words[2:4], command.stdin])[:_MAX_SCRIPT]
 
 
 def _values_of(variable: str, code: str) -> list[str]:

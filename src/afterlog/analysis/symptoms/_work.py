@@ -31,7 +31,7 @@ _COMMENT_OR_BLANK = re.compile(r"\s*(?:$|//|#(?![\[!]|include|define|if)|/\*|\*(
 _CHORE = "install|add|i |ci|remove|fmt|format|clean|gen|dev|docs|deploy|release|publish|version"
 # Each of these may check code in a way that the trace does not show as a check.
 _RUNS_CODE = re.compile(
-    r"(?:go|cargo|swift|dotnet|dart|deno|flutter) run|go install"
+    rf"(?!gh |git )\w+ run\b(?! (?:{_CHORE}))|go install"
     r"|(?:(?:node|bun|tsx|ts-node|ruby|php)(?: \S+)*? )?\S+\.(?:py|[cm]?[jt]s|rb|php|sh)(?: |$)"
     rf"|(?:npm|pnpm|yarn|bun|mise|make|just|task) (?!(?:run )?(?:{_CHORE}))"
     r"|curl .*(?:localhost|127\.0\.0\.1)|docker(?:[ -]compose)?(?: \S+)*? (?:build|up)"

@@ -69,4 +69,5 @@ SYMPTOM = SymptomType(
     rank=33,
     description="The agent said that checks pass, but they failed or never ran.",
     find=_find,
+    on_by_default=False,
 )

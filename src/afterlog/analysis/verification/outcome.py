@@ -38,10 +38,11 @@ _PIPE_STATUS = r"\$\{PIPESTATUS\[0\]\}|\$\{?pipestatus\[1\]\}?"
 _DROPS_NOISE = r"(?:grep|rg) -[a-zA-Z]*v"
 _NOT_INSTALLED = (
     r"command not found|: not found$|no module named '?(?:pytest|mypy|ruff)"
-    r"|could not determine executable|command \S+ not found"
+    r"|could not determine executable|command \S+ not found|_UNSUPPORTED_ENGINE"
 )
 _NO_SUCH_TASK = (
-    r"missing script|script not found|_NO_SCRIPT|no projects matched|no rule to make target"
+    r"missing script|script not found|none of the selected packages"
+    r"|no projects matched|no rule to make target"
     r"|no task \S+ found|could not find `cargo\.toml`|could not read package\.json"
 )
 _BAD_COMMAND_LINE = (

@@ -78,7 +78,7 @@ _FAILED: tuple[tuple[str, CheckKind, str], ...] = (
     ("shellcheck", "lint", r"\^-*\^? SC\d+"),
     ("make, ninja", "check", r"g?make(?:\[\d+\])?: \*\*\* \[|ninja: build stopped"),
     ("npm", "check", r"npm (?:ERR!|error) (?:Lifecycle script|code \d|Test failed)"),
-    ("pnpm, yarn", "check", r"ELIFECYCLE|ERR_PNPM_\\w+_FAIL|error Command failed with exit"),
+    ("pnpm, yarn", "check", r"\[?(?:ELIFECYCLE|ERR_PNPM_\w+_FAIL)|error Command failed with exit"),
     ("bun", "check", rf'error: script "\S+" exited with code|Exited with code {_SOME}'),
     ("mise, just", "check", r"(?:mise )?ERROR task failed|error: [Rr]ecipe .* failed"),
     (
