@@ -8,6 +8,7 @@ from support import span_id
 from afterlog.analysis.verification.claims import find_claims
 
 FAILS, PASSES = "--- FAIL: TestTotal\nFAIL\tshop/cart\t0.1s", "ok  \tshop/cart\t0.1s"
+INTERRUPTED = "[Request interrupted by user]"
 WITH_CLAIMS = '[symptoms]\nenable = ["unsupported-claim"]'
 
 
@@ -28,7 +29,8 @@ def session(store, toml, tmp_path):
         messages = [("user", "Fix the total")]
         for number, step in enumerate(steps):
             if isinstance(step, str):
-                messages.append(("assistant", [{"type": "text", "text": step}]))
+                role = "user" if step == INTERRUPTED else "assistant"
+                messages.append((role, [{"type": "text", "text": step}]))
                 continue
             call = {"type": "tool_use", "id": f"t{number}", "name": step[0], "input": step[1]}
             answer = {"type": "tool_result", "tool_use_id": f"t{number}", "content": step[2]}
@@ -70,6 +72,7 @@ def session(store, toml, tmp_path):
             bash("cargo test"),
         ],
         [edit("/srv/shop/job.py"), bash("modal run job.py")],
+        [bash("cat > job.py <<'EOF'\nprint(1)\nEOF\npython job.py")],
         [edit(), bash("some-wrapper --all", PASSES)],
         [edit(), ("Agent", {"prompt": "Test it"}, "Fine")],
         [edit(), bash("git checkout -- cart.go")],
@@ -118,6 +121,11 @@ def test_a_failed_check_stands_until_it_is_run_again(session, later, is_failing)
     found = session(edit(), bash("go test ./cart 2>&1 | tail", FAILS), *later, "It still fails.")
     message = "The work ended with a check failing: `go test ./cart` printed `FAIL shop/cart 0.1s`."
     assert found.get("failing-checks") == (message if is_failing else None)
+
+
+def test_an_interrupted_session_is_examined(session, store):
+    assert list(session(edit(), INTERRUPTED)) == ["unverified-edits"]
+    assert store.runs()[0].status == "cancelled"
 
 
 def test_a_linter_that_found_an_issue_is_failing(session):

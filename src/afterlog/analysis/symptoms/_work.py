@@ -74,7 +74,10 @@ class Work:
         self.steps = sorted(steps, key=attrgetter("start_us", "end_us"))
         checks = (span for span in self.steps if span.check_kinds)
         self._has_hooks = any(map(self._roles.only_runs_hooks, checks))
-        self.is_over = trace.run.status in ("ok", "error") or context.is_abandoned
+        was_interrupted = trace.run.status == "cancelled" and trace.root.origin is not None
+        self.is_over = (
+            trace.run.status in ("ok", "error") or was_interrupted or context.is_abandoned
+        )
 
     def replies(self) -> Iterator[tuple[Span, str]]:
         """Yield what the agent told the person, latest first. A sub-agent speaks to its caller."""
@@ -103,7 +106,9 @@ class Work:
             checked = is_checked(span)
             # A command line that ends in failed tests has still made the edits before them.
             took_effect = span.status == "ok" or (span.check_kinds and span.status == "error")
-            if took_effect and not span.duplicate:
+            # One that writes a script and goes on to run it has tried its own edits.
+            tried = checked and not span.check_kinds and len(self._roles.script(span)) > 1
+            if took_effect and not (span.duplicate or tried):
                 discarded.update(self.discarded_names(span))
                 paths = self._roles.edited_files(span, after_last_check=checked)
                 paths = [path for path in paths if file_name(path) not in discarded]
