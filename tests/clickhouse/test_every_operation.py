@@ -126,6 +126,13 @@ WALKS = {
         ["context"],
         [ALL_RUNS, {"run": "1"}, {"run": "2", "limit": 1}],
     ),
+    "transcript": Walk(
+        lambda store, **values: store.transcript(**values).messages,
+        ["transcript"],
+        [{"run": "1", "prompts": True}, {"run": "2", "turn": 1, "all": True, "sub_agents": True}],
+        under("messages"),
+    ),
+    "changes": Walk(lambda store, run: [store.changes(run)], ["changes"], [{"run": "1"}]),
     "show": Walk(
         show,
         ["show"],
@@ -157,7 +164,11 @@ WALKS = {
     "search": Walk(
         afterlog.Store.search,
         ["search", "{text}"],
-        [{"text": "needle"}, {"text": "needle", "run": "1", "kind": "artifact", "limit": 1}],
+        [
+            {"text": "needle"},
+            {"text": "needle", "run": "1", "kind": "artifact", "limit": 1},
+            {"text": "needle", "kind": "prompt"},
+        ],
         hits_without_context,
     ),
     "sql": Walk(
@@ -276,6 +287,8 @@ class FrontEnds:
         for option, value in options.items():
             if option == "where":
                 words += [f"--where={condition}" for condition in value]
+            elif value is True:
+                words.append(f"--{option.replace('_', '-')}")
             else:
                 words += [f"--{option}", *map(str, value if type(value) is list else [value])]
         runner = CliRunner(env={"AFTERLOG_DIR": self.location})

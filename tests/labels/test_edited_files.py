@@ -27,7 +27,7 @@ def here(store_path):
         session(1, "a", folder, ("Edit", {"file_path": f"{folder}/src/app.py"})),
         session(2, "b", folder, ("apply_patch", patch), ("Write", {"path": "docs/README.md"})),
         session(3, "c", "C:\\shop", ("Edit", {"file_path": "C:\\shop\\src\\app.py"})),
-        session(4, "d", folder, ("Bash", {"command": "sed -i s/a/b/ lib/myapp.py"}, "error")),
+        session(4, "d", folder, ("Bash", {"command": "sed -i s/a/b/ lib/myapp.py"})),
         session(
             5,
             "e",

@@ -39,7 +39,7 @@ def result_start(span: Span) -> str:
     """
     if span.kind not in TOOL_KINDS or span.error or span.check == "failed":
         return ""
-    result = span.check_line or _unwrap(span.data.get("output", span.data.get("result")))
+    result = span.check_line or unwrap_result(span.data.get("output", span.data.get("result")))
     if result is None or result == NOT_STORED:
         return ""
     text = without_colours(text_of(result))
@@ -69,7 +69,7 @@ def _names(value: Any, depth: int, *, is_call: bool = False) -> Iterator[str]:
                 yield from _names(item, depth + 1)
 
 
-def _unwrap(result: Any) -> Any:
+def unwrap_result(result: Any) -> Any:
     """Return the content of a result that comes as a message or as content blocks."""
     for _ in range(_MAX_NESTING):
         match result:

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import click
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # JSON escapes the C0 controls, but a terminal also obeys these.
 _C1_CONTROLS = re.compile(rb"\xc2[\x80-\x9f]|\x7f")
 _SUGGESTION = re.compile(
-    r"(?:^|(?<=: )|(?<=`))afterlog (?=(?:runs?|show|report|import|doctor|sql|search)\b)"
+    r"(?:^|(?<=: )|(?<=`))afterlog (?=(?:runs?|show|report|import|doctor|sql|search|transcript)\b)"
 )
 _PIPE_WIDTH = 160
 
@@ -52,12 +52,21 @@ def print_result(as_json: bool, rows: Iterable[object], view: Iterable[Block]) -
 
 def print_view(blocks: Iterable[Block], *, live: bool = False) -> None:
     """Print blocks as text. `live` flushes each line, for output that waits between lines."""
+    encoding = sys.stdout.encoding
+    print_bytes((f"{line}\n".encode(encoding, "replace") for line in _lines(blocks)), live=live)
+
+
+def page_view(blocks: Iterable[Block]) -> None:
+    """Show blocks in the user's pager. As with git, `less` ends at once if they fit the screen."""
+    os.environ.setdefault("LESS", "FRX")
+    click.echo_via_pager("\n".join(_lines(blocks)))
+
+
+def _lines(blocks: Iterable[Block]) -> Iterator[str]:
     environ = os.environ
     terminal = sys.stdout.isatty() and environ.get("TERM") != "dumb"
     color = not environ.get("NO_COLOR") and (terminal or bool(environ.get("FORCE_COLOR")))
-    encoding = sys.stdout.encoding
-    lines = render((with_commands(block, runnable) for block in blocks), _screen_width(), color)
-    print_bytes((f"{line}\n".encode(encoding, "replace") for line in lines), live=live)
+    return render((with_commands(block, runnable) for block in blocks), _screen_width(), color)
 
 
 def print_json(rows: Iterable[object], *, live: bool = False) -> None:

@@ -8,6 +8,9 @@ from afterlog.model.values import is_ref, text_of
 
 Form = Literal["text", "thinking", "call", "result", "other"]
 
+REPLY_KEYS = ("output", "thinking", "tool_calls")
+"""The fields of a model call that hold its reply."""
+
 _FORM_OF_TYPE: dict[str, Form] = {
     **dict.fromkeys(("text", "input_text", "output_text"), "text"),
     **dict.fromkeys(("thinking", "reasoning"), "thinking"),
@@ -38,6 +41,7 @@ class Part(Struct):
         value: Its text, a call's arguments or a result. For `other`, the whole block.
         name: The tool's name, for a call, and for a result if the API repeats it there.
         id: What ties a result to its call, if the API has such a thing.
+        id_key: The name of the field that held the id.
         more: The block's other fields.
     """
 
@@ -45,6 +49,7 @@ class Part(Struct):
     value: Any
     name: str = ""
     id: str = ""
+    id_key: str = ""
     more: dict[str, Any] = {}
 
 
@@ -64,6 +69,17 @@ def as_messages(value: Any, role: str) -> list[dict[str, Any]]:
     return [{"role": role, "content": value}] if items else []
 
 
+def reply_messages(data: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return a call's reply as stored messages, with the thinking and tool calls kept beside it."""
+    replies = as_messages(data.get("output"), "assistant")
+    if not (beside := {key: data[key] for key in REPLY_KEYS[1:] if key in data}):
+        return replies
+    first, *others = replies or [{"role": "assistant"}]
+    if first.keys() & beside.keys():  # merging would overwrite a field of the reply
+        return [*replies, {"role": "assistant"} | beside]
+    return [first | beside, *others]
+
+
 def read_message(message: Any, role: str = "user") -> Message:
     """Split a stored message, whose references are resolved, into its parts."""
     rest = dict(message) if _has_role(message) else {"role": role, "content": message}
@@ -77,7 +93,7 @@ def read_message(message: Any, role: str = "user") -> Message:
     if role == "tool" and not any(part.form == "result" for part in parts):
         name = _pop_text(rest, ("name", "tool_name"))
         value = blocks[0] if len(blocks) == 1 else blocks
-        parts = [Part("result", value, name, _pop_text(rest, _ID_KEYS))]
+        parts = [Part("result", value, name, *_pop_id(rest))]
     return Message(_ROLES.get(role, role), parts, rest)
 
 
@@ -96,8 +112,14 @@ def _part(block: Any, default: Form) -> Part:
     if not (form := form or (default if default == "call" else None)):
         return Part("other", block)
     value = next((rest.pop(key) for key in _BODY_KEYS[form] if key in rest), None)
-    call_id = _pop_text(rest, _ID_KEYS) if form in ("call", "result") else ""
-    return Part(form, value, _pop_text(rest, ("name",)), call_id, rest)
+    call_id, id_key = _pop_id(rest) if form in ("call", "result") else ("", "")
+    return Part(form, value, _pop_text(rest, ("name",)), call_id, id_key, rest)
+
+
+def _pop_id(fields: dict[str, Any]) -> tuple[str, str]:
+    """Remove the id of a call or a result, and return it with its key."""
+    key = next((key for key in _ID_KEYS if type(fields.get(key)) is str), "")
+    return _pop_text(fields, (key,)) if key else "", key
 
 
 def _pop_text(fields: dict[str, Any], keys: tuple[str, ...]) -> str:

@@ -1,9 +1,10 @@
-"""Finding the runs that edited a file, for `--where file=PATH`."""
+"""The edits of a run, and the runs that edited a file, for `--where file=PATH`."""
 
 import os
 import posixpath
 
-from afterlog.analysis.edits import edits, is_same_file, normalize_path
+from afterlog.analysis.changes import changed_files
+from afterlog.analysis.edits import Edit, edits_by_span, is_absolute, is_same_file, normalize_path
 from afterlog.analysis.roles import Roles
 from afterlog.analysis.symptoms import symptom_settings
 from afterlog.config.projects import main_folder
@@ -12,10 +13,16 @@ from afterlog.model.conditions import Condition
 from afterlog.model.errors import UsageError
 from afterlog.model.phrase import Phrase
 from afterlog.model.rows import Run, RunFilter
+from afterlog.model.trace import Trace
 from afterlog.operations.context import StoreContext
 from afterlog.operations.run_lookup import load_runs
 from afterlog.operations.summaries import cached_summaries
 from afterlog.operations.traces import load_trace, value_resolver
+
+
+def load_edits(context: StoreContext, trace: Trace) -> dict[str, list[Edit]]:
+    """Return a run's edits by span id, including those of the edit tools that the user names."""
+    return edits_by_span(trace, Roles(symptom_settings(context.settings), value_resolver(context)))
 
 
 def runs_by_file(context: StoreContext, where: RunFilter, condition: Condition) -> tuple[str, ...]:
@@ -61,8 +68,12 @@ def _runs_that_edited(context: StoreContext, where: RunFilter, given: str) -> se
 def _edited_files(context: StoreContext, run: Run, roles: Roles) -> list[str]:
     """Return the paths that a run edited. One in a worktree is also given in the main checkout."""
     trace = load_trace(context, run)
-    paths = {path for _, path in edits(trace, roles)}
-    if folder := trace.root.label("cwd"):
-        main, start = main_folder(folder, trace.root.label("branch")), f"{folder}/"
-        paths |= {f"{main}/{path.removeprefix(start)}" for path in paths if path.startswith(start)}
-    return sorted(paths)
+    paths = [file.path for file in changed_files(trace, edits_by_span(trace, roles))]
+    if not (folder := trace.root.label("cwd")):
+        return paths
+    starts = {folder, main_folder(folder, trace.root.label("branch"))}
+    return [
+        path if is_absolute(path) else normalize_path(f"{start}/{path}")
+        for path in paths
+        for start in sorted(starts)
+    ]

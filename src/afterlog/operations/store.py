@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from afterlog.analysis.attempts import RuleCounts
+    from afterlog.analysis.changes import Changes
     from afterlog.analysis.comparison import Comparison
     from afterlog.analysis.context_window.report import ContextReport
     from afterlog.analysis.cost import Cost, CostRow
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from afterlog.operations.reading.check import Rules
     from afterlog.operations.reading.runs import Sort
     from afterlog.operations.reading.search import Hit, SearchKind
+    from afterlog.operations.reading.transcript import Transcript
     from afterlog.operations.receive import Written
     from afterlog.operations.removal.results import Redaction, Removal
     from afterlog.operations.verify import Verification
@@ -276,7 +278,7 @@ class Store:
         Args:
             text: One phrase. Letter case, accents and terminal colours do not matter.
             run: Only this run, whose hits then come in time order. Defaults to all runs.
-            kind: A kind of span, `event` or `artifact`.
+            kind: A kind of span, `event`, `artifact`, `prompt` or `reply`.
             limit: The most hits to return. Defaults to all.
         """
         from afterlog.operations.reading.search import SearchRequest, iter_hits
@@ -471,6 +473,39 @@ class Store:
         from afterlog.operations.reading.context import ContextRequest, context
 
         return context(self._context, ContextRequest(run=run, filters=filters, limit=limit))
+
+    def transcript(
+        self,
+        run: str | None = None,
+        *,
+        turn: int | None = None,
+        prompts: bool = False,
+        sub_agents: bool = False,
+        all: bool = False,
+    ) -> Transcript:
+        """Return a run as a conversation: its `messages`, and the command to `resume` it.
+
+        Args:
+            turn: Only this turn. Each prompt begins one, and the first is 1.
+            prompts: Only the person's prompts.
+            sub_agents: Also the messages of sub-agents.
+            all: Also those, thinking, what the agent injected, and whole arguments and results.
+
+        Raises:
+            NotFoundError: The run has no such turn.
+        """
+        from afterlog.operations.reading.transcript import TranscriptRequest, transcript
+
+        request = TranscriptRequest(
+            run=run, turn=turn, prompts=prompts, sub_agents=sub_agents, all=all
+        )
+        return transcript(self._context, request)
+
+    def changes(self, run: str | None = None) -> Changes:
+        """Return the `files` that a run edited, and the `commits` and `pull_requests` it made."""
+        from afterlog.operations.reading.changes import ChangesRequest, changes
+
+        return changes(self._context, ChangesRequest(run=run))
 
     def check(
         self, run: str | None = None, *, rules: Rules | None = None, **filters: Unpack[Filters]

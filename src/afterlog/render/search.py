@@ -84,6 +84,8 @@ def _location(hit: "Hit", width: int) -> list[str | Styled]:
     elif hit.attempt:
         step.insert(0, f"{one_line(hit.attempt_name, width // 5)}, attempt {hit.attempt} > ")
     field = hit.field if hit.artifact is None else f"artifact {hit.artifact}"
+    if hit.turn:
+        step, field = [Styled(field, "bold")], f"turn {hit.turn}"
     return [
         Styled((hit.span and f"{hit.span[:8]}  ") or "", "dim"),
         *step,

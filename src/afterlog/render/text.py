@@ -62,11 +62,15 @@ class Line(Struct):
 
 
 class Paragraph(Struct):
-    """Text that keeps its own line breaks, and is never truncated."""
+    """Text that keeps its own line breaks, and is never truncated.
+
+    If it `wraps`, a line that is wider than the screen is broken between words.
+    """
 
     text: str
     indent: int = 0
     style: str = ""
+    wraps: bool = False
 
 
 class Column(Struct):
@@ -110,10 +114,8 @@ def render(blocks: Iterable[Block], width: int | None = None, color: bool = Fals
         if isinstance(block, Table):
             yield from (_join(line, color) for line in _layout_table(block, width))
         elif isinstance(block, Paragraph):
-            for line in block.text.replace("\r\n", "\n").rstrip("\n").split("\n"):
-                yield " " * block.indent + _join(
-                    [Styled(escape_controls(line), block.style)], color
-                )
+            for line in _paragraph_lines(block, width):
+                yield " " * block.indent + _with_escape_codes(line, block.style if color else "")
         else:
             yield from (_join(line, color) for line in _layout_line(block, width))
 
@@ -199,6 +201,20 @@ def _join_tail(pieces: list[Styled]) -> list[Styled]:
     """Join the piece that `shrinks` with those after it, since only a last piece is wrapped."""
     (*head, (text, style)), tail = _split_at_shrinking(pieces)
     return [*head, Styled(text + "".join(piece.text for piece in tail), style)]
+
+
+def _paragraph_lines(paragraph: Paragraph, width: int | None) -> Iterator[str]:
+    room = max((width or 0) - paragraph.indent, _MIN_WRAP_WIDTH)
+    for line in escape_controls(paragraph.text.replace("\r\n", "\n")).rstrip("\n").split("\n"):
+        if not (width and paragraph.wraps and len(line) > room):
+            yield line
+            continue
+        from textwrap import wrap  # few outputs need it
+
+        hanging = " " * min(len(line) - len(line.lstrip(" -*")), room // 2)
+        yield from wrap(
+            line, room, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
+        )
 
 
 def _layout_line(line: Line, width: int | None) -> list[list[Styled]]:

@@ -20,8 +20,8 @@ from afterlog.analysis.context_window.items import (
     result_item,
     size_of,
 )
-from afterlog.model.lists import LinkedList, SharedList
-from afterlog.model.messages import Message, Part, as_messages, read_message
+from afterlog.analysis.histories import Chats, History, plain_text
+from afterlog.model.messages import Message, Part
 from afterlog.model.rows import Span
 from afterlog.model.values import one_line, text_of
 
@@ -33,32 +33,8 @@ DEFINITIONS = ("systemPrompt", "tools")
 _EXCERPT_LENGTH = 30
 
 
-class _History:
-    """A list of messages without its instructions: its last `message`, and the list `before` it.
-
-    Equal lists are one object. `call` is the latest call that was sent exactly these messages.
-    """
-
-    def __init__(self, before: "_History | None" = None, message: Message | None = None) -> None:
-        self.before, self.message = before, message
-        self.length: int = before.length + 1 if before else 0
-        self.key = hash(_text(message)) if message else 0
-        self.next: dict[int, _History] = {}
-        self.call: Call | None = None
-
-    def extended(self, message: Message) -> "_History":
-        longer = _History(self, message)
-        return self.next.setdefault(longer.key, longer)
-
-    def newest_first(self) -> Iterator["_History"]:
-        history = self
-        while history.before:
-            yield history
-            history = history.before
-
-
 class _Request(msgspec.Struct, frozen=True):
-    history: _History
+    history: History
     instructions: str = ""
     tools: dict[str, str] = {}
     """Each tool's definition, by its name."""
@@ -75,8 +51,9 @@ class Requests:
 
     def __init__(self, root: Span, resolve: Resolve, resolve_history: Resolve) -> None:
         self._root = root
-        self._resolve, self._resolve_history = resolve, resolve_history
-        self._empty = _Request(_History())
+        self._resolve, self._chats = resolve, Chats(resolve_history)
+        self._empty = _Request(History())
+        self._latest_with: dict[History, Call] = {}
         self._requests: dict[str, _Request] = {}
         self._first_messages: dict[str, tuple[Call, list[Arrival]]] = {}
         self._tool_lists: dict[str, dict[str, str]] = {}
@@ -84,10 +61,10 @@ class Requests:
     def link(self, call: Call, latest: Call | None, tools_between: ToolsBetween) -> None:
         """Fill in what a call continues, and what is new in it. `latest` is its agent's last."""
         request = self._requests[call.span.id] = self._read(call.span)
-        new: list[_History] = []
+        new: list[History] = []
         for history in request.history.newest_first():
-            if history.call:
-                call.previous = history.call
+            if history in self._latest_with:
+                call.previous = self._latest_with[history]
                 break
             new.append(history)
         has_replies = any(h.message and h.message.role == "assistant" for h in new)
@@ -95,7 +72,7 @@ class Requests:
             call.previous, new = None, list(request.history.newest_first())
         if not call.previous and has_replies and latest and latest.span.id in self._requests:
             call.previous, new = latest, self._after_rewrite(call, request, latest)
-        request.history.call = call
+        self._latest_with[request.history] = call
         messages = [history.message for history in reversed(new) if history.message]
         if not call.previous:
             size = sum(map(self._size, messages))
@@ -120,7 +97,7 @@ class Requests:
                 request = replace(request, tools=self._tools(message.get("content")))
             elif message.get("name") == "systemPrompt":
                 request = replace(
-                    request, instructions=_plain(self._resolve(message.get("content")))
+                    request, instructions=plain_text(self._resolve(message.get("content")))
                 )
         self._requests[call.span.id] = request
         if not previous:
@@ -138,18 +115,8 @@ class Requests:
             first.arrivals = [*_added_start(first, self._empty, request), *arrivals]
 
     def _read(self, span: Span) -> _Request:
-        stored = self._resolve_history(span.data["input"])
-        if isinstance(stored, SharedList):
-
-            def add_stored(request: _Request, items: LinkedList) -> _Request:
-                return _with_message(request, stored.resolve(items.last))
-
-            request = stored.items.fold(add_stored, self._empty, self)
-        else:
-            request = self._empty
-            for message in as_messages(stored, "user"):
-                request = _with_message(request, message)
-        return replace(request, tools=self._tools(span.data.get("tools")))
+        chat = self._chats.read(span.data["input"])
+        return _Request(chat.history, chat.instructions, self._tools(span.data.get("tools")))
 
     def _tools(self, stored: Any) -> dict[str, str]:
         key = msgspec.json.encode(stored).decode()
@@ -158,7 +125,7 @@ class Requests:
             self._tool_lists[key] = dict(_definitions(tools if type(tools) is list else []))
         return self._tool_lists[key]
 
-    def _after_rewrite(self, call: Call, request: _Request, latest: Call) -> list[_History]:
+    def _after_rewrite(self, call: Call, request: _Request, latest: Call) -> list[History]:
         """Note where the program changed the earlier messages, and return the new ones."""
         old = list(self._requests[latest.span.id].history.newest_first())
         now = list(request.history.newest_first())
@@ -198,26 +165,6 @@ class Requests:
         return size_of([part.value for part in message.parts], self._resolve) or 0
 
 
-def _with_message(request: _Request, stored: Any) -> _Request:
-    message = read_message(stored)
-    if message.role == "system" and not request.history.length:
-        return _Request(request.history, request.instructions + _text(message))
-    return _Request(request.history.extended(message), request.instructions)
-
-
-def _text(message: Message) -> str:
-    """Return what a message says, without the markers for the cache that move between calls."""
-    return "\n".join(f"{part.id}{part.name}{_plain(part.value)}" for part in message.parts)
-
-
-def _plain(value: Any) -> str:
-    if type(value) is list:
-        return _text(read_message(value))
-    if type(value) is dict:
-        value = {key: item for key, item in value.items() if key != "cache_control"}
-    return text_of(value)
-
-
 def _definitions(tools: list[Any]) -> Iterator[tuple[str, str]]:
     """Yield the name and the definition of each tool, in any API's form."""
     for tool in tools:
@@ -228,7 +175,7 @@ def _definitions(tools: list[Any]) -> Iterator[tuple[str, str]]:
             continue
         inner = tool.get("function") or tool.get("toolSpec") or tool.get("schema")
         definition = inner if type(inner) is dict and "name" in inner else tool
-        yield text_of(definition.get("name") or tool.get("type") or "tool"), _plain(definition)
+        yield text_of(definition.get("name") or tool.get("type") or "tool"), plain_text(definition)
 
 
 def _added_start(call: Call, before: _Request, request: _Request) -> Iterator[Arrival]:

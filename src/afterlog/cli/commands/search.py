@@ -34,6 +34,7 @@ def command(request: SearchRequest, as_json: bool) -> None:
     Examples:
       afterlog search 'rate limit' --since yesterday
       afterlog search 'under 80 words' --run 3f2a --kind artifact
+      afterlog search 'dark mode' --kind prompt
       afterlog search -- --no-verify
     """
     store = options.open_store()

@@ -64,6 +64,7 @@ class Agent(Struct, frozen=True, kw_only=True):
             it sets for commands. They then look up the session that a hook saved for them.
         withheld_settings: Given the environments of a command's ancestors, returns those of
             afterlog's variables that the agent removed from the command's own.
+        resume: The command that resumes a session, less the session's ID at its end.
         tools: The names of its own tools, by what they do.
         has_hooks: Whether the package has `hooks.py` and `settings.py`.
     """
@@ -81,6 +82,7 @@ class Agent(Struct, frozen=True, kw_only=True):
     call_variable: str | None = None
     marker_variable: str | None = None
     withheld_settings: Callable[[Iterable[Environment]], Environment] | None = None
+    resume: str | None = None
     tools: dict[ToolRole, tuple[str, ...]] = {}
     has_hooks: bool = False
 

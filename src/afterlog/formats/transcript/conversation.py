@@ -158,9 +158,8 @@ class Conversation:
                 self.spans.add(UPDATE, self.span, trigger.at, name=title)
             state.named |= bool(state.trigger and trigger.by_person and title != "/clear")
             self._end_idle_period(trigger, title)
-            self.spans.start(
-                state.turn, trigger.at, self.span, "step", TURN, data=non_empty(prompt=prompt)
-            )
+            data = non_empty(prompt=prompt, by=None if trigger.by_person else "agent")
+            self.spans.start(state.turn, trigger.at, self.span, "step", TURN, data=data)
         if self.work_id:
             self.spans.add(UPDATE, state.turn, trigger.at, call=self.work_id)
         state.turn_began = state.last_active = trigger.at

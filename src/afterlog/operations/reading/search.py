@@ -22,10 +22,11 @@ from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Help, Limit, Offset, Request, RunOrAll, operation
 from afterlog.operations.filters import Filters, to_run_filter
 from afterlog.operations.run_lookup import scope_labels
+from afterlog.operations.traces import history_resolver, value_resolver
 from afterlog.storage.content import Resolver
 from afterlog.storage.shared_lists import SharingResolver
 
-SearchKind = Literal[Kind, "event", "artifact"]
+SearchKind = Literal[Kind, "event", "artifact", "prompt", "reply"]
 
 _CACHED_TRACES = 64
 # How long before its span a record may be dated, where two sources disagree on the start.
@@ -37,7 +38,8 @@ class SearchRequest(Request, frozen=True, kw_only=True):
     text: Annotated[str, Help("The phrase to find.", alias="q")]
     run: RunOrAll = None
     kind: Annotated[
-        SearchKind | None, Help("Only spans of this kind, or only events or artifacts.")
+        SearchKind | None,
+        Help("Only spans of this kind, or only events, artifacts, prompts or replies."),
     ] = None
     filters: Filters = {}
     limit: Limit = None
@@ -48,12 +50,13 @@ class Hit(JsonStruct, frozen=True, kw_only=True):  # type: ignore[misc]
     """One field or artifact that holds the text.
 
     `kind` and `name` are the span's, or `event` and its type. `attempt` is the number of the
-    nearest attempt around it, and `attempt_span` that attempt's id.
+    nearest attempt around it, and `attempt_span` that attempt's id. In a search of prompts or
+    replies, `field` is `prompt` or `reply`, and `turn` is its number in the transcript.
     """
 
     json_keys = (
         *("run", "run_name", "scope", "span", "event", "kind", "name", "attempt", "attempt_name"),
-        *("attempt_span", "field", "artifact", "match", "ts", "snippet"),
+        *("attempt_span", "field", "artifact", "match", "ts", "snippet", "turn"),
     )
 
     run: str | None
@@ -72,6 +75,7 @@ class Hit(JsonStruct, frozen=True, kw_only=True):  # type: ignore[misc]
     before: str
     match: str
     after: str
+    turn: int | None = None
 
     @property
     def snippet(self) -> str:
@@ -116,7 +120,8 @@ def iter_hits(context: StoreContext, request: SearchRequest) -> Iterator[Hit]:
     if kind is not None and kind not in kinds:
         raise UsageError(f"{kind!r} is not a kind. Use: {', '.join(kinds)}.")
     phrase = Phrase(request.text)
-    hits = _find_hits(context, phrase, to_run_filter(context, request.filters, request.run), kind)
+    find = _find_messages if kind in ("prompt", "reply") else _find_hits
+    hits = find(context, phrase, to_run_filter(context, request.filters, request.run), kind)
     if request.run is not None:
         hits = iter(sorted(hits, key=attrgetter("at_us")))
     end = None if request.limit is None else min(request.offset + request.limit, _MAX_INDEX)
@@ -129,12 +134,7 @@ def _find_hits(
     index, labels = context.index, scope_labels(context)
     structure = SharingResolver(lambda key: index.content(key) if key.startswith("json:") else None)
     matcher = Matcher(phrase, structure.resolve, Resolver(index.content).resolve)
-
-    @lru_cache(_CACHED_TRACES)
-    def trace_of(run: str | None) -> Trace | None:
-        runs = index.runs(RunFilter(runs=(run,))) if run else []
-        return Trace(runs[0], index.spans(runs[0].id), []) if runs else None
-
+    trace_of = _trace_loader(context)
     seen = _SeenSpans(trace_of)
     for line in index.search_candidates(phrase, where):
         record = line[1]
@@ -154,6 +154,48 @@ def _find_hits(
                         yield _make_hit(
                             trace, span.id, match, labels, at_us=span.start_us, **fields
                         )
+
+
+def _find_messages(
+    context: StoreContext, phrase: Phrase, where: RunFilter, kind: str | None
+) -> Iterator[Hit]:
+    """Search the prompts or the replies as `transcript` shows them, so that each is one hit."""
+    from afterlog.analysis.conversation import read_conversation  # other searches start sooner
+
+    labels, trace_of = scope_labels(context), _trace_loader(context)
+
+    @lru_cache(_CACHED_TRACES)
+    def hits_by_span(trace: Trace) -> dict[str, list[Hit]]:
+        whole = Trace(trace.run, trace.spans, context.index.events(trace.run.id))
+        hits: dict[str, list[Hit]] = {}
+        for message in read_conversation(
+            whole, value_resolver(context), history_resolver(context), {}
+        ):
+            if message.kind == kind and (excerpt := phrase.excerpt(message.text)):
+                span = trace.by_id[message.span]
+                fields = {"kind": span.kind, "name": span.name, "at_us": message.start_us}
+                match = Match(message.kind, excerpt)
+                hit = _make_hit(trace, span.id, match, labels, turn=message.turn, **fields)
+                hits.setdefault(span.id, []).insert(0, hit)
+        return hits
+
+    seen = _SeenSpans(trace_of)
+    for _, record in context.index.search_candidates(phrase, where):
+        if record.kind != "tool" and seen.add(record) and (trace := trace_of(record.run)):
+            span = trace.by_id.get(record.span or "")
+            if span and span.kind != "tool":
+                yield from hits_by_span(trace).get(span.id, ())
+
+
+def _trace_loader(context: StoreContext) -> Callable[[str | None], Trace | None]:
+    """Return a function that loads a run's spans, and keeps the latest few."""
+
+    @lru_cache(_CACHED_TRACES)
+    def trace_of(run: str | None) -> Trace | None:
+        runs = context.index.runs(RunFilter(runs=(run,))) if run else []
+        return Trace(runs[0], context.index.spans(runs[0].id), []) if runs else None
+
+    return trace_of
 
 
 class _SeenSpans:

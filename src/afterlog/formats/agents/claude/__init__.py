@@ -34,6 +34,7 @@ AGENT = Agent(
     is_ignored_file=_is_ignored_file,
     subagent_folder=_subagent_folder,
     session_variables=("CLAUDE_CODE_SESSION_ID",),
+    resume="claude --resume",
     tools={
         "edit": ("Edit", "MultiEdit", "Write", "NotebookEdit"),
         "read": ("Read", "Grep", "Glob", "LS"),

@@ -20,6 +20,7 @@ AGENT = Agent(
     transcript_folders=_transcript_folders,
     session_variables=("CODEX_SESSION_ID", "CODEX_THREAD_ID"),
     call_variable="CODEX_TOOL_CALL_ID",
+    resume="codex resume",
     tools={
         "edit": ("apply_patch",),
         "read": ("read_file", "grep_files", "list_dir"),

@@ -20,6 +20,7 @@ AGENT = Agent(
     transcript_folders=lambda: [_sessions_folder()],
     find_transcripts=_find_transcripts,
     session_variables=("COPILOT_AGENT_SESSION_ID",),
+    resume="copilot --resume",
     tools={
         "edit": ("create", "edit", "apply_patch", "str_replace_editor"),
         "read": ("view", "grep", "rg", "glob"),

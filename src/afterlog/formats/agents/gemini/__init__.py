@@ -15,6 +15,7 @@ AGENT = Agent(
     transcript_suffixes=(".json", ".jsonl"),
     marker_variable="GEMINI_CLI",
     withheld_settings=withheld_from_command,
+    resume="gemini --resume",
     tools={
         "edit": ("replace", "write_file"),
         "read": ("read_file", "read_many_files", "grep_search", "glob", "list_directory"),

@@ -30,6 +30,7 @@ AGENT = Agent(
     find_transcripts=_find_transcripts,
     is_ignored_file=lambda path: "/storage/" in path and bool(re.search(_SESSION_PIECES, path)),
     session_variables=("OPENCODE_SESSION_ID",),
+    resume="opencode --session",
     tools={
         "edit": ("edit", "multiedit", "write", "patch", "apply_patch"),
         "read": ("read", "grep", "glob", "list"),

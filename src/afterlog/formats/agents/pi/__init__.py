@@ -15,6 +15,7 @@ AGENT = Agent(
     title="pi",
     transcript_folders=_transcript_folders,
     session_variables=("PI_SESSION_ID",),
+    resume="pi --session",
     tools={
         "edit": ("edit", "write"),
         "read": ("read", "grep", "find", "ls"),

@@ -33,6 +33,7 @@ AGENT = Agent(
     find_transcripts=_find_transcripts,
     subagent_folder=subagent_folder,
     session_variables=("QWEN_CODE_SESSION_ID",),
+    resume="qwen --resume",
     tools={
         "edit": ("edit", "replace", "write_file", "notebook_edit"),
         "read": ("read_file", "read_many_files", "grep_search", "glob", "list_directory"),
