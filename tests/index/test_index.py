@@ -157,7 +157,7 @@ def test_the_schema_version_goes_up_when_the_tables_or_the_run_change(store, sto
                WHERE sqlite_master.type = 'table' ORDER BY 1, cid"""
         ).fetchall()
     checksum = zlib.crc32(ascii((columns, Run.__struct_fields__)).encode())
-    assert (SCHEMA_VERSION, checksum) == (5, 1710711100), "Increase SCHEMA_VERSION, then these"
+    assert (SCHEMA_VERSION, checksum) == (6, 907520101), "Increase SCHEMA_VERSION, then these"
 
 
 def test_any_page_of_the_index_can_be_lost(store, store_path):

@@ -1,6 +1,7 @@
 """Cached summaries last exactly as long as they are right."""
 
 import os
+import re
 import shutil
 import subprocess
 import threading
@@ -89,7 +90,11 @@ def test_a_silent_run_is_examined_again_only_when_its_silence_reads_differently(
     for seconds in (1, 599, 7200, 7210, 10_800):
         monkeypatch.setattr(why, "now", lambda seconds=seconds: T0 + seconds * SECOND)
         messages += [symptom.message for symptom in store.why(scope="test").symptoms]
-    assert [message.split()[9] for message in messages] == ["2h00m", "2h00m", "3h00m"]
+    assert [re.search(r"\dh\d\dm", message)[0] for message in messages] == [
+        "2h00m",
+        "2h00m",
+        "3h00m",
+    ]
     assert len(read) == 3
 
 

@@ -140,3 +140,11 @@ def test_equal_groups_differ_about_one_time_in_twenty(store, store_path):
     judged = [not one.could_be_chance for one in figures if one.low is not None]
     assert len(judged) >= 5 * len(splits)
     assert 0.01 <= sum(judged) / len(judged) <= 0.09
+
+
+def test_a_total_that_misses_a_call_is_marked(versions, store, store_path, monkeypatch):
+    write(store_path, span(3, "chat", 0, 0.1, run=0x200, parent=1, kind="model"))
+    monkeypatch.setattr("afterlog.operations.reading.compare._EXAMINED_IN_ALL", 0)
+    monkeypatch.setattr("afterlog.operations.reading.compare._FEWEST_EXAMINED", 0)
+    assert [group.lower_bound for group in store.compare(by="prompt").groups] == [False, True]
+    assert "total cost $0.05 $0.10+" in " ".join(text("--by", "prompt").split())

@@ -43,6 +43,7 @@ class Sample(Struct, kw_only=True):
     group: str
     runs: int
     cost_usd: float | None
+    lower_bound: bool
     tokens: int | None
     failed: Share
     costs: list[float]
@@ -79,6 +80,7 @@ class Group(Struct, frozen=True, kw_only=True):
     Attributes:
         group: The value.
         cost_usd: The total of all its runs, as `tokens` is. The means leave out running ones.
+        lower_bound: Whether the true cost may be more.
         scores: The mean of each score.
         examined: How many of its runs were examined for symptoms and causes of failure.
         symptoms: The share of those that have each symptom. So too for `causes`.
@@ -90,6 +92,7 @@ class Group(Struct, frozen=True, kw_only=True):
     runs: int
     error_rate: float | None
     cost_usd: float | None
+    lower_bound: bool
     mean_cost_usd: float | None
     tokens: int | None
     mean_tokens: float | None
@@ -224,6 +227,7 @@ def _group(sample: Sample, figures: list[Figure], diff: list[str] | None) -> Gro
         runs=sample.runs,
         error_rate=values["error_rate"],
         cost_usd=sample.cost_usd,
+        lower_bound=sample.lower_bound,
         mean_cost_usd=values["mean_cost_usd"],
         tokens=sample.tokens,
         mean_tokens=values["mean_tokens"],

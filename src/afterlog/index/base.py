@@ -39,6 +39,7 @@ class LabelGroup(Struct, frozen=True):
         tokens: 0 for a run that called no model, and None if no call reported usage.
         costs: The dollars, or None for a run in which nothing has a price.
         scores: The values of each score, in the runs that have it.
+        lower_bound: Whether any run may have cost more than is known.
     """
 
     value: str
@@ -48,6 +49,7 @@ class LabelGroup(Struct, frozen=True):
     tokens: Sequence[int | None]
     costs: Sequence[float | None]
     scores: Mapping[str, Sequence[float]]
+    lower_bound: bool
 
 
 class RecordFilter(Struct, frozen=True, kw_only=True):

@@ -44,7 +44,8 @@ def _table(by: str, groups: list[Group]) -> Table:
     ]
     rows: list[list[Cell]] = [["runs", *(f"{group.runs:,}" for group in groups), "", "", ""]]
     if any(group.cost_usd is not None for group in groups):
-        rows.append(["total cost", *(units.money(group.cost_usd) for group in groups), "", "", ""])
+        totals = [units.money(g.cost_usd) + ("+" if g.lower_bound else "") for g in groups]
+        rows.append(["total cost", *totals, "", "", ""])
     for figures in zip(*(group.figures for group in groups), strict=True):
         if any(map(_is_worth_showing, figures)):
             values = map(_value, figures)

@@ -40,17 +40,24 @@ def label_groups(engine: Engine, where: RunFilter, key: str, prices: Pricing) ->
     """See `Index.label_groups`."""
     bind = QueryParameters()
     figures = _figures(engine, prices, bind)
+    columns = run_columns(engine, prices, bind)
+    is_low = f"""{columns["unpriced_tokens"]} + {columns["model_calls_without_usage"]}
+                 + arraySum(one -> if(one.state = 'counted', one.partial_calls, 0), r.spend) > 0"""
     labels, scores = (engine.column_sql("run_rows", name) for name in ("labels", "scores"))
     query = f"""SELECT {labels}[{bind(key)}] AS label, id, {STATUS}, {figures["duration"]},
-                {figures["tokens"]}, {figures["cost"]}, {scores} FROM run_rows AS r FINAL
+                {figures["tokens"]}, {figures["cost"]}, {scores}, {is_low} FROM run_rows AS r FINAL
                 WHERE label != '' AND {run_condition(engine, where, bind)} ORDER BY label"""
     groups = []
     for value, rows in groupby(engine.rows(query, bind), itemgetter(0)):
-        _, ids, statuses, durations, tokens, costs, scores_of_runs = zip(*rows, strict=True)
+        _, ids, statuses, durations, tokens, costs, scores_of_runs, are_low = zip(
+            *rows, strict=True
+        )
         by_name = defaultdict(list)
         for name, score in chain.from_iterable(scores_of_runs):
             by_name[name].append(score)
-        groups.append(LabelGroup(value, ids, statuses, durations, tokens, costs, by_name))
+        groups.append(
+            LabelGroup(value, ids, statuses, durations, tokens, costs, by_name, any(are_low))
+        )
     return groups
 
 

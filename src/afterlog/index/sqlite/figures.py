@@ -40,8 +40,8 @@ def update_costs(
     while rows := db.execute(query, [_RUNS_PER_BATCH]).fetchall():
         runs = {number: decode_run(body) for number, body in rows}
         price(list(runs.values()))
-        costs = [(number, run.cost_usd) for number, run in runs.items()]
-        db.executemany("INSERT INTO costs VALUES (?, ?)", costs)
+        costs = [(number, run.cost_usd, run.lower_bound) for number, run in runs.items()]
+        db.executemany("INSERT INTO costs VALUES (?, ?, ?)", costs)
 
 
 def define_live_values(db: sqlite3.Connection, liveness: Liveness) -> None:
@@ -93,11 +93,12 @@ def label_groups(db: sqlite3.Connection, where: RunFilter, key: str) -> list[Lab
         also_by=", scores.key",
     ):
         scores[value][name] = decode(numbers)
-    figures = ("id", _STATUS, _FIGURES["duration"], _FIGURES["tokens"], _FIGURES["cost"])
-    rows = by_value(", ".join(f"json_group_array({figure})" for figure in figures))
+    figures = ("id", _STATUS, _FIGURES["duration"], _FIGURES["tokens"], "usd")
+    columns = ", ".join(f"json_group_array({figure})" for figure in figures)
+    rows = by_value(f"max(lower_bound), {columns}", "LEFT JOIN costs ON costs.run = labels.run")
     return [
-        LabelGroup(value, *map(decode, lists), scores=scores[value])  # type: ignore[misc]
-        for value, *lists in rows
+        LabelGroup(value, *map(decode, lists), scores[value], bool(is_low))  # type: ignore[call-arg]
+        for value, is_low, *lists in rows
     ]
 
 

@@ -9,7 +9,7 @@ import msgspec
 from afterlog.index.merging import RULES_VERSION
 from afterlog.model.errors import AfterlogError
 
-SCHEMA_VERSION = 4 + RULES_VERSION
+SCHEMA_VERSION = 5 + RULES_VERSION
 """An index with another version is rebuilt. Increase it when a table changes, or folding does."""
 
 TABLES = """
@@ -102,7 +102,7 @@ CREATE TABLE scores (run INTEGER, key TEXT, value REAL, PRIMARY KEY (run, key)) 
 CREATE INDEX scores_by_value ON scores (key, value);
 
 -- Each run's cost, by its number. Only the queries that need it fill it: see `figures.py`.
-CREATE TABLE costs (run INTEGER PRIMARY KEY, usd REAL);
+CREATE TABLE costs (run INTEGER PRIMARY KEY, usd REAL, lower_bound INTEGER);
 
 -- The tokens of each run's model calls. See `UsageRow`.
 CREATE TABLE usage (

@@ -95,6 +95,7 @@ def _sample(group: LabelGroup, ended: LabelGroup, examined: list[tuple[Run, Prob
         group=group.value,
         runs=len(group.ids),
         cost_usd=round(fsum(known_costs), 10) if known_costs else None,
+        lower_bound=group.lower_bound or any(run.lower_bound for run, _ in examined),
         tokens=sum(filter(None, group.tokens)) or None,
         failed=Share(sum(map(ended.statuses.count, FAILED_STATUSES)), len(ended.ids)),
         costs=[usd or 0.0 for usd, tokens in costs if usd is not None or tokens == 0],
