@@ -211,3 +211,11 @@ def test_a_rule_needs_a_check_that_is_known_to_have_passed(script, store, output
     script.save()
     rule = {"after": {"does": "edit"}, "must_follow": {"does": "verify"}}
     assert [found.result for found in store.check(rules=[rule]).verdicts] == [verdict]
+
+
+def test_a_report_names_the_one_of_several_checks_that_failed(script, cli):
+    script.bash("pytest | tail; ruff check | tail", output="1 failed in 0.1s\nAll checks passed!")
+    script.save()
+    report = cli("report").stdout
+    assert "failed tests" in report
+    assert "in pytest" in report

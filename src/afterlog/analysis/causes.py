@@ -102,7 +102,7 @@ def _failed_check(failure: Failure) -> NamedCause:
     output = _both_ends(failure.output, _CHECK_OUTPUT_LENGTH)
     lines = [line[:_MAX_LINE_LENGTH].rstrip() for line in output.split("\n")]
     diagnostic = next((line for line in lines if re.match(DIAGNOSTIC, line)), None)
-    kinds = span.check_kinds
+    kinds = span.failed_kinds
     cause = CHECK_CAUSES.get(kinds[0] if len(kinds) == 1 else "", CHECK_CAUSES["check"])
     text = "\n".join([*lines, span.check_line or ""])
     rules = {"".join(groups) for groups in re.findall(RULE_IDS, text, re.M)} - {"typecheck"}

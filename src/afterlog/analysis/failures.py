@@ -152,10 +152,11 @@ class Failures:
     def _failed_command(self, span: Span) -> str:
         """Return a program's name and sub-commands, as in `gh pr checks`, or "" if none ran."""
         script = commands(self._resolve(script_of(span)))
+        kinds = set(span.failed_kinds).intersection(span.check_kinds) or span.check_kinds
         checks = [
             command
             for command in script
-            if (program := identify(command.words)) and program.kind in span.check_kinds
+            if (program := identify(command.words)) and program.kind in kinds
         ]
         for command in reversed(checks or [c for c in script if c.sets_exit_code]):
             program_name, *arguments = command.words

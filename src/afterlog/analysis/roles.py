@@ -134,7 +134,7 @@ class Roles:
         return not (data.get("passed") is False or data.get("exit_code"))
 
     def mark_checks(self, spans: Sequence[Span]) -> None:
-        """Fill in `check`, `check_kinds` and `check_line` on each span that ran a check.
+        """Fill in `check` and the fields beside it on each span that ran a check.
 
         The spans are in tree order. A check fails with the last check inside it, and one that went
         on in the background ends as that task did.
@@ -153,6 +153,8 @@ class Roles:
                     check = check._replace(result="failed", line=inner.check_line)
                 span.check = None if check.result == "unknown" else check.result
                 span.check_kinds, span.check_line = tuple(sorted(check.kinds)), check.line
+                if span.check == "failed":
+                    span.failed_kinds = tuple(sorted(check.failed_kinds or check.kinds))
             if span.check_kinds or span.data.get("background"):
                 last_inside.setdefault(span.parent, span)
 

@@ -58,6 +58,7 @@ class Span(JsonStruct, omit_defaults=True, gc=False):
 
     A step that ran tests, a linter, a type checker or a build has `check_kinds`. `check` is how
     they ended, or None if that cannot be told, and `check_line` is the line of output that says so.
+    `failed_kinds` are the kinds that failed, or all of them if the output does not tell which.
     A call of a coding agent's own tool has a `role`: `edit`, `read`, `shell` or `sub-agent`.
     """
 
@@ -100,6 +101,7 @@ class Span(JsonStruct, omit_defaults=True, gc=False):
     check: Literal["passed", "failed"] | None = None
     check_kinds: tuple[str, ...] = ()
     check_line: str | None = None
+    failed_kinds: tuple[str, ...] = ()
     role: str | None = None
     lower_bound: bool = False
 

@@ -119,11 +119,6 @@ class Work:
                 break
         return edits
 
-    def failed_kinds(self, check: Span) -> set[str]:
-        """Return the kinds of check that may have failed in a step that failed."""
-        verdict = self._roles.check(check)
-        return set((verdict and verdict.failed_kinds) or check.check_kinds)
-
     def formats_code(self, span: Span) -> bool:
         """Return whether a step ran a formatter, which mends what a check of the format found."""
         return not span.check_kinds and any(map(FORMATTER.search, self._lines(span)))

@@ -49,7 +49,7 @@ def _failing_checks(context: Context) -> list[Span]:
             f"{work.quote_check(span)} {span.check_line}".lower()
         )
         if span.check == "failed" and not (is_throwaway or is_mended or span.findings):
-            kinds = work.failed_kinds(span)
+            kinds = set(span.failed_kinds)
             if kinds.isdisjoint(span.check_kinds):  # such as a `test` task that also lints
                 kinds.update(span.check_kinds)
             reruns = (other for other, where in later if not are_apart(target, where))

@@ -42,7 +42,7 @@ def _evidence_against(claim: Claim, reply: Span, context: Context) -> tuple[str,
             return True
         if not span.check_kinds:  # the person may have run them, and shown the result
             return bool(_REPORTS_RESULT.search(text_of(resolve(span.data.get("prompt", "")))))
-        if span.check == "failed" and work.failed_kinds(span) == {claim.kind}:
+        if span.failed_kinds == (claim.kind,):
             failures.append(span)
             return not claim.is_about_part  # "the unit tests pass" may speak of an earlier run
         return span.status != "cancelled" and covers(span, claim.kind)
