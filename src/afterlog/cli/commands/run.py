@@ -3,6 +3,8 @@ from typing import Any, get_args
 import click
 
 from afterlog.cli import completion, options
+from afterlog.config.settings import Settings
+from afterlog.model.errors import missing_extra
 from afterlog.model.labels import parse_labels
 from afterlog.model.records import Kind
 
@@ -10,6 +12,7 @@ SECTION = "Record"
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
+@click.option("--capture", is_flag=True, help="Also record its model calls, through a local proxy.")
 @click.option("--name", metavar="N", help="What to call it, in place of the program's name.")
 @click.option("--stage", metavar="S", help="The stage of the work. Its children inherit it.")
 @click.option(
@@ -36,7 +39,7 @@ SECTION = "Record"
 @click.option("--kill-after", type=float, hidden=True, help="Seconds from a SIGTERM to SIGKILL.")
 @options.store_option
 @click.argument("argv", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
-def command(argv: tuple[str, ...], **settings: Any) -> None:
+def command(argv: tuple[str, ...], capture: bool, **settings: Any) -> None:
     """Run a command and record it.
 
     The command's input, output, terminal, signals and exit status are as they would be without
@@ -48,7 +51,15 @@ def command(argv: tuple[str, ...], **settings: Any) -> None:
       afterlog run -- make test
       afterlog run --name dev --stage draft -- npm run render
       afterlog run --label prompt=v2 -- python agent.py
+      afterlog run --capture -- claude -p "Fix the failing test"
     """
     from afterlog.cli.wrapping import run
 
-    run(list(argv), store=options.store_folder(), **settings)
+    store = options.store_folder()
+    if capture and Settings.load(store).enabled:
+        try:
+            from afterlog.capture.command import Capture
+        except ImportError:
+            raise missing_extra("capture") from None
+        settings["interposer"] = Capture()
+    run(list(argv), store=store, **settings)

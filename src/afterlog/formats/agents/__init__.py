@@ -4,6 +4,7 @@
     reader.py     `FORMAT`: turns its transcripts into records
     hooks.py      `Payload`: what it sends to a hook (only if `has_hooks`)
     settings.py   `HOOK_SETTINGS`: where hooks are installed, and what disables them (likewise)
+    redirect.py   `REDIRECT`: how to send its model calls through the proxy (only if in `CAPTURED`)
 
 To add an agent, write such a package and list it in `PACKAGES`. Keep its `__init__.py` and
 `hooks.py` quick to import: the agent waits for a hook twice in every tool call.
@@ -37,6 +38,9 @@ Stores keep import progress under the package's name, so a package must not be r
 environment or a hook payload fits several agents, the one that is listed last is chosen. A payload
 that no agent claims goes to the first.
 """
+
+CAPTURED = ("claude-code", "codex", "gemini-cli", "opencode")
+"""The agents that `afterlog run --capture` knows how to redirect."""
 
 SETTING_PREFIXES = ("AFTERLOG", "TRACEPARENT", "XDG_")
 """The environment variables that configure afterlog start with one of these."""

@@ -5,12 +5,13 @@ import shlex
 import signal
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
 
 from afterlog.config.files import find_upwards
+from afterlog.config.settings import Privacy
 from afterlog.model.records import Kind
 from afterlog.recording.command import process
 from afterlog.recording.command.arguments import masked_arguments, name_of
@@ -26,6 +27,13 @@ from afterlog.storage.masking.masker import masker_for
 _GIT_SECONDS = 2
 _LONGEST_REASON = 300
 _BROKEN_PIPE = (-signal.SIGPIPE, 128 + signal.SIGPIPE)
+
+Interposer = Callable[[Span, list[str], dict[str, str]], AbstractContextManager[list[str]]]
+"""Something that lasts as long as the command, such as a proxy.
+
+It is given the command's span, words and environment. It may change the environment, and yields
+the words to run. Signals are blocked by then, so it may start threads.
+"""
 
 
 class Result(NamedTuple):
@@ -53,32 +61,35 @@ def wrap(
     scope: str | None = None,
     store: str | None = None,
     kill_after: float | None = None,
+    interposer: Interposer | None = None,
 ) -> Result:
     """Run and record a command. It takes over this process's signals and descriptors.
 
-    With recording off, this process is replaced by the command, and the call does not return.
+    With recording off and no `interposer`, this process is replaced by the command, and the call
+    does not return.
     """
     reserve_standard_descriptors()
     if stage:
         os.environ["AFTERLOG_STAGE"] = stage
     with restored_settings():
         recorder, session = BaseRecorder(store, scope=scope), session_of(os.environ)
-    if not (sink := recorder.sink):
+    if not ((sink := recorder.sink) or interposer):
         return _run_unrecorded(argv)
-    masker = masker_for(sink.privacy)
-    masked_argv = masked_arguments(argv, masker, sink.scope if sink.project else "")
+    masker = masker_for(sink.privacy if sink else Privacy())
+    masked_argv = masked_arguments(argv, masker, sink.scope if sink and sink.project else "")
     name = masker.text(name or name_of(masked_argv))
-    fields = _span_fields(masked_argv, sink) | session
+    fields = _span_fields(masked_argv, sink) | session if sink else {}
     child = process.Child(kill_after)
     with recorder.labels(**labels), recorder.span(name, kind=kind, **fields) as span:
         began = perf_counter()
         environ = process.without_python_locale(recorder.environ())
         streams = Streams()
         message: str | None
-        with _notes(span) as path:
+        around = interposer(span, argv, environ) if interposer else nullcontext(argv)
+        with _notes(span) as path, around as words:
             environ["AFTERLOG_NOTES"] = path
             try:
-                child.start(argv, environ, streams.inlets, temp=path)
+                child.start(words, environ, streams.inlets, temp=path)
             except OSError as error:
                 code, message = _not_started(masked_argv[0], error)
                 delivered = True

@@ -54,11 +54,16 @@ def _version_last_used() -> str | None:
     return None
 
 
-def _find_obstacles(installation: Installation) -> Iterator[Obstacle]:
-    managed = [
+def managed_files() -> list[Path]:
+    """Return the administrator's settings files, which override all others."""
+    return [
         SYSTEM_FOLDER / "managed-settings.json",
         *sorted(SYSTEM_FOLDER.glob("managed-settings.d/*.json")),
     ]
+
+
+def _find_obstacles(installation: Installation) -> Iterator[Obstacle]:
+    managed = managed_files()
     local = Path.cwd() / ".claude"
     files = [installation.file, local / "settings.json", local / "settings.local.json", *managed]
     yield from check_switch(files, "disableAllHooks", off_when=True)

@@ -5,17 +5,12 @@ read back from the agent's process, and from its `.env` file.
 """
 
 import os
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from afterlog.formats.agents import SETTING_PREFIXES, Environment, path_from_variable
-
-_NAME = r"(?:export +)?(?P<name>[\w.-]+)"
-_QUOTED_VALUE = r"""(?P<quote>["'`])(?P<quoted>(?:\\.|[^\\\0])*?)(?P=quote)"""
-_BARE_VALUE = r"(?P<bare>[^#\n\0]*)"
-_DOTENV_LINE = rf"(?ms)^[ \t]*{_NAME} *[=:] *(?:{_QUOTED_VALUE}|{_BARE_VALUE})"
+from afterlog.formats.dotenv import read_dotenv
 
 
 def config_folder() -> Path:
@@ -35,7 +30,7 @@ def withheld_from_hook(agent_environment: Environment) -> Environment:
     if "GEMINI_SESSION_ID" in os.environ:
         if may_be_stripped and "GITHUB_ENV" in os.environ and not agent_environment:
             return {"AFTERLOG": "0"}  # what was stripped cannot be read, and may have said so
-        variables = _read_dotenv(os.environ.get("GEMINI_PROJECT_DIR", "")) | variables
+        variables = nearest_dotenv(os.environ.get("GEMINI_PROJECT_DIR", "")) | variables
     with_settings = may_be_stripped and _is_strict(variables)
     return {
         name: value
@@ -54,7 +49,7 @@ def withheld_from_command(ancestors: Iterable[Environment]) -> Environment:
     variables = next((dict(environ) for environ in ancestors if "GEMINI_CLI" not in environ), {})
     if not _is_strict(variables):
         return {}
-    variables = _read_dotenv(variables.get("PWD", "")) | variables
+    variables = nearest_dotenv(variables.get("PWD", "")) | variables
     return {name: value for name, value in variables.items() if name.startswith(SETTING_PREFIXES)}
 
 
@@ -63,18 +58,11 @@ def _is_strict(environ: Environment) -> bool:
     return bool(environ.get("GITHUB_SHA")) or environ.get("SURFACE") == "Github"
 
 
-def _read_dotenv(start: str) -> dict[str, str]:
+def nearest_dotenv(start: str) -> dict[str, str]:
     """Parse the nearest `.env` file. Gemini CLI loads it too late for its process to show it."""
     with suppress(OSError):
         start_folder = Path(start).absolute()
         for folder in (start_folder, *start_folder.parents, config_folder().parent):
             for path in filter(Path.is_file, (folder / ".gemini" / ".env", folder / ".env")):
-                lines = re.finditer(_DOTENV_LINE, path.read_text("utf-8-sig", "replace"))
-                return {line["name"]: _dotenv_value(line) for line in lines}
+                return read_dotenv(path)
     return {}
-
-
-def _dotenv_value(line: re.Match[str]) -> str:
-    if line["quote"] == '"':
-        return line["quoted"].replace("\\n", "\n")
-    return line["quoted"] if line["quote"] else line["bare"].strip()

@@ -22,13 +22,19 @@ SYSTEM_FOLDER = Path(
 )
 
 
-def _find_obstacles(installation: Installation) -> Iterator[Obstacle]:
+def system_files() -> tuple[Path, Path]:
+    """Return the machine's two settings files: its defaults, and what overrides the user's."""
     overrides = path_from_variable(
         "GEMINI_CLI_SYSTEM_SETTINGS_PATH", SYSTEM_FOLDER / "settings.json"
     )
     defaults = path_from_variable(
         "GEMINI_CLI_SYSTEM_DEFAULTS_PATH", overrides.parent / "system-defaults.json"
     )
+    return defaults, overrides
+
+
+def _find_obstacles(installation: Installation) -> Iterator[Obstacle]:
+    defaults, overrides = system_files()
     files = [defaults, installation.file, Path.cwd() / ".gemini" / "settings.json", overrides]
     yield from check_switch(files, "hooksConfig.enabled", off_when=False)
     names = [hook.handler.get("name") or hook.handler["command"] for hook in installation.hooks]
@@ -39,10 +45,11 @@ def _find_obstacles(installation: Installation) -> Iterator[Obstacle]:
                 f"hooksConfig.disabled names them in {file}. Run /hooks enable afterlog."
             )
             yield Obstacle("switched off", failure_reason)
-    yield from _check_folder_trust([defaults, installation.file, overrides])
+    yield from check_folder_trust([defaults, installation.file, overrides])
 
 
-def _check_folder_trust(files: list[Path]) -> Iterator[Obstacle]:
+def check_folder_trust(files: list[Path]) -> Iterator[Obstacle]:
+    """Yield an obstacle unless the working folder is known to be trusted."""
     forced = os.environ.get("GEMINI_CLI_TRUST_WORKSPACE")
     if forced == "false" or os.environ.get("GEMINI_RESTRICTED_MODE") == "true":
         yield Obstacle("not trusted", "The environment tells Gemini CLI to trust no folder.")
