@@ -1,6 +1,7 @@
 """Recording the model calls that pass through the proxy. Nothing here raises."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from afterlog.formats.model_apis.request import ModelRequest
 from afterlog.formats.model_apis.routes import read_request
@@ -31,6 +32,6 @@ class Calls:
         return request
 
     @guarded
-    def begin(self, request: ModelRequest, /, **data: object) -> Exchange | None:
+    def begin(self, request: ModelRequest, /, **data: Any) -> Exchange | None:
         """Record that a request is about to be sent, with these extra fields."""
         return self._exchanges.begin(request, self._command, **data)

@@ -100,7 +100,7 @@ def _find_agent(argv: list[str]) -> tuple[Redirect | None, int]:
 
 
 def is_tree_clean() -> bool | None:
-    """Whether git shows no changed or new file in the working folder's repository, if it has one."""
+    """Whether git shows no changed or new file in the working folder's repository, if any."""
     with suppress(OSError, subprocess.SubprocessError):
         words = ["git", "--no-optional-locks", "status", "--porcelain", "--untracked-files=normal"]
         done = subprocess.run(

@@ -69,7 +69,9 @@ class Network:
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Node accepts company CAs that fail this
         if certificate := variables.get("CLAUDE_CODE_CLIENT_CERT"):
             passphrase = variables.get("CLAUDE_CODE_CLIENT_KEY_PASSPHRASE", "")
-            context.load_cert_chain(certificate, variables.get("CLAUDE_CODE_CLIENT_KEY"), passphrase)
+            context.load_cert_chain(
+                certificate, variables.get("CLAUDE_CODE_CLIENT_KEY"), passphrase
+            )
         if variables.get("NODE_TLS_REJECT_UNAUTHORIZED") == "0":
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         return context

@@ -33,7 +33,7 @@ def vertex_host(url: str, headers: Mapping[str, str]) -> str:
 
 
 class _Provider(NamedTuple):
-    """Libraries differ on which of the `variables` wins, so the first is added only if none is set."""
+    """Libraries differ on which variable wins, so the first is added only if none is set."""
 
     variables: tuple[str, ...]
     default: str

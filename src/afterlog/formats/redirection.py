@@ -15,7 +15,14 @@ Rewrite = Callable[[str, Mapping[str, str]], str]
 SessionFinder = Callable[[ModelRequest], str | None]
 """Returns the agent's own ID for the session that a request belongs to, if it is the agent's."""
 
-PROXY_VARIABLES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY")
+PROXY_VARIABLES = (
+    "https_proxy",
+    "HTTPS_PROXY",
+    "http_proxy",
+    "HTTP_PROXY",
+    "all_proxy",
+    "ALL_PROXY",
+)
 LOOPBACK = "127.0.0.1"
 
 
@@ -81,7 +88,9 @@ class Launch(Struct, kw_only=True):
         exempt = self.network.get("no_proxy") or self.network.get("NO_PROXY")
         if exempt == "*" or not any(map(self.network.get, PROXY_VARIABLES)):
             return {}
-        return dict.fromkeys(("no_proxy", "NO_PROXY"), f"{exempt},{LOOPBACK}" if exempt else LOOPBACK)
+        return dict.fromkeys(
+            ("no_proxy", "NO_PROXY"), f"{exempt},{LOOPBACK}" if exempt else LOOPBACK
+        )
 
 
 class Redirect(NamedTuple):

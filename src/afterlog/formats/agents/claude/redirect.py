@@ -37,7 +37,12 @@ def _base_url(launch: Launch) -> dict[str, str]:
     variables = launch.network
 
     def uses(provider: str) -> bool:
-        return variables.get(f"CLAUDE_CODE_USE_{provider}", "").lower() in ("1", "true", "yes", "on")
+        return variables.get(f"CLAUDE_CODE_USE_{provider}", "").lower() in (
+            "1",
+            "true",
+            "yes",
+            "on",
+        )
 
     if any(map(uses, ("BEDROCK", "MANTLE", "ANTHROPIC_AWS"))):
         raise CannotRedirectError("A request to AWS is signed for its address.")

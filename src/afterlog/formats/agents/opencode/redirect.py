@@ -22,7 +22,7 @@ from afterlog.formats.usage import value_at
 _CONTENT = "OPENCODE_CONFIG_CONTENT"
 _NAMES = ("opencode.json", "opencode.jsonc")
 _VARIABLE = re.compile(r"\{env:([^}]+)\}|\$\{([^}]+)\}")
-_GOOGLE = {"api": f"{GEMINI}/v1beta", "env": ["GOOGLE_GENERATIVE_AI_API_KEY"]}
+_GOOGLE: dict[str, Any] = {"api": f"{GEMINI}/v1beta", "env": ["GOOGLE_GENERATIVE_AI_API_KEY"]}
 
 
 def _apply(launch: Launch) -> None:
@@ -48,7 +48,9 @@ def _settings_files(launch: Launch) -> list[Path]:
     named = (Path(word).absolute() for word in launch.arguments()[:1] if os.path.isdir(word))
     start = Path(launch.option("--dir") or next(named, ".")).resolve()
     project: list[Path] = []
-    for folder in () if os.environ.get("OPENCODE_DISABLE_PROJECT_CONFIG") else (start, *start.parents):
+    for folder in (
+        () if os.environ.get("OPENCODE_DISABLE_PROJECT_CONFIG") else (start, *start.parents)
+    ):
         project.append(folder)
         if (folder / ".git").exists():
             break
