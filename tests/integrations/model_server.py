@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -16,8 +17,17 @@ class Refusal:
     headers: dict = field(default_factory=lambda: {"retry-after-ms": "20"})
 
 
+@dataclass
+class Raw:
+    """A response of any kind. A number among its chunks is a pause, in seconds."""
+
+    content_type: str
+    chunks: list
+    headers: dict = field(default_factory=dict)
+
+
 class ModelServer(ThreadingHTTPServer):
-    """An answer is a body, a list of events or a `Refusal`. The last answer repeats."""
+    """An answer is a body, a list of events, a `Raw` or a `Refusal`. The last answer repeats."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -52,13 +62,22 @@ class _Handler(BaseHTTPRequestHandler):
             self._json(answer.status, error, answer.headers)
         elif isinstance(answer, dict):
             self._json(200, answer, {})
+        elif isinstance(answer, Raw):
+            self._stream(answer)
         elif not self._breaks_off(answer):
-            self._head(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
-            for event in answer:
-                if self._breaks_off(event):
-                    return
-                self._chunk(encode(event))
-            self._chunk(b"")
+            self._stream(Raw("text/event-stream", answer))
+
+    def _stream(self, raw):
+        head = {"content-type": raw.content_type, "transfer-encoding": "chunked"}
+        self._head(200, head | raw.headers)
+        for item in raw.chunks:
+            if self._breaks_off(item):
+                return
+            if isinstance(item, float):
+                time.sleep(item)
+            else:
+                self._chunk(item if isinstance(item, bytes) else encode(item))
+        self._chunk(b"")
 
     def _breaks_off(self, item):
         if item is STALL:

@@ -44,7 +44,7 @@ def run_totals(
     if root.status == "unfinished" and events:
         run.end_us = max(run.end_us, *(event.ts_us for event in events))
     _add_names(run, spans)
-    _count_tool_calls(run, spans)
+    run.tool_calls, run.tool_errors, run.tool_cancelled = count_tool_calls(spans)
     calls = [span for span in spans if span.usage or span.kind == "model"]
     run.model = _main_model(calls) or root.model
     rows = usage_rows(calls, run.scope, branch)
@@ -107,14 +107,10 @@ def sum_tokens(rows: Sequence[UsageRow]) -> Tokens:
     return Tokens(*map(sum, zip(*map(_token_counts, rows), strict=True)))
 
 
-def _count_tool_calls(run: Run, spans: list[Span]) -> None:
-    for span in spans:
-        if span.kind in TOOL_KINDS and not (span.duplicate and span.call):
-            run.tool_calls += 1
-            if span.status == "error":
-                run.tool_errors += 1
-            elif span.status == "cancelled":
-                run.tool_cancelled += 1
+def count_tool_calls(spans: Iterable[Span]) -> tuple[int, int, int]:
+    """Return how many tool calls there are, and how many of them failed and were cancelled."""
+    statuses = [s.status for s in spans if s.kind in TOOL_KINDS and not (s.duplicate and s.call)]
+    return len(statuses), statuses.count("error"), statuses.count("cancelled")
 
 
 def _main_model(calls: list[Span]) -> str | None:

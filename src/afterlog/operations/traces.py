@@ -10,12 +10,13 @@ from afterlog.config.symptoms import read_check_settings
 from afterlog.formats.agents import tool_role
 from afterlog.model.rows import Run, Span
 from afterlog.model.sessions import nest_runs
+from afterlog.model.totals import count_tool_calls
 from afterlog.model.trace import Trace, resolve_span_statuses
 from afterlog.model.values import citing_messages
 from afterlog.operations.context import StoreContext
 from afterlog.operations.run_lookup import find_run, run_trees
 from afterlog.storage.content import Resolver
-from afterlog.storage.shared_lists import SharingResolver
+from afterlog.storage.shared_lists import SharingResolver, TailReader
 
 
 def find_trace(context: StoreContext, run: str | None, *, content: bool = False) -> Trace:
@@ -35,11 +36,16 @@ def find_trace(context: StoreContext, run: str | None, *, content: bool = False)
 
 
 def load_spans(context: StoreContext, run: Run) -> list[Span]:
-    """Return a run's own spans with their present status and how their checks ended, unpriced."""
+    """Return a run's own spans, unpriced, with all that is worked out when reading.
+
+    That is their present status, the tool steps that only the messages show, and how checks ended.
+    """
     from afterlog.analysis.roles import Roles
+    from afterlog.analysis.tool_steps.steps import with_tool_steps
 
     spans = context.index.spans(run.id)
     resolve_span_statuses(run, spans, context.index.liveness)
+    spans = with_tool_steps(spans, TailReader(context.index.content))
     for span in spans:
         if span.kind == "tool":
             span.role = tool_role(span.agent, span.name)
@@ -47,18 +53,23 @@ def load_spans(context: StoreContext, run: Run) -> list[Span]:
     return spans
 
 
-def count_failed_checks(spans: Iterable[Span]) -> int:
-    """Return how many steps ran a check that failed. A step and those inside it count once."""
+def count_steps(spans: Sequence[Span]) -> dict[str, int]:
+    """Return the fields of `Run` that count what `load_spans` works out.
+
+    A step that ran a failing check, and those inside it, count once.
+    """
     failed = [span for span in spans if span.check == "failed" and not span.duplicate]
     parents = {span.parent for span in failed}
-    return sum(span.id not in parents for span in failed)
+    counts = (*count_tool_calls(spans), sum(span.id not in parents for span in failed))
+    names = ("tool_calls", "tool_errors", "tool_cancelled", "failed_checks")
+    return dict(zip(names, counts, strict=True))
 
 
 def load_trace(context: StoreContext, run: Run) -> Trace:
     """Return a run's own spans, priced, and its events."""
     spans = load_spans(context, run)
     context.prices.price_spans(spans)
-    run = replace(run, failed_checks=count_failed_checks(spans))
+    run = replace(run, **count_steps(spans))
     return Trace(run, spans, context.index.events(run.id))
 
 

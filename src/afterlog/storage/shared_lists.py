@@ -5,7 +5,7 @@ time that grows with the square of the number of calls.
 """
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -61,6 +61,39 @@ class SharingResolver(Resolver):
             self._continuing.update([key] if line.prefix else [])
             self._items += len(line.value)
         return linked
+
+
+class _JsonResolver(Resolver):
+    """A `Resolver` that leaves long texts and bytes as references."""
+
+    def _content(self, ref: dict[str, Any]) -> Any:
+        return super()._content(ref) if ref[REF] == "json" else ref
+
+
+class TailReader(Resolver):
+    """A `Resolver` that can also read a history from its end, as far as it is wanted."""
+
+    def __init__(self, fetch: Callable[[str], bytes | None]) -> None:
+        super().__init__(fetch)
+        self._json_only = _JsonResolver(fetch)
+
+    def without_long_texts(self, value: Any) -> Any:
+        """Return a stored value with its lists and objects, but not its long texts, resolved."""
+        return self._json_only.resolve(value)
+
+    def newest_first(self, value: Any) -> Iterator[Any]:
+        """Yield a stored list's items from the last, without long texts, until any is missing."""
+        if type(value) is list:
+            yield from map(self.without_long_texts, reversed(value))
+            return
+        sha, wanted, seen = value["sha256"] if is_ref(value) else None, None, set()
+        with suppress(LookupError, ValueError, TypeError):
+            while sha and sha not in seen:
+                seen.add(sha)
+                line = self._line(f"json:{sha}")
+                items = line.value if wanted is None else line.value[: max(wanted - line.keep, 0)]
+                yield from map(self.without_long_texts, reversed(items))
+                sha, wanted = line.prefix, line.keep if wanted is None else min(wanted, line.keep)
 
 
 class _PartialList(NamedTuple):

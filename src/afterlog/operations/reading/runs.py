@@ -10,9 +10,9 @@ from afterlog.model.records import Status
 from afterlog.model.rows import Run, RunFilter
 from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Help, Limit, Offset, Request, operation
-from afterlog.operations.failed_checks import with_failed_checks
 from afterlog.operations.filters import Filters, to_run_filter
 from afterlog.operations.run_lookup import load_runs, stream_runs
+from afterlog.operations.step_counts import with_step_counts
 
 Sort = Literal["start", "cost", "duration", "tokens"]
 
@@ -44,7 +44,7 @@ def runs(context: StoreContext, request: RunsRequest) -> RunPage:
     else:
         loaded = list(_largest_first(context, where, request, one_more, offset))
     has_more = limit is not None and len(loaded) > limit
-    listed = list(with_failed_checks(context, loaded[:limit]))
+    listed = list(with_step_counts(context, loaded[:limit]))
     return RunPage(listed, offset + len(loaded) - 1 if has_more else None)
 
 
@@ -52,8 +52,8 @@ def iter_runs(context: StoreContext, request: RunsRequest) -> Iterator[Run]:
     """Return every matching run, in order, without holding them all."""
     where = _checked_filter(context, request)
     if request.sort == "start":
-        return with_failed_checks(context, stream_runs(context, where, request.status))
-    return with_failed_checks(context, _largest_first(context, where, request))
+        return with_step_counts(context, stream_runs(context, where, request.status))
+    return with_step_counts(context, _largest_first(context, where, request))
 
 
 def _largest_first(
