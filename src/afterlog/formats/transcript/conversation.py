@@ -8,7 +8,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from afterlog.formats.transcript.git import GitEvent, git_events, shell_command
+from afterlog.formats.transcript.git import (
+    GitEvent,
+    commit,
+    commit_subjects,
+    git_events,
+    logged_commits,
+    shell_command,
+)
 from afterlog.formats.transcript.ids import permission_span, root_span, subagent_span, tool_span
 from afterlog.formats.transcript.model_call import ModelCall
 from afterlog.formats.transcript.results import INTERRUPTED, ToolResult
@@ -25,6 +32,7 @@ _MAX_DISORDER = 60 * SECOND
 _MIN_WAIT = SECOND // 4
 _MIN_REQUEST = SECOND // 10
 _GIT_EVENTS_KEPT = 30
+_QUIET_COMMITS_KEPT = 10
 
 
 class Trigger(Struct, array_like=True):
@@ -60,6 +68,8 @@ class ConversationState(Struct, omit_defaults=True, rename=_STORED_NAMES):
         has_provisional_end: Whether it ever appeared to be over, so that an end may be stored.
         model: The model that new calls use.
         git_events: Hashes of the latest commits and pull requests, which transcripts repeat.
+        quiet_commits: The span of each recent commit whose ID git did not print, by a hash of its
+            subject. A later `git log` may show it.
         described: When the session's span last gained data.
     """
 
@@ -74,6 +84,7 @@ class ConversationState(Struct, omit_defaults=True, rename=_STORED_NAMES):
     has_provisional_end: bool = False
     model: str | None = None
     git_events: list[str] = []
+    quiet_commits: dict[str, str] = {}
     described: int = 0
 
 
@@ -245,9 +256,8 @@ class Conversation:
         self.spans.end(
             span, now, result.status, error=result.error, ms=result.ms, data=data, **fields
         )
-        if type(output) is str and (command := shell_command(arguments)):
-            for event in git_events(command, output):
-                self.add_git_event(event, span)
+        if type(output) is str:
+            self.note_git_output(shell_command(arguments), output, span)
         if result.waited_for:
             wait = permission_span(call_id)
             self.spans.start(
@@ -282,6 +292,17 @@ class Conversation:
         """Add an event to the turn in progress, or else to the session."""
         if self.state.begun:
             self.spans.event(type, self.state.turn or self.span, self.state.now, **data)
+
+    def note_git_output(self, command: str, output: str, span: str) -> None:
+        """Add the commits and pull requests that a tool's output shows, with earlier quiet ones."""
+        quiet = self.state.quiet_commits
+        quiet.update((derive_span_id(subject), span) for subject in commit_subjects(command))
+        for event in git_events(command, output):
+            self.add_git_event(event, span)
+        for commit_id, subject in logged_commits(output) if quiet else ():
+            if made_by := quiet.pop(derive_span_id(subject), None):
+                self.add_git_event(commit(commit_id, subject, self.branch), made_by)
+        self.state.quiet_commits = dict(list(quiet.items())[-_QUIET_COMMITS_KEPT:])
 
     def add_git_event(self, event: GitEvent, span: str | None = None) -> None:
         """Add a commit or a pull request once, to a span or else to the session."""

@@ -13,6 +13,11 @@ _COMMITS = re.compile(r"\bgit\b[^\n|;&]{0,300}?\b(?:commit|cherry-pick|revert|re
 _COMMIT_LINE = re.compile(
     r"^\[(detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,40})\] (.*)", re.MULTILINE
 )
+_HERE_DOCUMENT_SUBJECT = r"""<<-?\s*['"]?\w+['"]?[^\n]*\n(?P<first>[^\n]+)"""
+_QUOTED_SUBJECT = r"""-[a-z]*m\s*(?:"(?!\$\()(?P<double>[^"\n]+)|'(?P<single>[^'\n]+))"""
+_GIT_COMMIT = r"\bgit\b[^\n|;&]{0,300}? commit\b[^\n]{0,300}?"
+_SUBJECT = f"{_GIT_COMMIT}(?:{_HERE_DOCUMENT_SUBJECT}|{_QUOTED_SUBJECT})"
+_LOGGED_COMMIT = r"(?m)^(?:\[\S+ )?([0-9a-f]{7,40})\]? (?:\((?:HEAD|tag:|origin/)[^()\n]*\) )?(.+)"
 _OPENS_PULL_REQUEST = re.compile(r"\b(?:gh pr|glab mr) create\b")
 _PULL_REQUEST_URL = r"https?://[^/\s]+/(\S+?)/(?:pull|-/merge_requests)/(\d{1,9})"
 _SWITCHES = re.compile(r"\bgit (?:switch|checkout)\b|\bgh pr checkout\b")
@@ -36,6 +41,17 @@ def git_events(command: str, output: str) -> Iterator[GitEvent]:
     if " create" in command and _OPENS_PULL_REQUEST.search(command):
         for url in re.finditer(rf"(?m)^{_PULL_REQUEST_URL}(?=\s*$)", output):
             yield pull_request(url[0])
+
+
+def commit_subjects(command: str) -> list[str]:
+    """Return the subject of each commit that a command makes, where it spells that."""
+    matches = re.finditer(_SUBJECT, command) if " commit" in command else ()
+    return [(match["first"] or match["double"] or match["single"]).strip() for match in matches]
+
+
+def logged_commits(output: str) -> list[tuple[str, str]]:
+    """Return the id and the subject in each line like those of `git log --oneline`."""
+    return [(found[1], found[2].strip()) for found in re.finditer(_LOGGED_COMMIT, output)]
 
 
 def commit(commit_id: str, subject: str | None, branch: str | None) -> GitEvent:

@@ -21,8 +21,8 @@ _MAX_OPEN_TASKS = 100
 class Tasks:
     """Tracks sub-agents and background commands from their launch to their notification.
 
-    `open_tasks` has the span of each unfinished task by a hash of its ID, and is saved between
-    imports.
+    `open_tasks` has the span of each unfinished task and of its tool call, by a hash of its ID,
+    and is saved between imports.
     """
 
     def __init__(self, spans: SpanBuilder, open_tasks: dict[str, str]) -> None:
@@ -44,7 +44,7 @@ class Tasks:
         else:
             return
         spans.start(span, at, parent, kind, name, data=_BACKGROUND)
-        self._open[derive_span_id(str(task))] = span
+        self._open[derive_span_id(str(task))] = f"{span} {parent}"
         if len(self._open) > _MAX_OPEN_TASKS:
             del self._open[next(iter(self._open))]
 
@@ -56,15 +56,16 @@ class Tasks:
         if not (text.startswith(NOTIFICATION_TAG) and tag_text("status", text)):
             return
         task = tag_text("task-id", text)
-        if task and (span := self._open.pop(derive_span_id(task), None)):
+        if task and (launched := self._open.pop(derive_span_id(task), None)):
+            span, _, parent = launched.partition(" ")
             status = _OUTCOMES.get(tag_text("status", text), "cancelled")
-            summary, call_id = tag_text("summary", text), tag_text("tool-use-id", text)
+            summary = tag_text("summary", text)
             self._spans.end(
                 span,
                 at,
                 status,
                 error=None if status == "ok" else summary,
-                parent=tool_span(call_id) if call_id else None,
+                parent=parent or None,
                 data=non_empty(output=tag_text("result", text) or summary),
             )
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from afterlog.formats.transcript.conversation import Conversation
-from afterlog.formats.transcript.git import git_events, shell_command
+from afterlog.formats.transcript.git import shell_command
 from afterlog.formats.transcript.ids import tool_span
 from afterlog.formats.transcript.results import ToolResult
 from afterlog.formats.transcript.spans import non_empty
@@ -96,8 +96,7 @@ class YieldedCommands:
         data = non_empty(output=output, exit_code=last.exit_code, still_running=False)
         ms = min(max(0, at - began) / 1000, MAX_MS)
         spans.end(span, at, status, error=error, ms=ms, data=data)
-        for event in git_events(command, output):
-            self._conversation.add_git_event(event, span)
+        self._conversation.note_git_output(command, output, span)
         return True
 
 

@@ -282,8 +282,8 @@ class _Reader:
                 tool_span(key), conversation.state.now, parent=tool_span(self._script_call), **step
             )
             data = step["data"] or {}
-            for event in git.git_events(git.shell_command(data), str(data.get("output"))):
-                conversation.add_git_event(event, tool_span(key))
+            command, output = git.shell_command(data), str(data.get("output"))
+            conversation.note_git_output(command, output, tool_span(key))
 
     def _reply(self, item: Item) -> None:
         call = self._calls.call_for_output(self._row_time)
