@@ -1,11 +1,13 @@
 """Renders a conversation as Markdown.
 
 Prompts and replies are block quotes, so their own Markdown works and nothing that they leave open,
-such as a code fence, reaches past them. All other recorded text is code.
+such as a code fence, reaches past them. One with HTML or an image is code, as is all other recorded
+text.
 """
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import TYPE_CHECKING
 
 from afterlog.model.ids import short_id
@@ -15,12 +17,13 @@ from afterlog.render.text import escape_controls
 from afterlog.render.transcript import diff_lines, label, mark, remark, request_text, summary
 
 if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
     from afterlog.analysis.conversation import TranscriptMessage
     from afterlog.operations.reading.transcript import Transcript
 
 _BACKTICKS = re.compile("`+")
-_FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
-_CODE_OR_MARKUP = re.compile(r"\\.|(?<!`)`[^`]+`(?!`)|(<(?=[A-Za-z/!?])|!(?=\[))")
+_MAYBE_ACTIVE = re.compile(r"<[A-Za-z/!?]|!\[|\]:")
 
 
 def markdown_lines(transcript: "Transcript") -> Iterator[str]:
@@ -74,16 +77,27 @@ def _details(call: "TranscriptMessage", whole: bool) -> Iterator[str]:
         yield f"→ {_code(call.result)}"
 
 
-def _quoted(text: str) -> Iterator[str]:
-    """Yield text as a block quote, in which HTML and images outside of code are only text."""
-    fence = ""
-    for line in _lines(text):
-        if opening := _FENCE.match(line):
-            closes = fence and opening[1].startswith(fence) and line.strip() == opening[1]
-            fence = "" if closes else fence or opening[1]
-        elif not fence:
-            line = _CODE_OR_MARKUP.sub(lambda m: f"\\{m[1]}" if m[1] else m[0], line)
-        yield f"> {line}".rstrip(" ") if not line else f"> {line}"
+def _quoted(text: str) -> list[str]:
+    """Return text as a block quote or, if a reader would run or fetch some of it, as code."""
+    quoted = [
+        f"> {line}" if line else ">" for line in _lines(escape_controls(text.replace("\r\n", "\n")))
+    ]
+    return _fenced(text, "text") if _MAYBE_ACTIVE.search(text) and _is_active(quoted) else quoted
+
+
+def _is_active(lines: list[str]) -> bool:
+    """Return whether Markdown has HTML, an image, or a definition that other text could use."""
+    found: dict[str, object] = {}
+    tokens = _parser().parse("\n".join(lines), found)
+    types = {part.type for token in tokens for part in (token, *(token.children or ()))}
+    return bool(found.get("references") or types & {"html_block", "html_inline", "image"})
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt  # most conversations never need it
+
+    return MarkdownIt().enable("table")
 
 
 def _fenced(text: str, language: str = "") -> list[str]:

@@ -91,7 +91,7 @@ class _Reader:
     def _sub_agent(self, span: Span, depth: int) -> list[TranscriptMessage]:
         inside = self.read(span, depth + 1)
         head = self._calls.sub_agent(span, inside)
-        kept = [m for m in inside if not (m.kind == "prompt" and m.text == head.task)]
+        kept = [m for m in inside if m.kind == "reply" or m.text != head.task]
         for message in kept:
             message.kind = "notice" if message.kind == "prompt" else message.kind
             message.depth, message.parent = message.depth + 1, message.parent or span.id

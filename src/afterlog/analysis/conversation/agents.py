@@ -49,7 +49,7 @@ class Agents:
         """
         children = self._trace.children
         has_many = sum(child.kind == "agent" for child in children(top)) > 1
-        spans, stack = [], [(top, has_many if depth else self.is_session)]
+        spans, stack = [], [(top, has_many if depth else self.is_session and bool(top.origin))]
         while stack:
             span, is_in_agent = stack.pop()
             is_sub_agent = (

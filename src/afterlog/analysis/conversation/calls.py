@@ -14,7 +14,7 @@ from afterlog.analysis.outcomes import unwrap_result
 from afterlog.analysis.shell import arguments
 from afterlog.model.colours import without_colours
 from afterlog.model.messages import Part
-from afterlog.model.rows import Span
+from afterlog.model.rows import UNNAMED, Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import is_ref, one_line
 
@@ -78,11 +78,12 @@ class Calls:
         below = list(self._trace.subtree(span))
         agent = next((other for other in below if other.kind == "agent"), span)
         message = self.tool(span)
-        message.kind, message.name = "agent", agent.name
+        message.kind, message.name = "agent", span.name if agent.name == UNNAMED else agent.name
         prompts = (m.text for m in inside if m.kind == "prompt")
         message.task = self._task(span) or self._task(agent) or next(prompts, None)
-        purpose = arguments(span).get("description") or message.task or ""
-        message.text = f"{one_line(agent.name)} {one_line(purpose)}".rstrip()
+        given = arguments(span)
+        purpose = given.get("description") or given.get("task_name") or message.task or ""
+        message.text = f"{one_line(message.name)} {one_line(purpose)}".rstrip()
         replies = (m.text for m in reversed(inside) if m.kind == "reply" and not m.depth)
         if is_background := bool(agent.data.get("background")):  # the call returned at once
             message.status, message.error = agent.status, agent.error
@@ -109,14 +110,16 @@ class Calls:
     def _start(self, message: TranscriptMessage, value: Any, is_result: bool = False) -> str | None:
         """Return a value as text, and note in its message if that is only its start."""
         value = self._resolve(value) if self._whole else value
-        text = without_colours(readable(unwrap_result(value) if is_result else _previews(value)))
+        text = without_colours(readable(_previews(unwrap_result(value) if is_result else value)))
         is_long = len(text) > _MAX_START and not self._whole
-        message.is_cut |= is_long or is_ref(value)
+        message.is_cut |= (
+            is_long or is_ref(value) or (type(value) is dict and any(map(is_ref, value.values())))
+        )
         return (f"{text[:_MAX_START]}…" if is_long else text) or None
 
 
 def _previews(given: Any) -> Any:
-    """Return arguments with a preview in place of each that is stored by reference."""
+    """Return an object with a preview in place of each field that is stored by reference."""
     if type(given) is not dict or is_ref(given):
         return given
     return {key: readable(value) if is_ref(value) else value for key, value in given.items()}

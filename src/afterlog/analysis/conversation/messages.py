@@ -18,10 +18,13 @@ _ROLES: dict[Kind, Role] = {"prompt": "user", "reply": "assistant", "thinking": 
 _INJECTED_TAGS = (
     r"system[-_](?:reminder|instructions?)|ide_\w+|local-command-\w+|bash-std\w+|[\w-]*hook[\w-]*"
     r"|(?:task|subagent)[-_]notification|teammate-message|environment_context|user_instructions"
-    r"|user_action|turn_aborted|skill|session_context|current_datetime"
+    r"|user_action|turn_aborted|skill|session_context|current_datetime|codex_delegation"
+    r"|scheduled-task|\w+-monitor-event"
 )
 _INJECTED_START = re.compile(rf"(?:^|(?<=>))[ \t]*<({_INJECTED_TAGS})(?: [^<>\n]*)?>", re.MULTILINE)
 _INJECTED_OPENINGS = ("# AGENTS.md instructions for ", "Base directory for this skill: ")
+_EDITOR_OPENINGS = ("# Files mentioned by the user:", "# Context from my IDE setup:")
+_EDITOR_END = "## My request for Codex:\n"
 _IMAGE_HINTS = ("image", "inlineData", "inline_data")
 
 
@@ -78,6 +81,9 @@ def from_user(text: str, span: Span) -> Iterator[TranscriptMessage]:
     if text.startswith(_INJECTED_OPENINGS):
         yield said("injected", text, span)
         return
+    if text.lstrip().startswith(_EDITOR_OPENINGS) and _EDITOR_END in text:
+        added, _, text = text.partition(_EDITOR_END)
+        yield said("injected", added.strip(), span)
     words, position = [], 0
     unclosed: set[str] = set()
     while start := _INJECTED_START.search(text, position):

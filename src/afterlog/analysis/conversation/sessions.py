@@ -11,9 +11,13 @@ from afterlog.analysis.conversation.messages import (
     said,
 )
 from afterlog.model.rows import Span
+from afterlog.model.times import SECOND
 from afterlog.model.trace import Trace
 from afterlog.model.tree import TURN
 from afterlog.model.values import NOT_STORED
+
+_MAX_ECHO_DELAY = 5 * SECOND
+"""Codex writes the prompt of a review again, as its reviewer starts."""
 
 
 class Session:
@@ -37,13 +41,17 @@ class Session:
             if summary := readable(self._resolve(span.data.get("output"))):
                 yield said("injected", summary, span, name="summary")
         elif span.name == TURN and span.kind == "step":
-            yield from self._opening(span)
-            for at_us, text in self._typed[span.id]:  # while the agent was working
-                yield from _dated(at_us, *_from_person(text, span))
+            yield from (opening := self._opening(span))
+            for number, (at_us, text) in enumerate(self._typed[span.id]):  # as the agent worked
+                is_echo = not number and [m.text for m in opening] == [text.strip()]
+                is_echo &= at_us < span.start_us + _MAX_ECHO_DELAY
+                yield from () if is_echo else _dated(at_us, *_from_person(text, span))
             if span.status == "cancelled":
                 reason = span.error or "cancelled"
                 notice = said("notice", reason[:1].upper() + reason[1:], span, status=span.status)
                 yield from _dated(span.end_us, notice)
+        elif span.kind == "agent" and "prompt" in span.data:  # a sub-agent's task
+            yield said("notice", readable(self._resolve(span.data["prompt"])), span)
 
     def injected(self, call: Span) -> Iterator[TranscriptMessage]:
         """Yield what a model call was told, besides the prompts and the tools' results."""

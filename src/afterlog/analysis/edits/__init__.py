@@ -17,6 +17,7 @@ __all__ = ["Edit", "edits_by_span", "is_absolute", "is_same_file", "normalize_pa
 
 _ABSOLUTE = re.compile("[/~]|[A-Za-z]:/")
 _SCRATCH = re.compile(r"(?:/private)?/(?:tmp|var/folders|var/tmp|dev|proc)/|(?:.*/)?\.git/")
+_HOME = re.compile("/(?:Users|home)/[^/]+")
 _FACTS = ("patch", "lines_added", "lines_removed")
 
 
@@ -28,17 +29,14 @@ def edits_by_span(trace: Trace, roles: Roles) -> dict[str, list[Edit]]:
     """
     edits: dict[str, list[Edit]] = {}
     superseded: set[str | None] = set()
-    start = normalize_path(trace.root.label("cwd") or "").rstrip("/") + "/"
+    folder = normalize_path(trace.root.label("cwd") or "")
     for span in reversed(trace.spans):
         if span.kind not in ("tool", "command", "step"):
             continue
         is_edit_tool, own = roles.is_edit_tool(span), []
         if span.id not in superseded:
             for edit in _tool_edits(span, roles) if is_edit_tool else _shell_edits(span, roles):
-                path = normalize_path(edit.path)
-                if path.startswith("../") and start != "./":
-                    path = normalize_path(start + path)
-                edit.path = path if start == "/" else path.removeprefix(start)
+                edit.path = _relative(edit.path, folder)
                 own += [edit] if is_edit_tool or not _SCRATCH.match(edit.path) else []
         if own:
             edits[span.id] = own
@@ -62,6 +60,16 @@ def is_same_file(edited: str, wanted: str) -> bool:
     if is_absolute(wanted) and not is_absolute(edited):
         return wanted.endswith(f"/{edited}")
     return edited == wanted or (not is_absolute(wanted) and edited.endswith(f"/{wanted}"))
+
+
+def _relative(path: str, folder: str) -> str:
+    """Return a path from a normalized folder if it is inside that, and otherwise in full."""
+    if path.startswith("~/") and (home := _HOME.match(folder)):
+        path = home[0] + path[1:]
+    path = normalize_path(path)
+    if not is_absolute(path):
+        path = normalize_path(posixpath.join(folder, path))
+    return path.removeprefix(f"{folder}/")
 
 
 def _tool_edits(span: Span, roles: Roles) -> list[Edit]:

@@ -13,7 +13,7 @@ from afterlog.analysis.shell import Command
 _PRINTERS = ("cat", "echo", "printf")
 _IN_PLACE_FLAG = re.compile(r"-[a-zA-Z0-9]*i|--in-place")
 _SCRIPT_FLAG = re.compile(r"-[a-zA-Z0-9]*[ef]|--expression|--file")
-_NOT_A_PATH = re.compile(r"[$*?{}`\n]|^-|^$|^&")
+_NOT_A_PATH = re.compile(r"[$*?{}`\n]|^$|^&")
 _UNKNOWN_FOLDER = "$"
 
 
@@ -27,11 +27,17 @@ def command_edits(commands: list[Command], script: str, folder: str) -> Iterator
     """
     for command in commands:
         if command.words[0] in ("cd", "pushd"):
-            folder = posixpath.join(folder, next(iter(command.words[1:]), _UNKNOWN_FOLDER))
+            folder = _join(folder, next(iter(command.words[1:]), _UNKNOWN_FOLDER))
         for edit in _edits(command, script):
+            edit.path = edit.path and _join(folder, edit.path)
             if not _NOT_A_PATH.search(edit.path):
-                edit.path = edit.path if edit.path[0] == "~" else posixpath.join(folder, edit.path)
-                yield from [] if _NOT_A_PATH.search(edit.path) else [edit]
+                yield edit
+
+
+def _join(folder: str, path: str) -> str:
+    if path == "-":
+        return _UNKNOWN_FOLDER
+    return path if path.startswith("~") else posixpath.join(folder, path)
 
 
 def _edits(command: Command, script: str) -> Iterator[Edit]:
