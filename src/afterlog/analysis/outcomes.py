@@ -24,6 +24,8 @@ _LINE_NUMBER = re.compile(r"^ *\d+[→\t]", re.MULTILINE)
 def requested_tools(call: Span) -> str:
     """Return the names of the tools that a model call asked for, with counts of repeats."""
     data = call.data
+    if type(data.get("output")) is str and "tool_calls" not in data:
+        return ""
     listed = _names(data.get("tool_calls"), 0, is_call=True)
     counts = Counter(listed) or Counter(_names(data.get("output"), 0))
     names = [

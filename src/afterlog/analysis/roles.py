@@ -105,9 +105,10 @@ class Roles:
         """Return how a step's tests, linters, type checks or builds ended. None if it ran none."""
         if span.kind in ("model", "wait"):
             return None
-        script = self._checking_script(span)
+        commands_run = self.script(span)
+        script = self._checking_script(span, commands_run)
         if not script:
-            if not self.only_runs_hooks(span):
+            if not (commands_run and self.only_runs_hooks(span)):
                 return None
             return judge_hooks(*exit_code_and_output(span, self.resolve))
         data = span.data
@@ -121,7 +122,8 @@ class Roles:
 
         A build alone is not one.
         """
-        kinds = {program.kind for _, program in self._checking_script(span) if program}
+        script = self._checking_script(span, self.script(span))
+        kinds = {program.kind for _, program in script if program}
         return bool(kinds.union(span.check_kinds) - {"build"})
 
     def passed(self, span: Span) -> bool:
@@ -181,12 +183,11 @@ class Roles:
             return _identify_all(parsed, custom)
         return []
 
-    def _checking_script(self, span: Span) -> Script:
-        """Return a span's commands if any is a check. A step can also be a check by its name."""
+    def _checking_script(self, span: Span, script: Script) -> Script:
+        """Return a span's `script` if it has a check. A step can also be a check by its name."""
         if span.kind in ("model", "wait"):
             return []
-        script = self.script(span)
-        if any(program for _, program in script):
+        if script and any(program for _, program in script):
             return script
         if self._verify_step.fullmatch(name := normalize_name(span.name)):
             return [(Command([name], [], True), Program(kind_of_name(name) or "check"))]

@@ -100,6 +100,16 @@ def cached_trace(context: StoreContext, run: str) -> Trace:
     others = [(run_id, entry) for run_id, entry in cache.items() if run_id != root.id]
     # Two are kept because the viewer shows two runs side by side.
     _cached_traces[context] = dict([*others[-1:], (root.id, (key, trace))])
+    return _up_to_now(trace, tree)
+
+
+def trace_if_cached(context: StoreContext, tree: Sequence[Run]) -> Trace | None:
+    """Return the trace of a run and its commands, if `cached_trace` has it and it is current."""
+    key, trace = _cached_traces.get(context, {}).get(tree[0].id, (None, None))
+    return _up_to_now(trace, tree) if trace and key == fingerprint(context.index, tree) else None
+
+
+def _up_to_now(trace: Trace, tree: Sequence[Run]) -> Trace:
     return trace.until(now()) if any(member.status == "running" for member in tree) else trace
 
 

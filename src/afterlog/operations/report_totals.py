@@ -20,7 +20,7 @@ from afterlog.model.times import to_datetime
 from afterlog.model.trace import Trace
 from afterlog.operations.context import StoreContext
 from afterlog.operations.filters import Filters, to_run_filter
-from afterlog.operations.many_runs import in_batches, sessions_of
+from afterlog.operations.many_runs import in_batches, sessions_of, trace_if_cached
 from afterlog.operations.run_lookup import load_runs, stream_runs
 from afterlog.operations.summaries import cached_summaries
 from afterlog.operations.traces import load_spans, value_resolver
@@ -35,7 +35,8 @@ def report_of_tree(
 ) -> Report:
     """Return the report of one run and the commands inside it."""
     causes = Causes(user_causes(context.settings))
-    return totals.run_report(_trace(context, tree), causes, value_resolver(context), agent, limit)
+    trace = trace_if_cached(context, tree) or _trace(context, tree)
+    return totals.run_report(trace, causes, value_resolver(context), agent, limit)
 
 
 def report_of_many(context: StoreContext, filters: Filters, limit: int | None) -> Report:

@@ -12,6 +12,7 @@ from operator import attrgetter
 from typing import Any
 
 from afterlog.analysis.context_window.items import (
+    BYTES_PER_TOKEN,
     Arrival,
     Call,
     Item,
@@ -64,7 +65,7 @@ class _Linker:
                 self._requests.link(call, latest, self._tools_between)
             elif span.origin and self._trace.root.label("session"):
                 self._link_by_transcript(call, latest)
-            elif latest and latest.span.end_us <= span.start_us and latest.tokens <= call.tokens:
+            elif latest and _may_continue(latest, call):
                 call.previous = latest
                 call.arrivals = list(map(self._result, self._tools_between(latest, call)))
             if call.previous:
@@ -163,6 +164,12 @@ def _between(spans: list[Span], earlier: Call, later: Call) -> list[Span]:
     start = attrgetter("start_us")
     first, end = (bisect_right(spans, call.span.start_us, key=start) for call in (earlier, later))
     return spans[first:end]
+
+
+def _may_continue(before: Call, call: Call) -> bool:
+    """Return whether a prompt that was not stored has room for an earlier call and its reply."""
+    least_growth = before.reply_size / BYTES_PER_TOKEN / 2
+    return before.span.end_us <= call.span.start_us and call.tokens - before.tokens > least_growth
 
 
 def _model_calls(trace: Trace) -> Iterator[Span]:

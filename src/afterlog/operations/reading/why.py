@@ -79,7 +79,7 @@ def examine_runs(context: StoreContext, request: WhyRequest) -> Iterator[tuple[R
 
     def analyze(tree: list[Run]) -> Examined:
         return examine(
-            load_nested_trace(context, tree),
+            many_runs.trace_if_cached(context, tree) or load_nested_trace(context, tree),
             settings,
             roles,
             _silent_ms(context, tree),
