@@ -103,7 +103,7 @@ def cached_trace(context: StoreContext, run: str) -> Trace:
     return _up_to_now(trace, tree)
 
 
-def trace_if_cached(context: StoreContext, tree: Sequence[Run]) -> Trace | None:
+def trace_if_cached(context: StoreContext, tree: list[Run]) -> Trace | None:
     """Return the trace of a run and its commands, if `cached_trace` has it and it is current."""
     key, trace = _cached_traces.get(context, {}).get(tree[0].id, (None, None))
     return _up_to_now(trace, tree) if trace and key == fingerprint(context.index, tree) else None
