@@ -4,16 +4,16 @@ import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from afterlog.capture.calls import Calls
 from afterlog.capture.network import Network
 from afterlog.capture.proxy import Intercept, Proxy
-from afterlog.formats.agents import CAPTURED, module_name
+from afterlog.formats.agents import load_redirects
 from afterlog.formats.base_urls import redirect_usual_variables
 from afterlog.formats.redirection import CannotRedirectError, Launch, Redirect
+from afterlog.integrations.handover import PROXY_VARIABLE
 from afterlog.model.errors import AfterlogError
 from afterlog.recording.sink import warn
 from afterlog.recording.span import Span
@@ -41,7 +41,7 @@ class Capture:
         calls = Calls(span)
         with ExitStack() as stack:
             try:
-                launch = self._start(stack, calls, argv, environ)
+                launch = self._start(stack, calls, span.run, argv, environ)
             except Exception as error:  # such as a settings file of a shape that is not expected
                 reason = str(error) if isinstance(error, CannotRedirectError) else f"{error!r}."
                 if self._intercept:
@@ -54,9 +54,11 @@ class Capture:
         if launch and not calls.seen:
             usual = "If the program makes any, it must take its base URL from the usual variables."
             warn("saw no model call", " ".join(launch.notes) or usual)
+        elif launch and launch.notes:
+            warn("some calls may be missing", " ".join(launch.notes))
 
     def _start(
-        self, stack: ExitStack, calls: Calls, argv: list[str], environ: dict[str, str]
+        self, stack: ExitStack, calls: Calls, run: str, argv: list[str], environ: dict[str, str]
     ) -> Launch:
         """Start the proxy, and return the command as it must be run to use it."""
         proxy = Proxy(calls, self._intercept)
@@ -73,17 +75,14 @@ class Capture:
         if not (redirect or os.path.basename(argv[first_argument - 1]) in _NODE_PROGRAMS):
             launch.network.pop("NODE_TLS_REJECT_UNAUTHORIZED", None)
         (redirect.apply if redirect else redirect_usual_variables)(launch)
-        launch.environ |= launch.proxy_exemption()
+        if self._intercept and launch.notes:  # those calls would not be intercepted
+            raise CannotRedirectError(" ".join(launch.notes))
+        launch.environ |= launch.proxy_exemption() | {PROXY_VARIABLE: f"{run} {proxy.origin}"}
         for index, word in enumerate(argv[:first_argument]):  # `env NAME=VALUE` must not undo it
             if (name := word.partition("=")[0]) in assigned:
                 launch.argv[index] = f"{name}={launch.environ.pop(name, assigned[name])}"
         stack.enter_context(proxy.serving(Network(launch.network)))
         return launch
-
-
-def redirects() -> dict[str, Redirect]:
-    """Return how to capture each coding agent, by its name."""
-    return {name: import_module(module_name(name, "redirect")).REDIRECT for name in CAPTURED}
 
 
 def _find_agent(argv: list[str]) -> tuple[Redirect | None, int]:
@@ -93,8 +92,10 @@ def _find_agent(argv: list[str]) -> tuple[Redirect | None, int]:
     """
     for index, word in enumerate(argv):
         name = os.path.basename(word).partition("@")[0]
+        if word == "-i":  # after `env`, the agent gets none of the variables that are seen here
+            break
         if not (name in _LAUNCHERS or (index and (word[:1] in "-0123456789" or "=" in word))):
-            agents = (redirect for redirect in redirects().values() if name in redirect.programs)
+            agents = (each for each in load_redirects().values() if name in each.programs)
             return next(agents, None), index + 1
     return None, 1
 

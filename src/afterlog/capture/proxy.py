@@ -26,10 +26,11 @@ from afterlog.formats.model_apis.request import ModelRequest
 from afterlog.formats.model_apis.routes import may_call_model
 from afterlog.formats.redirection import LOOPBACK, Rewrite
 from afterlog.integrations.exchange import SAVE_EVERY_NS, Exchange
+from afterlog.integrations.handover import PARENT_HEADER
 
 _HOP_BY_HOP = (
     *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
-    *("te", "trailer", "transfer-encoding", "upgrade", "host", "expect"),
+    *("te", "trailer", "transfer-encoding", "upgrade", "host", "expect", PARENT_HEADER),
 )
 _AUTOMATIC_HEADERS = ("accept", "accept-encoding", "content-type", "user-agent")
 _HEADER_LIMITS: dict[str, Any] = {"max_line_size": 2**17, "max_field_size": 2**17}
@@ -149,7 +150,7 @@ class Proxy:
         request = await self._read(incoming, route, incoming.raw_path[1 + len(token) :])
         decided = self._intercept(request) if self._intercept else request
         if isinstance(decided, Answer):
-            return self._answer(request, decided)
+            return self._answer(incoming, request, decided)
         try:
             if is_websocket:
                 url = URL(decided.url, encoded=True)
@@ -175,8 +176,9 @@ class Proxy:
         model = self._calls.read(incoming.method, url, headers, content)
         return Request(incoming.method, url, headers, content, model)
 
-    def _answer(self, request: Request, answer: Answer) -> web.Response:
-        if request.model and (exchange := self._calls.begin(request.model, **answer.data)):
+    def _answer(self, incoming: web.BaseRequest, request: Request, answer: Answer) -> web.Response:
+        parent = incoming.headers.get(PARENT_HEADER)
+        if request.model and (exchange := self._calls.begin(request.model, parent, **answer.data)):
             exchange.call_id = answer.call_id
             exchange.on_response(answer.status, answer.headers)
             exchange.on_chunk(answer.content)
@@ -187,7 +189,11 @@ class Proxy:
         self, incoming: web.BaseRequest, request: Request, local: str
     ) -> web.StreamResponse:
         """Send a request on, and pass each chunk of the response back as it comes."""
-        exchange = self._calls.begin(request.model) if request.model else None
+        parent, exchange = incoming.headers.get(PARENT_HEADER), None
+        if handover := self._calls.handover_headers(request.url, parent):
+            request.headers.update(handover)
+        elif request.model:
+            exchange = self._calls.begin(request.model, parent)
         response = web.StreamResponse()
         try:
             async with self._send(incoming, request) as upstream:

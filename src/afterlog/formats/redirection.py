@@ -100,8 +100,10 @@ class Redirect(NamedTuple):
         programs: The names that start it: its command, and its package for `npx`.
         apply: Changes a launch. It may raise `CannotRedirectError`.
         session_finder: Makes the function that finds a request's session, for one command.
+        has_reply_ids: Whether its transcript has the provider's ID for each reply.
     """
 
     programs: tuple[str, ...]
     apply: Callable[[Launch], None]
     session_finder: Callable[[], SessionFinder]
+    has_reply_ids: bool = True

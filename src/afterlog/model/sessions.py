@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from afterlog.model.captured import join_capture, ran_session
 from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
 from afterlog.model.tree import SYNTHETIC_ROOT_ID
@@ -22,11 +23,20 @@ def nest_runs(traces: Sequence[Trace]) -> Trace:
     """Return one trace for a session, followed by the runs of the commands that began in it.
 
     Each command goes under its tool call, so that its time counts once. The given spans are changed
-    in place, and each still names the run that it came from.
+    in place, and each still names the run that it came from. A captured command that ran the
+    session itself is joined with it: see `captured`.
     """
-    session_trace, *commands = traces
-    if not commands:
+    session_trace, *others = traces
+    if not others:
         return session_trace
+    commands = []
+    for other in others:
+        if ran_session(other, session_trace):
+            session_trace, rest = join_capture(session_trace, other)
+            commands += [rest] if rest else []
+        else:
+            commands.append(other)
+    traces = [session_trace, *commands]
     top_spans = [
         (top, command.run.session or "") for command in commands for top in _top_spans(command)
     ]

@@ -1,6 +1,6 @@
 """Building one tree from a run's spans, even if some are missing or form a cycle."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Sequence
 from operator import attrgetter
 
@@ -25,6 +25,9 @@ DEFAULT_MODEL = "default_model"
 
 WORK = "work:"
 """How a `call` begins that stands for a whole turn or session, and so for all the calls in it."""
+
+CALL_IN = "call_in"
+"""The field in which a captured call names its session's run, if the transcript has no IDs."""
 
 _BY_TIME = attrgetter("start_us", "end_us", "id")
 
@@ -55,6 +58,7 @@ def build_tree(
         ordered += _break_cycles(root, spans, children)
     _close_session(root, ordered)
     _extend_open_spans(ordered, by_id, events)
+    _name_session_calls(root, spans)
     _mark_duplicates(ordered, by_id, replayed)
     _mark_replayed_work(ordered, replayed)
     return ordered
@@ -203,6 +207,22 @@ def _extend_open_spans(ordered: list[Span], ids: Container[str], events: Sequenc
                 span.end_us = latest
         if latest >= last_activity.get(span.parent, latest):
             last_activity[span.parent] = latest
+
+
+def _name_session_calls(root: Span, spans: list[Span]) -> None:
+    """Give each call of a session a `call` that its transcript and a capture of it agree on.
+
+    Where the transcript has no reply IDs, a call is the Nth in its session with these tokens.
+    """
+    is_session = root.origin and "session" in root.data
+    seen: Counter[tuple[str, str, str]] = Counter()
+    for span in spans:
+        if usage := span.usage:
+            is_unnamed = is_session and span.origin and not span.call
+            if session := span.run if is_unnamed else span.label(CALL_IN):
+                key = session, str(usage.total), str(usage.output or 0)
+                seen[key] += 1
+                span.call = derive_span_id(*key, str(seen[key]))
 
 
 def _mark_duplicates(

@@ -138,10 +138,10 @@ def _with_nested_runs(context: StoreContext, where: RunFilter, batch: list[Run])
 
 
 def _is_nested(run: Run, session: Run | None) -> bool:
-    """Return whether a run is in its session's scope, and began during it."""
+    """Return whether a run is in its session's scope, and overlaps it in time."""
     if session is None or session.scope != run.scope:
         return False
-    return session.start_us <= run.start_us <= session.end_us
+    return session.start_us <= run.end_us and run.start_us <= session.end_us
 
 
 def _oldest_first(runs: Iterable[Run]) -> list[Run]:

@@ -22,6 +22,7 @@ from msgspec import Struct
 if TYPE_CHECKING:
     from afterlog.formats.agents.hook_settings import HookSettings
     from afterlog.formats.agents.hooks import HookPayload
+    from afterlog.formats.redirection import Redirect
 
 PACKAGES = {
     "claude-code": "claude",
@@ -115,6 +116,11 @@ def all_agents() -> list[Agent]:
 def agents_with_hooks() -> list[Agent]:
     """Return the agents that afterlog can record through hooks."""
     return [agent for agent in all_agents() if agent.has_hooks]
+
+
+def load_redirects() -> "dict[str, Redirect]":
+    """Return how to capture each agent in `CAPTURED`, by its name."""
+    return {name: import_module(module_name(name, "redirect")).REDIRECT for name in CAPTURED}
 
 
 def tool_role(agent: str | None, tool: str) -> ToolRole | None:

@@ -39,6 +39,8 @@ class _Hooks:
             return await method(*args, **kwargs)
         if not (sending := self._listener.on_request(verb, url, headers, body)):
             return await method(*args, **kwargs)
+        if sending.headers:
+            kwargs = kwargs | {"headers": {**headers, **sending.headers}}
         with sending:
             answer = sending.answer()
             response = await (_response(answer) if answer else method(*args, **kwargs))

@@ -52,9 +52,12 @@ class _Hooks:
 
     def _on_request(self, request: Any) -> Sending | None:
         url = str(request.url)
-        return self._listener.on_request(
+        sending = self._listener.on_request(
             request.method, url, request.headers, lambda: _body(request)
         )
+        if sending and sending.headers:
+            request.headers.update(sending.headers)
+        return sending
 
     def _response(self, answer: Answer, request: Any) -> Any:
         library = sys.modules[self._library]

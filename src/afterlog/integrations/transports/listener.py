@@ -12,6 +12,7 @@ from afterlog.formats.model_apis.request import ModelRequest
 from afterlog.formats.model_apis.routes import may_call_model, read_request
 from afterlog.integrations.common import GetRecorder, guarded
 from afterlog.integrations.exchange import Exchange, Exchanges
+from afterlog.integrations.handover import handover_headers
 from afterlog.recording.context import CURRENT
 
 
@@ -59,6 +60,8 @@ class Listener:
         # One library may send through another, as LiteLLM's httpx does through aiohttp.
         if not request or request.url.path == _path_in_flight.get():
             return None
+        if handover := handover_headers(url, recorder.current()):
+            return Sending(self, request, None, handover)
         exchange = self._exchanges.begin(request, recorder, attempt_limit=_attempt_limit(request))
         return Sending(self, request, exchange)
 
@@ -70,11 +73,20 @@ class Listener:
 
 
 class Sending:
-    """A `with` block in which a model call is sent. Its span is current, and an error ends it."""
+    """A `with` block in which a model call is sent. Its span is current, and an error ends it.
+
+    Attributes:
+        headers: To add to the request. There are none unless afterlog's own proxy will get it.
+    """
 
     def __init__(
-        self, listener: Listener, request: ModelRequest, exchange: Exchange | None
+        self,
+        listener: Listener,
+        request: ModelRequest,
+        exchange: Exchange | None,
+        headers: Mapping[str, str] = {},
     ) -> None:
+        self.headers = headers
         self._listener, self._request, self._exchange = listener, request, exchange
 
     def __enter__(self) -> Self:

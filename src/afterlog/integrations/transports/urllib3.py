@@ -32,7 +32,9 @@ class _Hooks:
         self._open_responses = listener.open_responses
 
     def urlopen(self, method: Any, pool: Any, args: Any, kwargs: Any) -> Any:
-        given = dict(zip(("method", "url", "body", "headers"), args, strict=False)) | kwargs
+        given = (
+            dict(zip(("method", "url", "body", "headers", "retries"), args, strict=False)) | kwargs
+        )
         url, headers = given.get("url", ""), given.get("headers") or pool.headers
         if url.startswith("/"):  # through a proxy, it is whole already
             host = f"[{pool.host}]" if ":" in pool.host else pool.host
@@ -42,6 +44,8 @@ class _Hooks:
             sending := self._listener.on_request(verb, url, headers, lambda: given.get("body"))
         ):
             return method(*args, **kwargs)
+        if sending.headers:
+            args, kwargs = (), given | {"headers": {**headers, **sending.headers}}
         with sending:
             answer = sending.answer()
             response = _response(answer, kwargs) if answer else method(*args, **kwargs)

@@ -9,7 +9,7 @@ import msgspec
 
 from afterlog.formats.agents.gemini.environment import config_folder, nearest_dotenv
 from afterlog.formats.agents.gemini.settings import check_folder_trust, system_files
-from afterlog.formats.agents.hook_settings import find_setting, read_settings
+from afterlog.formats.agents.hook_settings import find_setting
 from afterlog.formats.base_urls import GEMINI, VERTEX, vertex_host
 from afterlog.formats.model_apis.request import ModelRequest
 from afterlog.formats.redirection import CannotRedirectError, Launch, Redirect
@@ -39,23 +39,18 @@ def _apply(launch: Launch) -> None:
         or find_setting(files, "tools", "sandbox").value
     ):
         raise CannotRedirectError("Gemini CLI's sandbox cannot reach the proxy.")
+    has_login = find_setting(files, "security", "auth", "selectedType").value or "true" in map(
+        variables.get, ("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
+    )
+    if not has_login:  # it would take the base URL for a gateway's, and exit
+        raise CannotRedirectError(
+            f"Gemini CLI takes a base URL only once a way to log in is chosen. Run its /auth, or "
+            f'put {{"security": {{"auth": {{"selectedType": "gemini-api-key"}}}}}} in {user}.'
+        )
     for name, default in _DEFAULTS.items():
         url = launch.network.get(name)
         rewrite = vertex_host if default == VERTEX and not url else None
         launch.environ[name] = launch.route(url or default, rewrite)
-    # With no way to log in selected, it would take the variable for a gateway's, and exit.
-    has_login = find_setting(files, "security", "auth", "selectedType").value or "true" in map(
-        variables.get, ("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
-    )
-    if not has_login and variables.get("GEMINI_API_KEY"):
-        settings = read_settings(defaults)
-        auth = settings.setdefault("security", {}).setdefault("auth", {})
-        auth["selectedType"] = "gemini-api-key"
-        path = launch.write_json("system-defaults.json", settings)
-        launch.environ["GEMINI_CLI_SYSTEM_DEFAULTS_PATH"] = path
-    elif not has_login and "GOOGLE_GEMINI_BASE_URL" not in variables:
-        del launch.environ["GOOGLE_GEMINI_BASE_URL"]
-        launch.notes.append("Log in to Gemini CLI first.")
 
 
 class _Sessions:
@@ -106,4 +101,4 @@ def _last_prompt(request: ModelRequest) -> str:
     return ""
 
 
-REDIRECT = Redirect(("gemini", "gemini-cli"), _apply, _Sessions)
+REDIRECT = Redirect(("gemini", "gemini-cli"), _apply, _Sessions, has_reply_ids=False)

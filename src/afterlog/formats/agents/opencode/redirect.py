@@ -108,4 +108,4 @@ def _session(request: ModelRequest) -> str | None:
     return next(filter(None, map(headers.get, names)), None)
 
 
-REDIRECT = Redirect(("opencode", "opencode-ai"), _apply, lambda: _session)
+REDIRECT = Redirect(("opencode", "opencode-ai"), _apply, lambda: _session, has_reply_ids=False)
