@@ -127,7 +127,7 @@ def test_the_pane_shows_chat_images_events_and_artifacts(view):
 def test_the_keyboard_walks_folds_and_zooms(view):
     page = view("runs")
     expect(page.locator("a.title")).to_have_count(5)
-    page.locator(f"[data-key='{run_id(FIX)}']").press("Enter")
+    page.locator(f"a[data-key='{run_id(FIX)}']").press("Enter")
     expect(page.get_by_role("tree")).to_be_focused()
     for key, name in [
         ("j", "1 of 3"), ("ArrowLeft", "1 of 3"), ("ArrowDown", "guard.decision"),

@@ -46,7 +46,7 @@ def test_a_row_has_a_cost_only_if_every_call_under_it_has_a_price(store, store_p
 
 @pytest.mark.parametrize(
     ("kind", "seconds", "idle"),
-    [("wait", HOUR, [(10_000, 3_610_000)]), ("wait", 600, []), ("tool", HOUR, [])],
+    [("wait", HOUR, [(10_000, 3_610_000, "1h00m")]), ("wait", 600, []), ("tool", HOUR, [])],
 )
 def test_only_a_long_stretch_with_no_work_is_idle(store, store_path, kind, seconds, idle):
     work = span(2, "work", 0, 10, parent=1), span(3, "long", 10, 10 + seconds, parent=1, kind=kind)

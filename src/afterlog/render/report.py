@@ -230,8 +230,7 @@ def _bar_length(us: int, time: Split) -> int:
 
 
 def _percent(us: int, time: Split) -> str:
-    share = us / time.wall_us if us else 0
-    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+    return units.percent(us / time.wall_us if us else 0)
 
 
 def _attempts(report: Report, limit: int | None) -> Iterator[Block]:

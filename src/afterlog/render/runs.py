@@ -51,7 +51,7 @@ def run_duration(run: Run) -> str:
 
 def run_cost(run: Run) -> str:
     """Format a run's cost, with a `+` if the true cost may be more."""
-    return units.money(run.cost_usd) + ("+" if run.cost_usd is not None and run.lower_bound else "")
+    return units.cost(run.cost_usd, run.lower_bound)
 
 
 def _row(run: Run, ids: dict[str, str]) -> list[Cell]:

@@ -23,6 +23,18 @@ def status(name: str) -> Styled:
     return Styled(name, STATUS_STYLES.get(name, ""))
 
 
+def cost(usd: float | None, lower_bound: bool) -> str:
+    """Format US dollars, with a `+` if the true cost may be more, and None as ""."""
+    return money(usd) + ("+" if usd is not None and lower_bound else "")
+
+
+def percent(share: float | None) -> str:
+    """Format a share from 0 to 1 as `12%` or `<1%`, and None as ""."""
+    if share is None:
+        return ""
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
 def size(number: int | None) -> str:
     """Format a number of bytes as `950 B` or `1.2 MB`, and None as `?`."""
     if number is None:

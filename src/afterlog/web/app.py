@@ -27,12 +27,14 @@ from starlette.staticfiles import StaticFiles
 from afterlog.analysis.media import OTHER_BYTES
 from afterlog.model.json_output import to_json
 from afterlog.web import openapi, parameters, routes, stream
+from afterlog.web.figures import with_figures
 from afterlog.web.guard import VIEWER_POLICY, Guard, SafeHeaders
 from afterlog.web.receiver import JSON, PROTOBUF, Receiver, content_type, protobuf_status
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 _READING_ROUTES = routes.ROUTES | {"/api/stream": routes.function_route(stream.stream)}
+_WANTS_FIGURES = "afterlog-formatted"  # a header that the viewer sends
 _STATIC = Path(__file__).with_name("static")
 
 
@@ -118,7 +120,7 @@ def _response(result: object, request: Request, closing: Event) -> Response:
         case Iterator():
             messages = stream.poll(result, closing) if request.method == "GET" else ()
             return StreamingResponse(messages, media_type="text/event-stream")
-    return _json(result)
+    return _json(with_figures(result) if _WANTS_FIGURES in request.headers else result)
 
 
 def _json(result: object) -> Response:

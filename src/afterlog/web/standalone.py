@@ -17,6 +17,7 @@ from afterlog.model.trace import Trace
 from afterlog.operations.reading.why import WhyRequest, why
 from afterlog.operations.store import Store
 from afterlog.web.detail_pane import span_panes
+from afterlog.web.figures import with_figures
 from afterlog.web.waterfall import build_waterfall
 
 _STATIC = files("afterlog.web") / "static"
@@ -42,7 +43,7 @@ def standalone(store: Store, run: str | None = None) -> bytes:
     """Return a run's HTML file. Its security policy lets it load nothing and send nothing."""
     trace = store.trace(run)
     table = _ValueTable()
-    answers = {address: table.add(answer) for address, answer in _api_responses(store, trace)}
+    answers = {url: table.add(with_figures(answer)) for url, answer in _api_responses(store, trace)}
     table.entries += [answers, trace.run.id]
     table.entries.append({"answers": len(table.entries) - 2, "run": len(table.entries) - 1})
     saved = _script_json(table.entries)

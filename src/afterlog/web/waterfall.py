@@ -1,7 +1,7 @@
 """A whole run as the rows that the viewer draws."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,14 +12,16 @@ from afterlog.analysis.failures import Failures
 from afterlog.analysis.outcomes import requested_tools, result_start
 from afterlog.model.catalog import EventType
 from afterlog.model.fatal_error import fatal_path
-from afterlog.model.rows import Event, Span
+from afterlog.model.rows import OPEN_STATUSES, Event, Span
 from afterlog.model.trace import Trace
 from afterlog.model.values import one_line
+from afterlog.render import units
 from afterlog.render.events import event_text
 from afterlog.render.outline import in_order
 from afterlog.render.spending import spent_under
 from afterlog.render.steps import check_failure, shown_argument, shown_status
 from afterlog.render.timeline import idle_stretches
+from afterlog.web.figures import with_figures
 
 
 class WaterfallRow(Struct, omit_defaults=True, gc=False):
@@ -28,7 +30,7 @@ class WaterfallRow(Struct, omit_defaults=True, gc=False):
     A failure began in a row that has `failure`, and `failures_inside` counts those under a row.
     `result` is the start of a tool's result, or the tools that a model asked for. `also` has the
     ids of other spans that report the same model call, and have no row.
-    `findings` is a count, or None if no check ran. An `untimed` span's length is not known.
+    `findings` is a count, or None if no check ran. `duration` and `spent` are text to show.
     `tokens` and `cost_usd` include the calls under a row; there is a cost only if all have a price.
     """
 
@@ -42,7 +44,8 @@ class WaterfallRow(Struct, omit_defaults=True, gc=False):
     argument: str | None = None
     result: str | None = None
     also: list[str] = []
-    untimed: bool = False
+    duration: str | None = None
+    spent: str | None = None
     failure: str | None = None
     failures_inside: int = 0
     attempt: int | None = None
@@ -52,18 +55,19 @@ class WaterfallRow(Struct, omit_defaults=True, gc=False):
     artifacts: int = 0
     tokens: int | None = None
     cost_usd: float | None = None
-    lower_bound: bool = False
 
 
 class Waterfall(Struct):
     """`rows` are in tree order. `idle` has the long stretches that are best drawn short.
 
-    `fatal` is the span whose error ended the run.
+    Each is a start, an end, and its length as text. `fatal` is the span whose error ended the run.
     """
+
+    is_formatted: ClassVar[bool] = True
 
     run: dict[str, Any]
     rows: list[WaterfallRow]
-    idle: list[tuple[float, float]]
+    idle: list[tuple[float, float, str]]
     fatal: str | None
 
 
@@ -78,12 +82,15 @@ def build_waterfall(trace: Trace, catalog: Mapping[str, EventType]) -> Waterfall
         rows[span.parent or ""].failures_inside += row.failures_inside + bool(row.failure)
     for key, spent in spent_under(trace).items():
         if key in rows and spent.tokens:
-            rows[key].tokens, rows[key].cost_usd = spent.tokens, spent.usd if spent.priced else None
-            rows[key].lower_bound = spent.lower_bound
+            row = rows[key]
+            row.tokens, row.cost_usd = spent.tokens, spent.usd if spent.priced else None
+            row.spent = (
+                units.cost(row.cost_usd, spent.lower_bound) or f"{units.count(row.tokens)} tok"
+            )
     for second, span in second_reports(trace).items():
         rows[span.id].also.append(second)
     idle = [
-        ((a - run_start_us) / 1000, (b - run_start_us) / 1000)
+        ((a - run_start_us) / 1000, (b - run_start_us) / 1000, units.duration((b - a) / 1000))
         for a, b in idle_stretches(trace, trace.root)
     ]
     ordered = [
@@ -93,7 +100,7 @@ def build_waterfall(trace: Trace, catalog: Mapping[str, EventType]) -> Waterfall
         for depth, item in in_order(trace, trace.root)
     ]
     path = fatal_path(trace.root, trace.children)
-    return Waterfall(trace.run.as_json(), ordered, idle, path[-1].id if path else None)
+    return Waterfall(with_figures(trace.run), ordered, idle, path[-1].id if path else None)
 
 
 def _span_row(span: Span, trace: Trace) -> WaterfallRow:
@@ -108,7 +115,7 @@ def _span_row(span: Span, trace: Trace) -> WaterfallRow:
         row.argument = shown_argument(span, trace.root) or None
         row.result = result_start(span) or None
     row.failure = check_failure(trace, span)
-    row.untimed = span.duration_ms is None
+    row.duration = _duration(span)
     row.artifacts = len(span.artifacts)
     if span.attempt:
         limit = span.data.get("limit")
@@ -117,6 +124,13 @@ def _span_row(span: Span, trace: Trace) -> WaterfallRow:
     if span.findings is not None:
         row.findings = len(span.findings)
     return row
+
+
+def _duration(span: Span) -> str:
+    """Format a span's length, with a `+` if it has not ended."""
+    if span.status in OPEN_STATUSES and span.end_us > span.start_us:
+        return f"{units.duration((span.end_us - span.start_us) / 1000)}+"
+    return units.duration(span.duration_ms)
 
 
 def _model_caption(call: Span, usual_model: str | None) -> str | None:

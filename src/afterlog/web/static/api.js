@@ -1,6 +1,5 @@
 // The HTTP API. URLs are relative, so the viewer works under any path prefix.
 
-import { clickHandled } from "./dom.js";
 import { embedded } from "./embedded.js";
 import { getPreference, setPreference } from "./preferences.js";
 import { queryString } from "./router.js";
@@ -32,7 +31,7 @@ export const api = {
 /** Fetch JSON from the server, or in an exported file, look it up in the embedded responses. */
 async function get(path, params = {}) {
   const url = path + queryString(params);
-  if (!embedded) return (await request(url)).json().finally(clickHandled);
+  if (!embedded) return (await request(url)).json();
   if (url in embedded.answers) return embedded.answers[url];
   throw new Error(
     "This file does not hold that. Run afterlog serve on its store to see everything.",
@@ -56,7 +55,8 @@ async function getPages(path, key, filters, limit) {
 }
 
 async function request(url, signal) {
-  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  // With this header, an answer has its figures as text too, under `formatted`.
+  const headers = { "Afterlog-Formatted": 1, ...(token && { Authorization: `Bearer ${token}` }) };
   const response = await fetch(`api/${url}`, { headers, signal }).catch(() => {
     throw new Error("The server does not answer. Start it again with afterlog serve.");
   });

@@ -2,8 +2,8 @@
 
 import { api } from "./api.js";
 import { artifact } from "./detail.js";
-import { h, redraw, setChildren } from "./dom.js";
-import { duration, plural } from "./format.js";
+import { h, redraw } from "./dom.js";
+import { plural } from "./format.js";
 import { setParams } from "./router.js";
 import { renderBackticks, spanLink } from "./summary.js";
 import { textDiff } from "./textdiff.js";
@@ -34,7 +34,7 @@ export class Attempts {
       series.find((candidate) => candidate.length > 1) ??
       series[0];
     if (!attempts)
-      return setChildren(
+      return redraw(
         this.#overview,
         emptyState(
           "No attempts",
@@ -54,7 +54,7 @@ export class Attempts {
     if (pairKey === this.#pairKey) return;
     this.#pairKey = pairKey;
     const view = a === b ? null : await sideBySide(run.id, rows, a, b).catch(errorBanner);
-    if (pairKey === this.#pairKey) setChildren(this.#diff, view);
+    if (pairKey === this.#pairKey) redraw(this.#diff, view);
   }
 }
 
@@ -79,7 +79,7 @@ function overview(series, attempts, report, a, b) {
     ["Right", radioColumn("b", b), ".choice"],
     ["Attempt", (row) => spanLink(row.id, `Attempt ${row.attempt}`)],
     ["Status", (row) => status(row.status ?? "ok")],
-    ["Time", (row) => duration(row.untimed ? null : row.end - row.start), ".number"],
+    ["Time", (row) => row.duration, ".number"],
     ["Findings", (row) => findings(row, outcomes.get(row.id)), ".grow.tags"],
   ];
   const options = series.map((candidate, index) => [
@@ -134,11 +134,12 @@ async function imagesOf(run, rows, attempt) {
 }
 
 async function sideBySide(run, rows, left, right) {
-  const [{ a, b, texts, fixed, still, new: added, returned, unchecked }, ...images] = await Promise.all([
-    api.attempts(run, left.series, left.attempt, right.attempt),
-    imagesOf(run, rows, left),
-    imagesOf(run, rows, right),
-  ]);
+  const [{ a, b, texts, fixed, still, new: added, returned, unchecked }, ...images] =
+    await Promise.all([
+      api.attempts(run, left.series, left.attempt, right.attempt),
+      imagesOf(run, rows, left),
+      imagesOf(run, rows, right),
+    ]);
   const ruleState = (rule) => {
     if (fixed?.includes(rule)) return "fixed";
     if (still?.includes(rule)) return "still";
@@ -153,7 +154,7 @@ async function sideBySide(run, rows, left, right) {
         "h2",
         `Attempt ${attempt.number}`,
         status(attempt.status),
-        h("span.muted", duration(attempt.duration_ms)),
+        h("span.muted", attempt.formatted.duration_ms),
       ),
       attempt.error && h("p.reason", attempt.error),
       attempt.findings?.map(({ rule, message }) =>

@@ -1,7 +1,7 @@
 // The time axis above the waterfall, and its grid lines behind the rows.
 
-import { clamp, drag, h, percent, setChildren } from "./dom.js";
-import { clock, day, duration, trimZeros } from "./format.js";
+import { clamp, drag, h, percent, redraw } from "./dom.js";
+import { clock, day } from "./format.js";
 
 const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000];
 const STEPS = [
@@ -32,18 +32,16 @@ export class Axis {
     const { scale } = this;
     const pixels = this.element.clientWidth;
     const idle = scale.segments.filter((segment) => segment.isIdle);
-    const bands = idle.map(({ start, end }) => [scale.place(start), scale.place(end), end - start]);
+    const bands = idle.map(({ start, end, text }) => [scale.place(start), scale.place(end), text]);
     const ticks = pixels ? this.#ticks(runStart, pixels) : [];
     const labelled = bands.filter(([left, right]) => (right - left) * pixels >= IDLE_LABEL_PIXELS);
-    setChildren(
+    redraw(
       this.element,
       ticks.map(([place, label]) => h("span.tick", { style: { left: percent(place) } }, label)),
-      labelled.map(([left, right, ms]) =>
-        h("span.idle", horizontalStyle(left, right), duration(ms)),
-      ),
+      labelled.map(([left, right, text]) => h("span.idle", horizontalStyle(left, right), text)),
       scale.isZoomed && h("span.window", horizontalStyle(...scale.window)),
     );
-    setChildren(
+    redraw(
       this.lines,
       ticks.map(([place]) => h("span.tick", { style: { left: percent(place) } })),
       bands.map(([left, right]) => h("span.idle", horizontalStyle(left, right))),
@@ -73,7 +71,7 @@ export class Axis {
         if (time > end || scale.place(time) > lastPlace) break;
         const today = day(runStart + time);
         const label = today === lastDay && step < DAY ? clock(runStart + time, step) : today;
-        ticks.push([scale.place(time), byClock ? label : elapsed(time, step)]);
+        ticks.push([scale.place(time), byClock ? label : elapsed(time)]);
         lastDay = today;
       }
     }
@@ -83,11 +81,11 @@ export class Axis {
   /** Let the user drag along the axis to select a range, and zoom to it. */
   #brush(down) {
     const start = this.placeOf(down);
-    const selection = this.lines.appendChild(h("span.brush"));
+    const selection = h("span.brush");
     let range = [start, start];
     const move = (event) => {
       range = [start, this.placeOf(event)].sort((a, b) => a - b);
-      Object.assign(selection.style, horizontalStyle(...range).style);
+      Object.assign(this.lines.appendChild(selection).style, horizontalStyle(...range).style);
     };
     drag(down, move, () => {
       if (range[1] - range[0] > 0.01) this.scale.frame(...range);
@@ -102,8 +100,10 @@ export function horizontalStyle(left, right) {
   return { style: { left: percent(from), width: percent(to - from) } };
 }
 
-function elapsed(ms, step) {
-  if (ms >= MINUTE) return trimZeros(duration(ms));
+/** Label a tick, which is at a round time of an hour at most. */
+function elapsed(ms) {
+  const seconds = Math.round(ms / SECOND) % 60;
+  if (ms >= MINUTE) return `${Math.floor(ms / MINUTE)}m${seconds ? `${seconds}s` : ""}`;
   if (!ms) return "0";
   return ms >= SECOND ? `${Number((ms / SECOND).toFixed(6))}s` : `${Number(ms.toFixed(3))}ms`;
 }

@@ -1,7 +1,7 @@
 // A stacked bar chart by day, with the same figures as a table.
 
-import { h, percent, setChildren } from "./dom.js";
-import { date, day, trimZeros } from "./format.js";
+import { h, percent, setChildren, withState } from "./dom.js";
+import { date, day } from "./format.js";
 import { card, note, table, toggle } from "./widgets.js";
 
 const MAX_LABELS = 7;
@@ -15,17 +15,22 @@ export function chart(spec) {
   const { title, total, days, series, format, emptyText } = spec;
   const used = days.filter((key) => series.some((item) => item.of(key) > 0));
   if (!used.length) return card(title, null, h(".chart.blank", note(emptyText)));
-  const hiddenSeries = new Set();
-  const frame = h("div", plot(spec));
-  const legendEntry = (item) =>
-    toggle([swatch(item), h("span", { title: item.label }, item.label)], true, (on) => {
-      if (on) hiddenSeries.delete(item);
-      else hiddenSeries.add(item);
-      setChildren(
-        frame,
-        plot({ ...spec, series: series.filter((other) => !hiddenSeries.has(other)) }),
-      );
-    });
+  const withLegend = withState([], (hidden, setHidden) =>
+    h(
+      ".chart",
+      plot({ ...spec, series: series.filter((item) => !hidden.includes(item.label)) }),
+      h(
+        ".series",
+        series.map((item) =>
+          toggle([swatch(item), h("span", { title: item.label }, item.label)], true, (on) =>
+            setHidden(
+              on ? hidden.filter((label) => label !== item.label) : [...hidden, item.label],
+            ),
+          ),
+        ),
+      ),
+    ),
+  );
   const columns = series.map((item) => [
     item.label,
     (key) => item.of(key) > 0 && format(item.of(key)),
@@ -34,7 +39,7 @@ export function chart(spec) {
   return card(
     title,
     h("b.grand-total", total),
-    h(".chart", frame, h(".series", series.map(legendEntry))),
+    withLegend,
     h(
       "details.as-table",
       h("summary", "As a table"),
@@ -49,12 +54,13 @@ function plot({ title, total, days, series, format, steps }) {
   const step = steps.find((size) => highest / size <= 4) ?? highest / 4;
   const lines = Array.from({ length: Math.ceil(highest / step) + 1 }, (_, index) => index * step);
   const top = lines.at(-1);
-  const tooltip = h(".tooltip", { hidden: true });
+  const tooltipOf = (event) => event.currentTarget.closest(".plot").lastChild;
   const labelEvery = Math.ceil(days.length / MAX_LABELS);
 
   const column = (key, index) => {
     const parts = series.filter((item) => item.of(key) > 0);
-    const showTooltip = () => {
+    const showTooltip = (event) => {
+      const tooltip = tooltipOf(event);
       const place = (index + 0.5) / days.length;
       tooltip.hidden = !parts.length;
       Object.assign(
@@ -87,7 +93,7 @@ function plot({ title, total, days, series, format, steps }) {
     {
       role: "img",
       "aria-label": `${title}: ${total}. The table that follows has the figures.`,
-      onpointerleave: () => (tooltip.hidden = true),
+      onpointerleave: (event) => (tooltipOf(event).hidden = true),
     },
     lines.map((level) =>
       h(
@@ -97,9 +103,11 @@ function plot({ title, total, days, series, format, steps }) {
       ),
     ),
     days.map(column),
-    tooltip,
+    h(".tooltip", { hidden: true }),
   );
 }
+
+const trimZeros = (text) => text.replace(/\.0+(?!\d)|(?<=[a-z])00[a-z]$/, "");
 
 const swatch = ({ kind }) => h("span.swatch", { "data-kind": kind });
 

@@ -5,7 +5,7 @@ import { plural } from "./format.js";
 import { containsHighlight, highlight } from "./highlight.js";
 import { icon } from "./icons.js";
 import { fields, text, value } from "./values.js";
-import { kindIcon } from "./widgets.js";
+import { kindIcon, showOnRequest } from "./widgets.js";
 
 const RECENT_MESSAGES = 5;
 const SHORT_MESSAGE = 400;
@@ -14,13 +14,12 @@ const SHORT_MESSAGE = 400;
 export function chat(messages) {
   const old = messages.slice(0, -RECENT_MESSAGES);
   const earlier = old.length > 1 && !containsHighlight(old) ? old : [];
-  const open = () => button.replaceWith(h(".chat", earlier.map(message)));
-  const button = h(
-    "button.more",
-    { type: "button", onclick: open },
-    `Show ${plural(earlier.length, "earlier message")}`,
+  const label = `Show ${plural(earlier.length, "earlier message")}`;
+  return h(
+    ".chat",
+    earlier.length > 0 && showOnRequest(label, () => earlier.map(message)),
+    messages.slice(earlier.length).map(message),
   );
-  return h(".chat", earlier.length > 0 && button, messages.slice(earlier.length).map(message));
 }
 
 /** Render one message. Long system prompts start collapsed, since they repeat in every call. */

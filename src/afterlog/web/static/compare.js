@@ -3,16 +3,7 @@
 import { api } from "./api.js";
 import { Detail } from "./detail.js";
 import { h, percent, redraw, setChildren } from "./dom.js";
-import {
-  cost,
-  count,
-  dateTime,
-  duration,
-  integer,
-  runDuration,
-  shortId,
-  tokens,
-} from "./format.js";
+import { dateTime, integer } from "./format.js";
 import { icon } from "./icons.js";
 import { href, runHref, setParams } from "./router.js";
 import { splitPanes } from "./splitter.js";
@@ -75,7 +66,6 @@ export class ComparePage {
 
   constructor(...ids) {
     this.#ids = ids;
-    document.title = `${ids.map(shortId).join(" and ")} · afterlog`;
   }
 
   async load(params) {
@@ -105,6 +95,8 @@ export class ComparePage {
       icon("swap"),
     );
     this.#ids = [a.id, b.id];
+    if (this.element.isConnected)
+      document.title = `${a.formatted.id} and ${b.formatted.id} · afterlog`;
     // Scale the bars to the longest leaf step that is not a wait, or they would all be slivers.
     const work = steps.filter((step) => step.kind !== "wait");
     const leaves = work.flatMap((step) => [step.a, step.b]).filter((side) => side && !side.inside);
@@ -140,16 +132,16 @@ function runCard(letter, run) {
     "p.run-facts",
     status(run.status),
     h("span", dateTime(run.start)),
-    h("span", h("code", shortId(run.id))),
+    h("span", h("code", run.formatted.id)),
   );
   return h(
     ".run-card",
     h(".identity", h("h2", sideLetter(letter), name), facts),
     figureList({
-      Duration: runDuration(run),
+      Duration: run.formatted.wall_ms,
       Spans: integer(run.spans),
-      Tokens: tokens(run.tokens),
-      Cost: cost(run),
+      Tokens: run.formatted.tokens,
+      Cost: run.formatted.cost_usd,
     }),
   );
 }
@@ -208,12 +200,12 @@ function stepElement(step, handle, longest) {
     h(
       "span.usage",
       { "data-differs": changes.includes("tokens") },
-      sides.some((side) => side.tokens) && both((side) => count(side.tokens) || "?"),
+      sides.some((side) => side.tokens) && both((side) => side.formatted.tokens || "?"),
     ),
     h(
       "span.duration",
       { "data-differs": changes.includes("time") },
-      both((side) => duration(side.duration_ms)),
+      both((side) => side.formatted.duration_ms),
     ),
     h("span.track", bar(a, "A"), bar(b, "B")),
   );

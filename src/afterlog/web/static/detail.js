@@ -2,8 +2,8 @@
 
 import { api } from "./api.js";
 import { chat } from "./chat.js";
-import { h, setChildren } from "./dom.js";
-import { clock, cost, dateTime, duration, integer, size } from "./format.js";
+import { h, redraw, setChildren } from "./dom.js";
+import { clock, dateTime, integer } from "./format.js";
 import { icon } from "./icons.js";
 import { runHref } from "./router.js";
 import { downloadButton, fields, text, value } from "./values.js";
@@ -63,17 +63,16 @@ export class Detail {
 
   #draw(step, { run, row, eventId }) {
     const before = this.#drawn;
-    this.#drawn = { id: step.id, eventId, json: JSON.stringify(step) };
+    this.#drawn = { id: step.id, eventId };
     if (step instanceof Error) return this.showProblem(step);
-    // A live update that changes nothing here must not close what the reader has opened.
-    if (before.json === this.#drawn.json && before.eventId === eventId) return;
-    setChildren(
+    const isAnother = before.id !== step.id || before.eventId !== eventId;
+    (isAnother ? setChildren : redraw)(
       this.element,
       heading(run, row, step, this.letter),
       facts(step),
       sections(row, step, eventId),
     );
-    if (before.id !== step.id || before.eventId !== eventId) {
+    if (isAnother) {
       const target = this.element.querySelector("mark, .event[open]");
       const { top, height } = this.element.getBoundingClientRect();
       this.element.scrollTop = 0;
@@ -103,11 +102,11 @@ function facts(step) {
   const tokens = used.map(([key, label]) => `${integer(usage[key])} ${label}`).join(" · ");
   const entries = {
     Started: dateTime(step.start, 1),
-    Took: step.duration_ms != null && duration(step.duration_ms),
+    Took: step.duration_ms != null && step.formatted.duration_ms,
     Check: step.check_kinds?.length > 0 && checkResult(step),
     Model: step.model,
     Tokens: tokens + (usage?.partial ? ", at least" : ""),
-    Cost: step.duplicate && usage ? "counted elsewhere" : cost(step),
+    Cost: step.duplicate && usage ? "counted elsewhere" : step.formatted.cost_usd,
     Agent: step.agent,
     Stage: step.stage,
     Source: step.source,
@@ -148,16 +147,16 @@ function sections(row, step, eventId) {
   ];
 }
 
-const section = (title, body) => h("section", h("h3", title), body);
+const section = (title, body) => h("section", { "data-key": title }, h("h3", title), body);
 
 const finding = ({ rule, message }) => h("p.finding", tag(rule, "warning"), message);
 
-export function artifact({ name, size: bytes, value: content }) {
+export function artifact({ name, formatted, value: content }) {
   const caption = h(
     "figcaption",
     icon("artifact"),
     h("span.name", name),
-    h("span", size(bytes)),
+    h("span", formatted.size),
     downloadButton(name, content),
   );
   return h(

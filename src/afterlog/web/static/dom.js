@@ -1,5 +1,9 @@
 // Helpers that build DOM elements. A string always becomes a text node: nothing parses HTML.
 
+import { listen, patchChildren } from "./patch.js";
+
+export { withState } from "./patch.js";
+
 const COLOUR_CODE = /\x1b\[[\d;]*m/g;
 const CONTROL = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]/g;
 
@@ -17,12 +21,7 @@ export function h(selector, ...children) {
 
 /** Replace an element's children with nodes, strings or nested arrays of them, and return it. */
 export function setChildren(element, ...children) {
-  const nodes = document.createDocumentFragment();
-  for (const child of children.flat(Infinity)) {
-    if (child instanceof Node) nodes.append(child);
-    else if (child || child === 0) nodes.append(showControlCharacters(String(child)));
-  }
-  element.replaceChildren(nodes);
+  element.replaceChildren(toFragment(children));
   return element;
 }
 
@@ -30,7 +29,7 @@ export function setChildren(element, ...children) {
 export function setAttributes(element, attributes) {
   for (const [name, value] of Object.entries(attributes)) {
     if (value == null) element.removeAttribute(name);
-    else if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name.startsWith("on")) listen(element, name.slice(2), value);
     else if (name === "style")
       for (const pair of Object.entries(value)) element.style.setProperty(...pair);
     else if (typeof value === "boolean" && !name.startsWith("aria-"))
@@ -40,12 +39,12 @@ export function setAttributes(element, attributes) {
   return element;
 }
 
-/** Replace an element's children, and restore the focus to the child with the same `data-key`. */
-export function redraw(element, ...children) {
-  const key = element.contains(document.activeElement) && document.activeElement.dataset.key;
-  setChildren(element, children);
-  if (key) element.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
-}
+/**
+ * Make an element's children look like `children`, and keep the nodes that are there already, with
+ * their focus, selection, scroll position and state. A node is kept for the next of the same tag,
+ * classes and `data-key`. The new nodes may be thrown away, so their listeners must not hold them.
+ */
+export const redraw = (element, ...children) => patchChildren(element, toFragment(children));
 
 /** Track a drag from its pointerdown event: call `move` as it moves, and `done` when it ends. */
 export function drag(event, move, done) {
@@ -69,6 +68,15 @@ export const percent = (fraction) => `${fraction * 100}%`;
 
 export const clamp = (value, min, max) => Math.min(Math.max(value, min), max);
 
+function toFragment(children) {
+  const fragment = document.createDocumentFragment();
+  for (const child of children.flat(Infinity)) {
+    if (child instanceof Node) fragment.append(child);
+    else if (child || child === 0) fragment.append(showControlCharacters(String(child)));
+  }
+  return fragment;
+}
+
 /** Replace control characters with visible symbols, so that text cannot hide or reorder itself. */
 function showControlCharacters(text) {
   return text.replace(COLOUR_CODE, "").replace(CONTROL, (character) => {
@@ -76,18 +84,3 @@ function showControlCharacters(text) {
     return code < 32 ? String.fromCharCode(0x2400 + code) : "\ufffd";
   });
 }
-
-// A click is lost if its target is redrawn between press and release, as a live update would do.
-const LONGEST_CLICK_MS = 500;
-
-let pressed = null;
-
-addEventListener("pointerdown", () => {
-  pressed = new Promise((resolve) => {
-    addEventListener("click", resolve, { once: true, capture: true });
-    setTimeout(resolve, LONGEST_CLICK_MS);
-  }).then(() => new Promise((resolve) => setTimeout(resolve)));
-});
-
-/** Return a promise that resolves once any click in progress has been handled. */
-export const clickHandled = () => pressed;

@@ -1,7 +1,7 @@
 // A run's report: what took the time, and what failed.
 
 import { h } from "./dom.js";
-import { duration, integer, plural } from "./format.js";
+import { integer, plural } from "./format.js";
 import { spanLink } from "./summary.js";
 import { barColumn, card, kindIcon, note, table, tag } from "./widgets.js";
 
@@ -44,10 +44,15 @@ export const wide = (element) => {
 export function causeTable(causes, link) {
   const verbs = (cause) => Object.keys(cause.verbs).join(", ");
   const columns = [
-    ["Cause", (cause) => h("span", { title: [cause.cause, cause.advice].filter(Boolean).join("\n") }, cause.cause), ".clipped.cause"],
+    [
+      "Cause",
+      (cause) =>
+        h("span", { title: [cause.cause, cause.advice].filter(Boolean).join("\n") }, cause.cause),
+      ".clipped.cause",
+    ],
     ["Count", (cause) => integer(cause.count), ".number"],
     ["Runs", (cause) => integer(cause.runs), ".number.optional"],
-    ["Lost", (cause) => duration(cause.lost_ms), ".number.optional"],
+    ["Lost", (cause) => cause.formatted.lost_ms, ".number.optional"],
     ["In", verbs, ".clipped.muted.verbs.optional"],
     ["Latest example", (cause) => link(cause, cause.example), ".clipped.grow"],
   ];
@@ -90,9 +95,9 @@ function groupCard(title, rows) {
       ".clipped.grow",
     ],
     ["Calls", (row) => integer(row.calls), ".number"],
-    ["Median", (row) => duration(row.median_ms), ".number.muted.optional"],
-    ["p95", (row) => duration(row.p95_ms), ".number.muted.optional"],
-    ["Total", (row) => duration(row.total_ms), ".number"],
+    ["Median", (row) => row.formatted.median_ms, ".number.muted.optional"],
+    ["p95", (row) => row.formatted.p95_ms, ".number.muted.optional"],
+    ["Total", (row) => row.formatted.total_ms, ".number"],
     barColumn(rows, (row) => row.total_ms),
   ];
   const overflowNote =
@@ -107,7 +112,7 @@ function stepTable(label, steps) {
     " ",
     h("span.muted", step.argument),
   ];
-  const time = ["Time", (step) => duration(step.duration_ms), ".number"];
+  const time = ["Time", (step) => step.formatted.duration_ms, ".number"];
   return table(
     label,
     [["Step", name, ".clipped.grow"], time, barColumn(steps, (step) => step.duration_ms)],

@@ -5,7 +5,6 @@ import { Attempts, attemptSeries } from "./attempts.js";
 import { Detail } from "./detail.js";
 import { h, redraw } from "./dom.js";
 import { embedded } from "./embedded.js";
-import { shortId } from "./format.js";
 import { reportView } from "./report.js";
 import { href, setParams, withParams } from "./router.js";
 import { splitPanes } from "./splitter.js";
@@ -19,7 +18,6 @@ export class RunPage {
   #rowsFetched = null;
   #data = null;
   #report = null;
-  #symptoms = "";
   #parts = {
     heading: h("header.run-head"),
     symptoms: h(".symptoms"),
@@ -91,7 +89,7 @@ export class RunPage {
     const { run } = (this.#data = await api.waterfall(this.#id));
     this.#id = run.id;
     this.element.hidden = false;
-    if (this.element.isConnected) document.title = `${run.name || shortId(run.id)} · afterlog`;
+    if (this.element.isConnected) document.title = `${run.name || run.formatted.id} · afterlog`;
     redraw(this.#parts.heading, runHeading(run));
     this.#waterfall.setData(this.#data);
   }
@@ -100,9 +98,7 @@ export class RunPage {
   async #fetchAnalysis() {
     const [why, report] = await Promise.all([api.why(this.#id), api.report(this.#id)]);
     this.#report = report;
-    const symptoms = JSON.stringify(why);
-    if (symptoms !== this.#symptoms) redraw(this.#parts.symptoms, symptomList(why));
-    this.#symptoms = symptoms;
+    redraw(this.#parts.symptoms, symptomList(why));
     redraw(this.#parts.split, timeSplit(report));
     if (this.#tab !== "timeline") this.#draw(false);
   }

@@ -2,7 +2,7 @@
 
 import { api } from "./api.js";
 import { h, redraw, setChildren } from "./dom.js";
-import { age, cost, dateTime, integer, runDuration, shortId, tokens } from "./format.js";
+import { age, dateTime, integer } from "./format.js";
 import { icon } from "./icons.js";
 import { href, runHref, setParams } from "./router.js";
 import { hitList } from "./search.js";
@@ -122,7 +122,7 @@ export class RunsPage {
       this.#compareBanner,
       pick && [
         icon("compare"),
-        h("span", "Pick a run to compare with ", h("b", name ?? shortId(pick))),
+        h("span", "Pick a run to compare with ", h("b", name ?? pick)),
         cancel,
       ],
     );
@@ -171,16 +171,16 @@ export class RunsPage {
         (run) => run.failed_checks > 0 && tag(integer(run.failed_checks), "error"),
         ".number.checks.optional",
       ],
-      ["Tokens", (run) => tokens(run.tokens), ".number.optional"],
-      ["Cost", cost, ".number.cost"],
-      ["Duration", runDuration, ".number"],
+      ["Tokens", (run) => run.formatted.tokens, ".number.optional"],
+      ["Cost", (run) => run.formatted.cost_usd, ".number.cost"],
+      ["Duration", (run) => run.formatted.wall_ms, ".number"],
       [
         "Started",
         (run) => h("time", { datetime: run.start, title: dateTime(run.start) }, age(run.start)),
         ".number.muted.started",
       ],
     ];
-    return table("Runs", columns, runs);
+    return table("Runs", columns, runs, (run) => run.id);
   }
 
   #moveFocus(offset) {

@@ -41,12 +41,17 @@ export class Scale {
       idle.reduce((rest, [start, end]) => rest - (end - start), wall),
     );
     const idleLength = busy * Math.min(IDLE_SHARE, ALL_IDLE_SHARE / idle.length);
-    const edges = [0, ...idle.flat(), Math.max(wall, MIN_WIDTH_MS)];
+    const edges = [
+      0,
+      ...idle.flatMap((period) => period.slice(0, 2)),
+      Math.max(wall, MIN_WIDTH_MS),
+    ];
     this.#length = 0;
     this.#segments = edges.slice(1).map((end, index) => {
       const [start, from, isIdle] = [edges[index], this.#length, index % 2 === 1];
       this.#length += isIdle ? idleLength : end - start;
-      return { start, end, from, to: this.#length, isIdle };
+      const text = isIdle ? idle[(index - 1) / 2][2] : null;
+      return { start, end, from, to: this.#length, isIdle, text };
     });
     if (visible) this.#setRange(...visible.map((time) => this.#offsetOf(time)));
     else this.showAll();

@@ -1,7 +1,7 @@
 // Search results, grouped by run.
 
 import { h } from "./dom.js";
-import { age, shortId } from "./format.js";
+import { age } from "./format.js";
 import { runHref } from "./router.js";
 import { kindIcon, showInBatches } from "./widgets.js";
 
@@ -10,11 +10,10 @@ const HITS_PER_BATCH = 5;
 export function hitList(hits) {
   return [...Map.groupBy(hits, (hit) => hit.run)].map(([run, runHits]) => {
     const [{ run_name, scope, ts }] = runHits;
-    const name = run
-      ? h("a", { href: runHref(run), tabindex: -1 }, run_name ?? shortId(run))
-      : "Outside any run";
+    const name = run ? h("a", { href: runHref(run), tabindex: -1 }, run_name) : "Outside any run";
     return h(
       "section.card.hits",
+      { "data-key": run },
       h("header", h("h2", name), h("span.muted", scope), h("time.muted", age(ts))),
       showInBatches(runHits, HITS_PER_BATCH, hitLine),
     );

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { plural } from "./format.js";
-import { card, note, showInBatches } from "./widgets.js";
+import { card, note, showInBatches, showOnRequest } from "./widgets.js";
 
 const CONTEXT_LINES = 3;
 const LINES_PER_BATCH = 500;
@@ -45,9 +45,8 @@ function unchanged(lines, afterChange, beforeChange) {
   const from = afterChange ? CONTEXT_LINES : 0;
   const to = rows.length - (beforeChange ? CONTEXT_LINES : 0);
   if (to - from < 4) return rows;
-  const open = (event) => event.currentTarget.replaceWith(...renderRows(rows.slice(from, to)));
   const fold = () =>
-    h("button.more", { type: "button", onclick: open }, plural(to - from, "unchanged line"));
+    showOnRequest(plural(to - from, "unchanged line"), () => renderRows(rows.slice(from, to)));
   return [...rows.slice(0, from), fold, ...rows.slice(to)];
 }
 

@@ -1,6 +1,6 @@
 // A virtualised tree: only the rows in view are in the DOM.
 
-import { clamp, h, setAttributes } from "./dom.js";
+import { clamp, h, redraw, setAttributes } from "./dom.js";
 import { icon } from "./icons.js";
 
 const ROW_HEIGHT = 26;
@@ -12,7 +12,6 @@ export class Tree {
   #indexes = new Map(); // a row's id, to its index in `rows`
   #parents = [];
   #visible = []; // the indexes of the rows that are neither folded away nor filtered out
-  #elements = new Map(); // a position in `#visible`, to its element
   #folded = new Set();
   #matches = null;
   #predicate = null;
@@ -28,7 +27,7 @@ export class Tree {
     Object.assign(this, { draw, onSelect, onOpen });
     this.element = h(".tree", { role: "tree", "aria-label": label, tabindex: 0 }, this.#canvas);
     setAttributes(this.element, {
-      onscroll: () => this.#paint(),
+      onscroll: () => this.paint(),
       onkeydown: (event) => this.#onKey(event),
       onclick: (event) => this.#onClick(event),
     });
@@ -64,10 +63,17 @@ export class Tree {
     this.element.focus({ preventScroll: true });
   }
 
-  /** Replace the rows. If the tree was scrolled to the end, it stays there. */
+  /**
+   * Replace the rows. The selected row, or else the first in view, keeps its place on the screen.
+   * Otherwise a tree that was scrolled to the end follows the new rows.
+   */
   setRows(rows) {
     const { scrollTop, scrollHeight, clientHeight } = this.element;
-    const following = scrollTop > 0 && scrollTop + clientHeight >= scrollHeight - 1;
+    const isAtEnd = scrollTop > 0 && scrollTop + clientHeight >= scrollHeight - 1;
+    const offset = this.#position() * ROW_HEIGHT - scrollTop;
+    const isSelectedInView = offset > -ROW_HEIGHT && offset < clientHeight && this.selected?.depth;
+    const before = isSelectedInView ? this.#position() : Math.floor(scrollTop / ROW_HEIGHT);
+    const anchor = this.rows[this.#visible[before]]?.id;
     const lastAtDepth = [];
     this.rows = rows;
     this.#indexes = new Map(rows.map((row, index) => [row.id, index]));
@@ -76,7 +82,11 @@ export class Tree {
       return lastAtDepth[row.depth - 1] ?? -1;
     });
     this.filter(this.#predicate);
-    if (following) this.element.scrollTop = this.element.scrollHeight;
+    const after = this.#position(anchor);
+    if (anchor && after >= 0 && after !== before)
+      this.element.scrollTop = scrollTop + (after - before) * ROW_HEIGHT;
+    else if (isAtEnd && !isSelectedInView) this.element.scrollTop = this.element.scrollHeight;
+    this.paint();
   }
 
   /** Show only the rows that pass `predicate`, and their ancestors. Null shows all. */
@@ -107,7 +117,7 @@ export class Tree {
     const nearest = clamp(scrollTop, top + ROW_HEIGHT - clientHeight, top);
     const far = Math.abs(nearest - scrollTop) > 2 * ROW_HEIGHT;
     if (top >= 0) this.element.scrollTop = far ? top - clientHeight / 3 : nearest;
-    this.#paint();
+    this.paint();
   }
 
   /** Select the next row that passes `predicate`, wrapping around. `direction` is 1 or -1. */
@@ -121,14 +131,6 @@ export class Tree {
     }
   }
 
-  /** The rows that are in the DOM, as [row, element] pairs. */
-  get drawn() {
-    return [...this.#elements].map(([position, element]) => [
-      this.rows[this.#visible[position]],
-      element,
-    ]);
-  }
-
   #passesFilter(index) {
     return !this.#matches || this.#matches[index];
   }
@@ -137,8 +139,8 @@ export class Tree {
     return this.#parents[index + 1] === index;
   }
 
-  #position() {
-    return this.#visible.indexOf(this.#indexes.get(this.#selectedId));
+  #position(id = this.#selectedId) {
+    return this.#visible.indexOf(this.#indexes.get(id));
   }
 
   #layOut() {
@@ -150,34 +152,20 @@ export class Tree {
       this.#visible.push(index);
     });
     this.#canvas.style.height = `${this.#visible.length * ROW_HEIGHT}px`;
-    this.#canvas.replaceChildren();
-    this.#elements.clear();
-    this.#paint();
+    this.paint();
   }
 
-  #paint() {
+  /** Draw the rows that are in view. */
+  paint() {
     const { scrollTop, clientHeight } = this.element;
     const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - OVERSCAN_ROWS);
     const end = Math.min(
       this.#visible.length,
       Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT) + OVERSCAN_ROWS,
     );
-    for (const [position, element] of this.#elements) {
-      if (position >= first && position < end) continue;
-      element.remove();
-      this.#elements.delete(position);
-    }
-    let active = null;
-    // From the bottom up, so that the page has the rows in the order in which they are read.
-    for (let position = end - 1, next = null; position >= first; position--) {
-      if (!this.#elements.has(position)) {
-        this.#elements.set(position, this.#canvas.insertBefore(this.#rowElement(position), next));
-      }
-      next = this.#elements.get(position);
-      const selected = String(this.rows[this.#visible[position]].id === this.#selectedId);
-      if (next.ariaSelected !== selected) next.ariaSelected = selected;
-      if (selected === "true") active = next.id;
-    }
+    const elements = Array.from({ length: end - first }, (_, n) => this.#rowElement(first + n));
+    const active = elements.find((element) => element.ariaSelected === "true")?.id;
+    redraw(this.#canvas, elements);
     setAttributes(this.element, { "aria-activedescendant": active });
   }
 
@@ -191,6 +179,8 @@ export class Tree {
       {
         id: `row-${index}`,
         role: "treeitem",
+        "data-key": row.id,
+        "aria-selected": row.id === this.#selectedId,
         "aria-level": row.depth + 1,
         "aria-expanded": parent ? !this.#folded.has(row.id) : null,
         style: { top: `${position * ROW_HEIGHT}px`, height: `${ROW_HEIGHT}px` },
@@ -225,7 +215,7 @@ export class Tree {
     const offset = this.#position() * ROW_HEIGHT - this.element.scrollTop;
     if (this.selected && offset >= 0 && offset < this.#height) this.reveal(this.selected);
     this.#height = this.element.clientHeight;
-    this.#paint();
+    this.paint();
   }
 
   #onClick(event) {

@@ -3,10 +3,10 @@
 import { api } from "./api.js";
 import { chart } from "./chart.js";
 import { h, redraw } from "./dom.js";
-import { cost, duration, integer, money, percentage, plural, tokens } from "./format.js";
+import { integer, plural } from "./format.js";
 import { causeTable, ruleTable, wide } from "./report.js";
 import { runHref, withParams } from "./router.js";
-import { activeTime, figureList, TIME_CATEGORIES } from "./summary.js";
+import { figureList } from "./summary.js";
 import { barColumn, card, emptyState, note, paramSelect, scopeSelect, table } from "./widgets.js";
 
 const PERIODS = [
@@ -139,10 +139,10 @@ function headline(days, spent, report) {
   return figureList({
     Runs: integer(report.runs),
     "Failed runs": integer(total(days, "failed_runs")),
-    Time: duration(activeTime(report).total),
-    "Lost to failed or repeated work": percentage(report.lost_share),
-    Tokens: tokens(spent.tokens),
-    Cost: cost(spent),
+    Time: report.formatted.active_ms,
+    "Lost to failed or repeated work": report.formatted.lost_share,
+    Tokens: spent.formatted.tokens,
+    Cost: spent.formatted.cost_usd,
   });
 }
 
@@ -165,12 +165,12 @@ function charts(days, totals, costs, report) {
   return [
     chart({
       title: "Time by day",
-      total: duration(activeTime(report).total),
+      total: report.formatted.active_ms,
       days,
-      series: Object.entries(TIME_CATEGORIES).map(([kind, label]) => ({
+      series: report.formatted.time_split.map(({ kind, label }) => ({
         kind,
         label,
-        of: (key) => (byDay.has(key) ? activeTime(byDay.get(key))[kind] : 0),
+        of: (key) => byDay.get(key)?.formatted.time_split.find((part) => part.kind === kind)?.ms,
       })),
       format: duration,
       steps: ROUND_TIMES,
@@ -178,7 +178,7 @@ function charts(days, totals, costs, report) {
     }),
     chart({
       title: "Cost by day",
-      total: cost(costs.total),
+      total: costs.total.formatted.cost_usd,
       days,
       series: [{ kind: "cost", label: "Cost", of: (key) => spent.get(key)?.cost_usd }],
       format: money,
@@ -201,8 +201,12 @@ function modelTable({ rows }) {
   const columns = [
     ["Model", (row) => row.model ?? "(not recorded)", ".clipped.grow"],
     ["Calls", (row) => integer(row.calls + row.calls_without_usage), ".number"],
-    ["Tokens", (row) => tokens(row.tokens), ".number"],
-    ["Cost", (row) => cost(row) || h("span.muted", row.calls ? "no price" : "no usage"), ".number"],
+    ["Tokens", (row) => row.formatted.tokens, ".number"],
+    [
+      "Cost",
+      (row) => row.formatted.cost_usd || h("span.muted", row.calls ? "no price" : "no usage"),
+      ".number",
+    ],
     barColumn(rows, (row) => row.cost_usd, "cost"),
   ];
   return h(
@@ -210,4 +214,26 @@ function modelTable({ rows }) {
     { tabindex: 0, role: "group", "aria-label": "Cost by model" },
     table("Cost by model", columns, rows),
   );
+}
+
+// Only for the charts, which add up and label their own grid lines.
+const twoDigits = (number) => String(number).padStart(2, "0");
+const dollars = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD" }).format;
+
+function duration(ms) {
+  if (ms == null) return "?";
+  if (ms > 0 && ms < 0.1) return "<0.1ms";
+  if (ms < 999.5) return `${ms.toFixed(ms > 0 && ms < 9.95 ? 1 : 0)}ms`;
+  if (ms < 59_950) return `${(ms / 1000).toFixed(1)}s`;
+  const seconds = Math.round(ms / 1000);
+  const minutes = Math.floor(seconds / 60);
+  const hours = Math.floor(minutes / 60);
+  if (hours >= 48) return `${Math.floor(hours / 24)}d${twoDigits(hours % 24)}h`;
+  return hours ? `${hours}h${twoDigits(minutes % 60)}m` : `${minutes}m${twoDigits(seconds % 60)}s`;
+}
+
+function money(usd) {
+  if (usd == null) return "";
+  if (usd > 0 && usd < 0.01) return usd >= 0.00005 ? `$${usd.toFixed(4)}` : "<$0.0001";
+  return dollars(usd);
 }

@@ -1,9 +1,9 @@
 // Render recorded values in the shapes that the server sends: text, fields, items, images, bytes.
 
-import { download, h, setChildren } from "./dom.js";
-import { plural, size } from "./format.js";
+import { download, h, withState } from "./dom.js";
+import { plural } from "./format.js";
 import { containsHighlight, findHighlight, highlight } from "./highlight.js";
-import { copyButton, iconButton, showInBatches } from "./widgets.js";
+import { copyButton, iconButton, showInBatches, showOnRequest } from "./widgets.js";
 
 const SHORT_TEXT = 72;
 const PREVIEW_CHARACTERS = 900;
@@ -25,13 +25,8 @@ export function value(content, level = 0) {
   }
   const pairs = content.fields ?? content.items.map((item, index) => [index + 1, item]);
   if (level < OPEN_LEVELS || containsHighlight(content)) return fields(pairs, level);
-  const open = () => button.replaceWith(fields(pairs, 0));
-  const button = h(
-    "button.more",
-    { type: "button", onclick: open },
-    plural(pairs.length, content.fields ? "field" : "item"),
-  );
-  return button;
+  const label = plural(pairs.length, content.fields ? "field" : "item");
+  return showOnRequest(label, () => fields(pairs, 0));
 }
 
 export const fields = (pairs, level = 0) =>
@@ -54,25 +49,20 @@ export function text(fullText, draw = highlight) {
     const from = Math.max(match.index - CHARACTERS_BEFORE_MATCH, lineStart);
     start = `…${head(fullText.slice(from))}`;
   }
-  const body = h("pre");
-  const element = h(".text", body, copyButton(fullText));
-  const show = (expanded) => {
-    setChildren(body, draw(expanded ? fullText : `${start}…`));
-    setChildren(
-      more,
-      expanded ? "Show less" : `Show all ${plural(fullText.length, "character")}`,
-    ).ariaExpanded = expanded;
-  };
-  const more = h("button.more", {
-    type: "button",
-    onclick: () => show(more.ariaExpanded !== "true"),
-  });
-  if (fullText.length - start.length < 200) setChildren(body, draw(fullText));
-  else {
-    show(false);
-    element.append(more);
-  }
-  return element;
+  const isLong = fullText.length - start.length >= 200;
+  return withState(false, (expanded, expand) =>
+    h(
+      ".text",
+      h("pre", draw(isLong && !expanded ? `${start}…` : fullText)),
+      copyButton(fullText),
+      isLong &&
+        h(
+          "button.more",
+          { type: "button", "aria-expanded": expanded, onclick: () => expand(!expanded) },
+          expanded ? "Show less" : `Show all ${plural(fullText.length, "character")}`,
+        ),
+    ),
+  );
 }
 
 export function downloadButton(name, content) {
@@ -99,11 +89,11 @@ function field([key, content], level) {
   );
 }
 
-function binary({ base64, image, size: bytes }) {
-  if (!image) return h("span.literal", `${size(bytes)} of binary data`);
+function binary({ base64, image, formatted }) {
+  if (!image) return h("span.literal", `${formatted.size} of binary data`);
   const picture = h("img", {
     src: `data:${image};base64,${base64}`,
-    alt: `A recorded image, ${size(bytes)}`,
+    alt: `A recorded image, ${formatted.size}`,
   });
   const enlarge = () => {
     const close = () => dialog.close();

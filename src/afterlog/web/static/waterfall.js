@@ -2,13 +2,11 @@
 
 import { Axis, horizontalStyle } from "./axis.js";
 import { clamp, h, setAttributes } from "./dom.js";
-import { cost, count, duration, plural } from "./format.js";
+import { plural } from "./format.js";
 import { icon } from "./icons.js";
 import { Scale } from "./scale.js";
 import { Tree } from "./tree.js";
 import { iconButton, kindIcon, tag, toggle } from "./widgets.js";
-
-const OPEN_STATUSES = new Set(["running", "crashed", "unfinished"]);
 
 export class Waterfall {
   #scale = new Scale();
@@ -125,8 +123,7 @@ export class Waterfall {
 
   #redraw() {
     this.#drawAxis();
-    for (const [row, element] of this.tree.drawn)
-      placeBar(element.lastChild.firstChild, row, this.#scale);
+    this.tree.paint();
   }
 
   /** Zoom or pan with the wheel. A pinch gesture arrives as a wheel event with Ctrl. */
@@ -170,11 +167,8 @@ function rowElement(row, handle, scale) {
       row.result && h("span.argument", `→ ${row.result}`),
       status === "error" && row.failure && h("span.failure", row.failure),
     ),
-    h(
-      "span.usage",
-      row.cost_usd == null ? row.tokens > 0 && `${count(row.tokens)} tok` : cost(row),
-    ),
-    h("span.duration", kind !== "event" && elapsed(row)),
+    h("span.usage", row.spent),
+    h("span.duration", row.duration),
     h("span.track", placeBar(h(kind === "event" ? "span.point" : "span.bar"), row, scale)),
   );
 }
@@ -191,11 +185,6 @@ function badges(row, status) {
     row.artifacts &&
       h("span.has-artifacts", { title: plural(row.artifacts, "artifact") }, icon("artifact")),
   ];
-}
-
-function elapsed({ start, end, status, untimed }) {
-  if (OPEN_STATUSES.has(status)) return end > start ? `${duration(end - start)}+` : "?";
-  return untimed ? "?" : duration(end - start);
 }
 
 function placeBar(bar, row, scale) {

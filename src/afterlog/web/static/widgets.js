@@ -1,6 +1,7 @@
 // Small components that several pages use.
 
-import { h, percent, setChildren } from "./dom.js";
+import { h, percent, withState } from "./dom.js";
+import { integer } from "./format.js";
 import { icon } from "./icons.js";
 import { setParams } from "./router.js";
 
@@ -20,7 +21,7 @@ export const errorBanner = (error) =>
   h(".error-banner", { role: "alert" }, icon("warning"), h("span", error.message));
 
 export const card = (title, aside, ...body) =>
-  h("section.card", h("header", h("h2", title), aside), body);
+  h("section.card", { "data-key": title }, h("header", h("h2", title), aside), body);
 
 export const iconButton = (name, label, onclick) =>
   h("button.plain", { type: "button", title: label, "aria-label": label, onclick }, icon(name));
@@ -28,25 +29,35 @@ export const iconButton = (name, label, onclick) =>
 export function copyButton(text, label = "Copy") {
   // Browsers offer the clipboard only on loopback, over HTTPS and from a file.
   if (!navigator.clipboard) return null;
-  const button = iconButton("copy", label, async () => {
-    await navigator.clipboard.writeText(text);
-    setChildren(button, icon("check"));
-    setTimeout(() => setChildren(button, icon("copy")), 1200);
-  });
-  return button;
+  return withState(false, (copied, setCopied) =>
+    iconButton(copied ? "check" : "copy", label, async () => {
+      await navigator.clipboard.writeText(text);
+      setCopied(true);
+      setTimeout(() => setCopied(false), 1200);
+    }),
+  );
 }
 
 export const command = (line) =>
   h(".command", h("code", line), copyButton(line, "Copy the command"));
 
-export function toggle(label, pressed, onchange) {
-  const button = h("button.toggle", { type: "button", "aria-pressed": pressed }, label);
-  button.addEventListener("click", () => {
-    button.ariaPressed = button.ariaPressed !== "true";
-    onchange(button.ariaPressed === "true");
+/** Render a button that is on or off. `initial` holds until it is pressed. */
+export const toggle = (label, initial, onchange) =>
+  withState(initial, (pressed, setPressed) => {
+    const onclick = () => {
+      setPressed(!pressed);
+      onchange(!pressed);
+    };
+    return h("button.toggle", { type: "button", "aria-pressed": pressed, onclick }, label);
   });
-  return button;
-}
+
+export const moreButton = (label, onclick) => h("button.more", { type: "button", onclick }, label);
+
+/** Render a button that gives way to `draw()` when it is pressed. */
+export const showOnRequest = (label, draw) =>
+  withState(false, (shown, show) =>
+    h(".contents", shown ? draw() : moreButton(label, () => show(true))),
+  );
 
 /** Render a menu that sets one URL parameter. `options` are [value, label] pairs. */
 export function paramSelect(param, label, value = "", options) {
@@ -72,8 +83,9 @@ export const scopeSelect = (value, scopes) =>
 
 /**
  * Render a table. A column is [title, function from a row to its cell, classes such as `.number`].
+ * If rows come and go, `keyOf(row)` tells them apart.
  */
-export function table(label, columns, rows) {
+export function table(label, columns, rows, keyOf) {
   const head = columns.map(([title, , classes = ""]) => h(`th${classes}`, { scope: "col" }, title));
   const cells = (row) => columns.map(([, cell, classes = ""]) => h(`td${classes}`, [cell(row)]));
   return h(
@@ -82,7 +94,7 @@ export function table(label, columns, rows) {
     h("thead", h("tr", head)),
     h(
       "tbody",
-      rows.map((row) => h("tr", cells(row))),
+      rows.map((row) => h("tr", { "data-key": keyOf?.(row) }, cells(row))),
     ),
   );
 }
@@ -99,18 +111,13 @@ export function barColumn(rows, amount, kind) {
 }
 
 /** Render the first `batchSize` items, and a button that renders the next batch. */
-export function showInBatches(items, batchSize, draw, from = 0) {
-  const elements = items
-    .slice(from, from + batchSize)
-    .map((item, index) => draw(item, from + index));
-  const remaining = items.length - from - batchSize;
-  if (remaining <= 0) return elements;
-  const more = () =>
-    button.replaceWith(...showInBatches(items, batchSize, draw, from + batchSize).flat());
-  const button = h(
-    "button.more",
-    { type: "button", onclick: more },
-    `Show more (${remaining} left)`,
-  );
-  return [...elements, button];
-}
+export const showInBatches = (items, batchSize, draw, from = 0) =>
+  withState(batchSize, (shown, setShown) => {
+    const remaining = items.length - from - shown;
+    return h(
+      ".contents",
+      items.slice(from, from + shown).map((item, index) => draw(item, from + index)),
+      remaining > 0 &&
+        moreButton(`Show more (${integer(remaining)} left)`, () => setShown(shown + batchSize)),
+    );
+  });
