@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from afterlog.analysis.calls import second_reports
 from afterlog.analysis.captions import first_words
+from afterlog.analysis.conversation.agents import is_session
 from afterlog.analysis.failures import Failures
 from afterlog.analysis.outcomes import requested_tools, result_start
 from afterlog.model.catalog import EventType
@@ -61,6 +62,7 @@ class Waterfall(Struct):
     """`rows` are in tree order. `idle` has the long stretches that are best drawn short.
 
     Each is a start, an end, and its length as text. `fatal` is the span whose error ended the run.
+    `is_session` says that the run is a coding agent's session.
     """
 
     is_formatted: ClassVar[bool] = True
@@ -69,6 +71,7 @@ class Waterfall(Struct):
     rows: list[WaterfallRow]
     idle: list[tuple[float, float, str]]
     fatal: str | None
+    is_session: bool
 
 
 def build_waterfall(trace: Trace, catalog: Mapping[str, EventType]) -> Waterfall:
@@ -100,7 +103,8 @@ def build_waterfall(trace: Trace, catalog: Mapping[str, EventType]) -> Waterfall
         for depth, item in in_order(trace, trace.root)
     ]
     path = fatal_path(trace.root, trace.children)
-    return Waterfall(with_figures(trace.run), ordered, idle, path[-1].id if path else None)
+    fatal = path[-1].id if path else None
+    return Waterfall(with_figures(trace.run), ordered, idle, fatal, is_session(trace))
 
 
 def _span_row(span: Span, trace: Trace) -> WaterfallRow:

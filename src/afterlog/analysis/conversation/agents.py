@@ -26,13 +26,7 @@ class Agents:
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self.is_session = bool(trace.root.origin and trace.root.label("session")) or (
-            trace.root.id == SYNTHETIC_ROOT_ID  # a sub-agent whose session is gone
-            and any(
-                top.origin and top.kind == "agent" and "prompt" in top.data
-                for top in trace.children(trace.root)
-            )
-        )
+        self.is_session = is_session(trace)
         self.with_requests = self._above(lambda call: is_stored(call.data.get("input")))
         self.with_replies = self._above(lambda call: is_stored(call.data.get("output")))
         self._with_calls = self._above(lambda call: True)
@@ -76,6 +70,16 @@ class Agents:
             if is_on_the_way or (span.kind == "model" and is_wanted(span)):
                 found.add(span.parent)
         return found
+
+
+def is_session(trace: Trace) -> bool:
+    """Return whether a run was imported from a coding agent's transcript."""
+    root = trace.root
+    if root.id == SYNTHETIC_ROOT_ID and any(  # a sub-agent whose session is gone
+        top.origin and top.kind == "agent" and "prompt" in top.data for top in trace.children(root)
+    ):
+        return True
+    return bool(root.origin and root.label("session"))
 
 
 def is_stored(value: Any) -> bool:

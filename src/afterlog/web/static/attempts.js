@@ -12,7 +12,7 @@ import { card, emptyState, errorBanner, note, paramSelect, status, table, tag } 
 const MAX_SPANS_WITH_IMAGES = 8;
 
 /** Group a run's attempt rows by series, each in attempt order. */
-export function attemptSeries(rows) {
+function attemptSeries(rows) {
   const series = Map.groupBy(
     rows.filter((row) => row.attempt),
     (row) => row.series,
@@ -20,14 +20,16 @@ export function attemptSeries(rows) {
   return [...series.values()].map((attempts) => attempts.sort((a, b) => a.attempt - b.attempt));
 }
 
+export const countAttempts = ({ rows }) => rows.filter((row) => row.attempt).length;
+
 /** The Attempts tab: a table of one series, above a diff of two of its attempts. */
 export class Attempts {
   #overview = h(".cards");
   #diff = h(".cards");
   #pairKey = null;
-  element = h(".scrollable", this.#overview, this.#diff);
+  element = h(".scrollable", { tabindex: -1 }, this.#overview, this.#diff);
 
-  async show({ run, rows }, report, params) {
+  async show(run, { data: { rows }, report, params }) {
     const series = attemptSeries(rows);
     const attempts =
       series.find(([first]) => first.series === params.series) ??
@@ -53,7 +55,7 @@ export class Attempts {
     const pairKey = JSON.stringify([a, b]);
     if (pairKey === this.#pairKey) return;
     this.#pairKey = pairKey;
-    const view = a === b ? null : await sideBySide(run.id, rows, a, b).catch(errorBanner);
+    const view = a === b ? null : await sideBySide(run, rows, a, b).catch(errorBanner);
     if (pairKey === this.#pairKey) redraw(this.#diff, view);
   }
 }

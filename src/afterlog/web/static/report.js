@@ -1,13 +1,21 @@
 // A run's report: what took the time, and what failed.
 
-import { h } from "./dom.js";
+import { h, redraw } from "./dom.js";
 import { integer, plural } from "./format.js";
 import { spanLink } from "./summary.js";
 import { barColumn, card, kindIcon, note, table, tag } from "./widgets.js";
 
 const MAX_ROWS = 30;
 
-export function reportView(report) {
+export class Report {
+  element = h(".scrollable", { tabindex: -1 });
+
+  show(run, { report }) {
+    redraw(this.element, report ? reportView(report) : note("Working it out…"));
+  }
+}
+
+function reportView(report) {
   const { verbs, stages, agents, slowest, critical_path, critical_steps, failures, rules } = report;
   const countNamed = (rows) => rows.filter((row) => row.name).length;
   const pathNote =

@@ -1,16 +1,25 @@
-// One run: what is wrong with it, where its time went, and its timeline, attempts and report.
+// One run: its heading, what is wrong with it, where its time went, and a tab for each view of it.
 
 import { api } from "./api.js";
-import { Attempts, attemptSeries } from "./attempts.js";
-import { Detail } from "./detail.js";
+import { Attempts, countAttempts } from "./attempts.js";
 import { h, redraw } from "./dom.js";
 import { embedded } from "./embedded.js";
-import { reportView } from "./report.js";
-import { href, setParams, withParams } from "./router.js";
-import { splitPanes } from "./splitter.js";
+import { Report } from "./report.js";
+import { href, withParams } from "./router.js";
 import { runHeading, symptomList, timeSplit } from "./summary.js";
-import { Waterfall } from "./waterfall.js";
-import { note } from "./widgets.js";
+import { Timeline } from "./timeline.js";
+
+// A view is created when its tab is first opened. It has an `element` and `show(run, { data,
+// report, params, navigated })`, and may have `focus()` and `keys`. While its tab is open, `show`
+// is called after each navigation and each live update. `report` is null until it has come.
+//
+// A tab may also have `isOffered(data)`, `opensFirst(data)` and `total(data, report)`. With
+// `needsReport`, its view is shown again when the report comes.
+const TABS = {
+  timeline: { label: "Timeline", View: Timeline },
+  attempts: { label: "Attempts", View: Attempts, total: countAttempts, needsReport: true },
+  report: { label: "Report", View: Report, needsReport: true },
+};
 
 export class RunPage {
   #id;
@@ -18,26 +27,17 @@ export class RunPage {
   #rowsFetched = null;
   #data = null;
   #report = null;
-  #parts = {
-    heading: h("header.run-head"),
-    symptoms: h(".symptoms"),
-    split: h(".split"),
-    tabs: h("nav.tabs", { "aria-label": "Views of the run" }),
-  };
-  #waterfall = new Waterfall((row) => setParams(this.#paramsFor(row)));
-  #detail = new Detail();
-  #attempts = new Attempts();
-  #views = {
-    timeline: splitPanes(this.#waterfall.element, this.#detail.element),
-    attempts: this.#attempts.element,
-    report: h(".scrollable"),
-  };
+  #views = {};
+  #view = null;
+  #heading = h("header.run-head");
+  #symptoms = h(".symptoms");
+  #split = h(".split");
+  #tabs = h("nav.tabs", { "aria-label": "Views of the run" });
   element = h(
     ".run-page",
     { hidden: true },
-    h(".run-top", this.#parts.heading, this.#parts.symptoms, this.#parts.split),
-    this.#parts.tabs,
-    Object.values(this.#views),
+    h(".run-top", this.#heading, this.#symptoms, this.#split),
+    this.#tabs,
   );
 
   constructor(id) {
@@ -52,26 +52,31 @@ export class RunPage {
     if (!this.#data) return {};
     const open = (tab) => () => (location.hash = withParams({ tab }));
     return {
-      1: open(null),
-      2: open("attempts"),
-      3: open("report"),
+      ...Object.fromEntries(this.#offeredTabs.map((tab, index) => [index + 1, open(tab)])),
       ...(!embedded && { c: () => (location.hash = href(["runs"], { pick: this.#id })) }),
-      ...(this.#tab === "timeline" && this.#waterfall.keys),
+      ...this.#view?.keys,
     };
   }
 
+  get #offeredTabs() {
+    return Object.keys(TABS).filter((name) => TABS[name].isOffered?.(this.#data) ?? true);
+  }
+
+  /** The tab that the URL names. Without one, a link to a span opens the timeline. */
   get #tab() {
-    return Object.hasOwn(this.#views, this.#params.tab) ? this.#params.tab : "timeline";
+    const { tab, span, event } = this.#params;
+    const offered = this.#offeredTabs;
+    if (offered.includes(tab)) return tab;
+    const first = !span && !event && offered.find((name) => TABS[name].opensFirst?.(this.#data));
+    return first || "timeline";
   }
 
   async load(params) {
     const isFirstLoad = !this.#rowsFetched;
     this.#params = params;
     await (this.#rowsFetched ??= this.#fetchRows());
-    this.#draw(true);
-    if (!isFirstLoad) return;
-    if (this.#tab === "timeline") this.#waterfall.tree.focus();
-    await this.#fetchAnalysis();
+    await this.#draw(true);
+    if (isFirstLoad) await this.#fetchAnalysis();
   }
 
   /**
@@ -81,7 +86,7 @@ export class RunPage {
   async refresh(changed) {
     if (changed && !changed.includes(this.#id) && this.#data?.rows.every(hasEnded)) return;
     await (this.#rowsFetched = this.#fetchRows());
-    this.#draw(false);
+    await this.#draw(false);
     await this.#fetchAnalysis();
   }
 
@@ -90,72 +95,49 @@ export class RunPage {
     this.#id = run.id;
     this.element.hidden = false;
     if (this.element.isConnected) document.title = `${run.name || run.formatted.id} · afterlog`;
-    redraw(this.#parts.heading, runHeading(run));
-    this.#waterfall.setData(this.#data);
+    redraw(this.#heading, runHeading(run));
   }
 
-  /** Fetch the symptoms and the report. This follows the rows, so that those appear sooner. */
+  /** Fetch the symptoms and the report. This follows the open view, so that it appears sooner. */
   async #fetchAnalysis() {
     const [why, report] = await Promise.all([api.why(this.#id), api.report(this.#id)]);
     this.#report = report;
-    redraw(this.#parts.symptoms, symptomList(why));
-    redraw(this.#parts.split, timeSplit(report));
-    if (this.#tab !== "timeline") this.#draw(false);
+    redraw(this.#symptoms, symptomList(why));
+    redraw(this.#split, timeSplit(report));
+    await (TABS[this.#tab].needsReport ? this.#draw(false) : this.#drawTabs());
   }
 
-  /** Draw the tabs and the open view. If `navigated`, scroll the selection into view. */
-  #draw(navigated) {
-    const series = attemptSeries(this.#data.rows);
-    const tab = (name, label, total) =>
-      h(
+  async #draw(navigated) {
+    const before = this.#view;
+    const view = (this.#view = this.#views[this.#tab] ??= new TABS[this.#tab].View());
+    this.#drawTabs();
+    if (view !== before) {
+      if (before) before.element.hidden = true;
+      if (!this.element.contains(view.element)) this.element.append(view.element);
+      view.element.hidden = false;
+      // A symptom's button keeps the focus, so that it can step through its spans.
+      if (!this.#symptoms.contains(document.activeElement))
+        (view.focus ? view : view.element).focus({ preventScroll: true });
+    }
+    const state = { data: this.#data, report: this.#report, params: this.#params, navigated };
+    await view.show(this.#id, state);
+  }
+
+  #drawTabs() {
+    const link = (tab) => {
+      const total = TABS[tab].total?.(this.#data, this.#report);
+      return h(
         "a",
         {
-          href: withParams({ tab: name === "timeline" ? null : name }),
-          "data-key": name,
-          "aria-current": name === this.#tab ? "page" : null,
+          href: withParams({ tab }),
+          "data-key": tab,
+          "aria-current": tab === this.#tab ? "page" : null,
         },
-        label,
+        TABS[tab].label,
         total > 0 && h("span.total", total),
       );
-    redraw(
-      this.#parts.tabs,
-      tab("timeline", "Timeline"),
-      tab("attempts", "Attempts", series.flat().length),
-      tab("report", "Report"),
-    );
-    for (const [name, view] of Object.entries(this.#views)) view.hidden = name !== this.#tab;
-    if (this.#tab === "timeline") this.#drawSelection(navigated);
-    if (this.#tab === "attempts") this.#attempts.show(this.#data, this.#report, this.#params);
-    if (this.#tab === "report")
-      redraw(this.#views.report, this.#report ? reportView(this.#report) : note("Working it out…"));
-  }
-
-  /** Show the selected span. If the URL names none, a failed run opens at what ended it. */
-  #drawSelection(navigated) {
-    const { tree } = this.#waterfall;
-    const { span, event } = this.#params;
-    const { rows, run, fatal } = this.#data;
-    const failed =
-      tree.find(fatal) ??
-      (run.status === "crashed" && rows.findLast((candidate) => candidate.failure));
-    const linked =
-      span &&
-      (tree.find(span) ??
-        rows.find(({ id, also = [] }) => [id, ...also].some((one) => one.startsWith(span))));
-    const row =
-      tree.find(event) ?? (span ? linked : (!navigated && tree.selected) || failed || rows[0]);
-    if (!row) return this.#detail.showProblem(new Error(`This run has no span ${span}.`));
-    if (navigated) this.#waterfall.reveal(row);
-    this.#detail.show(this.#id, row.kind === "event" ? tree.parent(row) : row, event);
-  }
-
-  #paramsFor(row) {
-    const isEvent = row.kind === "event";
-    return {
-      span: (isEvent ? this.#waterfall.tree.parent(row) : row).id,
-      event: isEvent && row.id,
-      find: null,
     };
+    redraw(this.#tabs, this.#offeredTabs.map(link));
   }
 }
 
