@@ -9,7 +9,7 @@ from pathlib import Path
 import harness
 
 FOLDER = Path(__file__).parent
-NOT_BENCHMARKS = {"all", "harness", "stores"}
+NOT_BENCHMARKS = {"all", "harness", "stores", "traffic"}
 NEEDS_INPUT = {"sessions", "totals"}
 
 

@@ -13,7 +13,10 @@ import re
 import subprocess
 import sys
 import threading
+import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import zstandard
 
 report, shell_command, *agent_command = sys.argv[1:]
 reported = []
@@ -30,6 +33,10 @@ def usage(in_conversation):
     return counts
 
 
+def new_id(prefix):
+    return prefix + uuid.uuid4().hex[:24]
+
+
 def delegates(messages):
     """A sub-agent may have its parent's history too, and then its brief."""
     told = json.dumps([message for message in messages if message.get("role") == "user"])
@@ -38,16 +45,19 @@ def delegates(messages):
 
 def anthropic(request):
     tools = {tool["name"] for tool in request.get("tools", [])}
-    calls = "Bash" in tools and '"tool_result"' not in json.dumps(request["messages"])
-    used = usage("Bash" in tools)
+    shell = next(iter(tools & {"Bash", "bash"}), None)  # Claude Code's, or OpenCode's
+    calls = shell and '"tool_result"' not in json.dumps(request["messages"])
+    used = usage(shell)
     counts = {"input_tokens": used["input"], "cache_read_input_tokens": used["cache_read"]}
-    message = {"id": f"msg_{len(reported)}", "type": "message", "role": "assistant", "content": []}
+    message = {"id": new_id("msg_"), "type": "message", "role": "assistant", "content": []}
     message |= {"model": request["model"], "usage": counts | {"output_tokens": 1}}
     block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "Done."}
     if calls:
-        name, arguments = "Bash", {"command": shell_command}
+        name, arguments = shell, {"command": shell_command}
         if delegates(request["messages"]):
             name, arguments = "Agent", {"description": "Job", "prompt": BRIEF}
+            if "task" in tools:
+                name, arguments = "task", arguments | {"subagent_type": "general"}
         block = {"type": "tool_use", "id": f"toolu_{name}", "name": name, "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
     stop = {"stop_reason": "tool_use" if calls else "end_turn"}
@@ -74,7 +84,7 @@ def codex_item(request):
             child = json.dumps({"targets": re.findall(r"agent_id\W+([\w-]{36})", history)})
             return call | {"call_id": "call_wait", "name": "wait_agent", "arguments": child}
     elif "call_job" not in history:
-        if any(tool.get("name") == "exec" for tool in request["tools"]):
+        if any(tool.get("name") == "exec" for tool in request.get("tools", [])):
             script = f"text(await tools.exec_command({job}))"
             return call | {"type": "custom_tool_call", "name": "exec", "input": script}
         return call | {"name": "exec_command", "arguments": job}
@@ -88,7 +98,7 @@ def openai(request):
     counts = {"input_tokens": whole, "output_tokens": used["output"]}
     counts["input_tokens_details"] = {"cached_tokens": used["cache_read"]}
     counts["total_tokens"] = whole + used["output"]
-    response = {"id": f"resp_{len(reported)}"}
+    response = {"id": new_id("resp_")}
     return [
         {"type": "response.created", "response": response},
         {"type": "response.output_item.done", "item": item},
@@ -125,7 +135,7 @@ def chat(request):
     counts["prompt_tokens_details"] = {"cached_tokens": used["cache_read"]}
     counts["completion_tokens_details"] = {"reasoning_tokens": 5}
     counts["total_tokens"] = whole + used["output"]
-    chunk = {"id": f"chatcmpl-{len(reported)}", "object": "chat.completion.chunk", "created": 1}
+    chunk = {"id": new_id("chatcmpl-"), "object": "chat.completion.chunk", "created": 1}
     chunk["model"] = request["model"]
     end = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if call else "stop"}
     return [
@@ -157,6 +167,8 @@ def gemini(request):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.headers.get("Content-Encoding") == "zstd":  # Codex, with a ChatGPT login
+            body = zstandard.ZstdDecompressor().decompressobj().decompress(body)
         apis = {"/messages": anthropic, "/responses": openai, ":streamGenerateContent": gemini}
         apis["/chat/completions"] = chat
         path = self.path.partition("?")[0]
