@@ -9,7 +9,7 @@ import sources
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from afterlog.analysis import failures, media, shell
+from afterlog.analysis import causes, media, shell
 from afterlog.analysis.checks.matching import glob
 from afterlog.config.addresses import Address
 from afterlog.config.sections import Command
@@ -53,7 +53,7 @@ def output(data):
     tail = whole.tail(str)
     assert tail == pieces.tail(str) and len(tail) <= TAIL and "\x1b" not in tail
     list(whole.images())
-    failures.message_template(failure_reason([tail]) or "")
+    causes.message_template(failure_reason([tail]) or "")
 
 
 def phrase(data):

@@ -108,13 +108,14 @@ def test_the_agents_own_counts_win_and_edits_add_up(store):
         .result(2, "t1", "Done", toolUseResult={"structuredPatch": [hunk]})
         .use(3, "m2", "t2", "Edit", file_path="a.py", old_string="c", new_string="c\nd")
         .result(4, "t2", "Done")
-        .use(5, "m3", "t3", command="sed -i s/c/e/ a.py ../b.py")
+        .use(5, "m3", "t3", command="sed -i s/c/e/ a.py ../b.py; rm old.py")
         .result(6, "t3", "")
     )
     store.import_files(session.save())
-    assert plain_text(changes_view(store.changes())).split("\n")[:3] == [
-        "2 files edited  +2 -2",
+    assert plain_text(changes_view(store.changes())).split("\n")[:4] == [
+        "3 files edited  +2 -2",
         "  +2?  -2?  a.py        3 edits",
+        "   +0    ?  old.py      deleted",
         "    ?    ?  /code/b.py  1 edit",
     ]
 

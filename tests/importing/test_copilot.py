@@ -45,7 +45,8 @@ def test_older_versions_have_input_tokens_only_once_they_exit(store):
     assert run.cost_usd == pytest.approx((160_000 * 2.5 + 240_000 * 0.25 + 20 * 15) / 1e6)
     assert sum(span.cost_usd or 0 for span in store.trace().spans) == pytest.approx(run.cost_usd)
     context = store.context(run.id)
-    assert (context.peak_tokens, context.items[0].kind) == (0, "unexplained")
+    assert (context.peak_tokens, context.items[0].kind) == (None, "unexplained")
+    assert (context.calls, context.windows) == (2, [])
     assert context.cost_usd == pytest.approx(run.cost_usd)
 
 

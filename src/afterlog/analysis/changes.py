@@ -18,12 +18,14 @@ class ChangedFile(Struct):
     """The sums of a file's edits, and the ids of the `spans` that made them.
 
     `added` and `removed` are None if no edit shows them, and `lower_bound` says that some do not.
+    `deleted` says that the last edit removed the file.
     """
 
     path: str
     added: int | None = None
     removed: int | None = None
     lower_bound: bool = False
+    deleted: bool = False
     spans: list[str] = []
 
 
@@ -97,6 +99,7 @@ def changed_files(trace: Trace, edits: dict[str, list[Edit]]) -> list[ChangedFil
                 _sum(file.added, edit.added),
                 _sum(file.removed, edit.removed),
             )
+            file.deleted = edit.deletes_file
             if span.id not in file.spans[-1:]:
                 file.spans.append(span.id)
     return sorted(files.values(), key=lambda file: (is_absolute(file.path), file.path))

@@ -49,8 +49,8 @@ def changes_view(changes: "Changes") -> Iterator[Block]:
 def _file_row(file: "ChangedFile") -> list[Cell]:
     doubt = "?" if file.lower_bound else ""
     added, removed = (
-        "?" if lines is None else f"{sign}{lines:,}{doubt}"
+        "?" if lines is None else f"{sign}{lines:,}{doubt if lines or not file.deleted else ''}"
         for sign, lines in (("+", file.added), ("-", file.removed))
     )
-    edits = Styled(units.plural(len(file.spans), "edit"), "dim")
+    edits = Styled("deleted" if file.deleted else units.plural(len(file.spans), "edit"), "dim")
     return [Styled(added, "green"), Styled(removed, "red"), file.path, edits]

@@ -34,9 +34,11 @@ def context_view(report: ContextReport, rows: int | None = None) -> Iterator[Blo
     main_rows, side_rows = (ROWS, _SIDE_ROWS) if rows is None else (rows, rows)
     if report.windows:
         yield from _section("Window", *_chart(report.windows))
+    elif report.run:
+        yield from _section("Window", Line("  No call reported the size of its prompt."))
     if report.sources:
         yield from _section("Where the money went", _sources(report))
-    if report.windows:
+    if report.run:
         yield from _section("Dearest items", _items(report.items[:main_rows]))
     else:
         yield from _section("Dearest runs", _runs(report, side_rows))
@@ -48,14 +50,15 @@ def context_view(report: ContextReport, rows: int | None = None) -> Iterator[Blo
     ):
         if totals:
             yield from _section(title, _totals(totals, side_rows))
-    yield from _section("Cache misses", *_misses(report, side_rows))
+    if report.peak_tokens:
+        yield from _section("Cache misses", *_misses(report, side_rows))
     yield Line()
     if any(item.estimated for item in report.items):
-        mark = "~ marks a share" if report.windows else "Items' tokens are shares"
+        mark = "~ marks a share" if report.run else "Items' tokens are shares"
         note = f"{mark} of a measured growth, estimated by size. The totals are exact."
         yield Line(Styled(note, "dim"), lines=2)
     run = short_id(report.dearest_runs[0].run) if report.dearest_runs else ""
-    if not report.windows:
+    if not report.run:
         yield suggestion("The dearest run: ", f"afterlog context {run}")
     elif span := next((item.span for item in report.items if item.kind == "result"), None):
         yield suggestion("The dearest result: ", f"afterlog show {run} --span {span}")
@@ -83,7 +86,7 @@ def _chart(windows: list[WindowSize]) -> Iterator[Block]:
     own = [window for window in windows if window.conversation == windows[0].conversation]
     width, peak = min(len(own), _CHART_WIDTH), max(window.tokens for window in own)
     columns = [own[len(own) * i // width : len(own) * (i + 1) // width] for i in range(width)]
-    heights = [max(window.tokens for window in column) / (peak or 1) for column in columns]
+    heights = [max(window.tokens for window in column) / peak for column in columns]
     for row in reversed(range(_CHART_HEIGHT if len(own) > 1 else 0)):
         eighths = (round((height * _CHART_HEIGHT - row) * 8) for height in heights)
         bars = "".join(_EIGHTHS[min(max(number, 0), 8)] for number in eighths)
@@ -113,7 +116,7 @@ def _sources(report: ContextReport) -> Table:
         share = source.cost_usd / report.cost_usd
         if share >= _SMALLEST_SHARE:
             rows.append([units.money(source.cost_usd), f"{share:.0%}", source.title])
-        if index < (_ADVISED if report.windows else ROWS) and share >= _SMALLEST_SHARE:
+        if index < (_ADVISED if report.run else ROWS) and share >= _SMALLEST_SHARE:
             indent = " " * (len(units.money(report.sources[0].cost_usd)) + 9)
             rows.append(Line([indent, Styled(source.advice, "dim")], lines=3))
     return Table([Column(right=True), Column(right=True), Column(min_width=20)], rows, indent=2)
@@ -167,13 +170,13 @@ def _misses(report: ContextReport, limit: int) -> Iterator[Block]:
     extra = units.money(sum(miss.extra_usd for miss in misses))
     counts = ", ".join(f"{count:,} {cause}" for cause, count in causes)
     yield Line(["  ", f"{extra} beyond what hits would have cost: {counts}."], lines=2)
-    where = Column("span" if report.windows else "run", droppable=True)
+    where = Column("span" if report.run else "run", droppable=True)
     columns = [Column("extra", right=True), _TOKENS, where, Column("cause", min_width=16)]
     rows: list[list[Cell]] = [
         [
             units.money(miss.extra_usd),
             units.count(miss.tokens),
-            Styled(miss.span[:8] if report.windows else short_id(miss.run), "cyan"),
+            Styled(miss.span[:8] if report.run else short_id(miss.run), "cyan"),
             miss.explanation,
         ]
         for miss in nlargest(limit, misses, attrgetter("extra_usd", "tokens"))

@@ -41,13 +41,15 @@ class WindowSize(JsonStruct):
 class Profile(Struct):
     """A run's items, dearest first, and its cache misses and prompt sizes, in time order.
 
-    `called` has the names of the tools that were used.
+    `called` has the names of the tools that were used. `calls` counts the model calls, of which
+    `windows` has those that reported the size of their prompts.
     """
 
     items: list[Item]
     cache_misses: list[CacheMiss]
     windows: list[WindowSize]
     called: set[str]
+    calls: int = 0
 
 
 def profile(trace: Trace, resolve: Resolve, resolve_history: Resolve | None = None) -> Profile:
@@ -79,7 +81,8 @@ def profile(trace: Trace, resolve: Resolve, resolve_history: Resolve | None = No
             reply = replies[span.id]
             reply.cost_usd = reply.writing_usd = (span.cost_usd or 0.0) - prompt_usd
             result.cache_misses += [miss] if miss else []
-            result.windows.append(_window_size(call, top, miss))
+            result.windows += [_window_size(call, top, miss)] if call.tokens else []
+            result.calls += 1
         if span.usage and span.usage.cache_write:
             for_an_hour[call.conversation] = bool(span.usage.cache_write_1h)
     items = {id(item): item for item in (*ledger.settle(), *replies.values())}.values()

@@ -44,18 +44,19 @@ class RunCost(JsonStruct):
     run: str
     name: str
     cost_usd: float
-    peak_tokens: int
+    peak_tokens: int | None
 
 
 class ContextReport(JsonStruct, kw_only=True):
     """What filled the context window in some runs, and what each part cost.
 
     Attributes:
+        run: The run's id, in a report on one run.
         runs: How many runs it covers.
         dearest_runs: Those runs, or the dearest 100 of them.
         lower_bound: Whether the true cost may be more than `cost_usd`.
         calls: The number of model calls.
-        peak_tokens: The size of the largest prompt.
+        peak_tokens: The size of the largest prompt, if any call reported it.
         sources: All the cost, by what a person could change. Dearest first, as in the next five.
         items: All the cost, by item. For many runs, the items of a kind and a tool are added up.
         tools: The results and definitions of each tool.
@@ -63,15 +64,16 @@ class ContextReport(JsonStruct, kw_only=True):
         servers: The results and definitions of each MCP server's tools.
         unused_tools: The definitions of tools that a run paid for and never called.
         cache_misses: In time order for one run. For many, the dearest 10,000.
-        windows: Each call's prompt, in time order. Only for one run.
+        windows: Each prompt whose size is known, in time order. Only for one run.
     """
 
+    run: str | None = None
     runs: int = 0
     dearest_runs: list[RunCost] = []
     cost_usd: float = 0.0
     lower_bound: bool = False
     calls: int = 0
-    peak_tokens: int = 0
+    peak_tokens: int | None = None
     sources: list[SourceCost] = []
     items: list[Item] = []
     tools: list[Total] = []
@@ -105,7 +107,7 @@ def report_on_run(profile: Profile, trace: Trace, roles: Roles) -> ContextReport
     """Return the report on one run, with each of its items and calls."""
     report = add_up([run_totals(profile, trace, roles)])
     report.items, report.windows = profile.items, profile.windows
-    report.cache_misses = profile.cache_misses
+    report.run, report.cache_misses = trace.run.id, profile.cache_misses
     return report
 
 
@@ -115,13 +117,13 @@ def run_totals(profile: Profile, trace: Trace, roles: Roles) -> RunTotals:
     for source, usd in costs_by_source(profile, trace, roles):
         sources[source] = sources.get(source, 0.0) + usd
     cost = round(sum(item.cost_usd for item in profile.items), 10)
-    peak = max((window.tokens for window in profile.windows), default=0)
+    peak = max((window.tokens for window in profile.windows), default=None)
     of_tools = [item for item in profile.items if item.tool]
     unused = [item for item in of_tools if item.kind == "start" and item.tool not in profile.called]
     return RunTotals(
         run=RunCost(trace.run.id, trace.run.name, cost, peak),
         lower_bound=trace.run.lower_bound,
-        calls=len(profile.windows),
+        calls=profile.calls,
         sources=sources,
         items=_merge_items(profile.items),
         tools=_merge(_as_total(item.tool, item) for item in of_tools),
@@ -142,7 +144,7 @@ def add_up(runs: Iterable[RunTotals]) -> ContextReport:
             report.cost_usd = round(report.cost_usd + totals.run.cost_usd, 10)
             report.lower_bound |= totals.lower_bound
             report.calls += totals.calls
-            report.peak_tokens = max(report.peak_tokens, totals.run.peak_tokens)
+            report.peak_tokens = max(report.peak_tokens or 0, totals.run.peak_tokens or 0) or None
             report.dearest_runs.append(totals.run)
             report.items += totals.items
             report.tools += totals.tools

@@ -37,7 +37,7 @@ SOURCES = {
         "Start a new conversation when the task changes."),
     "writing": Source("writing replies",
         "Lower the reasoning effort for routine work, or give that work to a smaller model."),
-    "unexplained": Source("growth that no recorded message accounts for",
+    "unexplained": Source("input that no recorded message accounts for",
         "Record whole requests, with instrument() or run --capture, to see what it is."),
     "expired": Source("pauses that let the cache expire",
         "Compact or start anew before a break, or use a cache that lasts an hour."),

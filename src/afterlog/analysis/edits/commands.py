@@ -52,7 +52,7 @@ def _edits(command: Command, script: str) -> Iterator[Edit]:
         yield from map(Edit, _files_after_script(rest))
     elif (program == "git rm" and "--cached" not in rest) or program == "rm":
         is_wanted = SOURCE_FILE.fullmatch if program == "rm" else bool
-        yield from (Edit(path, added=0) for path in operands if is_wanted(path))
+        yield from (Edit(path, added=0, deletes_file=True) for path in operands if is_wanted(path))
     elif program in ("git mv", "mv", "cp") and len(operands) == 2:
         changed = operands[1:] if program == "cp" else operands
         if program == "git mv" or SOURCE_FILE.fullmatch(operands[1]):

@@ -20,6 +20,7 @@ class Edit(Struct, gc=False):
         added: How many lines it added, or None if the trace does not show that. So for `removed`.
         diff: The hunks, as in a unified diff, or "". They have line numbers only if the source did.
         replaces_file: Whether it wrote the whole file, whose earlier text is not known.
+        deletes_file: Whether it removed the file, or moved it away.
     """
 
     path: str
@@ -27,6 +28,7 @@ class Edit(Struct, gc=False):
     removed: int | None = None
     diff: str = ""
     replaces_file: bool = False
+    deletes_file: bool = False
 
 
 def from_hunks(path: str, diff: str) -> Edit:
@@ -54,10 +56,10 @@ def patch_edits(patch: str) -> Iterator[Edit]:
         lines = _lines(re.split(_LAST_HUNK_END, body, maxsplit=1)[0])
         path = path.strip()
         if lines and lines[0].startswith(_MOVED_TO):
-            yield Edit(path, 0, 0)
+            yield Edit(path, 0, 0, deletes_file=True)
             path = lines[0].removeprefix(_MOVED_TO).strip()
         if action == "Delete":
-            yield Edit(path, added=0)
+            yield Edit(path, added=0, deletes_file=True)
         else:
             hunks = "\n".join(line for line in lines if not line.startswith("*** "))
             yield _minimal(from_hunks(path, hunks.removeprefix("@@\n")))
