@@ -19,7 +19,7 @@ from afterlog.model.labels import LABELS
 from afterlog.model.lists import LinkedList, SharedList
 from afterlog.model.rows import TOOL_KINDS, Span
 from afterlog.model.trace import Trace
-from afterlog.model.tree import SYNTHETIC_ROOT_ID
+from afterlog.model.tree import REPLAY_OF, SYNTHETIC_ROOT_ID
 from afterlog.model.values import MAIN_KEYS
 
 Part = Literal["input", "parameters", "tools", "output", "error", "artifacts", "data"]
@@ -47,7 +47,7 @@ _PART = re.compile("|".join(f"(?P<{p}>{'|'.join(f)})" for p, f in _FIELDS_OF_PAR
 # afterlog writes these on a run's top spans, commands and model calls, and on imported spans.
 _CHECKOUT = frozenset({"cwd", "branch", "commit", "git", "session"})
 _WHERE_IT_RAN = (
-    *("run_name", LABELS, "stand_in"),
+    *("run_name", LABELS, "stand_in", REPLAY_OF),
     *("session_run", "session_call", "continues", "background", "still_running"),
     r"(?:server|network|net|host|process|thread|code|service|telemetry|vcs)\..*",
     r".*(?:session|conversation|thread|response|call|run|agent|request|trace|span)[._](?:id|uuid)",

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -44,15 +43,14 @@ class Calls:
         return request
 
     @guarded
-    def begin(self, request: ModelRequest, parent: str | None, /, **data: Any) -> Exchange | None:
+    def begin(self, request: ModelRequest, parent: str | None) -> Exchange | None:
         """Record that a request is about to be sent.
 
         Args:
             request: From `read`.
             parent: The id of the program's own span that makes the call, if it names one.
-            **data: More fields for the call's span.
         """
-        fields = (self._session_fields(request) or {}) | data
+        fields = self._session_fields(request) or {}
         return self._exchanges.begin(request, self._span(parent), None, **fields)
 
     def handover_headers(self, url: str, parent: str | None) -> dict[str, str]:

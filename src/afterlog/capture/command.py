@@ -13,7 +13,7 @@ from afterlog.capture.proxy import Intercept, Proxy
 from afterlog.formats.agents import load_redirects
 from afterlog.formats.base_urls import redirect_usual_variables
 from afterlog.formats.redirection import CannotRedirectError, Launch, Redirect
-from afterlog.integrations.handover import PROXY_VARIABLE
+from afterlog.integrations.handover import PROXY_VARIABLE, RELAYED, REPLAY_VARIABLE
 from afterlog.model.errors import AfterlogError
 from afterlog.recording.sink import warn
 from afterlog.recording.span import Span
@@ -77,6 +77,8 @@ class Capture:
         (redirect.apply if redirect else redirect_usual_variables)(launch)
         if self._intercept and launch.notes:  # those calls would not be intercepted
             raise CannotRedirectError(" ".join(launch.notes))
+        if self._intercept:
+            launch.environ[REPLAY_VARIABLE] = proxy.route(RELAYED)
         launch.environ |= launch.proxy_exemption() | {PROXY_VARIABLE: f"{run} {proxy.origin}"}
         for index, word in enumerate(argv[:first_argument]):  # `env NAME=VALUE` must not undo it
             if (name := word.partition("=")[0]) in assigned:

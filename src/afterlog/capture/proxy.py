@@ -22,6 +22,7 @@ from yarl import URL
 from afterlog.capture.calls import Calls
 from afterlog.capture.network import Network
 from afterlog.capture.websockets import relay_websocket
+from afterlog.formats.model_apis.answer import Answer
 from afterlog.formats.model_apis.request import ModelRequest
 from afterlog.formats.model_apis.routes import may_call_model
 from afterlog.formats.redirection import LOOPBACK, Rewrite
@@ -51,21 +52,6 @@ class Request(NamedTuple):
     headers: CIMultiDict[str]
     content: bytes | None
     model: ModelRequest | None
-
-
-class Answer(NamedTuple):
-    """A response that is given in place of the server's.
-
-    Attributes:
-        data: More fields for the call's span.
-        call_id: What other reports of the call know it by, in place of the reply's id.
-    """
-
-    status: int
-    headers: Mapping[str, str]
-    content: bytes
-    data: Mapping[str, Any] = {}
-    call_id: str | None = None
 
 
 Intercept = Callable[[Request], Request | Answer]
@@ -178,12 +164,11 @@ class Proxy:
 
     def _answer(self, incoming: web.BaseRequest, request: Request, answer: Answer) -> web.Response:
         parent = incoming.headers.get(PARENT_HEADER)
-        if request.model and (exchange := self._calls.begin(request.model, parent, **answer.data)):
-            exchange.call_id = answer.call_id
+        if request.model and (exchange := self._calls.begin(request.model, parent)):
             exchange.on_response(answer.status, answer.headers)
-            exchange.on_chunk(answer.content)
+            exchange.on_chunk(answer.body)
             exchange.on_end()
-        return web.Response(status=answer.status, headers=answer.headers, body=answer.content)
+        return web.Response(status=answer.status, headers=answer.headers, body=answer.body)
 
     async def _forward(
         self, incoming: web.BaseRequest, request: Request, local: str

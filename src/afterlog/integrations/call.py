@@ -23,6 +23,7 @@ class ModelCall:
         sent_ns: When the latest was sent, by `perf_counter_ns`.
         ended_ns: When it ended.
         is_worth_retrying: Whether it failed for a reason that may pass.
+        replay_of: The recorded call that a replay answered it with, if any.
     """
 
     def __init__(self, span: Span) -> None:
@@ -31,6 +32,7 @@ class ModelCall:
         self.limit: int | None = None
         self.sent_ns = self.ended_ns = span._began
         self.is_worth_retrying = False
+        self.replay_of: str | None = None
         self._attempt = NO_SPAN
         self._error: str | None = None
         self._side_calls_recorded = 0

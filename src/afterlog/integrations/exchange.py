@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from afterlog.formats.model_apis.answer import REPLAY_HEADER
 from afterlog.formats.model_apis.content_encoding import decompressor
 from afterlog.formats.model_apis.reader import ReplyReader, error_message
 from afterlog.formats.model_apis.request import ModelRequest
@@ -21,6 +22,7 @@ from afterlog.formats.usage import Bill, is_unique_id
 from afterlog.integrations.call import ModelCall
 from afterlog.integrations.common import guarded
 from afterlog.integrations.pieces import PieceWriter
+from afterlog.model.tree import REPLAY_OF
 from afterlog.recording import fields
 from afterlog.recording.recorder import BaseRecorder
 from afterlog.recording.span import Span
@@ -98,7 +100,7 @@ class Exchanges:
 
     def _take_failed(self, place: object, request: ModelRequest) -> ModelCall | None:
         """Return the call that a request tries again, if there is one."""
-        attempt, limit = _stated_attempt(request.headers)
+        attempt, limit = stated_attempt(request.headers)
         calls = self._failed.get(key := (place, hash(request.content)), [])
         since_ns = perf_counter_ns() - _LONGEST_BACK_OFF_NS
         for call in reversed(calls):
@@ -112,7 +114,7 @@ class Exchanges:
         return None
 
 
-def _stated_attempt(headers: Mapping[str, str]) -> tuple[int | None, int | None]:
+def stated_attempt(headers: Mapping[str, str]) -> tuple[int | None, int | None]:
     """Return which attempt a request says that it is, and of how many."""
     if match := _AWS_ATTEMPT.search(headers.get("amz-sdk-request", "")):
         return int(match[1]), int(match[2]) if match[2] else None
@@ -154,10 +156,17 @@ class Exchange:
     def on_response(self, status: int, headers: Mapping[str, Any]) -> None:
         """Note the response's status and headers."""
         self.status, headers = status, lower_case(headers)
+        self.note_replay(headers.get(REPLAY_HEADER))
         if status < 300:
             self.reader = ReplyReader(self.request, headers)
         if encoding := headers.get("content-encoding"):
             self._decompress = decompressor(encoding)
+
+    def note_replay(self, recorded: str | None) -> None:
+        """Note which recorded call answers this one, if any. A retry may go live."""
+        if recorded != self.call.replay_of:
+            self.call.replay_of = recorded
+            self.call.span.set(**{REPLAY_OF: recorded})
 
     @guarded
     def on_chunk(self, chunk: bytes, decompressed: bool = False) -> None:

@@ -29,6 +29,9 @@ WORK = "work:"
 CALL_IN = "call_in"
 """The field in which a captured call names its session's run, if the transcript has no IDs."""
 
+REPLAY_OF = "replay_of"
+"""The field in which a call that `replay` answered names the recorded call. It cost nothing."""
+
 _BY_TIME = attrgetter("start_us", "end_us", "id")
 
 
@@ -61,6 +64,7 @@ def build_tree(
     _name_session_calls(root, spans)
     _mark_duplicates(ordered, by_id, replayed)
     _mark_replayed_work(ordered, replayed)
+    _mark_answered_by_replay(ordered)
     return ordered
 
 
@@ -264,5 +268,20 @@ def _mark_replayed_work(ordered: list[Span], replayed: Collection[str]) -> None:
     inside: set[str | None] = set()
     for span in ordered:
         if span.call in work or span.parent in inside:
+            inside.add(span.id)
+            span.duplicate |= span.is_call
+
+
+def _mark_answered_by_replay(ordered: list[Span]) -> None:
+    """Mark the calls that `replay` answered, what is inside them, and other reports of them."""
+    answered = [span for span in ordered if span.kind == "model" and span.label(REPLAY_OF)]
+    if not answered:
+        return
+    inside: set[str | None] = {span.id for span in answered}
+    since = {span.call: span.start_us for span in reversed(answered) if span.call}
+    for span in ordered:
+        # The call that was recorded may be earlier in the same run.
+        is_other_report = span.call in since and span.end_us >= since[span.call]
+        if span.id in inside or span.parent in inside or is_other_report:
             inside.add(span.id)
             span.duplicate |= span.is_call

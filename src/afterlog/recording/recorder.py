@@ -13,6 +13,7 @@ from afterlog.recording.sink import Sink, warn
 from afterlog.recording.span import NO_SPAN, Span, remote_span
 from afterlog.recording.start import start
 from afterlog.recording.traced import default_name, wrap
+from afterlog.recording.traced_calls import OpenSpan
 from afterlog.storage import posix
 from afterlog.storage.masking.masker import ENVIRON
 from afterlog.storage.signals import reraise_from_signal_handler
@@ -112,7 +113,7 @@ class BaseRecorder:
                 fields = {"input": inputs} if (inputs := arguments()) else {}
                 return self._span(span_name, kind, fields | data)
 
-            return wrap(function, open_span)
+            return wrap(function, OpenSpan(span_name, kind, open_span))
 
         return decorate
 

@@ -25,10 +25,7 @@ _NOT_FORWARDED = {
 
 
 def wrap(function: T, open_span: OpenSpan) -> T:
-    """Record each call of a function, a method of any kind, a property, a class or an object.
-
-    `open_span` gets a function that names the call's arguments, to use if it is recording.
-    """
+    """Record each call of a function, a method of any kind, a property, a class or an object."""
     return cast(T, _wrap_by_type(function, open_span))
 
 

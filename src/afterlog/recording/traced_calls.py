@@ -7,14 +7,29 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from sys import _getframe, getrefcount
 from types import CoroutineType, FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from afterlog.recording.context import CURRENT, is_context_manager
 from afterlog.recording.span import Span
 
 Function = Callable[..., Any]
-OpenSpan = Callable[[Callable[[], dict[str, Any]]], Span]
 Begin = Callable[[tuple[Any, ...], dict[str, Any]], Span]
+Choose = Callable[[tuple[Any, ...], dict[str, Any]], Function]
+
+
+class OpenSpan(NamedTuple):
+    """The name and kind of a function's spans. `open` starts one, given how to name arguments."""
+
+    name: str
+    kind: str
+    open: Callable[[Callable[[], dict[str, Any]]], Span]
+
+
+STAND_INS: list[Callable[[OpenSpan, Function, dict[str, Any], bool], Function]] = []
+"""The last of these chooses what runs in place of a traced function that is not a generator.
+
+It is given the function, its arguments by name, and whether its result is awaited.
+"""
 
 
 def recording(function: Function, open_span: OpenSpan) -> Function:
@@ -26,21 +41,25 @@ def recording(function: Function, open_span: OpenSpan) -> Function:
         names = []
 
     def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span:
-        return open_span(lambda: _arguments(names, args, kwargs))
+        return open_span.open(lambda: _arguments(names, args, kwargs))
+
+    def choose(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Function:
+        is_async = any(map(inspect.iscoroutinefunction, (body, inner)))
+        return STAND_INS[-1](open_span, function, _arguments(names, args, kwargs), is_async)
 
     body = _body(function)
+    inner = inspect.unwrap(body, stop=lambda wrapper: not inspect.isfunction(wrapper))
     if inspect.isasyncgenfunction(body):
         return _async_generator(function, begin)
     if inspect.iscoroutinefunction(body):
-        return _coroutine(function, begin)
+        return _coroutine(function, begin, choose)
     if inspect.isgeneratorfunction(body):
         call = _generator(function, begin)
         is_awaitable = body.__code__.co_flags & inspect.CO_ITERABLE_COROUTINE
         return types.coroutine(call) if is_awaitable else call
     # A plain decorator around a generator function still returns its generator.
-    inner = inspect.unwrap(body, stop=lambda wrapper: not inspect.isfunction(wrapper))
     yields = inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
-    return _plain(function, begin, yields)
+    return _plain(function, begin, choose, yields)
 
 
 def is_recording(function: object) -> bool:
@@ -71,12 +90,13 @@ def _record_output(span: Span, result: Any) -> Any:
     return result
 
 
-def _plain(function: Function, begin: Begin, yields: bool) -> Function:
+def _plain(function: Function, begin: Begin, choose: Choose, yields: bool) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         outside = CURRENT.get()
         span = begin(args, kwargs).__enter__()
         try:
-            result = function(*args, **kwargs)
+            chosen = choose(args, kwargs) if STAND_INS and not yields else function
+            result = chosen(*args, **kwargs)
             if (yields or type(result) is CoroutineType) and span.sink:
                 unshared = object()  # what others hold too must come back as itself
                 if getrefcount(result) == getrefcount(unshared) and (
@@ -123,10 +143,13 @@ def _wrap_unstarted(work: Any, span: Span) -> Any:
     return rest
 
 
-def _coroutine(function: Function, begin: Begin) -> Callable[..., Coroutine[Any, Any, Any]]:
+def _coroutine(
+    function: Function, begin: Begin, choose: Choose | None = None
+) -> Callable[..., Coroutine[Any, Any, Any]]:
     async def call(*args: Any, **kwargs: Any) -> Any:
         with begin(args, kwargs) as span:
-            return _record_output(span, await function(*args, **kwargs))
+            chosen = choose(args, kwargs) if STAND_INS and choose else function
+            return _record_output(span, await chosen(*args, **kwargs))
 
     return call
 

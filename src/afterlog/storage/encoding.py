@@ -38,6 +38,7 @@ _LABELS = frozenset(
         "finish_reason",
         "error_kind",
         "continues",
+        "replay_of",
     }
     | TERM_FIELDS
     | ID_FIELDS

@@ -78,6 +78,10 @@ class ModelRequest(NamedTuple):
         } | _identity(self.body)
         return {key: value for key, value in stored.items() if value}
 
+    def target(self) -> str:
+        """Return the URL's path and query."""
+        return self.url._replace(scheme="", netloc="").geturl()
+
     def credentials(self) -> list[str]:
         """Return the keys and tokens in the headers and the URL."""
         values = [self.headers.get(name, "").rpartition(" ")[2] for name in _KEY_HEADERS]

@@ -7,9 +7,10 @@ from typing import Any
 
 import wrapt
 
+from afterlog.formats.model_apis.answer import Answer
 from afterlog.integrations.exchange import Exchange
 from afterlog.integrations.patches import patch
-from afterlog.integrations.transports.listener import Answer, Listener
+from afterlog.integrations.transports.listener import Listener
 
 
 def install(listener: Listener, undo: ExitStack) -> None:
@@ -39,10 +40,13 @@ class _Hooks:
             return await method(*args, **kwargs)
         if not (sending := self._listener.on_request(verb, url, headers, body)):
             return await method(*args, **kwargs)
-        if sending.headers:
+        if changed := sending.changed:
+            args, headers = (verb, changed.url.geturl()), changed.headers
+            kwargs = kwargs | {"json": None, "data": changed.content}
+        if sending.headers or changed:
             kwargs = kwargs | {"headers": {**headers, **sending.headers}}
         with sending:
-            answer = sending.answer()
+            answer = sending.answer
             response = await (_response(answer) if answer else method(*args, **kwargs))
             if exchange := sending.on_response(response, response.status, response.headers):
                 decompressed = kwargs.get("auto_decompress")
@@ -97,7 +101,7 @@ async def _response(answer: Answer) -> Any:
 
     aiohttp = sys.modules["aiohttp"]
     loop, (ours, theirs) = asyncio.get_running_loop(), socket.socketpair()
-    headers = answer.headers | {"content-length": str(len(answer.body)), "connection": "close"}
+    headers = {**answer.headers, "content-length": str(len(answer.body)), "connection": "close"}
     lines = [f"HTTP/1.1 {answer.status} ", *map(": ".join, headers.items()), "", ""]
 
     class Connector(aiohttp.BaseConnector):  # type: ignore[name-defined,misc]

@@ -12,9 +12,10 @@ from typing import Any
 
 import wrapt
 
+from afterlog.formats.model_apis.answer import Answer
 from afterlog.integrations.exchange import Exchange
 from afterlog.integrations.patches import patch
-from afterlog.integrations.transports.listener import Answer, Listener, Sending
+from afterlog.integrations.transports.listener import Listener, Sending
 
 
 def install(listener: Listener, undo: ExitStack) -> None:
@@ -37,7 +38,7 @@ class _Hooks:
         if not (sending := self._on_request(request)):
             return method(*args, **kwargs)
         with sending:
-            answer = sending.answer()
+            answer = sending.answer
             response = self._response(answer, request) if answer else method(*args, **kwargs)
             return _watch(response, sending)
 
@@ -46,7 +47,7 @@ class _Hooks:
         if not (sending := self._on_request(request)):
             return await method(*args, **kwargs)
         with sending:
-            answer = sending.answer()
+            answer = sending.answer
             response = self._response(answer, request) if answer else await method(*args, **kwargs)
             return _watch(response, sending)
 
@@ -55,12 +56,22 @@ class _Hooks:
         sending = self._listener.on_request(
             request.method, url, request.headers, lambda: _body(request)
         )
+        if sending and (changed := sending.changed):
+            library = sys.modules[self._library]
+            new = library.Request(
+                "POST", changed.url.geturl(), headers=changed.headers, content=changed.content
+            )
+            vars(request).update(vars(new), extensions=request.extensions)
         if sending and sending.headers:
             request.headers.update(sending.headers)
         return sending
 
     def _response(self, answer: Answer, request: Any) -> Any:
         library = sys.modules[self._library]
+        name, _, message = (answer.failure or "").partition(": ")
+        if isinstance(kind := getattr(library, name, None), type):  # noqa: SIM102
+            if issubclass(kind, library.TransportError):
+                raise kind(message, request=request)
         stream = library.ByteStream(answer.body)
         response = library.Response(
             answer.status, headers=answer.headers, stream=stream, request=request

@@ -1,34 +1,28 @@
 """What the hooks of all HTTP libraries share."""
 
+import os
 import sys
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from types import FrameType
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+from afterlog.formats.model_apis.answer import REPLAY_HEADER, Answer
 from afterlog.formats.model_apis.request import ModelRequest
 from afterlog.formats.model_apis.routes import may_call_model, read_request
 from afterlog.integrations.common import GetRecorder, guarded
 from afterlog.integrations.exchange import Exchange, Exchanges
-from afterlog.integrations.handover import handover_headers
+from afterlog.integrations.handover import REPLAY_VARIABLE, ask_replay, handover_headers
 from afterlog.recording.context import CURRENT
+from afterlog.recording.recorder import BaseRecorder
 
+RESPONDERS: list[Callable[[ModelRequest], Answer | ModelRequest]] = []
+"""The last of these is asked before each model call is sent. It must not raise.
 
-class Answer(NamedTuple):
-    """An HTTP response that is given in place of the network's."""
-
-    status: int
-    headers: dict[str, str]
-    body: bytes
-
-
-RESPONDERS: list[Callable[[ModelRequest, Exchange | None], Answer | None]] = []
-"""The last of these is asked before each model call is sent, and may answer it.
-
-It gets the exchange too, unless recording is off. An answer is recorded like any response. With
-None, the request goes to the network. An exception reaches the client, as a transport's would.
+It returns an answer, which is recorded like any response, or else the request to send. That may
+have another path or body.
 """
 
 _path_in_flight: ContextVar[str | None] = ContextVar("afterlog.request", default=None)
@@ -50,7 +44,7 @@ class Listener:
         if not may_call_model(method, url):
             return None
         recorder = self._get_recorder()
-        if not (RESPONDERS or recorder.current().sink):
+        if not (RESPONDERS or recorder.current().sink or REPLAY_VARIABLE in os.environ):
             return None
         content = body()
         content = content.encode() if isinstance(content, str) else content
@@ -60,10 +54,20 @@ class Listener:
         # One library may send through another, as LiteLLM's httpx does through aiohttp.
         if not request or request.url.path == _path_in_flight.get():
             return None
-        if handover := handover_headers(url, recorder.current()):
-            return Sending(self, request, None, handover)
-        exchange = self._exchanges.begin(request, recorder, attempt_limit=_attempt_limit(request))
-        return Sending(self, request, exchange)
+        return self._begin(request, recorder)
+
+    def _begin(self, request: ModelRequest, recorder: BaseRecorder) -> "Sending":
+        if not RESPONDERS and (answer := ask_replay(request, recorder.current())):
+            return Sending(self, request, None, answer=answer)
+        decided = RESPONDERS[-1](request) if RESPONDERS else request
+        answer, sent = (decided, request) if isinstance(decided, Answer) else (None, decided)
+        changed = None if sent is request else sent
+        if not answer and (handover := handover_headers(sent.url.geturl(), recorder.current())):
+            return Sending(self, sent, None, handover, changed=changed)
+        exchange = self._exchanges.begin(sent, recorder, _attempt_limit(sent), **_working_folder())
+        if exchange and answer and answer.failure:  # there may be no response
+            exchange.note_replay(answer.headers.get(REPLAY_HEADER))
+        return Sending(self, sent, exchange, answer=answer, changed=changed)
 
     def on_close(self, method: Any, response: Any, args: Any, kwargs: Any) -> Any:
         """A wrapper for a method that closes a response."""
@@ -77,6 +81,8 @@ class Sending:
 
     Attributes:
         headers: To add to the request. There are none unless afterlog's own proxy will get it.
+        answer: The response to give without sending the request, if a replay has one.
+        changed: The request to send instead, if a replay has changed its path or body.
     """
 
     def __init__(
@@ -85,8 +91,11 @@ class Sending:
         request: ModelRequest,
         exchange: Exchange | None,
         headers: Mapping[str, str] = {},
+        *,
+        answer: Answer | None = None,
+        changed: ModelRequest | None = None,
     ) -> None:
-        self.headers = headers
+        self.headers, self.answer, self.changed = headers, answer, changed
         self._listener, self._request, self._exchange = listener, request, exchange
 
     def __enter__(self) -> Self:
@@ -103,10 +112,6 @@ class Sending:
         if error and self._exchange:
             self._exchange.on_end(error)
 
-    def answer(self) -> Answer | None:
-        """Return the response to give without sending the request, if a responder has one."""
-        return RESPONDERS[-1](self._request, self._exchange) if RESPONDERS else None
-
     @guarded
     def on_response(
         self, response: Any, status: int, headers: Mapping[str, Any], body: bytes | None = None
@@ -122,6 +127,13 @@ class Sending:
         self._listener.open_responses[response] = exchange
         weakref.finalize(response, exchange.on_close)
         return exchange
+
+
+def _working_folder() -> dict[str, str]:
+    """Return the field by which a replay in another folder keeps tools out of this one."""
+    with suppress(OSError):  # it was deleted
+        return {"cwd": os.getcwd()}
+    return {}
 
 
 def _attempt_limit(request: ModelRequest) -> int | None:

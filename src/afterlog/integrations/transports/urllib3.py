@@ -6,9 +6,10 @@ from contextlib import ExitStack
 from io import BytesIO
 from typing import Any
 
+from afterlog.formats.model_apis.answer import Answer
 from afterlog.integrations.exchange import Exchange
 from afterlog.integrations.patches import patch
-from afterlog.integrations.transports.listener import Answer, Listener
+from afterlog.integrations.transports.listener import Listener
 
 
 def install(listener: Listener, undo: ExitStack) -> None:
@@ -44,10 +45,13 @@ class _Hooks:
             sending := self._listener.on_request(verb, url, headers, lambda: given.get("body"))
         ):
             return method(*args, **kwargs)
-        if sending.headers:
+        if changed := sending.changed:
+            target = changed.target() if given["url"].startswith("/") else changed.url.geturl()
+            given, headers = given | {"url": target, "body": changed.content}, changed.headers
+        if sending.headers or changed:
             args, kwargs = (), given | {"headers": {**headers, **sending.headers}}
         with sending:
-            answer = sending.answer()
+            answer = sending.answer
             response = _response(answer, kwargs) if answer else method(*args, **kwargs)
             body = response.data or b"" if kwargs.get("preload_content", True) else None
             sending.on_response(response, response.status, response.headers, body)
