@@ -1,11 +1,13 @@
 """The three model APIs, and how to call each with its vendor's client."""
 
+import asyncio
 import ssl
 from dataclasses import dataclass
 
 import anthropic
 import httpx2
 import openai
+import pytest
 from integrations import model_server as mock
 from integrations.model_server import TEXT
 
@@ -14,6 +16,8 @@ QUESTION = [{"role": "user", "content": "Hi"}]
 SYSTEM = {"role": "system", "content": "Be brief."}
 TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # never used, but the default is slow to load
 ERRORS = (openai.APIError, anthropic.APIError)
+STREAM = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
+SYNC = pytest.mark.parametrize("sync", [True, False], ids=["sync", "async"])
 
 
 @dataclass
@@ -61,6 +65,24 @@ MESSAGES = Api(
     {"model": "m", "max_tokens": 99, "system": "Be brief.", "messages": QUESTION},
     *(mock.message, mock.message_events, mock.MESSAGE_CALL, "output_format"),
 )
+
+
+def consume(ask, sync, stream):
+    """Makes a call, and returns its reply or its chunks."""
+
+    async def ask_async():
+        reply = await ask()
+        return [chunk async for chunk in reply] if stream else reply
+
+    if sync:
+        return list(ask()) if stream else ask()
+    return asyncio.run(ask_async())
+
+
+def assert_call(span, api, tokens):
+    assert (span.kind, span.status, span.data["api"]) == ("model", "ok", api)
+    assert (span.data["output"], span.usage.total, span.usage.output) == (TEXT, tokens, 40)
+    assert "Hi" in str(span.data["input"]) and not span.usage.partial
 
 
 def only_span(store):

@@ -65,22 +65,24 @@ def test_our_faults_do_not_reach_the_program(server, monkeypatch, broken):
 
 
 def test_a_library_imported_later_and_a_kill_mid_stream(server, store):
-    server.answers = [MESSAGES.cut(STALL)]
+    server.answers = [MESSAGES.cut(0.02, mock.message_events()[4], STALL)]
     code = f"""
         import os, sys
         afterlog.instrument()
         assert not {{"openai", "anthropic", "httpx2", "opentelemetry"}} & set(sys.modules)
+        sys.modules["afterlog.integrations.exchange"].SAVE_EVERY_NS = 1
         import anthropic
         assert type(anthropic._base_client.__loader__) is type(anthropic.__loader__)
         client = anthropic.Anthropic(base_url="{server.url}", api_key="none")
         with client.messages.stream(**{MESSAGES.request}) as stream:
-            next(stream.text_stream)
+            next(stream.text_stream), next(stream.text_stream)
             os.kill(os.getpid(), 9)
     """
     assert subprocess.run(python(code)).returncode == -9
     span = only_span(store)
     assert (span.status, span.data["input"]) == ("crashed", [SYSTEM, *QUESTION])
     assert (span.usage.cache_read, span.usage.partial) == (1000, True)
+    assert span.data["output"] == TEXT
 
 
 def test_a_library_imported_after_undo_is_not_patched():

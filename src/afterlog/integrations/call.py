@@ -23,6 +23,7 @@ class ModelCall:
         sent_ns: When the latest was sent, by `perf_counter_ns`.
         ended_ns: When it ended.
         is_worth_retrying: Whether it failed for a reason that may pass.
+        was_redirected: Whether it was told to go elsewhere, which takes no new attempt.
         replay_of: The recorded call that a replay answered it with, if any.
     """
 
@@ -31,7 +32,7 @@ class ModelCall:
         self.attempts = 1
         self.limit: int | None = None
         self.sent_ns = self.ended_ns = span._began
-        self.is_worth_retrying = False
+        self.is_worth_retrying = self.was_redirected = False
         self.replay_of: str | None = None
         self._attempt = NO_SPAN
         self._error: str | None = None
@@ -43,6 +44,8 @@ class ModelCall:
         assert span.sink
         ts, ms = span.clock.read()[1], (now_ns - span._began) // 1000 / 1000
         span.sink.write(Record(v=VERSION, ts=ts, type=UPDATE, run=span.run, span=span.id, ms=ms))
+        if self.was_redirected:
+            return
         data = {"limit": self.limit} if self.limit else {}
         if self.attempts == 1:
             first = self._child("request", "attempt", data, self.sent_ns)

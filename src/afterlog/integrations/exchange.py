@@ -5,11 +5,12 @@
 """
 
 import os
-import re
+import sys
 from collections.abc import Callable, Mapping
 from http.client import responses as status_phrases
 from time import perf_counter_ns
 from typing import Any
+from urllib.parse import urljoin, urlsplit
 
 import msgspec
 
@@ -21,7 +22,9 @@ from afterlog.formats.model_apis.routes import lower_case
 from afterlog.formats.usage import Bill, is_unique_id
 from afterlog.integrations.call import ModelCall
 from afterlog.integrations.common import guarded
+from afterlog.integrations.histories import Histories
 from afterlog.integrations.pieces import PieceWriter
+from afterlog.integrations.retries import FailedCalls
 from afterlog.model.tree import REPLAY_OF
 from afterlog.recording import fields
 from afterlog.recording.recorder import BaseRecorder
@@ -30,20 +33,29 @@ from afterlog.recording.start import start
 from afterlog.storage.json_values import to_json_fields
 
 SAVE_EVERY_NS = 10**9
-_LONGEST_BACK_OFF_NS = 300 * 10**9
 _MOST_REMEMBERED = 1000
 _SHORTEST_KEY = 8
 _SHORTEST_KEY_IN_TEXT = 16  # local servers take stand-ins such as `lm-studio`, which are no secret
 _PASSING_STATUSES = (408, 409, 429)
-_AWS_ATTEMPT = re.compile(r"attempt=(\d{1,4})(?:; max=(\d{1,4}))?")
+_REDIRECTS = (307, 308)
+
+RECENT_CALLS: dict[str, str] = {}
+"""The span of each of this process's latest calls, by the id of its reply."""
 
 
 class Exchanges:
-    """Begins exchanges, and knows a retry: the same request again, soon after it failed."""
+    """Begins exchanges, and remembers what the next ones need of them.
 
-    def __init__(self) -> None:
-        self._failed: dict[object, list[ModelCall]] = {}
-        self._response_ids: dict[str, None] = {}
+    Args:
+        by_response_id: Whether a call is known by its reply's id, as it is in a transcript, or by
+            its span's. With the first, a mock's or a cassette's reply counts in only one run.
+    """
+
+    def __init__(self, by_response_id: bool = True) -> None:
+        self.failed = FailedCalls()
+        self._histories = Histories()
+        self._by_response_id = by_response_id
+        self._response_ids: dict[str, str] = {}
 
     @guarded
     def begin(
@@ -68,61 +80,41 @@ class Exchanges:
         parent = under if isinstance(under, Span) else under.current()
         if not parent.sink:
             return None
-        place = (os.getpid(), id(parent.sink), parent.id, request.url.netloc, request.url.path)
-        if call := self._failed and self._take_failed(place, request):
+        caller = (os.getpid(), id(parent.sink), parent.id)
+        if call := self.failed.take(caller, request):
             call.limit = attempt_limit or call.limit
             call.retry()
-            return Exchange(self, place, request, call)
+            return Exchange(self, caller, request, call)
         name = "embeddings" if request.api.name == "embeddings" else "chat"
         for key in request.credentials():
             if len(key) >= _SHORTEST_KEY_IN_TEXT and key.encode() in request.content:
                 parent.sink.learn("api_key", key)
         data = request.fields() | data
+        for field in ("input", "tools") if name == "chat" else ():
+            if type(items := data.get(field)) is list:
+                data[field] = self._histories.share(parent, field, items)
         if isinstance(under, Span):
             span = start(parent.sink, parent, name, "model", data)
         else:
             span = under._span(name, "model", data)
-        return Exchange(self, place, request, ModelCall(span)) if span.sink else None
+        return Exchange(self, caller, request, ModelCall(span)) if span.sink else None
 
-    def note_failure(self, place: object, request: ModelRequest, call: ModelCall) -> None:
-        """Remember a call that its client may send again."""
-        if len(self._failed) >= _MOST_REMEMBERED:
-            self._failed.pop(next(iter(self._failed)), None)
-        self._failed.setdefault((place, hash(request.content)), []).append(call)
-
-    def is_new_id(self, response_id: str) -> bool:
-        """Whether no other reply had this id. A server that repeats one has no real ids."""
-        if len(self._response_ids) >= _MOST_REMEMBERED:
-            self._response_ids.pop(next(iter(self._response_ids)), None)
-        is_new = response_id not in self._response_ids
-        self._response_ids[response_id] = None
-        return is_new
-
-    def _take_failed(self, place: object, request: ModelRequest) -> ModelCall | None:
-        """Return the call that a request tries again, if there is one."""
-        attempt, limit = stated_attempt(request.headers)
-        calls = self._failed.get(key := (place, hash(request.content)), [])
-        since_ns = perf_counter_ns() - _LONGEST_BACK_OFF_NS
-        for call in reversed(calls):
-            is_next = attempt == call.attempts + 1 if attempt else call.is_worth_retrying
-            if is_next and call.ended_ns > since_ns:
-                calls.remove(call)
-                if not calls:
-                    self._failed.pop(key, None)
-                call.limit = limit or call.limit
-                return call
-        return None
+    def name_call(self, span: Span, response_id: object) -> str | None:
+        """Return the id by which other reports of a call are known for its duplicates."""
+        is_new = False
+        if type(response_id) is str:
+            is_new = response_id not in self._response_ids  # a server may give all replies one id
+            _remember(self._response_ids, response_id, span.id)
+            _remember(RECENT_CALLS, response_id, span.id)
+        if not self._by_response_id:
+            return span.id
+        return response_id if is_new and is_unique_id(response_id) else None
 
 
-def stated_attempt(headers: Mapping[str, str]) -> tuple[int | None, int | None]:
-    """Return which attempt a request says that it is, and of how many."""
-    if match := _AWS_ATTEMPT.search(headers.get("amz-sdk-request", "")):
-        return int(match[1]), int(match[2]) if match[2] else None
-    retries = headers.get("x-stainless-retry-count", "")
-    # Claude Code retries by itself, so its client library takes each attempt for the first.
-    if retries.isdecimal() and not headers.get("user-agent", "").startswith("claude-cli"):
-        return int(retries) + 1, None
-    return None, None
+def _remember(recent: dict[str, str], key: str, value: str) -> None:
+    if len(recent) >= _MOST_REMEMBERED:
+        recent.pop(next(iter(recent)), None)
+    recent[key] = value
 
 
 class Exchange:
@@ -132,20 +124,21 @@ class Exchange:
 
     Attributes:
         call: The call that it is an attempt of. `call.span` is the model span.
-        call_id: What other reports of this call know it by. Unless it is set before the end, it is
-            the reply's id, if that looks unique.
+        call_id: What other reports of this call know it by. Unless it is set before the end,
+            `Exchanges.name_call` chooses it.
         status: The response's HTTP status, once that has come.
         reader: What decodes the response, if that is a success. `reader.reply` is the reply.
     """
 
     def __init__(
-        self, exchanges: Exchanges, place: object, request: ModelRequest, call: ModelCall
+        self, exchanges: Exchanges, caller: object, request: ModelRequest, call: ModelCall
     ) -> None:
         self.request, self.call = request, call
         self.call_id: str | None = None
         self.status: int | None = None
         self.reader: ReplyReader | None = None
-        self._exchanges, self._place = exchanges, place
+        self._exchanges, self._caller = exchanges, caller
+        self._next_url = request.url
         self._decompress: Callable[[bytes], bytes] | None = None
         self._error_body = bytearray()
         self._pieces = PieceWriter(call.span)
@@ -159,6 +152,8 @@ class Exchange:
         self.note_replay(headers.get(REPLAY_HEADER))
         if status < 300:
             self.reader = ReplyReader(self.request, headers)
+        elif status in _REDIRECTS:
+            self._next_url = urlsplit(urljoin(self.request.url.geturl(), headers.get("location")))
         if encoding := headers.get("content-encoding"):
             self._decompress = decompressor(encoding)
 
@@ -184,12 +179,19 @@ class Exchange:
         elif reader.reply.streamed:
             data = {"ttft_ms": (perf_counter_ns() - self.call.sent_ns) // 1000 / 1000}
             self.call.span._update(lambda: {"data": data, "usage": reader.bill().usage})
-            self.save()
+            self._keep_saving()
+
+    def _keep_saving(self) -> None:
+        """Save now and, if there is an event loop, every second: the stream may stall."""
+        self.save()
+        asyncio = sys.modules.get("asyncio")
+        if not self._finished and (loop := asyncio and asyncio._get_running_loop()):
+            loop.call_later(SAVE_EVERY_NS / 10**9, self._keep_saving)
 
     @guarded
     def save(self) -> None:
         """Store what has arrived of a stream. `on_chunk` does so about once a second."""
-        if self.reader and not self._finished:
+        if self.reader and not (self._finished or self._paused):
             self.reader.catch_up()
             for field, pieces in self.reader.reply.streamed.items():
                 self._saved_ns = perf_counter_ns()
@@ -226,7 +228,7 @@ class Exchange:
         self._finished, at_ns = final, perf_counter_ns()
         bill, data = Bill(), {}
         if reader := self.reader:
-            reader.finish() if final else reader.catch_up()
+            reader.catch_up() if reader.is_stream and not final else reader.finish()
             bill = reader.bill()
             data = to_json_fields(reader.reply.fields(bill))
             failure = reader.reply.error
@@ -239,24 +241,21 @@ class Exchange:
         self._mask_quoted_keys(reason or "", _SHORTEST_KEY)
         if output := data.get("output"):
             self._mask_quoted_keys(msgspec.json.encode(output).decode(), _SHORTEST_KEY_IN_TEXT)
-        self._choose_call_id(data.get("response_id"))
+        if not self.call_id and reader:
+            self.call_id = self._exchanges.name_call(self.call.span, data.get("response_id"))
         self.call.end(at_ns, status, reason, bill, data=data or None, call=self.call_id)
         # A reply that broke off is billed, so what follows it is a call of its own.
         if final and status == "error" and not (bill.usage or output):
             is_refusal = self.status in range(400, 500) and self.status not in _PASSING_STATUSES
             self.call.is_worth_retrying = not is_refusal
-            self._exchanges.note_failure(self._place, self.request, self.call)
+            self.call.was_redirected = self.status in _REDIRECTS
+            self._exchanges.failed.add(self._caller, self.request, self.call, self._next_url)
 
     def _http_error(self) -> str | None:
         if self.status is None:
             return None
         message = error_message(bytes(self._error_body)) or status_phrases.get(self.status, "error")
         return f"HTTP {self.status}: {message}"
-
-    def _choose_call_id(self, response_id: object) -> None:
-        if not self.call_id and is_unique_id(response_id):  # noqa: SIM102
-            if self._exchanges.is_new_id(response_id):
-                self.call_id = response_id
 
     def _mask_quoted_keys(self, text: str, shortest: int) -> None:
         """Register the request's keys as secrets if this text quotes them.

@@ -14,6 +14,7 @@ from opentelemetry.sdk import trace as sdk
 from afterlog.formats import genai
 from afterlog.integrations import propagation
 from afterlog.integrations.common import GetRecorder, end_span, guarded
+from afterlog.integrations.exchange import RECENT_CALLS
 from afterlog.integrations.patches import patch
 from afterlog.model.ids import new_span_id
 from afterlog.model.records import SPAN_TYPES, VERSION, Record
@@ -112,6 +113,7 @@ class SpanProcessor(sdk.SpanProcessor):
             status=status,
             error=to_json_value(error),
             usage=mapped.usage,
+            call=_logged_call(mapped.data),
             data=to_json_fields(data) or None,
         )
 
@@ -206,6 +208,12 @@ def _find_parent(span: sdk.Span, innermost: Span | None) -> Span | None:
     if explicit is None:
         return own if own and innermost and own.run == innermost.run else None
     return own if own and own.run == explicit.run and own._began > explicit._began else explicit
+
+
+def _logged_call(data: dict[str, Any]) -> str | None:
+    """Return the recorded call that a log repeats. Logfire logs a stream when it has been read."""
+    is_log = data.get("logfire.span_type") == "log"
+    return RECENT_CALLS.get(str(data.get("gen_ai.response.id"))) if is_log else None
 
 
 def _status_and_error(

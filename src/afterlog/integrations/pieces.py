@@ -32,7 +32,8 @@ class PieceWriter:
         """Store the part of a field's text that is not yet stored."""
         if not (sink := self._span.sink) or not sink.privacy.content:
             return
-        text = masker_for(sink.privacy).for_run(self._span.run).text(text)
+        masker = masker_for(sink.privacy).for_store(sink.settings.store)
+        text = masker.for_run(self._span.run).text(text)
         if len(text) - (last_word := _word_start(text, len(text))) > _HARMLESS_START:
             text = text[:last_word]
         stored, self._stored[field] = self._stored.get(field, ""), text

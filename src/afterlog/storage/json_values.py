@@ -34,7 +34,10 @@ def to_json_fields(fields: dict[str, Any]) -> dict[str, Any]:
                 continue
         elif kind is bool or ((kind is int or kind is float) and -(10**9) < value < 10**9):
             continue
-        return {key: to_json_value(value) for key, value in fields.items()}
+        return {
+            key: value if type(value) is SharedList else to_json_value(value)
+            for key, value in fields.items()
+        }
     return fields
 
 

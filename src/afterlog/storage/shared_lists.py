@@ -14,7 +14,7 @@ import msgspec
 
 from afterlog.model.lists import LinkedList, SharedList
 from afterlog.model.values import REF, is_ref
-from afterlog.storage.content import PREVIEW, ContentLine, ContentWriter, Resolver
+from afterlog.storage.content import INLINE_LIST, PREVIEW, ContentLine, ContentWriter, Resolver
 from afterlog.storage.json_values import to_json_value
 from afterlog.storage.masking.masker import Masker
 
@@ -111,6 +111,13 @@ class _PartialList(NamedTuple):
     size: int
     head: bytes
 
+    def to_list(self) -> list[Any]:
+        items, part = [], self
+        while part.before:
+            items.append(part.item)
+            part = part.before
+        return items[::-1]
+
 
 class SharingContentWriter(ContentWriter):
     """A `ContentWriter` that also takes a `SharedList`, and masks each item once for the file."""
@@ -124,6 +131,8 @@ class SharingContentWriter(ContentWriter):
             return super().shrink(value)
         empty = _PartialList(None, None, 0, hashlib.sha256(), hashlib.sha256(), 0, b"")
         copy = value.items.fold(partial(self._extended, value), empty, self._known)
+        if copy.size < INLINE_LIST:
+            return copy.to_list()
         closed = copy.opened.copy()
         closed.update(b"]")
         sha = closed.hexdigest()

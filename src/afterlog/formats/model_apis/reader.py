@@ -1,5 +1,6 @@
 """Reading a model's reply from the bytes of an HTTP response, as they arrive."""
 
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -47,7 +48,10 @@ class ReplyReader:
         """Add a chunk. After the first token, events are parsed in batches, which is cheaper."""
         self._unread += chunk
         if not self._first_byte:
-            self._choose_framing(chunk.lstrip()[:1])
+            if BOM_UTF8.startswith(self._unread):
+                return
+            self._unread = self._unread.removeprefix(BOM_UTF8).lstrip()
+            self._choose_framing(bytes(self._unread[:1]))
         if not self.reply.streamed or len(self._unread) > _BATCH_BYTES:
             self.catch_up()
 
@@ -70,6 +74,7 @@ class ReplyReader:
             for body in decode(text, list) if is_array else [decode(text, dict)]:
                 self.reply.read_body(body)
             self.reply.complete = True
+            self._unread.clear()
 
     def bill(self) -> Bill:
         """Return what the reply is billed for, as far as that has been parsed."""

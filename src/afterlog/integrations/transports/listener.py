@@ -34,7 +34,7 @@ class Listener:
     def __init__(self, get_recorder: GetRecorder) -> None:
         self.open_responses: weakref.WeakKeyDictionary[Any, Exchange] = weakref.WeakKeyDictionary()
         self._get_recorder = get_recorder
-        self._exchanges = Exchanges()
+        self._exchanges = Exchanges(by_response_id=False)
 
     @guarded
     def on_request(

@@ -20,7 +20,7 @@ def install(listener: Listener, undo: ExitStack) -> None:
         "HTTPResponse.read": hooks.read,
         "HTTPResponse.read_chunked": hooks.read_chunked,
         "HTTPResponse.stream": hooks.stream,
-        "HTTPResponse.close": listener.on_close,
+        "HTTPResponse.close": hooks.close,
     }
     patch("urllib3", wrappers, undo)
 
@@ -83,6 +83,12 @@ class _Hooks:
         """Notice the end, which `read` may not. The chunks pass through the other two hooks."""
         chunks, exchange = method(*args, **kwargs), self._open_responses.get(response)
         return _until_end(chunks, exchange) if exchange else chunks
+
+    def close(self, method: Any, response: Any, args: Any, kwargs: Any) -> Any:
+        """Only pause: a read that fails closes the response before it raises its error."""
+        if exchange := self._open_responses.get(response):
+            exchange.on_pause()
+        return method(*args, **kwargs)
 
 
 def _read_options(

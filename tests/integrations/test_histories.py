@@ -1,0 +1,79 @@
+"""Requests that repeat the messages of earlier ones."""
+
+import json
+from unittest.mock import patch
+
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from support import stored_bytes
+
+import afterlog
+from afterlog.formats.model_apis.routes import read_request
+from afterlog.integrations.exchange import Exchanges
+from afterlog.storage.content import ContentWriter
+from afterlog.storage.masking.masker import Masker
+
+SECRET = "h7Tq9zLp" + "W4vXk2"
+
+
+def as_messages(texts):
+    return [{"role": "user", "content": text} for text in texts]
+
+
+def send(exchanges, texts):
+    body = json.dumps({"model": "m", "messages": as_messages(texts)}).encode()
+    request = read_request("POST", "http://localhost/chat/completions", {}, body)
+    exchanges.begin(request, afterlog.current()).on_end()
+
+
+def inputs(trace):
+    return [span.data["input"] for span in trace.spans[1:]]
+
+
+TEXTS = st.sampled_from(["a", "b", "c " * 400, "long " * 300, "ghp_" + "a1B2c3" * 6, "\ud800"])
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(st.integers(0, 9), st.lists(TEXTS, min_size=1, max_size=4)), min_size=2))
+def test_each_request_is_stored_as_it_would_be_alone(store, edits):
+    texts, histories, exchanges = [], [], Exchanges()
+    with afterlog.span("chat") as chat:
+        for kept, added in edits:
+            histories.append(texts := texts[:kept] + added)
+            send(exchanges, texts)
+    with afterlog.span("alone") as alone:
+        for texts in histories:
+            send(Exchanges(), texts)
+    for content in (False, True):
+        expected = inputs(store.trace(alone.run, content=content))
+        assert inputs(store.trace(chat.run, content=content)) == expected
+
+
+def test_a_message_is_masked_about_once_however_long_the_chat():
+    exchanges, texts = Exchanges(), [f"My token is ghp_{'a1B2c3' * 6}"]
+    with patch.object(Masker, "text", autospec=True, side_effect=Masker.text) as mask:  # noqa: SIM117
+        with afterlog.span("chat"):
+            for turn in range(30):
+                send(exchanges, texts := [*texts, f"turn {turn}"])
+    assert 0 < [call.args[1] for call in mask.call_args_list].count("turn 3") <= 2
+
+
+def test_a_secret_that_another_message_gives_away_is_masked(store_path):
+    exchanges, texts = Exchanges(), ["Hi", f"Try {SECRET}", f"DB_PASSWORD={SECRET}"]
+    with afterlog.span("chat"):
+        send(exchanges, texts[:1])
+        send(exchanges, texts)
+        send(exchanges, [*texts, f"So it is {SECRET}"])
+    with afterlog.span("the next turn"):
+        send(exchanges, [*texts, f"Again {SECRET}"])
+    assert b"Again" in stored_bytes(store_path) and SECRET.encode() not in stored_bytes(store_path)
+
+
+def test_messages_whose_write_failed_are_stored_with_the_next_call(store):
+    exchanges, texts = Exchanges(), [f"{number} " * 1000 for number in range(3)]
+    with afterlog.span("chat"):
+        send(exchanges, texts[:1])
+        with patch.object(ContentWriter, "save", side_effect=OSError("The disk is full")):
+            send(exchanges, texts[:2])
+        send(exchanges, texts)
+    assert store.trace(content=True).spans[-1].data["input"] == as_messages(texts)
