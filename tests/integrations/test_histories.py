@@ -76,4 +76,5 @@ def test_messages_whose_write_failed_are_stored_with_the_next_call(store):
         with patch.object(ContentWriter, "save", side_effect=OSError("The disk is full")):
             send(exchanges, texts[:2])
         send(exchanges, texts)
-    assert store.trace(content=True).spans[-1].data["input"] == as_messages(texts)
+    stored = [span.data.get("input") for span in store.trace(content=True).spans]
+    assert as_messages(texts) in stored

@@ -52,10 +52,12 @@ class _Hooks:
             return _watch(response, sending)
 
     def _on_request(self, request: Any) -> Sending | None:
-        url = str(request.url)
-        sending = self._listener.on_request(
-            request.method, url, request.headers, lambda: _body(request)
-        )
+        def body() -> bytes | None:
+            # A request that follows a redirect has its bytes only as a stream.
+            is_bytes = isinstance(request.stream, sys.modules[self._library].ByteStream)
+            return b"".join(request.stream) if is_bytes else None
+
+        sending = self._listener.on_request(request.method, str(request.url), request.headers, body)
         if sending and (changed := sending.changed):
             library = sys.modules[self._library]
             new = library.Request(
@@ -80,10 +82,10 @@ class _Hooks:
         return response
 
 
-def _body(message: Any) -> bytes | None:
-    """Return the body of a request or a response, or None if it is a stream that is unread."""
+def _body(response: Any) -> bytes | None:
+    """Return a response's body, or None if that is still to be read."""
     with suppress(RuntimeError):
-        return bytes(message.content)
+        return bytes(response.content)
     return None
 
 
