@@ -183,6 +183,9 @@ def test_the_description_fits_every_answer(with_a_rule, client, filled):
         "report_scopes": ["since=2020-01-01"],
         "cost": [f"by={by}" for by in ("day", "week", "model", "scope", "run")],
         "compare": ["by=name"],
+        "step_words": [f"other_run=1&other_span={span_id(5)}"],
+        "matching_rows": ["text=needle"],
+        "attempt_pair": [f"series={span_id(3)}&a=1&b=2"],
     }
     for path in ROUTES:
         operation = described["paths"][path]["get"]

@@ -217,6 +217,7 @@ def test_two_runs_are_aligned(view):
     expect(row(page, "lint")).to_have_attribute("data-change", "added")
     expect(row(page, "render slot")).to_have_attribute("data-change", "missing")
     expect(row(page, "verify")).to_contain_text("error → ok")
+    page.get_by_role("button", name="In A").click()
     expect(page.get_by_label("Span in A")).to_contain_text("The cookie expired.")
     page.get_by_label("Swap").click()
     expect(row(page, "lint")).to_have_attribute("data-change", "missing")
@@ -304,4 +305,4 @@ def test_a_failed_check_behind_a_pipe_is_shown(live_url, visit, store_path):
     expect(page.locator("td.checks")).to_have_text("1")
     page.locator("a.title").click()
     row(page, "Bash").click()
-    expect(page.locator(".detail .facts")).to_contain_text("failed: 1 failed in 0.1s")
+    expect(page.locator(".detail .facts")).to_contain_text("failed test: 1 failed in 0.1s")

@@ -56,7 +56,7 @@ def test_only_a_long_stretch_with_no_work_is_idle(store, store_path, kind, secon
 
 def test_an_image_is_known_by_its_bytes():
     text = base64.b64encode(scenes.png()).decode()
-    image = {"base64": text, "image": "image/png", "size": len(scenes.png())}
+    image = {"base64": text, "image": "image/png", "size": len(scenes.png()), "text": None}
     wrapped = {"type": "image", "source": {"type": "base64", "media_type": "x", "data": text}}
     for value in (scenes.png(), text, f"data:image/gif;base64,{text}", wrapped):
         assert display_value(value) == image
@@ -64,6 +64,20 @@ def test_an_image_is_known_by_its_bytes():
     for words in (f"data:image/svg+xml;base64,{text}", text[:-1], "UklGR" + "A" * 19):
         assert display_value(words) == words
     assert display_value(b"<svg onload=alert(1)>")["image"] is None
+
+
+@pytest.mark.parametrize(
+    ("stored", "text"),
+    [
+        ("naïve\r\n\x1b[1m".encode("utf-8-sig"), "naïve\r\n\x1b[1m"),
+        ("naïve".encode("utf-16"), "naïve"),
+        ("cut in the middle of an é".encode()[:-1], "cut in the middle of an \ufffd"),
+        (b"PK\x03\x04\x00 a zip file with a name", None),
+        (bytes(range(128, 256)), None),
+    ],
+)
+def test_bytes_are_shown_as_text_if_they_are_text(stored, text):
+    assert display_value(stored)["text"] == text
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Compares a series of attempts: what each one fixed, what still fires, and what came back."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from itertools import pairwise
 from operator import add, attrgetter
 
@@ -82,6 +82,18 @@ class Attempt(JsonStruct, omit_defaults=True, gc=False):
         """The distinct rules that fired, in order."""
         return list({finding.rule: None for finding in self.findings or ()})
 
+    @property
+    def rule_states(self) -> dict[str, Sequence[str]]:
+        """The rules by what became of them in this attempt, worst first."""
+        known = {*self.still, *self.returned}
+        return {
+            "came back": self.returned,
+            "new": [rule for rule in self.rules if rule not in known],
+            "still": self.still,
+            "fixed": self.fixed,
+            "not checked": self.unchecked,
+        }
+
 
 class SeriesAttempt(Attempt, kw_only=True):
     """An attempt and its number in a series. `findings` is null if it was never checked."""
@@ -132,14 +144,14 @@ class RuleCounts(Struct, gc=False):
     about: str | None = None
 
 
-def attempts_in(trace: Trace) -> dict[str, Attempt]:
-    """Return a run's attempts by span id.
+def attempts_in(trace: Trace, top: Span | None = None) -> dict[str, Attempt]:
+    """Return a run's attempts by span id, or only those from the span `top` down.
 
     An attempt with no findings of its own inherits those of the checks that ran inside it.
     """
     attempts: dict[str, Attempt] = {}
     heirs: dict[str | None, Attempt] = {}  # by span id, the attempt that inherits its findings
-    for span in trace.spans:
+    for span in trace.subtree(top) if top else trace.spans:
         heir = heirs.get(span.parent)
         if heir and span.kind != "attempt" and (heir.series or span.kind != "command"):
             heirs[span.id] = heir
@@ -186,6 +198,12 @@ def group_into_series(attempts: Iterable[Attempt]) -> list[Series]:
             verdict = _why_not_converging(group)
             series.append(Series(first.name, first.scope, count, group, checked, verdict))
     return series
+
+
+def most_urgent_first(series: Series) -> tuple[bool, bool, int, str, str]:
+    """Return a sort key: those that do not converge, then those that were checked, newest first."""
+    last = series.attempts[-1]
+    return not series.not_converging, not series.checked, -last.start_us, last.run, last.span
 
 
 def shorten_series(attempts: Iterable[Attempt], latest: int) -> tuple[list[Attempt], list[Attempt]]:

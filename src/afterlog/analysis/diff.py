@@ -1,7 +1,7 @@
 """Aligns two runs into one tree, and finds where they diverge."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -124,14 +124,31 @@ def diff_runs(a: Trace, b: Trace, resolve: Callable[[Any], Any] = lambda value: 
     return RunDiff(a.run, b.run, _first_divergence(steps), added, missing, changed, steps)
 
 
+def whole_differences(
+    a: tuple[Trace, Span], b: tuple[Trace, Span], resolve: Callable[[Any], Any], limit: int
+) -> list[Difference]:
+    """Return up to `limit` differences in each part of one step, with all the words of each."""
+    old, new = (
+        replace(span, data=_merged_data(trace, second_reports(trace))[span.id])
+        for trace, span in (a, b)
+    )
+    comparer = SpanComparer(RunValues(a[0], resolve), RunValues(b[0], resolve), limit, list)
+    return comparer.differences(old, new)
+
+
+def _merged_data(trace: Trace, reports: Mapping[str, Span]) -> dict[str, dict[str, Any]]:
+    """Return each span's data by its id. A call that is reported twice has the values of both."""
+    data = {span.id: span.data for span in trace.spans}
+    for second, span in reports.items():
+        data[span.id] = data[second] | data[span.id]
+    return data
+
+
 def _build_tree(run: RunValues, shapes: dict[Hashable, int]) -> _Node:
     """Build a run's nodes from the leaves up. `shapes` numbers the subtrees of both runs."""
     trace = run.trace
     reports = second_reports(trace)
-    # A call that is reported twice is one step, with the values of both reports.
-    data = {span.id: span.data for span in trace.spans}
-    for second, span in reports.items():
-        data[span.id] = data[second] | data[span.id]
+    data = _merged_data(trace, reports)
     nodes: dict[str, list[_Node]] = {}
     for span in reversed(trace.spans):
         children = [node for child in trace.children(span) for node in nodes.pop(child.id)]

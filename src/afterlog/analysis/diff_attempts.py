@@ -113,14 +113,26 @@ def _select_series(series: list[dict[int, Span]], name_or_id: str) -> list[dict[
     ]
 
 
-def diff_attempts(a: tuple[Trace, Span], b: tuple[Trace, Span], resolve: Resolve) -> AttemptDiff:
-    """Compare two attempts, each given with its run. `resolve` loads their stored content."""
+def diff_attempts(
+    a: tuple[Trace, Span],
+    b: tuple[Trace, Span],
+    resolve: Resolve,
+    earlier: tuple[list[attempts.Attempt], list[attempts.Attempt]] | None = None,
+) -> AttemptDiff:
+    """Compare two attempts, each given with its run. `resolve` loads their stored content.
+
+    `earlier` has the attempts that came before each. It must be given for a series of commands.
+    """
     old, new = _texts(*a, resolve), _texts(*b, resolve)
     texts = [diff_texts(key[1], old.get(key), new.get(key)) for key in sorted(old | new)]
     texts = [text for text in texts if text.state != "same" or text.name not in _SETTINGS]
-    *earlier_a, before = _series_up_to(*a)
-    *earlier_b, after = _series_up_to(*b)
-    diff = AttemptDiff(_summarize(a[1], before), _summarize(b[1], after), texts)
+    earlier_a, earlier_b = earlier or (_earlier_attempts(*a), _earlier_attempts(*b))
+    before, after = (attempts.attempts_in(trace, span)[span.id] for trace, span in (a, b))
+    sides = (
+        _summarize(a[1], before, len(earlier_a) + 1),
+        _summarize(b[1], after, len(earlier_b) + 1),
+    )
+    diff = AttemptDiff(*sides, texts)
     if before.findings is not None and after.findings is not None:
         attempts.group_into_series([*earlier_a, before])  # to learn what `before` left unchecked
         earlier_rules = {rule for attempt in earlier_b for rule in attempt.rules}
@@ -145,17 +157,17 @@ def _list_series(series: list[dict[int, Span]]) -> str:
     return ", ".join(names) + (", …" if len(series) > 5 else "")
 
 
-def _series_up_to(trace: Trace, span: Span) -> list[attempts.Attempt]:
-    """Return the attempts of a span's series as `report` sees them, ending with the span's own."""
+def _earlier_attempts(trace: Trace, span: Span) -> list[attempts.Attempt]:
+    """Return the attempts before a span in its series, as `report` sees them."""
     spans = [other for other in trace.spans if other.series == span.series]
     spans.sort(key=lambda other: other.attempt or 0)
     by_span = attempts.attempts_in(trace)
-    return [by_span[other.id] for other in spans[: span.attempt]]
+    return [by_span[other.id] for other in spans[: (span.attempt or 1) - 1]]
 
 
-def _summarize(span: Span, attempt: attempts.Attempt) -> Attempt:
+def _summarize(span: Span, attempt: attempts.Attempt, number: int) -> Attempt:
     outcome = (span.status, span.error, span.duration_ms, attempt.findings)
-    return Attempt(span.run, span.id, span.name, span.attempt, *outcome)
+    return Attempt(span.run, span.id, span.name, number, *outcome)
 
 
 def _texts(trace: Trace, attempt: Span, resolve: Resolve) -> dict[tuple[int, str], str]:
@@ -163,6 +175,7 @@ def _texts(trace: Trace, attempt: Span, resolve: Resolve) -> dict[tuple[int, str
     spans = list(trace.subtree(attempt))
     calls = [span for span in spans if span.kind == "model"]
     candidates = {
+        (0, "command"): [attempt.data.get("command")] if attempt.kind == "command" else [],
         (0, "brief"): [s.data.get(key) for s in (attempt, *calls) for key in ("input", "prompt")],
         **{(1, name): [call.data.get(name) for call in calls] for name in _SETTINGS},
         (4, "answer"): [span.data.get("output") for span in (attempt, *reversed(calls))],

@@ -119,10 +119,21 @@ class RunValues:
 
 
 class SpanComparer:
-    """Compares spans of run `a` with spans of run `b`."""
+    """Compares spans of run `a` with spans of run `b`.
 
-    def __init__(self, a: RunValues, b: RunValues) -> None:
-        self._a, self._b = a, b
+    Args:
+        limit: The most differences to list for one part of a step.
+        shorten: Picks the words to keep of a changed value.
+    """
+
+    def __init__(
+        self,
+        a: RunValues,
+        b: RunValues,
+        limit: int = MAX_DIFFERENCES,
+        shorten: Callable[[list[Words]], list[Words]] = excerpt,
+    ) -> None:
+        self._a, self._b, self._limit, self._shorten = a, b, limit, shorten
         # For a history in `a`: the one in `b` that it was compared with, and what was found.
         self._histories: dict[LinkedList, tuple[LinkedList, list[tuple[str, Any, Any]]]] = {}
 
@@ -140,8 +151,8 @@ class SpanComparer:
                     )
                     for run, fields in ((self._a, before), (self._b, new[part]))
                 )
-                for path, x, y in islice(self._leaves("", left, right), MAX_DIFFERENCES):
-                    differences.append(Difference(part, path, _words(x, y)))
+                for path, x, y in islice(self._leaves("", left, right), self._limit):
+                    differences.append(Difference(part, path, self._shorten(_words(x, y))))
         return differences
 
     def _leaves(self, path: str, a: Any, b: Any) -> Iterator[tuple[str, Any, Any]]:
@@ -190,7 +201,7 @@ class SpanComparer:
                 skip_a, skip_b, earlier = start.length, partner.length, leaves
         left, right = _items(a, self._a, skip_a), _items(b, self._b, skip_b)
         new = self._compare_items(path, left, right, skip_a, skip_b)
-        leaves = list(islice(new, MAX_DIFFERENCES)) or earlier
+        leaves = list(islice(new, self._limit)) or earlier
         self._histories[a.items] = b.items, leaves
         return leaves
 
@@ -244,7 +255,7 @@ def _words(a: Any, b: Any) -> list[Words]:
     old, new = (
         "" if value is _ABSENT else value if as_is else _encode(value).decode() for value in (a, b)
     )
-    return excerpt(changed_words(old, new))
+    return changed_words(old, new)
 
 
 def _map_texts(value: Any, change: Callable[[str], str]) -> Any:

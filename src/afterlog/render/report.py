@@ -19,6 +19,7 @@ _TIME_CATEGORIES = ("model", "tool", "wait", "other")
 _BAR_WIDTH = 30
 _MIN_STEPS_TO_ABBREVIATE = 6
 _COUNTS_SHOWN = 5
+_RULE_STYLES = {"came back": "red", "fixed": "green", "not checked": "dim"}
 
 
 def report_view(report: Report, limit: int | None = ROWS) -> Iterator[Block]:
@@ -310,18 +311,10 @@ def _changes(attempt: Attempt) -> list[Cell]:
     """Return a line for each group of rules: came back, new, still firing and fixed."""
     if attempt.findings is None:
         return [Styled("not checked", "dim")]
-    known = {*attempt.still, *attempt.returned}
-    groups = (
-        ("came back", attempt.returned, "red"),
-        ("new", [rule for rule in attempt.rules if rule not in known], "yellow"),
-        ("still", attempt.still, "yellow"),
-        ("fixed", attempt.fixed, "green"),
-        ("not checked", attempt.unchecked, "dim"),
-    )
     lines: list[Cell] = [] if attempt.findings else [Styled("clean", "green")]
-    for word, rules, style in groups:
+    for state, rules in attempt.rule_states.items():
         if rules:
-            lines.append([Styled(f"{word} ", style), ", ".join(rules)])
+            lines.append([Styled(f"{state} ", _RULE_STYLES.get(state, "yellow")), ", ".join(rules)])
     return lines
 
 

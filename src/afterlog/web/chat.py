@@ -8,8 +8,8 @@ from typing import Any
 
 from afterlog.formats.genai.messages import parse_if_json
 from afterlog.model.messages import REPLY_KEYS, Part, as_messages, read_message, reply_messages
-from afterlog.model.values import text_of
-from afterlog.web.display_values import display_value
+from afterlog.model.values import one_line, text_of
+from afterlog.web.display_values import DisplayValue, display_value
 
 
 def pop_chat(data: dict[str, Any]) -> list[dict[str, Any]]:
@@ -20,6 +20,22 @@ def pop_chat(data: dict[str, Any]) -> list[dict[str, Any]]:
         *(_message(message, reply=False) for message in prompt),
         *(_message(message, reply=True) for message in replies),
     ]
+
+
+def pop_tools(data: dict[str, Any]) -> list[tuple[str, DisplayValue]]:
+    """Remove the tools that a model was offered from its call's data, and return each by name."""
+    if type(data.get("tools")) is not list or not data["tools"]:
+        return []
+    return [(_tool_name(tool), display_value(tool)) for tool in data.pop("tools")]
+
+
+def _tool_name(tool: Any) -> str:
+    match tool:
+        case {"name": name} | {"function": {"name": name}} | {"toolSpec": {"name": name}}:
+            return one_line(name)
+        case {"type": kind}:
+            return one_line(kind)
+    return one_line(tool, 40)
 
 
 def _message(stored: dict[str, Any], reply: bool) -> dict[str, Any]:

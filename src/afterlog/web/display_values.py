@@ -1,6 +1,8 @@
 """Recorded values, in the shapes that the viewer draws."""
 
 import binascii
+import codecs
+import re
 from typing import Any
 
 from afterlog.analysis.media import OTHER_BYTES, decode_image, media_type
@@ -14,6 +16,9 @@ sort the keys that look like one.
 """
 
 _MAX_DOWNLOAD_BYTES = 8_000_000
+_NOT_TEXT = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
+_MAX_SHARE_NOT_TEXT = 0.1
+_SAMPLE_LENGTH = 4096
 _IMAGE_WRAPPER_KEYS = {"data", "source", "url", "image_url", "content", "inline_data", "inlineData"}
 _IMAGE_METADATA_KEYS = {"type", "media_type", "mime_type", "mimeType", "modality"}
 
@@ -42,7 +47,19 @@ def _binary(value: bytes) -> dict[str, Any]:
         "base64": binascii.b2a_base64(value, newline=False).decode() if include_bytes else None,
         "image": image,
         "size": len(value),
+        "text": None if image else _as_text(value),
     }
+
+
+def _as_text(value: bytes) -> str | None:
+    """Decode bytes that are text, or nearly all text. Return None for any others."""
+    is_utf16 = value.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = value.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+    start = text[:_SAMPLE_LENGTH]
+    is_text = (
+        "\0" not in start and len(_NOT_TEXT.findall(start)) <= len(start) * _MAX_SHARE_NOT_TEXT
+    )
+    return text if is_text else None
 
 
 def _wrapped_image(fields: list[tuple[str, DisplayValue]]) -> DisplayValue | None:

@@ -19,6 +19,8 @@ from afterlog.operations.export import ExportFormat
 from afterlog.operations.many_runs import cached_trace
 from afterlog.operations.store import Store
 from afterlog.render.artifacts import indented_json
+from afterlog.web.attempts import attempt_pair, attempt_series
+from afterlog.web.compare import step_words
 from afterlog.web.detail_pane import span_panes
 from afterlog.web.outline import Outline, SpanDetail, build_outline, span_detail
 from afterlog.web.parameters import (
@@ -32,6 +34,7 @@ from afterlog.web.parameters import (
     function_parameters,
     request_parameters,
 )
+from afterlog.web.span_filter import matching_rows
 from afterlog.web.standalone import standalone
 from afterlog.web.waterfall import Waterfall, build_waterfall
 
@@ -215,6 +218,10 @@ ROUTES: dict[str, Route] = {
     "/api/traces/{run}/steps/{span}/artifacts/{name}": function_route(artifact_file),
     "/api/traces/{run}/waterfall": function_route(waterfall),
     "/api/traces/{run}/waterfall/{span}": function_route(waterfall_step),
+    "/api/traces/{run}/waterfall/{span}/words": function_route(step_words),
+    "/api/traces/{run}/matches": function_route(matching_rows),
+    "/api/traces/{run}/series": function_route(attempt_series),
+    "/api/traces/{run}/series/pair": function_route(attempt_pair),
     "/api/traces/{run}/report": _run_route("report", "agent", "limit"),
     "/api/traces/{run}/why": _run_route("why"),
     "/api/traces/{run}/attempts/diff": function_route(diff_attempts),

@@ -5,23 +5,19 @@ import hashlib
 import re
 from collections.abc import Iterator
 from importlib.resources import files
-from itertools import pairwise, permutations
 from typing import Any
-from urllib.parse import urlencode
 
 import msgspec
 
-from afterlog.analysis.diff_attempts import diff_attempts
-from afterlog.model.rows import Span
 from afterlog.model.trace import Trace
 from afterlog.operations.reading.why import WhyRequest, why
 from afterlog.operations.store import Store
+from afterlog.web.attempts import saved_attempts
 from afterlog.web.detail_pane import span_panes
 from afterlog.web.figures import with_figures
 from afterlog.web.waterfall import build_waterfall
 
 _STATIC = files("afterlog.web") / "static"
-_ALL_PAIRS_UP_TO = 6
 _REPORT_ROWS = 50
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -100,23 +96,7 @@ def _api_responses(store: Store, trace: Trace) -> Iterator[tuple[str, Any]]:
     yield f"traces/{run}/report", store.report(run, limit=_REPORT_ROWS).as_json()
     for pane in span_panes(store, trace, trace.spans):
         yield f"traces/{run}/waterfall/{pane['id']}", pane
-    for a, b in _attempt_pairs(trace):
-        query = urlencode({"series": a.series, "a": a.attempt, "b": b.attempt})
-        diff = diff_attempts((trace, a), (trace, b), store.resolve)
-        yield f"traces/{run}/attempts/diff?{query}", diff
-
-
-def _attempt_pairs(trace: Trace) -> Iterator[tuple[Span, Span]]:
-    """Every pair of a short series. Of a long one, neighbours, and the first with the last."""
-    series: dict[str, list[Span]] = {}
-    for span in sorted(trace.spans, key=lambda span: span.attempt or 0):
-        if span.series:
-            series.setdefault(span.series, []).append(span)
-    for attempts in series.values():
-        if len(attempts) <= _ALL_PAIRS_UP_TO:
-            yield from permutations(attempts, 2)
-        else:
-            yield from [*pairwise(attempts), (attempts[0], attempts[-1])]
+    yield from saved_attempts(store, trace)
 
 
 def _modules() -> Iterator[tuple[str, str]]:

@@ -23,6 +23,7 @@ from afterlog.render.spending import spent_under
 from afterlog.render.steps import check_failure, shown_argument, shown_status
 from afterlog.render.timeline import idle_stretches
 from afterlog.web.figures import with_figures
+from afterlog.web.heading import run_heading
 
 
 class WaterfallRow(Struct, omit_defaults=True, gc=False):
@@ -54,6 +55,8 @@ class WaterfallRow(Struct, omit_defaults=True, gc=False):
     series: str | None = None
     findings: int | None = None
     artifacts: int = 0
+    check: str | None = None
+    check_kinds: tuple[str, ...] = ()
     tokens: int | None = None
     cost_usd: float | None = None
 
@@ -70,6 +73,7 @@ class Waterfall(Struct):
     run: dict[str, Any]
     rows: list[WaterfallRow]
     idle: list[tuple[float, float, str]]
+    heading: dict[str, Any]
     fatal: str | None
     is_session: bool
 
@@ -104,7 +108,9 @@ def build_waterfall(trace: Trace, catalog: Mapping[str, EventType]) -> Waterfall
     ]
     path = fatal_path(trace.root, trace.children)
     fatal = path[-1].id if path else None
-    return Waterfall(with_figures(trace.run), ordered, idle, fatal, is_session(trace))
+    return Waterfall(
+        with_figures(trace.run), ordered, idle, run_heading(trace), fatal, is_session(trace)
+    )
 
 
 def _span_row(span: Span, trace: Trace) -> WaterfallRow:
@@ -121,6 +127,7 @@ def _span_row(span: Span, trace: Trace) -> WaterfallRow:
     row.failure = check_failure(trace, span)
     row.duration = _duration(span)
     row.artifacts = len(span.artifacts)
+    row.check, row.check_kinds = span.check, span.check_kinds
     if span.attempt:
         limit = span.data.get("limit")
         row.attempt, row.series = span.attempt, span.series

@@ -4,7 +4,7 @@ A coding agent's session has its prompts on its turns: see `sessions`. A program
 model calls: see `requests`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from operator import itemgetter
 
 from afterlog.analysis.calls import second_reports
@@ -26,7 +26,7 @@ from afterlog.analysis.histories import Chats
 from afterlog.model.rows import TOOL_KINDS, Span
 from afterlog.model.trace import Trace
 
-__all__ = ["TranscriptMessage", "read_conversation"]
+__all__ = ["TranscriptMessage", "read_conversation", "sub_agent_reader"]
 
 _PROMPT_KEYS = ("prompt", "user_prompt", "input")
 
@@ -57,6 +57,15 @@ def read_conversation(
     return [m for m in messages if whole or m.kind not in ("thinking", "injected")]
 
 
+def sub_agent_reader(
+    trace: Trace, resolve: Resolve, resolve_history: Resolve
+) -> Callable[[Span], TranscriptMessage]:
+    """Return a function from a sub-agent, or the call that started it, to its task and answer."""
+    calls = Calls(trace, resolve, {}, whole=False)
+    reader = _Reader(trace, resolve, Chats(resolve_history), calls, whole=False)
+    return lambda span: reader.sub_agent(span, 0)[0]
+
+
 class _Reader:
     def __init__(
         self, trace: Trace, resolve: Resolve, chats: Chats, calls: Calls, whole: bool
@@ -73,9 +82,7 @@ class _Reader:
         replaced: set[int] = set()
         for span, is_sub_agent in self._agents.spans_of(top, depth):
             if is_sub_agent or (self._is_tool(span) and not (depth and span is top)):
-                messages = (
-                    self._sub_agent(span, depth) if is_sub_agent else [self._calls.tool(span)]
-                )
+                messages = self.sub_agent(span, depth) if is_sub_agent else [self._calls.tool(span)]
                 replaced.add(id(requests.take_place(span, messages[0])))
                 dated.append((span.start_us, messages))
                 continue
@@ -88,7 +95,8 @@ class _Reader:
         dated.sort(key=itemgetter(0))
         return [m for _, messages in dated for m in messages if id(m) not in replaced]
 
-    def _sub_agent(self, span: Span, depth: int) -> list[TranscriptMessage]:
+    def sub_agent(self, span: Span, depth: int) -> list[TranscriptMessage]:
+        """Return the message that stands for a sub-agent, followed by its own."""
         inside = self.read(span, depth + 1)
         head = self._calls.sub_agent(span, inside)
         kept = [m for m in inside if m.kind == "reply" or m.text != head.task]

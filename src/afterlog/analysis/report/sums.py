@@ -9,6 +9,7 @@ from afterlog.analysis.attempts import (
     Series,
     Skipped,
     group_into_series,
+    most_urgent_first,
     shorten_series,
 )
 from afterlog.analysis.report.summary import (
@@ -120,7 +121,7 @@ class Sums:
         """Sort the series, and drop what the report will not show."""
         if not self._exact:
             self.tables.shorten()
-        self.series.sort(key=_most_urgent_first)
+        self.series.sort(key=most_urgent_first)
         if self._limit is not None:
             del self.series[self._limit :]
             for series in self.series:
@@ -130,8 +131,3 @@ class Sums:
     def _row(self, scope: str, start_us: int) -> Figures:
         key = self._row_key(scope, start_us)
         return self.rows.get(key) or self.rows.setdefault(key, Figures(start_us))
-
-
-def _most_urgent_first(series: Series) -> tuple[bool, bool, int, str, str]:
-    last = series.attempts[-1]
-    return not series.not_converging, not series.checked, -last.start_us, last.run, last.span

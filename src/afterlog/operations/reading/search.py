@@ -128,12 +128,18 @@ def iter_hits(context: StoreContext, request: SearchRequest) -> Iterator[Hit]:
     return islice(hits, request.offset, end)
 
 
+def phrase_matcher(context: StoreContext, phrase: Phrase) -> Matcher:
+    """Return a matcher that reads this store's content."""
+    content = context.index.content
+    structure = SharingResolver(lambda key: content(key) if key.startswith("json:") else None)
+    return Matcher(phrase, structure.resolve, Resolver(content).resolve)
+
+
 def _find_hits(
     context: StoreContext, phrase: Phrase, where: RunFilter, kind: str | None
 ) -> Iterator[Hit]:
     index, labels = context.index, scope_labels(context)
-    structure = SharingResolver(lambda key: index.content(key) if key.startswith("json:") else None)
-    matcher = Matcher(phrase, structure.resolve, Resolver(index.content).resolve)
+    matcher = phrase_matcher(context, phrase)
     trace_of = _trace_loader(context)
     seen = _SeenSpans(trace_of)
     for line in index.search_candidates(phrase, where):

@@ -18,7 +18,11 @@ export const api = {
   step: (run, span) => get(tracePath(run, "waterfall", span)),
   why: (run) => get(tracePath(run, "why")),
   report: (run) => get(tracePath(run, "report")),
-  attempts: (run, series, a, b) => get(tracePath(run, "attempts", "diff"), { series, a, b }),
+  matches: (run, text) => get(tracePath(run, "matches"), { text }),
+  series: (run) => get(tracePath(run, "series")),
+  attemptPair: (run, series, a, b) => get(tracePath(run, "series", "pair"), { series, a, b }),
+  stepWords: (run, span, other_run, other_span) =>
+    get(tracePath(run, "waterfall", span, "words"), { other_run, other_span }),
   diff: (a, b) => get("diff", { a, b }),
   days: (filters) => get("report/days", { ...filters, tz }),
   rules: (filters) => get("report/rules", filters),

@@ -1,154 +1,156 @@
-// The attempts of a run: which rules fired in each, and any two side by side.
+// The Attempts tab: which rules fired in each attempt of a series, and any two side by side.
 
 import { api } from "./api.js";
-import { artifact } from "./detail.js";
+import { artifact } from "./detail-sections.js";
 import { h, redraw } from "./dom.js";
-import { plural } from "./format.js";
-import { setParams } from "./router.js";
-import { renderBackticks, spanLink } from "./summary.js";
+import { dateTime, plural } from "./format.js";
+import { runHref, setParams } from "./router.js";
+import { renderBackticks } from "./summary.js";
 import { textDiff } from "./textdiff.js";
-import { card, emptyState, errorBanner, note, paramSelect, status, table, tag } from "./widgets.js";
+import { card, emptyState, errorBanner, note, status, table, tag } from "./widgets.js";
 
-const MAX_SPANS_WITH_IMAGES = 8;
+const RULE_TONES = { fixed: "ok", still: "warning", "not checked": "warning" };
 
-/** Group a run's attempt rows by series, each in attempt order. */
-function attemptSeries(rows) {
-  const series = Map.groupBy(
-    rows.filter((row) => row.attempt),
-    (row) => row.series,
-  );
-  return [...series.values()].map((attempts) => attempts.sort((a, b) => a.attempt - b.attempt));
-}
+/** Count the attempts in the run's own series, leaving out what was only tried once. */
+export const countAttempts = (data, report) =>
+  report?.series.reduce((sum, { count }) => sum + (count > 1 ? count : 0), 0);
 
-export const countAttempts = ({ rows }) => rows.filter((row) => row.attempt).length;
-
-/** The Attempts tab: a table of one series, above a diff of two of its attempts. */
 export class Attempts {
-  #overview = h(".cards");
-  #diff = h(".cards");
+  #data = null;
+  #listing = null;
   #pairKey = null;
-  element = h(".scrollable", { tabindex: -1 }, this.#overview, this.#diff);
+  #overview = h(".cards", note("Working it out…"));
+  #pair = h(".cards");
+  element = h(".scrollable.attempts", { tabindex: -1 }, this.#overview, this.#pair);
 
-  async show(run, { data: { rows }, report, params }) {
-    const series = attemptSeries(rows);
-    const attempts =
-      series.find(([first]) => first.series === params.series) ??
-      series.find((candidate) => candidate.length > 1) ??
-      series[0];
-    if (!attempts)
-      return redraw(
-        this.#overview,
-        emptyState(
-          "No attempts",
-          h(
-            "p",
-            "Wrap each try in ",
-            h("code", "afterlog.attempt()"),
-            " to see what changed from one to the next.",
-          ),
-        ),
-      );
-    const byNumber = (number) => attempts.find((row) => row.attempt === Number(number));
-    const b = byNumber(params.b) ?? attempts[1] ?? attempts[0];
-    const a = byNumber(params.a) ?? byNumber(b.attempt - 1) ?? b;
-    redraw(this.#overview, overview(series, attempts, report, a, b));
-    const pairKey = JSON.stringify([a, b]);
+  /** `params.series` is the id of any attempt. `a` and `b` are numbers in that one's series. */
+  async show(run, { data, params }) {
+    if (data !== this.#data) [this.#data, this.#listing] = [data, api.series(run)];
+    const { series: all } = await this.#listing;
+    if (!all.length) return redraw(this.#overview, noAttempts());
+    const isNamed = (attempt) => attempt.is_here && attempt.span === params.series;
+    const series =
+      all.find(({ attempts }) => attempts.some(isNamed)) ??
+      all.find(({ count }) => count > 1) ??
+      all[0];
+    const { attempts } = series;
+    const own = attempts.find(isNamed) ?? attempts.find((attempt) => attempt.is_here);
+    const b = attempts[params.b - 1] ?? attempts[Math.max(own.attempt - 1, 1)] ?? own;
+    const a = attempts[params.a - 1] ?? attempts[b.attempt - 2] ?? attempts[1] ?? b;
+    redraw(this.#overview, overview(run, all, series, a, b));
+    await this.#showPair(run, series, a, b);
+  }
+
+  async #showPair(run, series, a, b) {
+    const pairKey = JSON.stringify([series.count > 1, a, b]);
     if (pairKey === this.#pairKey) return;
     this.#pairKey = pairKey;
-    const view = a === b ? null : await sideBySide(run, rows, a, b).catch(errorBanner);
-    if (pairKey === this.#pairKey) redraw(this.#diff, view);
+    const view =
+      a === b
+        ? sameAttempt(series, a)
+        : await api.attemptPair(run, series.id, a.attempt, b.attempt).then(sideBySide, errorBanner);
+    // Another pair starts afresh, with its unchanged lines folded.
+    const key = { "data-key": [series.id, a.attempt, b.attempt] };
+    if (pairKey === this.#pairKey) redraw(this.#pair, h(".contents", key, view));
   }
 }
 
-function overview(series, attempts, report, a, b) {
-  const [{ name, series: id }] = attempts;
-  const ids = new Set(attempts.map((row) => row.id));
-  const reported = report?.series.find((candidate) =>
-    candidate.attempts.some((attempt) => ids.has(attempt.span)),
+const noAttempts = () =>
+  emptyState(
+    "No attempts",
+    h(
+      "p",
+      renderBackticks(
+        "Wrap each try in `afterlog.attempt()` to see what changed from one to the next.",
+      ),
+    ),
+    h(
+      "p",
+      renderBackticks(
+        "Commands of one name under `afterlog run` count too, once one of them reports findings.",
+      ),
+    ),
   );
-  const outcomes = new Map(reported?.attempts.map((attempt) => [attempt.span, attempt]));
+
+const sameAttempt = ({ count }, { attempt }) =>
+  h(
+    "p.hint",
+    count > 1
+      ? `Attempt ${attempt} is on both sides. Pick another on the left or the right to see what changed.`
+      : "There is only one attempt, so there is nothing to compare it with.",
+  );
+
+function overview(run, all, series, a, b) {
+  const { id, name, count, attempts, not_converging } = series;
   const radioColumn = (side, chosen) => (row) =>
     h("input", {
       type: "radio",
       name: side,
       checked: row === chosen,
       "aria-label": `Attempt ${row.attempt} on the ${side === "a" ? "left" : "right"}`,
-      "data-key": `${side}${row.attempt}`,
       onchange: () => setParams({ series: id, a: a.attempt, b: b.attempt, [side]: row.attempt }),
     });
+  const link = ({ is_here, run: ownRun, span, attempt }) =>
+    h("a", { href: runHref(is_here ? run : ownRun, { span }) }, `Attempt ${attempt}`);
+  const when = (row) => (row.is_here ? "this run" : dateTime(row.start));
+  const isAcrossRuns = attempts.some((row) => !row.is_here);
   const columns = [
     ["Left", radioColumn("a", a), ".choice"],
     ["Right", radioColumn("b", b), ".choice"],
-    ["Attempt", (row) => spanLink(row.id, `Attempt ${row.attempt}`)],
-    ["Status", (row) => status(row.status ?? "ok")],
-    ["Time", (row) => row.duration, ".number"],
-    ["Findings", (row) => findings(row, outcomes.get(row.id)), ".grow.tags"],
+    ["Attempt", link],
+    ...(isAcrossRuns ? [["Run", when, ".muted.optional"]] : []),
+    ["Status", (row) => status(row.status)],
+    ["Time", (row) => row.formatted.duration_ms, ".number"],
+    ["Findings", findings, ".grow.tags"],
   ];
-  const options = series.map((candidate, index) => [
-    candidate[0].series,
-    `${index + 1}. ${candidate[0].name}, ${plural(candidate.length, "attempt")}`,
-  ]);
   return card(
     name,
-    series.length > 1
-      ? paramSelect("series", "Series", id, options)
-      : note(plural(attempts.length, "attempt")),
-    reported?.not_converging &&
-      h(
-        "p.verdict",
-        tag("not converging", "warning"),
-        h("span", renderBackticks(reported.not_converging)),
-      ),
-    h(".attempt-list", table("Attempts", columns, attempts)),
+    all.length > 1
+      ? seriesMenu(all, id)
+      : note(plural(count, "attempt"), isAcrossRuns && ` in ${series.scope}`),
+    not_converging &&
+      h("p.verdict", tag("not converging", "warning"), h("span", renderBackticks(not_converging))),
+    h(
+      ".attempt-list",
+      table("Attempts", columns, attempts, (row) => row.attempt),
+    ),
   );
 }
 
-/** Render an attempt's findings. In a long series, only the latest attempts have an `outcome`. */
-function findings(row, outcome) {
-  if (!outcome && row.findings != null) return plural(row.findings, "finding");
-  if (!outcome?.findings) return h("span.muted", row.failure ?? (outcome && "not checked"));
-  const { still, returned, fixed, unchecked } = outcome;
-  const fired = [...new Set(outcome.findings.map(({ rule }) => rule))];
-  const ruleState = (rule) => {
-    if (returned.includes(rule)) return "came back";
-    return still.includes(rule) ? "still" : "new";
-  };
+const seriesMenu = (all, chosen) =>
+  h(
+    "select",
+    {
+      "aria-label": "Series",
+      onchange: ({ target }) => setParams({ series: target.value, a: null, b: null }),
+    },
+    all.map(({ id, name, count }, index) =>
+      h(
+        "option",
+        { value: id, selected: id === chosen },
+        `${index + 1}. ${name}, ${plural(count, "attempt")}`,
+      ),
+    ),
+  );
+
+function findings({ findings, rules, error }) {
+  if (!findings) return h("span.muted", error ?? "not checked");
   return [
-    fired.length ? fired.map((rule) => ruleTag(ruleState(rule), rule)) : tag("clean", "ok"),
-    fixed.map((rule) => ruleTag("fixed", rule)),
-    unchecked.map((rule) => ruleTag("not checked", rule)),
+    !findings.length && tag("clean", "ok"),
+    rules.map(([state, rule]) => ruleTag(state, rule)),
   ];
 }
 
-const RULE_TONES = { fixed: "ok", still: "warning", "not checked": "warning" };
-const ruleTag = (ruleState, rule) =>
-  tag([h("i", ruleState), rule], RULE_TONES[ruleState] ?? "error");
+const ruleTag = (state, rule) => tag([h("i", state), rule], RULE_TONES[state] ?? "error");
 
-/** Fetch the image artifacts of an attempt and of the first few spans inside it. */
-async function imagesOf(run, rows, attempt) {
-  const start = rows.indexOf(attempt);
-  const end = rows.findIndex((row, index) => index > start && row.depth <= attempt.depth);
-  const withArtifacts = rows.slice(start, end < 0 ? undefined : end).filter((row) => row.artifacts);
-  const steps = await Promise.all(
-    withArtifacts.slice(0, MAX_SPANS_WITH_IMAGES).map((row) => api.step(run, row.id)),
-  );
-  return steps.flatMap((step) => step.artifacts).filter((item) => item.value.image);
-}
-
-async function sideBySide(run, rows, left, right) {
-  const [{ a, b, texts, fixed, still, new: added, returned, unchecked }, ...images] =
-    await Promise.all([
-      api.attempts(run, left.series, left.attempt, right.attempt),
-      imagesOf(run, rows, left),
-      imagesOf(run, rows, right),
-    ]);
-  const ruleState = (rule) => {
-    if (fixed?.includes(rule)) return "fixed";
-    if (still?.includes(rule)) return "still";
-    if (returned?.includes(rule)) return "came back";
-    if (unchecked?.includes(rule)) return "not checked";
-    return added?.includes(rule) && "new";
-  };
+function sideBySide({ sides, images, rules, texts }) {
+  const states = new Map(rules);
+  const finding = ({ rule, message }) =>
+    h(
+      "p.finding",
+      states.has(rule) ? ruleTag(states.get(rule), rule) : tag(rule, "warning"),
+      message,
+    );
   const side = (attempt, index) =>
     h(
       "div",
@@ -159,18 +161,12 @@ async function sideBySide(run, rows, left, right) {
         h("span.muted", attempt.formatted.duration_ms),
       ),
       attempt.error && h("p.reason", attempt.error),
-      attempt.findings?.map(({ rule, message }) =>
-        h(
-          "p.finding",
-          ruleState(rule) ? ruleTag(ruleState(rule), rule) : tag(rule, "warning"),
-          message,
-        ),
-      ),
+      attempt.findings?.map(finding),
       !attempt.findings?.length && note(attempt.findings ? "Checked, and clean." : "Not checked."),
       images[index].map(artifact),
     );
   return [
-    h("section.card.sides", [a, b].map(side)),
+    h("section.card.sides", sides.map(side)),
     texts.length
       ? texts.map(textDiff)
       : note("Neither attempt recorded a brief, an answer or an artifact."),

@@ -30,11 +30,11 @@ function message({ role, name, reply, parts, more }) {
   const preview = typeof parts[0]?.value === "string" && parts[0].value.slice(0, 200);
   return h(
     "details.message",
-    { open, "data-role": role, "data-reply": reply },
+    { open, "data-field": reply ? "output" : "input", "data-role": role, "data-reply": reply },
     h(
       "summary",
-      h("span.role", role),
-      name && h("span", name),
+      h("span.role", highlight(role)),
+      name && h("span", highlight(name)),
       reply && h("span", "reply"),
       h("span.start", preview),
       icon("chevron"),
@@ -50,7 +50,7 @@ function part({ form, name, value: content, more }) {
     ".part",
     { "data-form": form },
     form === "thinking" && h("span.key", "Thinking"),
-    name && h(".callee", kindIcon("tool"), name),
+    name && h(".callee", kindIcon("tool"), h("span", highlight(name))),
     isProse ? text(content, renderFences) : content != null && value(content),
     otherFields(more),
   );
@@ -58,7 +58,12 @@ function part({ form, name, value: content, more }) {
 
 const otherFields = (pairs) =>
   pairs?.length > 0 &&
-  h("details.other", h("summary", pairs.map(([key]) => key).join(", ")), fields(pairs));
+  h(
+    "details.other",
+    { open: containsHighlight(pairs) },
+    h("summary", pairs.map(([key]) => key).join(", ")),
+    fields(pairs),
+  );
 
 /** Render fenced code as code. The fences stay, since this is exactly what the model saw. */
 const renderFences = (prose) =>

@@ -1,8 +1,8 @@
 // Two runs in one aligned tree.
 
 import { api } from "./api.js";
-import { Detail } from "./detail.js";
-import { h, percent, redraw, setChildren } from "./dom.js";
+import { StepPane } from "./compare-step.js";
+import { h, percent, redraw } from "./dom.js";
 import { dateTime, integer } from "./format.js";
 import { icon } from "./icons.js";
 import { href, runHref, setParams } from "./router.js";
@@ -20,44 +20,36 @@ export class ComparePage {
   #ids;
   #diff = null;
   #longest = 0;
+  #view = null;
   #heading = h("header.pair-head");
   #counts = h(".counts");
-  #difference = h("p");
-  #details = [new Detail("A"), new Detail("B")];
+  #pane = new StepPane();
   #tree = new Tree({
     label: "Steps of both runs",
     draw: (step, handle) => stepElement(step, handle, this.#longest),
     onSelect: (step) => setParams({ step: step.id }),
     onOpen: ({ a, b }) => (location.hash = runHref(this.#ids[b ? 1 : 0], { span: (b ?? a).span })),
   });
-  element = h(
-    ".run-page",
-    { hidden: true },
-    this.#heading,
-    splitPanes(
+  #panes = splitPanes(
+    h(
+      ".waterfall.aligned",
       h(
-        ".waterfall.aligned",
-        h(
-          ".toolbar",
-          this.#counts,
-          toggle("Changes only", false, (only) => this.#tree.filter(only ? isChanged : null)),
-        ),
-        h(
-          ".tree-head.columns",
-          h("span", "Step"),
-          h("span.usage", "Tokens"),
-          h("span.duration", "Time"),
-          h("span.track", "A above B"),
-        ),
-        h(".tree-body", this.#tree.element),
+        ".toolbar",
+        this.#counts,
+        toggle("Changes only", false, (only) => this.#tree.filter(only ? isChanged : null)),
       ),
       h(
-        ".pair-pane",
-        this.#difference,
-        this.#details.map((detail) => detail.element),
+        ".tree-head.columns",
+        h("span", "Step"),
+        h("span.usage", "Tokens"),
+        h("span.duration", "Time"),
+        h("span.track", "A above B"),
       ),
+      h(".tree-body", this.#tree.element),
     ),
+    this.#pane.element,
   );
+  element = h(".run-page", { hidden: true }, this.#heading, this.#panes);
   keys = {
     ...this.#tree.keys,
     n: () => this.#tree.seek(isChanged, 1),
@@ -73,11 +65,9 @@ export class ComparePage {
     if (first) await this.refresh(null);
     const step = this.#tree.find(params.step) ?? this.#tree.rows[this.#diff.first_divergence ?? 0];
     this.#tree.reveal(step);
-    setChildren(this.#difference, difference(step));
-    [step.a, step.b].forEach((side, index) => {
-      this.#details[index].element.hidden = !side;
-      if (side) this.#details[index].show(this.#ids[index], { id: side.span });
-    });
+    this.#view = params.view;
+    this.#showStep();
+    if (params.step) this.#panes.scrollIntoView({ block: "nearest" });
     if (first) this.#tree.focus();
   }
 
@@ -115,6 +105,12 @@ export class ComparePage {
         Object.assign(step, { id: String(index), first: index === first_divergence }),
       ),
     );
+    this.#showStep();
+  }
+
+  #showStep() {
+    const [a, b] = this.#ids;
+    if (this.#tree.selected) this.#pane.show({ a, b }, this.#tree.selected, this.#view);
   }
 }
 
@@ -209,14 +205,4 @@ function stepElement(step, handle, longest) {
     ),
     h("span.track", bar(a, "A"), bar(b, "B")),
   );
-}
-
-function difference(step) {
-  const descriptions = {
-    added: "Only B has this step.",
-    missing: "Only A has this step.",
-    changed: `Differs in ${new Intl.ListFormat("en-GB").format(step.changes)}.`,
-    same: "The same in both runs.",
-  };
-  return [h("span", descriptions[changeOf(step)]), step.first && tag("first divergence", "accent")];
 }

@@ -68,6 +68,8 @@ export const percent = (fraction) => `${fraction * 100}%`;
 
 export const clamp = (value, min, max) => Math.min(Math.max(value, min), max);
 
+export const withoutColours = (text) => text.replace(COLOUR_CODE, "");
+
 function toFragment(children) {
   const fragment = document.createDocumentFragment();
   for (const child of children.flat(Infinity)) {
@@ -79,7 +81,7 @@ function toFragment(children) {
 
 /** Replace control characters with visible symbols, so that text cannot hide or reorder itself. */
 function showControlCharacters(text) {
-  return text.replace(COLOUR_CODE, "").replace(CONTROL, (character) => {
+  return withoutColours(text).replace(CONTROL, (character) => {
     const code = character.charCodeAt(0);
     return code < 32 ? String.fromCharCode(0x2400 + code) : "\ufffd";
   });

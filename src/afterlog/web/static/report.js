@@ -1,21 +1,23 @@
 // A run's report: what took the time, and what failed.
 
-import { h, redraw } from "./dom.js";
-import { integer, plural } from "./format.js";
-import { spanLink } from "./summary.js";
-import { barColumn, card, kindIcon, note, table, tag } from "./widgets.js";
+import { checkTag } from "./detail-facts.js";
+import { h, redraw, withState } from "./dom.js";
+import { integer } from "./format.js";
+import { renderBackticks, spanLink } from "./summary.js";
+import { barColumn, card, kindIcon, moreButton, note, table, tag } from "./widgets.js";
 
-const MAX_ROWS = 30;
+const FIRST_ROWS = 10;
 
 export class Report {
   element = h(".scrollable", { tabindex: -1 });
 
-  show(run, { report }) {
-    redraw(this.element, report ? reportView(report) : note("Working it out…"));
+  show(run, { data, report }) {
+    redraw(this.element, report ? reportView(report, data.rows) : note("Working it out…"));
   }
 }
 
-function reportView(report) {
+function reportView(report, rows) {
+  const checks = rows.filter((row) => row.check_kinds);
   const { verbs, stages, agents, slowest, critical_path, critical_steps, failures, rules } = report;
   const countNamed = (rows) => rows.filter((row) => row.name).length;
   const pathNote =
@@ -28,10 +30,11 @@ function reportView(report) {
       wide(
         card(
           "Failures",
-          null,
+          note("By what would fix them"),
           causeTable(failures, (cause, text) => spanLink(cause.span, text)),
         ),
       ),
+    checks.length > 0 && wide(checkCard(checks)),
     groupCard("By verb or tool", verbs),
     slowest.length > 0 &&
       card("Slowest steps", note("By their own time"), stepTable("Slowest steps", slowest)),
@@ -48,23 +51,71 @@ export const wide = (element) => {
   return element;
 };
 
+/** Render a table of which only the first rows show, until the reader asks for all. */
+const longTable = (label, columns, rows) =>
+  withState(false, (isWhole, setWhole) =>
+    h(
+      ".long-table",
+      table(label, columns, isWhole ? rows : rows.slice(0, FIRST_ROWS)),
+      rows.length > FIRST_ROWS &&
+        moreButton(isWhole ? "Show fewer" : `Show all ${integer(rows.length)}`, () =>
+          setWhole(!isWhole),
+        ),
+    ),
+  );
+
+const counts = (tally) =>
+  Object.entries(tally)
+    .map(([name, count], index, all) => (all.length > 1 ? `${name} ×${integer(count)}` : name))
+    .join(", ");
+
 /** Render a table of failure causes. `link(cause, text)` returns the link to a cause's example. */
 export function causeTable(causes, link) {
-  const verbs = (cause) => Object.keys(cause.verbs).join(", ");
+  const describe = (cause) => {
+    // One message that no named cause fits says more than its template does.
+    const isOnlyMessage =
+      cause.cause === cause.example || (cause.count === 1 && /[<…]/.test(cause.cause));
+    const places = counts(cause.commands) || counts(cause.verbs);
+    return [
+      h(
+        "p",
+        h("b", link(cause, isOnlyMessage ? cause.example : cause.cause)),
+        " ",
+        h("span.muted", `in ${places}`),
+      ),
+      !isOnlyMessage && h("p.example", link(cause, cause.example)),
+      counts(cause.rules) && h("p.muted", `Rules: ${counts(cause.rules)}`),
+      cause.advice && h("p.advice", renderBackticks(cause.advice)),
+    ];
+  };
   const columns = [
-    [
-      "Cause",
-      (cause) =>
-        h("span", { title: [cause.cause, cause.advice].filter(Boolean).join("\n") }, cause.cause),
-      ".clipped.cause",
-    ],
     ["Count", (cause) => integer(cause.count), ".number"],
-    ["Runs", (cause) => integer(cause.runs), ".number.optional"],
-    ["Lost", (cause) => cause.formatted.lost_ms, ".number.optional"],
-    ["In", verbs, ".clipped.muted.verbs.optional"],
-    ["Latest example", (cause) => link(cause, cause.example), ".clipped.grow"],
+    ["Cause", describe, ".grow.wraps"],
+    ...(causes.some((cause) => cause.runs > 1)
+      ? [["Runs", (cause) => integer(cause.runs), ".number"]]
+      : []),
+    ["Lost", (cause) => cause.lost_ms > 0 && cause.formatted.lost_ms, ".number"],
   ];
-  return table("Failures", columns, causes.slice(0, MAX_ROWS));
+  return h(".causes", longTable("Failures", columns, causes));
+}
+
+/** Render the steps that ran tests, a linter, a type checker or a build, the latest first. */
+function checkCard(rows) {
+  const describe = ({ id, name, argument, result, failure }) => [
+    h("p", spanLink(id, argument ?? name)),
+    h("p.muted", failure ?? result),
+  ];
+  const columns = [
+    ["Result", (row) => checkTag(row.check)],
+    ["Kind", (row) => row.check_kinds.join(", "), ".muted.optional"],
+    ["Step", describe, ".clipped.grow"],
+    ["Time", (row) => row.duration, ".number"],
+  ];
+  return card(
+    "Checks",
+    note("The latest first"),
+    h(".checks", longTable("Checks", columns, rows.toReversed())),
+  );
 }
 
 export function ruleTable(rules) {
@@ -108,9 +159,7 @@ function groupCard(title, rows) {
     ["Total", (row) => row.formatted.total_ms, ".number"],
     barColumn(rows, (row) => row.total_ms),
   ];
-  const overflowNote =
-    rows.length > MAX_ROWS && note(`The longest ${MAX_ROWS} of ${plural(rows.length, "row")}`);
-  return card(title, overflowNote, table(title, columns, rows.slice(0, MAX_ROWS)));
+  return card(title, null, longTable(title, columns, rows));
 }
 
 function stepTable(label, steps) {
@@ -118,10 +167,15 @@ function stepTable(label, steps) {
     kindIcon(step.kind),
     spanLink(step.span, step.name),
     " ",
-    h("span.muted", step.argument),
+    step.status !== "ok" && [tag(step.status, step.status), " "],
+    step.likely_permission_wait && [tag("likely waiting for permission", "warning"), " "],
+    h(
+      "span.muted",
+      step.output_tokens ? `${step.formatted.output_tokens} tokens out` : step.argument,
+    ),
   ];
   const time = ["Time", (step) => step.formatted.duration_ms, ".number"];
-  return table(
+  return longTable(
     label,
     [["Step", name, ".clipped.grow"], time, barColumn(steps, (step) => step.duration_ms)],
     steps,

@@ -6,6 +6,7 @@ import { h, redraw } from "./dom.js";
 import { embedded } from "./embedded.js";
 import { Report } from "./report.js";
 import { href, withParams } from "./router.js";
+import { moreFacts } from "./run-facts.js";
 import { runHeading, symptomList, timeSplit } from "./summary.js";
 import { Timeline } from "./timeline.js";
 
@@ -17,7 +18,7 @@ import { Timeline } from "./timeline.js";
 // `needsReport`, its view is shown again when the report comes.
 const TABS = {
   timeline: { label: "Timeline", View: Timeline },
-  attempts: { label: "Attempts", View: Attempts, total: countAttempts, needsReport: true },
+  attempts: { label: "Attempts", View: Attempts, total: countAttempts },
   report: { label: "Report", View: Report, needsReport: true },
 };
 
@@ -95,7 +96,7 @@ export class RunPage {
     this.#id = run.id;
     this.element.hidden = false;
     if (this.element.isConnected) document.title = `${run.name || run.formatted.id} · afterlog`;
-    redraw(this.#heading, runHeading(run));
+    redraw(this.#heading, runHeading(run), moreFacts(this.#data));
   }
 
   /** Fetch the symptoms and the report. This follows the open view, so that it appears sooner. */

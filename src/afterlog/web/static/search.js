@@ -23,7 +23,7 @@ export function hitList(hits) {
 function hitLine(hit) {
   const { run, span, event, field, artifact, attempt } = hit;
   const link = {
-    href: run && runHref(run, { span, event, find: hit.match }),
+    href: run && runHref(run, { span, event, find: hit.match, field }),
     "data-key": [run, span, event, field, artifact].join(),
   };
   const place = [attempt && `attempt ${attempt}`, artifact ?? field].filter(Boolean).join(" · ");

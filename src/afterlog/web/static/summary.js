@@ -5,7 +5,7 @@ import { download, h, withState } from "./dom.js";
 import { embedded } from "./embedded.js";
 import { dateTime, integer, plural } from "./format.js";
 import { icon } from "./icons.js";
-import { currentRoute, href } from "./router.js";
+import { currentRoute, href, runHref } from "./router.js";
 import { copyButton, moreButton, showInBatches, status } from "./widgets.js";
 
 const SYMPTOMS_PER_BATCH = 3;
@@ -25,6 +25,9 @@ export function runHeading(run) {
     Duration: run.formatted.wall_ms,
     Spans: integer(run.spans),
     "Tool calls": run.tool_calls > 0 && integer(run.tool_calls),
+    "Failed checks":
+      run.failed_checks > 0 &&
+      h("a.reason", { href: runHref(run.id, { tab: "report" }) }, integer(run.failed_checks)),
     Tokens: run.formatted.tokens,
     Cost: run.formatted.cost_usd,
   };
@@ -50,7 +53,7 @@ function actions({ id, formatted }) {
     ".actions",
     h(
       "a.button",
-      { href: href(["runs"], { pick: id }), "data-key": "compare" },
+      { href: href(["runs"], { pick: id }), title: "Compare with another run" },
       icon("compare"),
       "Compare",
     ),

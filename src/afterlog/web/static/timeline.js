@@ -7,7 +7,7 @@ import { Waterfall } from "./waterfall.js";
 
 export class Timeline {
   #data = null;
-  #waterfall = new Waterfall((row) => setParams(this.#paramsFor(row)));
+  #waterfall = new Waterfall((row, find) => setParams({ ...this.#idsOf(row), find, field: null }));
   #detail = new Detail();
   element = splitPanes(this.#waterfall.element, this.#detail.element);
 
@@ -19,7 +19,8 @@ export class Timeline {
     this.#waterfall.tree.focus();
   }
 
-  show(run, { data, params: { span, event }, navigated }) {
+  show(run, { data, params, navigated }) {
+    const { span, event } = params;
     if (data !== this.#data) this.#waterfall.setData((this.#data = data));
     const { tree } = this.#waterfall;
     const row =
@@ -27,7 +28,12 @@ export class Timeline {
       (span ? this.#rowOf(span) : (!navigated && tree.selected) || this.#openingRow);
     if (!row) return this.#detail.showProblem(new Error(`This run has no span ${span}.`));
     if (navigated) this.#waterfall.reveal(row);
-    this.#detail.show(run, row.kind === "event" ? tree.parent(row) : row, event);
+    // On a small screen the heading scrolls away, to make room for the detail.
+    if (navigated && span) this.element.scrollIntoView({ block: "nearest" });
+    const shown = row.kind === "event" ? tree.parent(row) : row;
+    // A call that was reported twice has one row, and a link may name its other report.
+    const id = shown.also?.find((other) => other === span) ?? shown.id;
+    this.#detail.show(run, { ...shown, id }, params);
   }
 
   /** Return the row of a span, given its id or the start of it. */
@@ -43,12 +49,11 @@ export class Timeline {
     return this.#waterfall.tree.find(fatal) ?? (inFlight || rows[0]);
   }
 
-  #paramsFor(row) {
+  #idsOf(row) {
     const isEvent = row.kind === "event";
     return {
       span: (isEvent ? this.#waterfall.tree.parent(row) : row).id,
       event: isEvent && row.id,
-      find: null,
     };
   }
 }

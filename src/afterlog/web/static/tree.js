@@ -13,6 +13,7 @@ export class Tree {
   #parents = [];
   #visible = []; // the indexes of the rows that are neither folded away nor filtered out
   #folded = new Set();
+  #suspendedFolds = null;
   #matches = null;
   #predicate = null;
   #selectedId = null;
@@ -104,6 +105,25 @@ export class Tree {
     this.#layOut();
   }
 
+  /** Unfold all rows for a while, so that no match is hidden. False folds them again. */
+  suspendFolds(isSuspended) {
+    if (isSuspended === Boolean(this.#suspendedFolds)) return;
+    [this.#folded, this.#suspendedFolds] = isSuspended
+      ? [new Set(), this.#folded]
+      : [this.#suspendedFolds, null];
+  }
+
+  isFilteredOut(row) {
+    return !this.#passesFilter(this.#indexes.get(row.id));
+  }
+
+  /** Select a row as the reader would. */
+  select(row) {
+    if (!row) return;
+    this.reveal(row);
+    this.onSelect(row);
+  }
+
   /** Select a row, unfold its ancestors and scroll to it. */
   reveal(row) {
     this.#selectedId = row.id;
@@ -127,7 +147,7 @@ export class Tree {
     for (let step = 1; step <= total; step++) {
       const index = (from + direction * step + total) % total;
       if (predicate(this.rows[index]) && this.#passesFilter(index))
-        return this.#select(this.rows[index]);
+        return this.select(this.rows[index]);
     }
   }
 
@@ -188,14 +208,8 @@ export class Tree {
     );
   }
 
-  #select(row) {
-    if (!row) return;
-    this.reveal(row);
-    this.onSelect(row);
-  }
-
   #move(delta) {
-    this.#select(
+    this.select(
       this.rows[this.#visible[clamp(this.#position() + delta, 0, this.#visible.length - 1)]],
     );
   }
@@ -224,7 +238,7 @@ export class Tree {
     const row = this.rows[element.id.slice("row-".length)];
     if (event.target.closest(".handle") && this.#fold(row, !this.#folded.has(row.id))) return;
     if (event.detail === 2) this.onOpen(row);
-    else this.#select(row);
+    else this.select(row);
   }
 
   #onKey(event) {
@@ -241,7 +255,7 @@ export class Tree {
     if (event.altKey || event.metaKey || event.ctrlKey) return;
     if (event.key in moves) this.#move(moves[event.key]);
     else if (row && event.key === "ArrowLeft")
-      this.#fold(row, true) || this.#select(this.parent(row));
+      this.#fold(row, true) || this.select(this.parent(row));
     else if (row && event.key === "ArrowRight") this.#fold(row, false) || this.#move(1);
     else if (row && event.key === "Enter") this.onOpen(row);
     else return;

@@ -1,6 +1,6 @@
 // Render recorded values in the shapes that the server sends: text, fields, items, images, bytes.
 
-import { download, h, withState } from "./dom.js";
+import { download, h, withState, withoutColours } from "./dom.js";
 import { plural } from "./format.js";
 import { containsHighlight, findHighlight, highlight } from "./highlight.js";
 import { copyButton, iconButton, showInBatches, showOnRequest } from "./widgets.js";
@@ -10,14 +10,18 @@ const PREVIEW_CHARACTERS = 900;
 const PREVIEW_LINES = 14;
 const CHARACTERS_BEFORE_MATCH = 120;
 const ITEMS_PER_BATCH = 50;
-const MAX_INLINE_ITEMS = 200;
+const MAX_DRAWN_ITEMS = 200; // a longer list is shown as JSON, with an item on each line
 const OPEN_LEVELS = 4;
 
 export function value(content, level = 0) {
   if (typeof content === "string") return text(content);
-  if ("literal" in content) return h("span.literal", content.literal);
-  if ("base64" in content) return binary(content);
-  if (content.items?.length <= MAX_INLINE_ITEMS && content.items.every(isInline)) {
+  if ("literal" in content) return h("span.literal", highlight(content.literal));
+  if ("base64" in content) return content.image ? image(content) : bytes(content);
+  const count = (content.fields ?? content.items).length;
+  const label = plural(count, content.fields ? "field" : "item");
+  if (count > MAX_DRAWN_ITEMS)
+    return h("div", caption(label, saveButton("list.json", content)), text(toJson(content, "\n")));
+  if (content.items?.every(isInline)) {
     return h(
       ".words",
       content.items.map((item) => h("span.word", highlight(item.literal ?? item))),
@@ -25,54 +29,81 @@ export function value(content, level = 0) {
   }
   const pairs = content.fields ?? content.items.map((item, index) => [index + 1, item]);
   if (level < OPEN_LEVELS || containsHighlight(content)) return fields(pairs, level);
-  const label = plural(pairs.length, content.fields ? "field" : "item");
   return showOnRequest(label, () => fields(pairs, 0));
 }
 
 export const fields = (pairs, level = 0) =>
   h(
     ".fields",
-    showInBatches(pairs, ITEMS_PER_BATCH, (pair) => field(pair, level)),
+    showUpToMatch(pairs, ITEMS_PER_BATCH, (pair) => field(pair, level)),
   );
+
+/** Render items in batches, of which the first is long enough to hold the first search match. */
+export function showUpToMatch(items, batchSize, draw) {
+  const batches = Math.max(1, Math.ceil((items.findIndex(containsHighlight) + 1) / batchSize));
+  return showInBatches(items, batches * batchSize, draw);
+}
 
 /**
  * Render text. Long text starts as a preview of its start, or of the search match. `draw` turns
  * text into child nodes.
  */
-export function text(fullText, draw = highlight) {
-  const head = (text) => text.slice(0, PREVIEW_CHARACTERS).split("\n", PREVIEW_LINES).join("\n");
-  const match = findHighlight(fullText);
-  const isPastPreview = match && match.index + match[0].length > head(fullText).length;
-  let start = head(fullText);
-  if (isPastPreview) {
-    const lineStart = fullText.lastIndexOf("\n", match.index) + 1;
-    const from = Math.max(match.index - CHARACTERS_BEFORE_MATCH, lineStart);
-    start = `…${head(fullText.slice(from))}`;
-  }
+export function text(recorded, draw = highlight) {
+  const fullText = withoutColours(recorded);
+  const start = preview(fullText);
   const isLong = fullText.length - start.length >= 200;
-  return withState(false, (expanded, expand) =>
-    h(
+  return withState(false, (expanded, expand) => {
+    const toggle = ({ currentTarget }) => {
+      expand(!expanded);
+      if (expanded) currentTarget.scrollIntoView({ block: "nearest" });
+    };
+    return h(
       ".text",
       h("pre", draw(isLong && !expanded ? `${start}…` : fullText)),
-      copyButton(fullText),
+      copyButton(recorded),
       isLong &&
         h(
           "button.more",
-          { type: "button", "aria-expanded": expanded, onclick: () => expand(!expanded) },
+          { type: "button", "aria-expanded": expanded, onclick: toggle },
           expanded ? "Show less" : `Show all ${plural(fullText.length, "character")}`,
         ),
-    ),
-  );
+    );
+  });
 }
 
-export function downloadButton(name, content) {
-  if (typeof content !== "string" && !content.base64) return null;
+function preview(fullText) {
+  const head = (text) => text.slice(0, PREVIEW_CHARACTERS).split("\n", PREVIEW_LINES).join("\n");
+  const match = findHighlight(fullText);
+  if (!match || match.index + match[0].length <= head(fullText).length) return head(fullText);
+  const lineStart = fullText.lastIndexOf("\n", match.index) + 1;
+  return `…${head(fullText.slice(Math.max(match.index - CHARACTERS_BEFORE_MATCH, lineStart)))}`;
+}
+
+/** Return a button that saves a value as a file: bytes and text as they are, all else as JSON. */
+export function saveButton(name, content) {
+  if (content.base64 === null) return null;
   return iconButton("download", `Download ${name}`, () => {
-    const data = content.base64
-      ? Uint8Array.from(atob(content.base64), (byte) => byte.charCodeAt(0))
-      : content;
+    if (content.base64 === undefined)
+      return download(name, typeof content === "string" ? content : toJson(content, "\n"));
+    const data = Uint8Array.from(atob(content.base64), (byte) => byte.charCodeAt(0));
     download(name, data);
   });
+}
+
+/** Return the end of a file name that suits a value. */
+export function suffixOf(content) {
+  if (typeof content === "string" || content.text) return "txt";
+  return "base64" in content ? (content.image?.split("/")[1] ?? "bin") : "json";
+}
+
+/** Return a value as JSON, with `gap` around each of its items. Numbers keep all their digits. */
+function toJson(content, gap = "") {
+  if (typeof content === "string") return JSON.stringify(content);
+  if ("literal" in content) return content.literal;
+  if ("base64" in content) return JSON.stringify(content.text ?? content.base64);
+  const join = (entries) => gap + entries.join(`,${gap || " "}`) + gap;
+  if (content.items) return `[${join(content.items.map((item) => toJson(item)))}]`;
+  return `{${join(content.fields.map(([key, item]) => `${toJson(key)}: ${toJson(item)}`))}}`;
 }
 
 const isInline = (content) =>
@@ -81,18 +112,28 @@ const isInline = (content) =>
     : "literal" in content;
 
 function field([key, content], level) {
-  if (!isInline(content)) return h(".pair", h("span.key", key), value(content, level + 1));
+  const name = h("span.key", typeof key === "string" ? highlight(key) : key);
+  const place = { "data-field": level ? null : key };
+  if (!isInline(content)) return h(".pair", place, name, value(content, level + 1));
+  const inline = typeof content === "string" ? h("span.word", highlight(content)) : value(content);
+  return h(".pair.inline", place, name, inline);
+}
+
+const caption = (...children) => h("p.caption", children);
+
+function bytes(content) {
+  const what = content.text === null ? "binary data" : "text, as bytes";
+  const save = saveButton(`bytes.${suffixOf(content)}`, content);
   return h(
-    ".pair.inline",
-    h("span.key", key),
-    typeof content === "string" ? h("span.word", highlight(content)) : value(content),
+    "div",
+    caption(`${content.formatted.size} of ${what}`, save),
+    content.text && text(content.text),
   );
 }
 
-function binary({ base64, image, formatted }) {
-  if (!image) return h("span.literal", `${formatted.size} of binary data`);
+function image({ base64, image: type, formatted }) {
   const picture = h("img", {
-    src: `data:${image};base64,${base64}`,
+    src: `data:${type};base64,${base64}`,
     alt: `A recorded image, ${formatted.size}`,
   });
   const enlarge = () => {

@@ -3,8 +3,10 @@
 import { Axis, horizontalStyle } from "./axis.js";
 import { clamp, h, setAttributes } from "./dom.js";
 import { plural } from "./format.js";
+import { highlight } from "./highlight.js";
 import { icon } from "./icons.js";
 import { Scale } from "./scale.js";
+import { SpanFilter } from "./span-filter.js";
 import { Tree } from "./tree.js";
 import { iconButton, kindIcon, tag, toggle } from "./widgets.js";
 
@@ -12,31 +14,32 @@ export class Waterfall {
   #scale = new Scale();
   #axis = new Axis(this.#scale, () => this.#redraw());
   #data = null;
-  #options = { text: "", events: true, failures: false, shorten: true };
-  #filter = h("input", {
-    type: "search",
-    placeholder: "Filter spans",
-    "aria-label": "Filter spans",
-    oninput: (event) => this.#setOptions({ text: event.target.value.trim().toLowerCase() }),
-    onkeydown: (event) => event.key === "Enter" && this.tree.keys.j(),
+  #filter;
+  #shortensIdle = true;
+  #shorten = toggle("Shorten idle", true, (isOn) => {
+    this.#shortensIdle = isOn;
+    this.#setScale();
+    this.#redraw();
   });
-  #toggles = {
-    failures: toggle("Error path", false, (failures) => this.#setOptions({ failures })),
-    events: toggle("Events", true, (events) => this.#setOptions({ events })),
-    shorten: toggle("Shorten idle", true, (shorten) => this.#setOptions({ shorten })),
-  };
   #noMatches = h("p.note.no-matches", { hidden: true }, "No span fits the filter.");
 
+  /** `onSelect(row, match)` gets the text that the filter found in the row, if there is any. */
   constructor(onSelect) {
-    const draw = (row, handle) => rowElement(row, handle, this.#scale);
-    this.tree = new Tree({ label: "Spans", draw, onSelect, onOpen: () => this.keys.z() });
+    const draw = (row, handle) => rowElement(row, handle, this.#scale, this.#filter);
+    this.tree = new Tree({
+      label: "Spans",
+      draw,
+      onSelect: (row) => onSelect(row, this.#filter.matchIn(row)),
+      onOpen: () => this.keys.z(),
+    });
+    this.#filter = new SpanFilter(this.tree, () => this.#applyFilter());
     const zoom = (name, label, key) => iconButton(name, label, this.keys[key]);
     this.element = h(
       ".waterfall",
       h(
         ".toolbar",
-        h("label.field", icon("search"), this.#filter),
-        Object.values(this.#toggles),
+        this.#filter.elements,
+        this.#shorten,
         toggle("Fold all", false, (folded) => this.tree.foldAll(folded)),
         h(
           ".zoom",
@@ -70,7 +73,7 @@ export class Waterfall {
     const zoomIn = andRedraw(() => scale.zoom(2, middle()));
     return {
       ...tree.keys,
-      "/": () => this.#filter.select(),
+      "/": () => this.#filter.focus(),
       n: () => tree.seek((row) => row.failure, 1),
       p: () => tree.seek((row) => row.failure, -1),
       "+": zoomIn,
@@ -85,36 +88,36 @@ export class Waterfall {
 
   setData(data) {
     this.#data = data;
-    this.#toggles.failures.hidden = !data.rows.some((row) => row.failure);
-    this.#toggles.events.hidden = !data.rows.some((row) => row.kind === "event");
-    this.#toggles.shorten.hidden = !data.idle.length;
-    this.#setOptions({});
+    this.#shorten.hidden = !data.idle.length;
+    this.#filter.setData(data);
+    this.#setScale();
+    this.#drawAxis();
     this.tree.setRows(data.rows);
-    this.#noMatches.hidden = !this.tree.isEmpty;
+    this.#drawMatchCount();
   }
 
   /** Select a row, and bring both it and its bar into view. */
   reveal(row) {
     const [left, right] = [this.#scale.place(row.start), this.#scale.place(row.end)];
+    if (this.tree.isFilteredOut(row)) this.#filter.clear();
     this.tree.reveal(row);
     if (left <= 1 && right >= 0) return;
     this.#scale.pan(left - 0.25);
     this.#redraw();
   }
 
-  #setOptions(changes) {
-    const { text, events, failures, shorten } = Object.assign(this.#options, changes);
-    const passes = (row) =>
-      (events || row.kind !== "event") &&
-      (!failures || row.failure) &&
-      (!text ||
-        `${row.name} ${row.argument ?? ""} ${row.result ?? ""} ${row.failure ?? ""} ${row.kind}`
-          .toLowerCase()
-          .includes(text));
-    this.#scale.setRun(this.#data.run.wall_ms, shorten ? this.#data.idle : []);
-    this.tree.filter(text || failures || !events ? passes : null);
-    this.#noMatches.hidden = !this.tree.isEmpty;
-    this.#drawAxis();
+  #setScale() {
+    this.#scale.setRun(this.#data.run.wall_ms, this.#shortensIdle ? this.#data.idle : []);
+  }
+
+  #applyFilter() {
+    this.tree.filter(this.#filter.predicate);
+    this.#drawMatchCount();
+  }
+
+  #drawMatchCount() {
+    this.#filter.drawCount();
+    this.#noMatches.hidden = !this.tree.isEmpty || this.#filter.isSearching;
   }
 
   #drawAxis() {
@@ -145,7 +148,9 @@ export class Waterfall {
 /** Format an attempt's number, such as "2 of 3". */
 export const attemptNumber = (row) => `${row.attempt}${row.limit ? ` of ${row.limit}` : ""}`;
 
-function rowElement(row, handle, scale) {
+function rowElement(row, handle, scale, filter) {
+  const mark = (text) => highlight(text, filter.pattern);
+  const [before, match, after] = filter.hiddenMatch(row) || [];
   const { status = "ok", kind } = row;
   const isPropagated = status === "error" && !row.failure;
   return h(
@@ -161,11 +166,13 @@ function rowElement(row, handle, scale) {
       { title: [row.name, row.argument, row.result, row.failure].filter(Boolean).join("\n") },
       handle,
       kindIcon(row.failure ? status : kind),
-      h("span.name", row.name),
+      h("span.name", mark(row.name)),
       badges(row, status),
-      row.argument && h("span.argument", row.argument),
-      row.result && h("span.argument", `→ ${row.result}`),
-      status === "error" && row.failure && h("span.failure", row.failure),
+      row.argument && h("span.argument", mark(row.argument)),
+      match
+        ? h("span.argument.match", before, h("mark", match), after)
+        : row.result && h("span.argument.result", "→ ", mark(row.result)),
+      status === "error" && row.failure && h("span.failure", mark(row.failure)),
     ),
     h("span.usage", row.spent),
     h("span.duration", row.duration),
@@ -179,6 +186,7 @@ function badges(row, status) {
     status === "error"
       ? h("span.visually-hidden", "error")
       : status !== "ok" && tag(status, status),
+    row.check === "passed" && tag("passed", "ok"),
     row.findings != null &&
       (row.findings ? tag(plural(row.findings, "finding"), "warning") : tag("clean", "ok")),
     row.failures_inside && h("span.inside", tag(`${row.failures_inside} failed`, "error")),
