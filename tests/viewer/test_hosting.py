@@ -61,8 +61,9 @@ def test_an_exported_file_needs_no_server_and_no_extra(scenes_store, visit, tmp_
 
 def test_hostile_text_stays_text_in_a_file_saved_from_the_viewer(view, visit, tmp_path):
     page = view("runs/4a")
+    page.get_by_role("button", name="Export").click()
     with page.expect_download() as download:
-        page.get_by_role("button", name="Export").click()
+        page.get_by_role("button", name="Save").click()
     download.value.save_as(file := tmp_path / download.value.suggested_filename)
     page = visit(f"{file.as_uri()}#/?span={span_id(2)}")
     expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)

@@ -112,7 +112,7 @@ def test_an_export_holds_a_growing_history_and_its_image_once(store):
                 pass
     page = standalone(store)
     assert page.count(base64.b64encode(picture)) == 1
-    assert page.count(b"message 0 ") == 1
+    assert page.count(b"message 0 " + b"x" * 3000) == 1
     assert f'"{socket.gethostname()}"'.encode() not in page
 
 

@@ -693,15 +693,18 @@ class Store:
 
     # Sending runs elsewhere
 
-    def export(self, run: str | None = None, *, format: ExportFormat = "ndjson") -> Iterator[bytes]:
-        """Return the bytes of one file that holds a run with all its content, in pieces.
+    def export(
+        self, run: str | None = None, *, format: ExportFormat = "ndjson", content: bool = True
+    ) -> Iterator[bytes]:
+        """Return the bytes of one file that holds a run, in pieces.
 
         Args:
             format: `ndjson` for another afterlog store, or `otlp` for any tracing back end.
+            content: If false, leave out all that recording with `AFTERLOG_CONTENT=0` would.
         """
         from afterlog.operations.export import export
 
-        return export(self._context, run, format=format)
+        return export(self._context, run, format=format, content=content)
 
     def otlp_requests(
         self, run: str | None = None, *, encoding: Encoding = "protobuf"

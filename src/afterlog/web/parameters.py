@@ -33,6 +33,7 @@ Text = Annotated[str, Meta(min_length=1, max_length=1000, description="1 to 1000
 Number = Annotated[
     int, Meta(ge=1, le=_MAX_NUMBER, description=f"an integer from 1 to {_MAX_NUMBER}")
 ]
+Flag = Annotated[bool, Meta(description="true or false")]
 _When = Annotated[
     str,
     Meta(max_length=64, description="a time, such as 2h, yesterday or a date", examples=["2h"]),
@@ -65,7 +66,7 @@ _TYPES_BY_BASE: dict[Any, Any] = {
     str: Text,
     int: Number,
     float: Annotated[float, Meta(description="a number")],
-    bool: Annotated[bool, Meta(description="true or false")],
+    bool: Flag,
     tuple[int, int]: Annotated[
         tuple[Number, Number], Meta(description="two integers from 1, as in 1,2")
     ],

@@ -15,16 +15,19 @@ from afterlog.analysis.cost import PERIODS
 from afterlog.analysis.diff_attempts import AttemptDiff
 from afterlog.analysis.media import media_type
 from afterlog.operations.declaration import Operation, all_operations
-from afterlog.operations.export import ExportFormat
+from afterlog.operations.export import ExportContents, ExportFormat, export_contents
 from afterlog.operations.many_runs import cached_trace
 from afterlog.operations.store import Store
 from afterlog.render.artifacts import indented_json
 from afterlog.web.attempts import attempt_pair, attempt_series
 from afterlog.web.compare import step_words
+from afterlog.web.context import build_context_tab
+from afterlog.web.conversation import Page, cached_conversation
 from afterlog.web.detail_pane import span_panes
 from afterlog.web.outline import Outline, SpanDetail, build_outline, span_detail
 from afterlog.web.parameters import (
     MAX_ROWS,
+    Flag,
     Number,
     Parameters,
     PlainName,
@@ -156,6 +159,23 @@ def waterfall_step(store: Store, run: RunId, span: SpanId) -> dict[str, Any]:
     return next(span_panes(store, run_trace, [run_trace.span(span)]))
 
 
+def conversation(store: Store, run: RunId) -> dict[str, Any]:
+    """The outline of the viewer's Conversation tab. This changes with the viewer."""
+    return store.call(cached_conversation, run).outline()
+
+
+def conversation_page(
+    store: Store, run: RunId, *, page: Number = 1, agent: SpanId | None = None
+) -> Page:
+    """Some messages of the main agent, or of a sub-agent. This changes with the viewer."""
+    return store.call(cached_conversation, run).page(page, agent)
+
+
+def context_tab(store: Store, run: RunId) -> dict[str, Any]:
+    """The viewer's Context tab. This changes with the viewer."""
+    return build_context_tab(store, store.call(cached_trace, run))
+
+
 def artifact_file(store: Store, run: RunId, span: SpanId, name: PlainName) -> Content:
     """An artifact. Text and JSON are `text/plain`, whatever their name."""
     value = store.artifact(run, name, span=span)
@@ -184,13 +204,23 @@ def diff_attempts(
 
 
 def export(
-    store: Store, run: RunId, *, format: Literal[ExportFormat, "html"] = "ndjson"
+    store: Store,
+    run: RunId,
+    *,
+    format: Literal[ExportFormat, "html"] = "ndjson",
+    content: Flag = True,
 ) -> Download:
-    """A run with all its content, as one file."""
+    """A run as one file, with all its content unless `content` is false."""
     if format == "html":
-        return Download("afterlog-run.html", iter([standalone(store, run)]))
+        return Download("afterlog-run.html", iter([standalone(store, run, content=content)]))
     suffix = "json" if format == "otlp" else format
-    return Download(f"afterlog-run.{suffix}", _in_blocks(store.export(run, format=format)))
+    pieces = store.export(run, format=format, content=content)
+    return Download(f"afterlog-run.{suffix}", _in_blocks(pieces))
+
+
+def describe_export(store: Store, run: RunId) -> ExportContents:
+    """What an export of a run would hold, in words."""
+    return store.call(export_contents, run)
 
 
 def _in_blocks(pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -222,8 +252,12 @@ ROUTES: dict[str, Route] = {
     "/api/traces/{run}/matches": function_route(matching_rows),
     "/api/traces/{run}/series": function_route(attempt_series),
     "/api/traces/{run}/series/pair": function_route(attempt_pair),
+    "/api/traces/{run}/conversation": function_route(conversation),
+    "/api/traces/{run}/conversation/messages": function_route(conversation_page),
+    "/api/traces/{run}/windows": function_route(context_tab),
     "/api/traces/{run}/report": _run_route("report", "agent", "limit"),
     "/api/traces/{run}/why": _run_route("why"),
     "/api/traces/{run}/attempts/diff": function_route(diff_attempts),
     "/api/traces/{run}/export": function_route(export),
+    "/api/traces/{run}/export/contents": function_route(describe_export),
 }

@@ -6,13 +6,17 @@ import re
 from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
+from urllib.parse import urlencode
 
 import msgspec
 
 from afterlog.model.trace import Trace
+from afterlog.operations.export import copy_without_content
 from afterlog.operations.reading.why import WhyRequest, why
 from afterlog.operations.store import Store
 from afterlog.web.attempts import saved_attempts
+from afterlog.web.context import build_context_tab
+from afterlog.web.conversation import cached_conversation
 from afterlog.web.detail_pane import span_panes
 from afterlog.web.figures import with_figures
 from afterlog.web.waterfall import build_waterfall
@@ -35,8 +39,12 @@ _PAGE = """<!doctype html>
 """
 
 
-def standalone(store: Store, run: str | None = None) -> bytes:
+def standalone(store: Store, run: str | None = None, *, content: bool = True) -> bytes:
     """Return a run's HTML file. Its security policy lets it load nothing and send nothing."""
+    if not content:
+        run_id = store.run(run).id
+        with store.call(copy_without_content, run_id) as folder, Store(folder) as copy:
+            return standalone(copy, run_id)
     trace = store.trace(run)
     table = _ValueTable()
     answers = {url: table.add(with_figures(answer)) for url, answer in _api_responses(store, trace)}
@@ -94,6 +102,12 @@ def _api_responses(store: Store, trace: Trace) -> Iterator[tuple[str, Any]]:
     yield f"traces/{run}/waterfall", rows
     yield f"traces/{run}/why", store.call(why, WhyRequest(run=run))
     yield f"traces/{run}/report", store.report(run, limit=_REPORT_ROWS).as_json()
+    yield f"traces/{run}/windows", build_context_tab(store, trace)
+    conversation = store.call(cached_conversation, run)
+    yield f"traces/{run}/conversation", conversation.outline()
+    for page, agent in conversation.page_numbers():
+        query = urlencode({"page": page, "agent": agent} if agent else {"page": page})
+        yield f"traces/{run}/conversation/messages?{query}", conversation.page(page, agent)
     for pane in span_panes(store, trace, trace.spans):
         yield f"traces/{run}/waterfall/{pane['id']}", pane
     yield from saved_attempts(store, trace)

@@ -62,10 +62,10 @@ def transcript(context: StoreContext, request: TranscriptRequest) -> Transcript:
         and (message.kind == "prompt" or not request.prompts)
         and (not message.depth or request.sub_agents or request.all)
     ]
-    return Transcript(trace.run, turns, wanted, _resume_command(trace.root), request.all)
+    return Transcript(trace.run, turns, wanted, resume_command(trace.root), request.all)
 
 
-def _resume_command(root: Span) -> str | None:
+def resume_command(root: Span) -> str | None:
     """Return the command that resumes a session, in the folder where it began.
 
     An id that could pass for an option, and a folder that cannot be printed, are never offered.

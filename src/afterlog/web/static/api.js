@@ -16,6 +16,10 @@ export const api = {
   search: (filters, limit) => getPages("search", "hits", filters, limit),
   waterfall: (run) => get(tracePath(run, "waterfall")),
   step: (run, span) => get(tracePath(run, "waterfall", span)),
+  conversation: (run) => get(tracePath(run, "conversation")),
+  messages: async (run, page, agent) =>
+    (await get(tracePath(run, "conversation", "messages"), { page, agent })).messages,
+  context: (run) => get(tracePath(run, "windows")),
   why: (run) => get(tracePath(run, "why")),
   report: (run) => get(tracePath(run, "report")),
   matches: (run, text) => get(tracePath(run, "matches"), { text }),
@@ -28,7 +32,9 @@ export const api = {
   rules: (filters) => get("report/rules", filters),
   scopeReport: (filters) => get("report", { ...filters, limit: 10 }),
   cost: (by, filters) => get("cost", { by, ...filters, tz }),
-  exportHtml: async (run) => (await request(`${tracePath(run, "export")}?format=html`)).blob(),
+  exportContents: (run) => get(tracePath(run, "export", "contents")),
+  exportHtml: async (run, content) =>
+    (await request(`${tracePath(run, "export")}?format=html&content=${content}`)).blob(),
   stream: (signal) => request("stream", signal),
 };
 

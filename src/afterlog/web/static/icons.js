@@ -44,5 +44,5 @@ export function icon(name) {
   return svg;
 }
 
-const svgElement = (tag, attributes) =>
+export const svgElement = (tag, attributes) =>
   setAttributes(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes);

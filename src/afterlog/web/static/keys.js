@@ -19,7 +19,8 @@ const SHORTCUTS = {
     ["x", "Pick a run to compare"],
   ],
   "A run": [
-    ["1 2 3", "Timeline, attempts, report"],
+    ["1 2 3", "The first tab, the second, and so on"],
+    ["j k", "Next, previous turn of a conversation"],
     ["n p", "Next, previous failure or change"],
     ["+ - 0", "Zoom in, out, to the whole run"],
     ["z", "Zoom to the span"],

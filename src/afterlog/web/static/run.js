@@ -2,6 +2,8 @@
 
 import { api } from "./api.js";
 import { Attempts, countAttempts } from "./attempts.js";
+import { Context } from "./context.js";
+import { Conversation } from "./conversation.js";
 import { h, redraw } from "./dom.js";
 import { embedded } from "./embedded.js";
 import { Report } from "./report.js";
@@ -10,6 +12,8 @@ import { moreFacts } from "./run-facts.js";
 import { runHeading, symptomList, timeSplit } from "./summary.js";
 import { Timeline } from "./timeline.js";
 
+const callsModel = ({ run }) => run.model_calls + run.model_calls_without_usage > 0;
+
 // A view is created when its tab is first opened. It has an `element` and `show(run, { data,
 // report, params, navigated })`, and may have `focus()` and `keys`. While its tab is open, `show`
 // is called after each navigation and each live update. `report` is null until it has come.
@@ -17,7 +21,14 @@ import { Timeline } from "./timeline.js";
 // A tab may also have `isOffered(data)`, `opensFirst(data)` and `total(data, report)`. With
 // `needsReport`, its view is shown again when the report comes.
 const TABS = {
+  conversation: {
+    label: "Conversation",
+    View: Conversation,
+    isOffered: (data) => data.is_session || callsModel(data),
+    opensFirst: (data) => data.is_session,
+  },
   timeline: { label: "Timeline", View: Timeline },
+  context: { label: "Context", View: Context, isOffered: callsModel },
   attempts: { label: "Attempts", View: Attempts, total: countAttempts },
   report: { label: "Report", View: Report, needsReport: true },
 };

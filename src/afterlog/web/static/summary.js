@@ -1,8 +1,8 @@
 // The top of a run's page: its facts, its symptoms, and the bar that splits its time.
 
-import { api } from "./api.js";
-import { download, h, withState } from "./dom.js";
+import { h, withState } from "./dom.js";
 import { embedded } from "./embedded.js";
+import { showExportDialog } from "./export.js";
 import { dateTime, integer, plural } from "./format.js";
 import { icon } from "./icons.js";
 import { currentRoute, href, runHref } from "./router.js";
@@ -11,7 +11,7 @@ import { copyButton, moreButton, showInBatches, status } from "./widgets.js";
 const SYMPTOMS_PER_BATCH = 3;
 const MIN_SHARE = 0.005;
 
-const spanHref = (span) => href(currentRoute().path, { span });
+export const spanHref = (span) => href(currentRoute().path, { span });
 
 /** Return a link to a span of the open run. */
 export const spanLink = (span, ...text) => h("a", { href: spanHref(span), "data-key": span }, text);
@@ -47,13 +47,12 @@ export function runHeading(run) {
   ];
 }
 
-function actions({ id, formatted }) {
-  const save = async () => download(`afterlog-${formatted.id}.html`, await api.exportHtml(id));
+function actions(run) {
   return h(
     ".actions",
     h(
       "a.button",
-      { href: href(["runs"], { pick: id }), title: "Compare with another run" },
+      { href: href(["runs"], { pick: run.id }), title: "Compare with another run" },
       icon("compare"),
       "Compare",
     ),
@@ -63,7 +62,7 @@ function actions({ id, formatted }) {
         type: "button",
         title: "Save this run as one HTML file",
         "data-key": "export",
-        onclick: save,
+        onclick: () => showExportDialog(run),
       },
       icon("download"),
       "Export",
