@@ -14,16 +14,20 @@ from pathlib import Path
 
 import sources
 import texts
+from integrations import model_server as mock
+from integrations import other_replies as other
 
 import afterlog
 from afterlog.config.settings import Privacy, Settings
 from afterlog.formats.agents.jsonc import Document
 from afterlog.formats.base import FormatError
+from afterlog.formats.model_apis.routes import read_request
 from afterlog.formats.source import Source
 from afterlog.importing import registry
 from afterlog.importing.hooks import install
 from afterlog.importing.hooks.receive import parse_payload, receive
 from afterlog.importing.writer import ImportWriter
+from afterlog.integrations.exchange import Exchanges
 from afterlog.model import times
 from afterlog.model.errors import AfterlogError, UsageError
 from afterlog.model.ids import is_run_id
@@ -137,6 +141,24 @@ def sent(data):
     _all_can_be_read()
 
 
+def model_call(path, data):
+    """The first line is a request, and the rest its reply."""
+    body, _, reply = data.partition(b"\n")
+    recorder = afterlog.Recorder()
+    if request := read_request("POST", f"http://localhost{path}", {}, body):
+        exchange = Exchanges().begin(request, recorder)
+        exchange.on_response(200, {})
+        exchange.on_chunk(reply)
+        exchange.on_end()
+    assert not recorder.dropped and not afterlog.current().sink.dropped
+    _all_can_be_read()
+
+
+def _model_calls(whole, stream):
+    request = b'{"model":"m","messages":[{"role":"user"}],"input":"Hi","contents":[],"tools":[{}]}'
+    return [request + b"\n" + reply for reply in (json.dumps(whole).encode(), b"".join(stream))]
+
+
 def hook(data):
     """The end of a turn is left out, since it forks, and reads any file that the payload names."""
     try:
@@ -183,6 +205,18 @@ def _sealed():
 
 
 _FILES = sources.files()
+_MODEL_CALLS = {
+    "/chat/completions": (mock.chat(tool=True), map(mock.encode, mock.chat_events(tool=True))),
+    "/responses": (mock.response(tool=True), map(mock.encode, mock.response_events(tool=True))),
+    "/v1/messages": (mock.message(tool=True), map(mock.encode, mock.message_events(tool=True))),
+    "/models/m:generateContent": (other.gemini(), map(mock.encode, other.gemini_events(tool=True))),
+    "/model/m/converse": (
+        other.converse(tool=True),
+        other.converse_stream(other.converse_events(tool=True)).chunks,
+    ),
+    "/api/chat": (other.ollama(), other.json_lines(other.ollama_events(tool=True)).chunks),
+    "/embeddings": (other.embeddings(), []),
+}
 TARGETS = {
     "lines": (read_lines, [GOOD[:50] + GOOD, GOOD + b"\r\n" + GOOD]),
     "store": (read_store, _FILES["native"]),
@@ -198,6 +232,10 @@ TARGETS = {
     "sent": (sent, [b"".join(sources.SENT)]),
     "hook": (hook, sources.hook_payloads()),
     "agent-settings": (agent_settings, [sources.AGENT_SETTINGS]),
+    **{
+        "api" + path.replace("/", "-"): (partial(model_call, path), _model_calls(*replies))
+        for path, replies in _MODEL_CALLS.items()
+    },
     **texts.TARGETS,
 }
 """By name, each target and the inputs that it starts from."""

@@ -2,6 +2,9 @@
 
 import gzip
 import json
+from codecs import BOM_UTF8
+from io import BytesIO
+from itertools import cycle, takewhile
 
 import pytest
 import zstandard
@@ -77,16 +80,17 @@ def read(request, *chunks, headers=None):
 @STREAMS
 @settings(max_examples=20)
 @given(
-    size=st.integers(1, 300), ending=st.sampled_from([b"\n", b"\r\n", b"\r"]), tool=st.booleans()
+    sizes=st.lists(st.integers(1, 4) | st.integers(1, 300), min_size=1),
+    start=st.sampled_from([b"", b"\n \n", BOM_UTF8]),
+    ending=st.sampled_from([b"\n", b"\r\n", b"\r"]),
+    tool=st.booleans(),
 )
 def test_a_stream_cut_anywhere_reads_as_the_whole_reply(
-    path, body, whole, events, encode, size, ending, tool
+    path, body, whole, events, encode, sizes, start, ending, tool
 ):
     request, data = request_to(path, body), encode(events(tool=tool))
-    data = data if data.startswith(b"\0") else data.replace(b"\n", ending)
-    fields, usage, complete = read(
-        request, *(data[i : i + size] for i in range(0, len(data), size))
-    )
+    stream = BytesIO(data if data.startswith(b"\0") else start + data.replace(b"\n", ending))
+    fields, usage, complete = read(request, *takewhile(bool, map(stream.read, cycle(sizes))))
     assert (fields, usage, complete) == read(request, whole(tool=tool))
     assert (usage.output, complete) == (40, True) and usage.total in (1045, 1145)
     assert "weather" in str(fields["output"]) if tool else fields["output"] == TEXT

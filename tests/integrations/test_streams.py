@@ -100,3 +100,9 @@ def test_a_stream_that_is_never_read(server, store, instrument):
     CHAT.resource(server).create(**CHAT.request, stream=True)
     gc.collect()
     assert only_span(store).status == "cancelled"
+
+
+def test_two_runs_of_one_stream_do_not_differ(api, ask, server, store):
+    server.answers = [api.events()]
+    ask(stream=True), ask(stream=True)
+    assert store.diff(*(run.id for run in store.runs())).first_divergence is None

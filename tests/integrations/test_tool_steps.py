@@ -1,6 +1,7 @@
 """Tool steps that are derived from the messages of a program's model calls."""
 
 import json
+import re
 
 import pytest
 from integrations import model_server as mock
@@ -17,9 +18,9 @@ HI = {"role": "user", "content": "Hi"}
 def call(path, body, reply):
     content = json.dumps({"model": "m"} | body).encode()
     request = read_request("POST", f"http://localhost{path}", {}, content)
-    exchange = Exchanges().begin(request, afterlog.current())
+    exchange = Exchanges(by_response_id=False).begin(request, afterlog.current())
     exchange.on_response(200, {})
-    exchange.on_chunk(json.dumps(reply | {"id": None}).encode())
+    exchange.on_chunk(json.dumps(reply).encode())
     exchange.on_end()
 
 
@@ -46,7 +47,8 @@ def gemini(result):
     """The model gives no id, and the client makes one up."""
     asked = {"functionCall": other.GEMINI_CALL["functionCall"] | {"id": "weather_17"}}
     response = {"id": "weather_17", "name": "weather", "response": {"output": result}}
-    history = [{"role": "model", "parts": [asked]}, {"parts": [{"functionResponse": response}]}]
+    answer = {"parts": [{"functionResponse": response}]}
+    history = [HI, {"role": "model", "parts": [asked]}, answer]
     return "/models/m:generateContent", "contents", history, other.gemini
 
 
@@ -76,7 +78,10 @@ def tools(store):
     return [span for span in store.trace(content=True).spans if span.kind == "tool"]
 
 
-@pytest.mark.parametrize("api", [chat, responses, messages, gemini, converse, ollama])
+APIS = pytest.mark.parametrize("api", [chat, responses, messages, gemini, converse, ollama])
+
+
+@APIS
 def test_a_tool_call_and_its_result_are_a_step(store, api):
     result = "sunny " * 500
     run_agent(api(result), lambda: store.runs())
@@ -164,3 +169,55 @@ def test_why_diff_and_context_see_the_steps(store):
     assert "no such city" in repr(store.diff(old.id, new.id))
     steps = {tool.id for tool in tools(store)}
     assert {item.span for item in store.context().items if item.kind == "result"} <= steps
+
+
+@APIS
+def test_the_transcript_has_each_message_once(store, api):
+    run_agent(api("sunny"))
+    said = [(m.kind, m.result or m.text) for m in store.transcript().messages]
+    reply = ("reply", mock.TEXT)
+    assert said == [("prompt", "Hi"), reply, ("tool", "sunny"), reply]
+
+
+@APIS
+def test_diff_ignores_the_ids_and_signatures_that_a_server_draws(store, api):
+    path, key, history, reply = api("sunny")
+
+    def redrawn(value):
+        text = re.sub(r"(?<=_)(1|17)(?=\")", "2", json.dumps(value))
+        return json.loads(text.replace(other.SIGNATURE, "b3RoZXI="))
+
+    run_agent((path, key, history, reply))
+    run_agent((path, key, redrawn(history), lambda **options: redrawn(reply(**options))))
+    new, old = store.runs()
+    assert store.diff(old.id, new.id).first_divergence is None
+
+
+def test_context_follows_a_history_that_the_server_holds(store):
+    def reply(number, tokens):
+        usage = {"input_tokens": tokens, "output_tokens": 10}
+        return mock.response(tool=number == 1) | {"id": f"resp_{number}", "usage": usage}
+
+    with afterlog.span("agent", kind="agent"):
+        call("/responses", {"input": "Hi"}, reply(1, 100))
+        result = responses("sunny " * 700)[2]
+        call("/responses", {"input": result, "previous_response_id": "resp_1"}, reply(2, 1110))
+        call("/responses", {"input": "Thanks", "previous_response_id": "resp_2"}, reply(3, 1122))
+    (result,) = [item for item in store.context().items if item.kind == "result"]
+    assert (result.span, result.tokens, result.calls) == (tools(store)[0].id, 1000, 2)
+
+
+def test_the_shell_tool_of_the_responses_api(store):
+    asked = {"type": "shell_call", "call_id": "c", "action": {"commands": ["make"]}}
+    ran = {"stdout": "", "stderr": "No rule.", "outcome": {"type": "exit", "exit_code": 2}}
+    history = [{"type": "shell_call_output", "call_id": "c", "output": [ran]}]
+    run_agent(("/responses", "input", history, lambda **_: {"output": [asked]}))
+    (tool,) = tools(store)
+    assert (tool.name, tool.data["input"], tool.data["exit_code"]) == ("shell", asked["action"], 2)
+
+
+def test_bedrocks_cache_marker_is_no_part_of_the_prompt(store):
+    prompt = {"role": "user", "content": [{"text": "Hi"}, {"cachePoint": {"type": "default"}}]}
+    with afterlog.span("agent"):
+        call("/model/m/converse", {"messages": [prompt]}, other.converse())
+    assert [message.text for message in store.transcript().messages] == ["Hi", mock.TEXT]

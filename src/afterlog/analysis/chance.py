@@ -49,13 +49,16 @@ _MEASURED_TIME = r"\d+(?:(?:\.\d+)? ?[mµn]?s|\.\d+ ?sec(?:onds)?)"
 _ELAPSED = re.compile(rf"(?P<label>{_ELAPSED_LABEL}|[(\[\t]|\) )(?:\d+m ?)?{_MEASURED_TIME}\b")
 
 _CALL_ID_KEYS = frozenset(
-    {"tool_call_id", "toolCallId", "tool_use_id", "call_id", "response_id", "previous_response_id"}
+    {"tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "call_id"}
+    | {"response_id", "previous_response_id"}
 )
 _PROVIDER_KEYS = frozenset(
-    {"usage_metadata", "token_usage", "system_fingerprint", "encrypted_content", "thoughtSignature"}
+    {"usage_metadata", "token_usage", "system_fingerprint", "encrypted_content", "redactedContent"}
+    | {"thoughtSignature", "thought_signature"}
 )
 _MESSAGE_PARTS = ("message", "reasoning", "tool_use", "tool_call", "tool_call_response")
 _MESSAGE_TYPES = (*_MESSAGE_PARTS, "function_call", "ai", "human", "system", "tool")
+_GEMINI_CALL_SHAPES = ({"id", "name", "args"}, {"id", "name", "response"})
 _TRACKING_KEY = re.compile(r"(?:request|trace|span|correlation)_?[iI][dD]")
 _API_PREFIXED = re.compile(rf"(?:{_API_PREFIX})[_-][A-Za-z0-9]{{6,}}")
 _NOW_KEY = re.compile(r"ts|now|created|timestamp|(?:created|updated|fetched|checked)_?[aA]t")
@@ -136,9 +139,12 @@ def _is_bookkeeping(key: str, fields: dict[str, Any]) -> bool:
     """Return whether a field is one by which a model API or a framework tracks a message."""
     if key == "id":
         is_message = "role" in fields and ("content" in fields or "parts" in fields)
-        return is_message or "function" in fields or fields.get("type") in _MESSAGE_TYPES
+        is_call = "function" in fields or fields.keys() in _GEMINI_CALL_SHAPES
+        return is_message or is_call or fields.get("type") in _MESSAGE_TYPES
     if key == "signature":
-        return fields.get("type") == "thinking"
+        return fields.get("type") == "thinking" or fields.keys() == {"text", "signature"}
+    if key == "data":
+        return fields.get("type") == "redacted_thinking"
     if key in ("span", "content") and fields.get("role") == "tool" and "span" in fields:
         return key == "span" or fields[key] == citation(fields["span"])
     return key in _CALL_ID_KEYS or key in _PROVIDER_KEYS

@@ -53,12 +53,20 @@ _WHERE_IT_RAN = (
     r".*(?:session|conversation|thread|response|call|run|agent|request|trace|span)[._](?:id|uuid)",
 )
 _MEASUREMENTS = (
-    *("output_bytes", "stated_cost_usd", "stated_usage", "rate_limits", "first_token_ms"),
+    *(
+        "output_bytes",
+        "stated_cost_usd",
+        "stated_usage",
+        "rate_limits",
+        "first_token_ms",
+        "ttft_ms",
+    ),
     r".*(?:usage|token_count|cost|cache)\..*|.*time_to_first.*|ai\.response\.(?:ms|avg|timest).*",
 )
 # The model, the error and the messages are compared by themselves.
 _COPIES = (
-    *("model", "traceback", "full_error", r"llm\.model_name", r"gen_ai\.re\w+\.model"),
+    *("model", "traceback", "full_error", "reply_details", "derived"),
+    *(r"llm\.model_name", r"gen_ai\.re\w+\.model"),
     *(r"(?:input|output)\.(?:value|mime_type)", r"llm\.(?:in|out)put_messages\..*"),
     *(r"(?:logfire|otel)\..*", r"pydantic_ai\.all_messages"),
 )

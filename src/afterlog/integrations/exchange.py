@@ -12,8 +12,6 @@ from time import perf_counter_ns
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-import msgspec
-
 from afterlog.formats.model_apis.answer import REPLAY_HEADER
 from afterlog.formats.model_apis.content_encoding import decompressor
 from afterlog.formats.model_apis.reader import ReplyReader, error_message
@@ -240,7 +238,7 @@ class Exchange:
             status, reason = "cancelled", "left before the end of the reply"
         self._mask_quoted_keys(reason or "", _SHORTEST_KEY)
         if output := data.get("output"):
-            self._mask_quoted_keys(msgspec.json.encode(output).decode(), _SHORTEST_KEY_IN_TEXT)
+            self._mask_quoted_keys(str(output), _SHORTEST_KEY_IN_TEXT)
         if not self.call_id and reader:
             self.call_id = self._exchanges.name_call(self.call.span, data.get("response_id"))
         self.call.end(at_ns, status, reason, bill, data=data or None, call=self.call_id)

@@ -11,25 +11,30 @@ Form = Literal["text", "thinking", "call", "result", "other"]
 REPLY_KEYS = ("output", "thinking", "tool_calls")
 """The fields of a model call that hold its reply."""
 
+_RESPONSES_TOOLS = ("custom_tool", "shell", "local_shell", "apply_patch", "computer")
+"""The kinds of tool, beside functions, that OpenAI's Responses API has the program run."""
 _FORM_OF_TYPE: dict[str, Form] = {
     **dict.fromkeys(("text", "input_text", "output_text"), "text"),
     **dict.fromkeys(("thinking", "reasoning"), "thinking"),
     **dict.fromkeys(("tool_use", "tool_call", "function", "function_call"), "call"),
     **dict.fromkeys(("tool_result", "tool_call_response", "function_call_output"), "result"),
-    "custom_tool_call": "call",
-    "custom_tool_call_output": "result",
+    **{f"{tool}_call": "call" for tool in _RESPONSES_TOOLS},
+    **{f"{tool}_call_output": "result" for tool in _RESPONSES_TOOLS},
+    "redacted_thinking": "thinking",
 }
 _FORM_OF_WRAPPER: dict[str, Form] = {
-    **dict.fromkeys(("function", "functionCall", "toolUse"), "call"),
+    **dict.fromkeys(("function", "custom", "functionCall", "toolUse"), "call"),
+    **dict.fromkeys(("reasoningContent", "reasoningText"), "thinking"),  # one inside the other
     **dict.fromkeys(("functionResponse", "toolResult"), "result"),
 }
 """Some APIs put a block's fields under one key, which then says what the block is."""
 _BODY_KEYS: dict[Form, tuple[str, ...]] = {
     "text": ("text", "content"),
     "thinking": ("thinking", "content", "text", "summary"),
-    "call": ("arguments", "input", "args"),
+    "call": ("arguments", "input", "args", "action", "operation"),
     "result": ("content", "output", "response"),
 }
+_THINKING_KEYS = ("thinking", "reasoning_content", "reasoning")
 _ID_KEYS = ("tool_use_id", "tool_call_id", "call_id", "toolUseId", "id")
 _ROLES = {"model": "assistant", "ai": "assistant", "human": "user", "developer": "system"}
 
@@ -85,9 +90,11 @@ def read_message(message: Any, role: str = "user") -> Message:
     rest = dict(message) if _has_role(message) else {"role": role, "content": message}
     role = str(rest.pop("role"))
     blocks = [*_as_list(rest.pop("content", None)), *_as_list(rest.pop("parts", None))]
+    thinking = next((rest.pop(key) for key in _THINKING_KEYS if key in rest), None)
+    rest |= next(filter(_is_cache_point, blocks), {})
     parts = [
-        *(_part(block, "thinking") for block in _as_list(rest.pop("thinking", None))),
-        *(_part(block, "text") for block in blocks),
+        *(_part(block, "thinking") for block in _as_list(thinking)),
+        *(_part(block, "text") for block in blocks if not _is_cache_point(block)),
         *(_part(block, "call") for block in _as_list(rest.pop("tool_calls", None))),
     ]
     if role == "tool" and not any(part.form == "result" for part in parts):
@@ -102,7 +109,8 @@ def _part(block: Any, default: Form) -> Part:
     if type(block) is not dict or is_ref(block):
         return Part(default, block)
     rest = dict(block)
-    form = _FORM_OF_TYPE.get(text_of(rest.pop("type"))) if "type" in rest else None
+    kind = text_of(rest.pop("type", ""))
+    form = _FORM_OF_TYPE.get(kind)
     for wrapper, wrapped_form in _FORM_OF_WRAPPER.items():
         if type(inner := rest.get(wrapper)) is dict and not inner.keys() & rest.keys():
             rest |= rest.pop(wrapper)
@@ -113,7 +121,13 @@ def _part(block: Any, default: Form) -> Part:
         return Part("other", block)
     value = next((rest.pop(key) for key in _BODY_KEYS[form] if key in rest), None)
     call_id, id_key = _pop_id(rest) if form in ("call", "result") else ("", "")
-    return Part(form, value, _pop_text(rest, ("name",)), call_id, id_key, rest)
+    built_in = tool if (tool := kind.removesuffix("_call")) in _RESPONSES_TOOLS else ""
+    return Part(form, value, _pop_text(rest, ("name",)) or built_in, call_id, id_key, rest)
+
+
+def _is_cache_point(block: Any) -> bool:
+    """Whether a block is Bedrock's marker for the cache, which the model does not see."""
+    return type(block) is dict and "cachePoint" in block
 
 
 def _pop_id(fields: dict[str, Any]) -> tuple[str, str]:

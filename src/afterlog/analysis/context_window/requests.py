@@ -1,7 +1,8 @@
 """Linking model calls whose whole requests are stored, by the messages that they share.
 
 A call continues the earlier call whose messages are the longest start of its own. So parallel
-conversations stay apart, and a fork has two calls that continue one.
+conversations stay apart, and a fork has two calls that continue one. Where the server holds the
+earlier messages, the request names the reply or the conversation that it continues.
 """
 
 from collections.abc import Callable, Iterator
@@ -54,6 +55,7 @@ class Requests:
         self._resolve, self._chats = resolve, Chats(resolve_history)
         self._empty = _Request(History())
         self._latest_with: dict[History, Call] = {}
+        self._by_server_id: dict[str, Call] = {}
         self._requests: dict[str, _Request] = {}
         self._first_messages: dict[str, tuple[Call, list[Arrival]]] = {}
         self._tool_lists: dict[str, dict[str, str]] = {}
@@ -61,6 +63,11 @@ class Requests:
     def link(self, call: Call, latest: Call | None, tools_between: ToolsBetween) -> None:
         """Fill in what a call continues, and what is new in it. `latest` is its agent's last."""
         request = self._requests[call.span.id] = self._read(call.span)
+        if previous := self._held_by_server(call):
+            call.previous, reply_size = previous, previous.reply_size
+            self._add_arrivals(call, list(request.history.newest_first()), tools_between)
+            previous.reply_size = reply_size  # the request does not repeat the reply
+            return
         new: list[History] = []
         for history in request.history.newest_first():
             if history in self._latest_with:
@@ -73,6 +80,23 @@ class Requests:
         if not call.previous and has_replies and latest and latest.span.id in self._requests:
             call.previous, new = latest, self._after_rewrite(call, request, latest)
         self._latest_with[request.history] = call
+        self._add_arrivals(call, new, tools_between)
+
+    def _held_by_server(self, call: Call) -> Call | None:
+        """Return the call that this one continues without repeating it, and note its own ids."""
+        parameters = call.span.data.get("parameters")
+        named = parameters if type(parameters) is dict else {}
+        conversation = text_of(named.get("conversation") or "")
+        previous = self._by_server_id.get(
+            text_of(named.get("previous_response_id") or conversation)
+        )
+        ids = (call.span.label("response_id"), conversation)
+        self._by_server_id |= dict.fromkeys(filter(None, ids), call)
+        return previous
+
+    def _add_arrivals(self, call: Call, new: list[History], tools_between: ToolsBetween) -> None:
+        """Fill in what a linked call added to the window. `new` has its messages, newest first."""
+        request = self._requests[call.span.id]
         messages = [history.message for history in reversed(new) if history.message]
         if not call.previous:
             size = sum(map(self._size, messages))

@@ -56,6 +56,8 @@ def _unwrapped(value: Any) -> Any:
     match value:
         case [{"text": inner}] | [{"json": inner}]:
             return inner
+        case [{"stdout": stdout, "stderr": stderr, "outcome": {"exit_code": code}}]:
+            return {"output": stdout, "stderr": stderr, "exit_code": code}
         case {"output": inner} | {"result": inner} | {"content": inner} if len(value) == 1:
             return inner
     return "" if value is None else value

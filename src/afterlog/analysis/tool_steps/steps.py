@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
 
@@ -75,14 +76,23 @@ class _RecordedSteps:
 
 
 def _parent(tool_call: ToolCall, by_id: dict[str, Span]) -> Span | None:
-    """Return the innermost span around the model call that was still open while the tool ran."""
-    span, sent_by = tool_call.asked_by, tool_call.sent_by
-    middle_us = (span.end_us + sent_by.start_us) // 2 if sent_by else _NEVER
+    """Return the innermost span around both model calls, or with no result, the innermost open one.
+
+    The spans' times might say more, but would then make two runs of one program differ.
+    """
+    around = _ancestors(tool_call.asked_by, by_id)
+    if not tool_call.sent_by:
+        return next((span for span in around if span.is_open), None)
+    shared = {span.id for span in _ancestors(tool_call.sent_by, by_id)}
+    return next((span for span in around if span.id in shared), None)
+
+
+def _ancestors(span: Span, by_id: dict[str, Span]) -> Iterator[Span]:
+    """Yield the spans around a span, innermost first, that are not model calls."""
     while span.parent in by_id:
         span = by_id[span.parent]
-        if span.kind != "model" and (span.is_open or span.end_us >= middle_us):
-            return span
-    return None
+        if span.kind != "model":
+            yield span
 
 
 def _step(tool_call: ToolCall, number: int, parent: Span, content: Content) -> Span:

@@ -1,9 +1,8 @@
 """Google's `generateContent`: in the Gemini API, on Vertex, and as Code Assist wraps it."""
 
+import json
 from collections import defaultdict
 from typing import Any
-
-import msgspec
 
 from afterlog.formats.model_apis.base import Api, Json, PartialObject, Reply, error_text
 from afterlog.formats.usage import Bill, gemini, items_at, value_at
@@ -35,7 +34,7 @@ class GeminiReply(Reply):
 
     def _add_part(self, parts: list[PartialObject], part: Json) -> None:
         if "functionCall" in part:
-            self.note_text("tool_arguments", msgspec.json.encode(part["functionCall"]).decode())
+            self.note_text("tool_arguments", json.dumps(part["functionCall"], ensure_ascii=False))
         self.note_text("thinking" if part.get("thought") else "output", part.get("text"))
         # A part with a signature must go back to the model as it came.
         if parts and _is_plain_text(part) and _is_plain_text(last := parts[-1].fields):  # noqa: SIM102

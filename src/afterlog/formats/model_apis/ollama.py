@@ -1,8 +1,7 @@
 """Ollama's own API: `/api/chat` and `/api/generate`."""
 
+import json
 from typing import Any
-
-import msgspec
 
 from afterlog.formats.model_apis.base import (
     Api,
@@ -33,7 +32,7 @@ class OllamaReply(Reply):
         self.note_text("output", message.get("content"))
         self.note_text("thinking", message.get("thinking"))
         if calls := message.get("tool_calls"):
-            self.note_text("tool_arguments", msgspec.json.encode(calls).decode())
+            self.note_text("tool_arguments", json.dumps(calls, ensure_ascii=False))
         if body.get("done"):
             self.finish_reason, self.complete = body.get("done_reason"), True
             self.counts["prompt_tokens"] = body.get("prompt_eval_count")
