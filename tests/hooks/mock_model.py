@@ -3,8 +3,8 @@
     python mock_model.py REPORT SHELL_COMMAND AGENT_COMMAND...
 
 The model asks for the shell command once, then says that it is done. Told to "Delegate", it has a
-sub-agent do that. The agent's command may hold `{url}`, as may the environment. REPORT gets the
-usage of each reply in the conversation.
+sub-agent do that. Told "Be refused", it answers with an error. The agent's command may hold
+`{url}`, as may the environment. REPORT gets the usage of each reply in the conversation.
 """
 
 import json
@@ -21,6 +21,7 @@ import zstandard
 report, shell_command, *agent_command = sys.argv[1:]
 reported = []
 BRIEF = "You are the one to run it"
+ASIDE = {"input": 7, "cache_read": 0, "output": 3}  # the usage of a call such as one for a title
 one_at_a_time = threading.Lock()
 
 
@@ -28,8 +29,9 @@ def usage(in_conversation):
     """Every count differs, so that a wrong sum cannot come out right."""
     n = len(reported) + 1
     counts = {"input": 101 * n, "cache_read": 1009 * n, "output": 17 * n}
-    if in_conversation:
-        reported.append(counts)
+    if not in_conversation:
+        return ASIDE
+    reported.append(counts)
     return counts
 
 
@@ -176,6 +178,9 @@ class Handler(BaseHTTPRequestHandler):
         if api is None:
             self.send_error(404)
             return
+        if b"Be refused" in body:
+            self.refuse()
+            return
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
@@ -186,6 +191,13 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
         if api is chat:
             self.wfile.write(b"data: [DONE]\n\n")
+
+    def refuse(self):
+        self.send_response(400)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        error = {"type": "invalid_request_error", "message": "Your credit balance is too low"}
+        self.wfile.write(json.dumps({"type": "error", "error": error}).encode())
 
 
 server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)

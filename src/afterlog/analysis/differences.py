@@ -45,10 +45,10 @@ _FIELDS_OF_PARTS: dict[Part, tuple[str, ...]] = {
 _PART = re.compile("|".join(f"(?P<{p}>{'|'.join(f)})" for p, f in _FIELDS_OF_PARTS.items()))
 
 # afterlog writes these on a run's top spans, commands and model calls, and on imported spans.
-_CHECKOUT = frozenset({"cwd", "branch", "commit", "git", "session"})
+_CHECKOUT = frozenset({"cwd", "branch", "commit", "git", "clean", "session"})
 _WHERE_IT_RAN = (
     *("run_name", LABELS, "stand_in", REPLAY_OF),
-    *("session_run", "session_call", "continues", "background", "still_running"),
+    *("session_run", "session_call", "continues", "background", "still_running", "ran_session"),
     r"(?:server|network|net|host|process|thread|code|service|telemetry|vcs)\..*",
     r".*(?:session|conversation|thread|response|call|run|agent|request|trace|span)[._](?:id|uuid)",
 )

@@ -59,7 +59,7 @@ class Chats:
 
             return stored.items.fold(add_stored, self._empty, self)
         chat = self._empty
-        for message in as_messages(stored, "user"):
+        for message in as_messages(_in_full(stored), "user"):
             chat = _with_message(chat, message)
         return chat
 
@@ -76,6 +76,15 @@ def plain_text(value: Any) -> str:
     if type(value) is dict:
         value = {key: item for key, item in value.items() if key != "cache_control"}
     return text_of(value)
+
+
+def _in_full(value: Any) -> Any:
+    """Resolve the shared lists inside a value. The parts of two messages can start alike too."""
+    if type(value) is dict:
+        return {key: _in_full(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(_in_full, value))
+    return value.resolve(value.ref) if type(value) is SharedList else value
 
 
 def _with_message(chat: Chat, stored: Any) -> Chat:

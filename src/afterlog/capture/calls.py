@@ -13,7 +13,7 @@ from afterlog.integrations.common import guarded
 from afterlog.integrations.exchange import Exchange, Exchanges
 from afterlog.integrations.handover import handover_headers
 from afterlog.model.captured import RAN_SESSION
-from afterlog.model.tree import CALL_IN
+from afterlog.model.tree import IN_SESSION
 from afterlog.recording.command.session import session_of
 from afterlog.recording.span import Span
 
@@ -21,17 +21,29 @@ from afterlog.recording.span import Span
 class Calls:
     """Records model calls under a command's span, and notes which agent's session they are in.
 
+    Args:
+        command: The command's span.
+        is_agent: Whether the command is a coding agent itself. Then a call that is in no session
+            is made by something that the agent ran.
+
     Attributes:
         seen: How many requests to a model there have been.
+        notes: Sentences that say what was forwarded and not recorded.
     """
 
-    def __init__(self, command: Span) -> None:
+    def __init__(self, command: Span, is_agent: bool) -> None:
         self.seen = 0
-        self._command = command
+        self.notes: set[str] = set()
+        self._command, self._is_agent = command, is_agent
         self._exchanges = Exchanges()
         self._redirects = load_redirects()
         self._finders = {name: each.session_finder() for name, each in self._redirects.items()}
-        self._sessions: set[str] = set()
+        self._sessions: set[str | None] = set()
+
+    def mask(self, token: str) -> None:
+        """Keep a token of the proxy's out of the store. The program may print it, or be told it."""
+        if sink := self._command.sink:
+            sink.learn("proxy_token", token)
 
     @guarded
     def read(
@@ -40,6 +52,8 @@ class Calls:
         """Decode a request, if it calls a model."""
         request = read_request(method, url, headers, content)
         self.seen += request is not None
+        if not request:
+            self.notes.add("A request to a model's path could not be decoded.")
         return request
 
     @guarded
@@ -50,8 +64,15 @@ class Calls:
             request: From `read`.
             parent: The id of the program's own span that makes the call, if it names one.
         """
-        fields = self._session_fields(request) or {}
-        return self._exchanges.begin(request, self._span(parent), None, **fields)
+        agent, session = self._find_session(request) or ("", "")
+        run = session_run(agent, session) if session else None
+        if run or not self._is_agent:
+            self._link(run)
+        fields = {"agent": agent, "session.id": session} if session else {}
+        exchange = self._exchanges.begin(request, self._span(parent), None, **fields)
+        if exchange and run and not self._redirects[agent].has_reply_ids:
+            exchange.call_id = IN_SESSION + run
+        return exchange
 
     def handover_headers(self, url: str, parent: str | None) -> dict[str, str]:
         """Return the headers that leave a request to the proxy of a capture around this one."""
@@ -61,20 +82,19 @@ class Calls:
         return replace(self._command, id=span_id) if span_id else self._command
 
     @guarded
-    def _session_fields(self, request: ModelRequest) -> dict[str, str]:
-        """Return the fields that match a coding agent's call with its transcript."""
-        for agent, find_session in self._finders.items():
-            if session := find_session(request):
-                self._link(run := session_run(agent, session))
-                fields = {"agent": agent, "session.id": session}
-                return fields if self._redirects[agent].has_reply_ids else fields | {CALL_IN: run}
-        return {}
+    def _find_session(self, request: ModelRequest) -> tuple[str, str] | None:
+        """Return the coding agent that sent a request, and its own ID for the session."""
+        found = ((agent, find(request)) for agent, find in self._finders.items())
+        return next(((agent, session) for agent, session in found if session), None)
 
-    def _link(self, run: str) -> None:
-        """Have the command shown with its session, unless it has several or is part of more."""
+    def _link(self, run: str | None) -> None:
+        """Have the command shown as its session, for as long as all of its calls are in that one.
+
+        A command that is part of a larger run or session stays there.
+        """
         if run in self._sessions or not (sink := self._command.sink):
             return
         self._sessions.add(run)
-        if not (sink.settings.run or session_of(os.environ)):
+        if any(self._sessions) and not (sink.settings.run or session_of(os.environ)):
             is_only = len(self._sessions) == 1
             self._command.set(**{"session_run": run if is_only else "", RAN_SESSION: is_only})

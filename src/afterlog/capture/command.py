@@ -21,6 +21,10 @@ from afterlog.recording.span import Span
 _NODE_PROGRAMS = frozenset({"node", "npx", "npm", "pnpm", "yarn", "bun", "bunx", "tsx"})
 _LAUNCHERS = frozenset({"env", "timeout", "nice", "nohup", "time", "npx", "bunx", "caffeinate"})
 _GIT_SECONDS = 5
+_USUAL_ADVICE = (
+    "If the program makes any, it must take its server's address from a variable such as "
+    "ANTHROPIC_BASE_URL or OPENAI_BASE_URL."
+)
 
 
 class Capture:
@@ -38,7 +42,8 @@ class Capture:
     def __call__(self, span: Span, argv: list[str], environ: dict[str, str]) -> Iterator[list[str]]:
         if (clean := is_tree_clean()) is not None:
             span.set(clean=clean)
-        calls = Calls(span)
+        redirect, _ = _find_agent(argv)
+        calls = Calls(span, is_agent=redirect is not None)
         with ExitStack() as stack:
             try:
                 launch = self._start(stack, calls, span.run, argv, environ)
@@ -51,11 +56,13 @@ class Capture:
             if launch:
                 environ.update(launch.environ)
             yield launch.argv if launch else argv
-        if launch and not calls.seen:
-            usual = "If the program makes any, it must take its base URL from the usual variables."
-            warn("saw no model call", " ".join(launch.notes) or usual)
-        elif launch and launch.notes:
-            warn("some calls may be missing", " ".join(launch.notes))
+        if not launch:
+            return
+        notes = " ".join([*launch.notes, *sorted(calls.notes)])
+        if not calls.seen:
+            warn("saw no model call", notes or ("None was sent." if redirect else _USUAL_ADVICE))
+        elif notes:
+            warn("some calls may be missing", notes)
 
     def _start(
         self, stack: ExitStack, calls: Calls, run: str, argv: list[str], environ: dict[str, str]

@@ -8,7 +8,7 @@ import asyncio
 import logging
 import secrets
 import socket
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from threading import Thread
 from typing import Any, NamedTuple
@@ -26,9 +26,12 @@ from afterlog.formats.model_apis.answer import Answer
 from afterlog.formats.model_apis.request import ModelRequest
 from afterlog.formats.model_apis.routes import may_call_model
 from afterlog.formats.redirection import LOOPBACK, Rewrite
-from afterlog.integrations.exchange import SAVE_EVERY_NS, Exchange
 from afterlog.integrations.handover import PARENT_HEADER
 
+MAX_REQUEST_BYTES = 64 * 2**20
+"""A larger request to a model is forwarded as it comes, and is not recorded."""
+
+_TOO_LARGE = f"A request was over the limit of {MAX_REQUEST_BYTES >> 20} MiB."
 _HOP_BY_HOP = (
     *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
     *("te", "trailer", "transfer-encoding", "upgrade", "host", "expect", PARENT_HEADER),
@@ -43,7 +46,8 @@ class Request(NamedTuple):
 
     Attributes:
         url: Where the program would have sent it.
-        content: Its body as sent, if its path is a model's. Any other body is not read.
+        content: Its body as sent, if its path is a model's. Any other body is not read, and of one
+            over the limit only the start is.
         model: The decoded request, if it calls a model.
     """
 
@@ -83,7 +87,7 @@ class Proxy:
         parts = urlsplit(url.strip())
         if parts.scheme not in ("http", "https") or not parts.netloc:
             return url
-        token = secrets.token_hex(16)
+        self._calls.mask(token := secrets.token_hex(16))
         self._routes[token] = _Route(f"{parts.scheme}://{parts.netloc}", rewrite, refuse_websockets)
         return f"{self.origin}/{token}{parts._replace(scheme='', netloc='').geturl()}"
 
@@ -134,11 +138,14 @@ class Proxy:
         if is_websocket and route.refuse_websockets:
             return _error(426, "use HTTP, so that the calls can be recorded")
         request = await self._read(incoming, route, incoming.raw_path[1 + len(token) :])
+        if self._intercept and _is_too_large(request.content):
+            return _error(413, _TOO_LARGE)
         decided = self._intercept(request) if self._intercept else request
         if isinstance(decided, Answer):
             return self._answer(incoming, request, decided)
         try:
             if is_websocket:
+                self._calls.notes.add("What goes over a WebSocket is not recorded.")
                 url = URL(decided.url, encoded=True)
                 options = self._network.options(url)
                 return await relay_websocket(incoming, self._client, url, decided.headers, options)
@@ -154,7 +161,9 @@ class Proxy:
             incoming.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         if not may_call_model(incoming.method, url):
             return Request(incoming.method, url, headers, None, None)
-        content = await incoming.content.read()
+        if _is_too_large(content := await _read_up_to_limit(incoming.content)):
+            self._calls.notes.add(_TOO_LARGE)
+            return Request(incoming.method, url, headers, content, None)
         headers.popall("content-length", None)
         if "br" in (accepted := headers.get("accept-encoding", "")):  # Brotli could not be decoded
             others = [name for name in accepted.split(",") if "br" not in name]
@@ -189,7 +198,12 @@ class Proxy:
                 if location := response.headers.get("location"):
                     response.headers["Location"] = _relocated(location, upstream.url, local)
                 await response.prepare(incoming)
-                await _relay_body(upstream, response, exchange)
+                async for chunk in upstream.content.iter_any():
+                    if exchange:
+                        exchange.on_chunk(chunk)
+                    await response.write(chunk)
+                if exchange:
+                    exchange.on_end()
         except (aiohttp.ClientError, OSError, ValueError) as error:
             program = incoming.transport
             if exchange and program and not program.is_closing():
@@ -207,38 +221,34 @@ class Proxy:
         url, headers = URL(request.url, encoded=True), request.headers
         if url.user or url.password:
             headers.popall("authorization", None)  # the one in the URL wins, as in httpx
-        unread = incoming.content if incoming.body_exists else None
+        body: bytes | AsyncIterator[bytes] | None = request.content
+        if _is_too_large(request.content) or (body is None and incoming.body_exists):
+            body = _stream(request.content or b"", incoming.content)
         return self._client.request(
             request.method,
             url,
             headers=headers,
-            data=unread if request.content is None else request.content,
+            data=body,
             allow_redirects=False,
             **self._network.options(url),
         )
 
 
-async def _relay_body(
-    upstream: aiohttp.ClientResponse, response: web.StreamResponse, exchange: Exchange | None
-) -> None:
-    """Copy a response's body. What has arrived is stored even if no more follows for a while."""
-    saver = asyncio.create_task(_keep_saving(exchange)) if exchange else None
+async def _read_up_to_limit(body: aiohttp.StreamReader) -> bytes:
     try:
-        async for chunk in upstream.content.iter_any():
-            if exchange:
-                exchange.on_chunk(chunk)
-            await response.write(chunk)
-    finally:
-        if saver:
-            saver.cancel()
-    if exchange:
-        exchange.on_end()
+        return await body.readexactly(MAX_REQUEST_BYTES + 1)
+    except asyncio.IncompleteReadError as whole:
+        return whole.partial
 
 
-async def _keep_saving(exchange: Exchange) -> None:
-    while True:
-        await asyncio.sleep(SAVE_EVERY_NS / 10**9)
-        exchange.save()
+def _is_too_large(content: bytes | None) -> bool:
+    return len(content or b"") > MAX_REQUEST_BYTES
+
+
+async def _stream(start: bytes, rest: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    yield start
+    async for chunk in rest.iter_any():
+        yield chunk
 
 
 def _end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:

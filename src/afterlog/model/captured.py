@@ -18,12 +18,12 @@ from afterlog.model.tree import SYNTHETIC_ROOT_ID
 RAN_SESSION = "ran_session"
 """Marks a command whose `session_run` is a session that it ran, and not one that ran it."""
 
-_COMMAND_FIELDS = ("command", "args", "cwd", "commit", "clean", "exit_code", "signal")
+_COMMAND_FIELDS = ("command", "args", "cwd", "git", "clean", "exit_code", "signal")
 _COUNTS = (
     *("model_calls", "model_calls_without_usage", "unpriced_tokens"),
     *("partial_calls", "underpriced_calls"),
 )
-_START = attrgetter("start_us")
+_END = attrgetter("end_us")
 
 
 def ran_session(command: Trace, session: Trace) -> bool:
@@ -39,50 +39,64 @@ def join_capture(session: Trace, command: Trace) -> tuple[Trace, Trace | None]:
         such as the calls that no transcript has, under a synthetic root; or None if nothing is.
     """
     spans, moved = dict(session.by_id), set()
+    run = _with_totals_of(session.run, command.run)
     for captured, copy in _pairs(session, command):
-        moved.add(captured.id)
         spans[copy.id] = _one_span(captured, copy)
+        run.model_calls_without_usage -= _lacks_usage(copy)
         for child in filter(_is_retry, session.children(copy)):
             del spans[child.id]
-        for child in command.children(captured):
-            moved.add(child.id)
-            if _is_retry(child):
-                spans[child.id] = replace(child, run=copy.run, parent=copy.id)
-    root = session.root
+        for child in filter(_is_retry, command.children(captured)):
+            spans[child.id] = replace(child, run=copy.run, parent=copy.id)
+        moved |= {captured.id, *(child.id for child in command.children(captured))}
+    for span in session.spans:
+        if (
+            _stands_in_for_calls(span)
+            and command.run.start_us <= span.start_us <= command.run.end_us
+        ):
+            run.model_calls_without_usage -= _lacks_usage(spans.pop(span.id))
     facts = {key: command.root.data[key] for key in _COMMAND_FIELDS if key in command.root.data}
-    spans[root.id] = replace(root, data=facts | root.data)
-    run = _with_totals_of(session.run, command.run)
+    spans[session.root.id] = root = replace(session.root, data=facts | session.root.data)
+    if _ended_session_badly(command, session):
+        root.status = run.status = command.root.status
+        root.error = run.error = command.root.error
+        root.end_us = max(root.end_us, command.run.end_us)
+        root.duration_ms = (root.end_us - root.start_us) / 1000
     joined = Trace(run, list(spans.values()), session.events + command.events)
-
-    top = replace(command.root, id=SYNTHETIC_ROOT_ID)
-    left = [span for span in command.spans[1:] if not (span.id in moved or "derived" in span.data)]
-    for span in left:
-        if span.parent == command.root.id or span.parent in moved:
-            span.parent = top.id
-            if span.is_call and not span.data.get("tools"):  # such as a call for a title
-                span.data = span.data | {"aside": True}
-    return joined, Trace(command.run, [top, *left], []) if left else None
+    return joined, _rest(command, moved, session.root)
 
 
 def _pairs(session: Trace, command: Trace) -> Iterator[tuple[Span, Span]]:
     """Yield each captured call with the transcript's copy of it.
 
-    A call that failed has no ID. Its copy is the failed call that was in progress when it ended.
+    A copy with no tokens, such as that of a call that failed, may have no ID either. It is paired
+    with the last captured call that began before it ended, if their times overlap.
     """
     copies = [span for span in session.spans if span.kind == "model" and "api" not in span.data]
+    copies = [span for span in copies if not _stands_in_for_calls(span)]
     by_call = {span.call: span for span in copies if span.call}
-    failed = sorted(filter(_has_no_reply, copies), key=attrgetter("end_us"))
-    for captured in sorted(command.spans, key=_START, reverse=True):
-        if captured.kind == "model" and (copy := by_call.pop(captured.call or "", None)):
+    calls = [span for span in command.spans if span.kind == "model"]
+    named = {span.call for span in calls if span.call}
+    unnamed = sorted((s for s in copies if s.call not in named and not _has_tokens(s)), key=_END)
+    for captured in sorted(calls, key=attrgetter("start_us"), reverse=True):
+        if copy := by_call.pop(captured.call or "", None):
             yield captured, copy
-        elif captured.kind == "model" and _has_no_reply(captured):
-            index = bisect_left(failed, captured.start_us, key=attrgetter("end_us"))
-            if index < len(failed) and failed[index].start_us <= captured.end_us:
-                yield captured, failed.pop(index)
+        elif captured.status != "ok" or not _has_tokens(captured):
+            index = bisect_left(unnamed, captured.start_us, key=_END)
+            if index < len(unnamed) and unnamed[index].start_us <= captured.end_us:
+                yield captured, unnamed.pop(index)
 
 
-def _has_no_reply(call: Span) -> bool:
-    return call.status in ("error", "cancelled") and not (call.usage or call.call)
+def _has_tokens(call: Span) -> bool:
+    return bool(call.usage and call.usage.total)
+
+
+def _lacks_usage(call: Span) -> bool:
+    return not (call.usage or call.duplicate)
+
+
+def _stands_in_for_calls(span: Span) -> bool:
+    """Whether a span stands for calls that a transcript leaves out, and that a capture has."""
+    return span.kind == "model" and "stand_in" in span.data
 
 
 def _is_retry(span: Span) -> bool:
@@ -92,14 +106,17 @@ def _is_retry(span: Span) -> bool:
 def _one_span(captured: Span, copy: Span) -> Span:
     """The capture knows what was sent, and when. The transcript knows where the call belongs."""
     counted = copy if captured.duplicate else captured
+    # Of a call that failed, a transcript may give the agent's own message as the output.
+    extra = {key: value for key, value in copy.data.items() if key != "output"}
     return replace(
         captured,
         run=copy.run,
         id=copy.id,
         parent=copy.parent,
+        name=copy.name,
         origin=copy.origin,
         agent=copy.agent,
-        data=copy.data | captured.data,
+        data=extra | captured.data,
         usage=counted.usage,
         duplicate=counted.duplicate,
         cost_usd=counted.cost_usd,
@@ -108,11 +125,40 @@ def _one_span(captured: Span, copy: Span) -> Span:
     )
 
 
+def _ended_session_badly(command: Trace, session: Trace) -> bool:
+    """Whether the command failed or was killed, and the session neither says so nor went on."""
+    return (
+        command.root.status in ("error", "crashed", "cancelled")
+        and session.root.status in ("ok", "unfinished")
+        and all(span.start_us <= command.run.end_us for span in session.spans)
+    )
+
+
+def _rest(command: Trace, moved: set[str], session: Span) -> Trace | None:
+    """Return the command's spans that the session does not have, under a synthetic root."""
+    top = replace(command.root, id=SYNTHETIC_ROOT_ID)
+    left = [span for span in command.spans[1:] if not (span.id in moved or "derived" in span.data)]
+    for span in left:
+        if span.parent == command.root.id or span.parent in moved:
+            span.parent = top.id
+        if span.kind == "model" and span.label("session.id") == session.label("session"):
+            span.origin = session.origin
+            if not span.data.get("tools"):  # such as a call for a title
+                span.data = span.data | {"aside": True}
+    return Trace(command.run, [top, *left], []) if left else None
+
+
 def _with_totals_of(run: Run, command: Run) -> Run:
-    """Return the session's run with the command's model calls added to its totals."""
+    """Return the session's run with the command's model calls and labels added."""
     counts = {name: getattr(run, name) + getattr(command, name) for name in _COUNTS}
-    tokens = Tokens(*map(_sum, astuple(run.tokens), astuple(command.tokens)))
-    return replace(run, tokens=tokens, cost_usd=_sum(run.cost_usd, command.cost_usd), **counts)
+    return replace(
+        run,
+        tokens=Tokens(*map(_sum, astuple(run.tokens), astuple(command.tokens))),
+        cost_usd=_sum(run.cost_usd, command.cost_usd),
+        model=run.model or command.model,
+        labels=command.labels | run.labels,
+        **counts,
+    )
 
 
 def _sum(first: float | None, second: float | None) -> Any:

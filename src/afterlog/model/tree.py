@@ -5,7 +5,7 @@ from collections.abc import Collection, Container, Sequence
 from operator import attrgetter
 
 from afterlog.model.ids import derive_span_id
-from afterlog.model.records import Status
+from afterlog.model.records import Status, Usage
 from afterlog.model.rows import Event, Span
 
 SYNTHETIC_ROOT_ID = "0" * 16
@@ -26,8 +26,8 @@ DEFAULT_MODEL = "default_model"
 WORK = "work:"
 """How a `call` begins that stands for a whole turn or session, and so for all the calls in it."""
 
-CALL_IN = "call_in"
-"""The field in which a captured call names its session's run, if the transcript has no IDs."""
+IN_SESSION = "session:"
+"""How a `call` begins that names only the run of its session, whose transcript has no reply IDs."""
 
 REPLAY_OF = "replay_of"
 """The field in which a call that `replay` answered names the recorded call. It cost nothing."""
@@ -61,7 +61,7 @@ def build_tree(
         ordered += _break_cycles(root, spans, children)
     _close_session(root, ordered)
     _extend_open_spans(ordered, by_id, events)
-    _name_session_calls(root, spans)
+    _name_session_calls(spans)
     _mark_duplicates(ordered, by_id, replayed)
     _mark_replayed_work(ordered, replayed)
     _mark_answered_by_replay(ordered)
@@ -213,20 +213,18 @@ def _extend_open_spans(ordered: list[Span], ids: Container[str], events: Sequenc
             last_activity[span.parent] = latest
 
 
-def _name_session_calls(root: Span, spans: list[Span]) -> None:
-    """Give each call of a session a `call` that its transcript and a capture of it agree on.
+def _name_session_calls(spans: list[Span]) -> None:
+    """Give each call that is only known to be `IN_SESSION` a `call` of its own.
 
-    Where the transcript has no reply IDs, a call is the Nth in its session with these tokens.
+    It is the Nth in its session with these tokens, which a transcript and a capture agree on.
     """
-    is_session = root.origin and "session" in root.data
     seen: Counter[tuple[str, str, str]] = Counter()
     for span in spans:
-        if usage := span.usage:
-            is_unnamed = is_session and span.origin and not span.call
-            if session := span.run if is_unnamed else span.label(CALL_IN):
-                key = session, str(usage.total), str(usage.output or 0)
-                seen[key] += 1
-                span.call = derive_span_id(*key, str(seen[key]))
+        if span.call and span.call.startswith(IN_SESSION):
+            usage = span.usage or Usage()
+            key = span.call, str(usage.total), str(usage.output or 0)
+            seen[key] += 1
+            span.call = derive_span_id(*key, str(seen[key])) if span.usage else None
 
 
 def _mark_duplicates(

@@ -30,7 +30,6 @@ _LABELS = frozenset(
     {"model", "provider", "agent", "stage", "host", "session_run", "run_name", "signal", "git"}
     | {
         "session_call",
-        "call_in",
         "server",
         "server.address",
         "default_model",

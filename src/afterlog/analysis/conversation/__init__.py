@@ -79,11 +79,12 @@ class _Reader:
         """Return the messages of the agent at `top`, each sub-agent followed by its own."""
         requests = Requests(self._chats, self._calls)
         dated: list[tuple[int, list[TranscriptMessage]]] = []
-        replaced: set[int] = set()
+        replaced = {}  # by id, and kept alive so that no other message gets that id
         for span, is_sub_agent in self._agents.spans_of(top, depth):
             if is_sub_agent or (self._is_tool(span) and not (depth and span is top)):
                 messages = self.sub_agent(span, depth) if is_sub_agent else [self._calls.tool(span)]
-                replaced.add(id(requests.take_place(span, messages[0])))
+                requested = requests.take_place(span, messages[0])
+                replaced[id(requested)] = requested
                 dated.append((span.start_us, messages))
                 continue
             if self._agents.is_imported(span):
@@ -119,9 +120,13 @@ class _Reader:
     def _model_call(self, call: Span, requests: Requests) -> Iterator[TranscriptMessage]:
         if call.id in self._repeated or call.data.get("aside") or call.name == "compaction":
             return
-        is_whole = not self._agents.is_imported(call) or "parameters" in call.data
+        # A session has its own prompts and tool calls. A captured request adds what was injected.
+        in_session = self._agents.is_imported(call)
+        is_whole = not in_session or "parameters" in call.data
         if is_whole and is_stored(call.data.get("input")):
-            yield from requests.new_input(call)
+            yield from (
+                m for m in requests.new_input(call) if m.kind == "injected" or not in_session
+            )
         elif self._whole:
             yield from self._session.injected(call)
         parts = reply_parts(call, self._resolve)
@@ -133,7 +138,7 @@ class _Reader:
         if call.status == "error":
             yield said("notice", call.error or "The model call failed.", call, status="error")
         if is_whole:
-            yield from requests.reply(call, parts)
+            yield from (m for m in requests.reply(call, parts) if not in_session)
 
     def _own_words(self, agent: Span) -> Iterator[TranscriptMessage]:
         """Yield an agent's prompt and answer from its own span, if no model call has them."""

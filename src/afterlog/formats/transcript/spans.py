@@ -7,6 +7,7 @@ from afterlog.formats.source import Source
 from afterlog.model.ids import derive_span_id
 from afterlog.model.records import END, MAX_MS, START, UPDATE, VERSION, Outcome, Record, Usage
 from afterlog.model.times import format_timestamp
+from afterlog.model.tree import IN_SESSION
 
 T = TypeVar("T")
 _Start = tuple[str, str, str, str | None, dict[str, Any] | None]
@@ -100,7 +101,7 @@ class SpanBuilder:
             ms=ms,
             error=error,
             origin="import",
-            call=call,
+            call=call or (IN_SESSION + self.run if usage else None),
             usage=usage,
             data=data,
         )
