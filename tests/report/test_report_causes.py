@@ -111,6 +111,32 @@ def test_a_failure_is_named_for_its_fix_and_shown_in_the_tools_words(store, call
 
 
 @pytest.mark.parametrize(
+    "answer",
+    [
+        "This command requires approval",
+        "This Bash command contains multiple operations. The following part requires approval: npm",
+        "Permission to use Bash has been denied.",
+        "Permission for this action was denied by the auto mode classifier.",
+        "Hook PreToolUse:Bash denied this tool",
+        "PreToolUse:Bash hook error: [guard.sh]: use pnpm",
+        "Output redirection to '/a' was blocked. For security, Claude Code may only write in /b",
+    ],
+)
+def test_a_blocked_command_ran_no_check_but_is_something_to_fix(store, answer):
+    session(store, ("Bash", {"command": "npm test"}, answer))
+    (call,) = (span for span in store.trace().spans if span.kind == "tool")
+    assert (call.status, call.check_kinds) == ("cancelled", ())
+    (row,) = store.report().failures
+    assert row.example in answer
+    assert row.lost_us == 3_000_000
+
+
+def test_a_command_that_prints_the_words_of_a_denial_has_run(store):
+    session(store, ("Bash", {"command": "deploy"}, "Exit code 1 This release requires approval"))
+    assert [span.status for span in store.trace().spans if span.kind == "tool"] == ["error"]
+
+
+@pytest.mark.parametrize(
     "call",
     [
         bash("grep -rn coupon .", ""),

@@ -29,6 +29,7 @@ _SEARCH = "[efz]?grep|rg|ag|ack|pgrep|pkill|lsof|which|type|command -v|git (?:gr
 _COMPARISON = r"test|\[\[?|diff|cmp|git diff|git merge-base --is-ancestor|git config --get\S*"
 _QUESTION = rf"(?:{_SEARCH}|{_COMPARISON})(?: |$)"
 _SUB_COMMAND = re.compile("[a-z][a-z0-9:-]*")
+_BLOCKED = "denied: "
 _NO_CODES = (1, 123)  # the second is that of `xargs`
 # What agents put around a tool's output.
 _TAGS = r"</?tool_use_error>"
@@ -89,6 +90,18 @@ class Failures:
             if not (is_replay(span) or "stand_in" in span.data or self._is_propagated(span)):
                 result.append(self.describe(span, call or span.name))
         return result
+
+    def blocked_calls(self) -> list[Failure]:
+        """Return the calls that a permission rule or a hook denied, with the reason that it gave.
+
+        They are not in `ids`, since they never ran. A person's denial gives no reason.
+        """
+        return [
+            Failure(span, call_name(span), span.error.removeprefix(_BLOCKED))
+            for span in self._trace.spans
+            if span.status == "cancelled" and span.error and not is_replay(span)
+            if span.error.startswith(_BLOCKED)
+        ]
 
     def describe(self, span: Span, verb: str = "") -> Failure:
         """Return the failure of one of the spans in `ids`."""

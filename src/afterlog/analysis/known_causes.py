@@ -164,7 +164,7 @@ _SHELL = (
     _cause(
         "command needs approval",
         "Allow the command in the agent's permissions: nobody was there to approve it.",
-        "requires? approval",
+        "requires? approval|requested permissions to",
     ),
     _cause(
         "blocked by a hook",

@@ -103,7 +103,7 @@ class Roles:
 
     def check(self, span: Span) -> Check | None:
         """Return how a step's tests, linters, type checks or builds ended. None if it ran none."""
-        if span.kind in ("model", "wait"):
+        if span.kind in ("model", "wait") or was_denied(span):
             return None
         commands_run = self.script(span)
         script = self._checking_script(span, commands_run)
@@ -231,6 +231,11 @@ class Roles:
         return _any_of(
             _NOT_CODE, (f"(?:.*/)?{translate(glob)}" for glob in self._settings.not_code)
         )
+
+
+def was_denied(span: Span) -> bool:
+    """Return whether a person, a permission rule or a hook kept a call from running."""
+    return span.status == "cancelled" and (span.error or "").startswith("denied")
 
 
 def _identify_all(parsed: list[Command], custom: tuple[str, ...]) -> Script:

@@ -75,7 +75,7 @@ def summarize(
     run, spans, timing, tables = trace.run, trace.spans, Timing(trace), Tables()
     attempts_by_span, idle = attempts_in(trace), between_turns(trace)
     failures = Failures(trace, resolve)
-    origins = failures.origins()
+    origins = failures.origins() + failures.blocked_calls()
     selected = [i for i, span in enumerate(spans) if agent is None or span.agent == agent]
     working = [i for i in selected if spans[i].id not in idle]
     not_replayed = [i for i in working if not is_replay(spans[i])]

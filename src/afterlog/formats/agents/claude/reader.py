@@ -359,4 +359,4 @@ class _Reader:
         conversation.note_trigger(row.uuid or str(conversation.state.now), summary, by_person=False)
 
 
-FORMAT = Format(name=AGENT.title, recognises=is_transcript, read=_read, revision=2)
+FORMAT = Format(name=AGENT.title, recognises=is_transcript, read=_read, revision=3)

@@ -14,6 +14,13 @@ from afterlog.model.values import Binary
 
 _EXIT_CODE = re.compile(r"Exit code (-?\d{1,9})\s*")
 _SAVED_TO = re.compile(r"<persisted-output>\s*.*saved to: .*[/\\]([^/\\\r\n]+)")
+# What Claude Code answers when its permission rules, or a hook, keep a call from running.
+_NOT_ALLOWED = re.compile(
+    "Claude requested permissions to|Permission (?:to use |for this action )"
+    "|Tool permission request failed"
+    r"|(?:Hook )?PreToolUse:\S+ (?:denied|hook (?:blocking )?error)"
+    r"|.{0,500}?(?:\brequires? approval|was blocked(?:\. For security| by a deny rule))"
+)
 _QUESTION_TOOLS = frozenset({"AskUserQuestion", "ExitPlanMode"})
 _HUNK_HEADER = "@@ -{oldStart},{oldLines} +{newStart},{newLines} @@"
 _MAX_SAVED_BYTES = 64 * 1024 * 1024
@@ -79,7 +86,7 @@ def parse_result(block: dict[str, Any], tool: str | None, saved_results: Path) -
     result.status = "cancelled"
     if text.startswith("The user doesn't want to"):
         result.error, result.waited_for = DENIED, result.waited_for or "permission"
-    elif text.startswith(("Claude requested permissions to", "Permission to use ")):
+    elif _NOT_ALLOWED.match(text) and not _EXIT_CODE.match(text):
         result.error = f"denied: {failure_reason(text)}"
     elif text.startswith(("Sibling tool call errored", "Cancelled: parallel tool call")):
         result.error = "a call beside it failed"
