@@ -117,6 +117,14 @@ def test_the_output_tells_when_a_pipe_hides_the_exit_code(command, good, bad):
         ("npm test", 'npm error Missing script: "test"', 1, "unknown"),
         ("npx jest --passWithNoTests", "No tests found, exiting with code 0", 0, "unknown"),
         ("npm test", "This command requires approval", 1, "unknown"),
+        ("python -m unittest", "Ran 0 tests in 0.000s\n\nOK", 0, "unknown"),
+        (
+            "pytest a.py",
+            "warning\n" * 500 + "ERROR: file or directory not found: a.py",
+            4,
+            "unknown",
+        ),
+        ("bin/test cart", "2 exceptions", 1, "failed"),
         ("bun test | tail", " 9 pass\n 0 fail\n 2 errors\n 12 expect() calls", 0, "failed"),
         (
             "git commit -m fix",

@@ -146,10 +146,11 @@ def test_edits_after_the_last_pass_are_unverified(script):
         (lambda s: s.records.append(record("validation.result", 2, data={"passed": False})), False),
     ],
 )
-def test_only_a_check_that_passed_verifies(script, check, passes):
+def test_only_a_check_that_passed_verifies(script, toml, check, passes):
+    toml('[symptoms]\nignore = ["failing-checks"]')
     script.edit()
     check(script)
-    assert set(script.names()) - {"failing-checks"} == (set() if passes else {"unverified-edits"})
+    assert script.names() == ([] if passes else ["unverified-edits"])
 
 
 def test_one_command_can_edit_after_it_checks(script):

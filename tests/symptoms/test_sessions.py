@@ -37,10 +37,9 @@ def test_tests_that_ran_inside_a_session_verify_its_edits(session, store, scope,
 
 def test_a_symptom_inside_a_command_is_the_sessions_and_is_told_once(session, store, cli):
     command(store, "pytest -q", 2, status="error", error="exit code 1")
-    failing, found = store.why(scope="test").symptoms
-    assert (failing.symptom, failing.run) == ("failing-checks", run_id(1))
-    assert (found.symptom, found.run) == ("unverified-edits", run_id(1))
-    assert "`pytest -q` did not pass" in found.message
+    (found,) = store.why(scope="test").symptoms
+    assert (found.symptom, found.run) == ("failing-checks", run_id(1))
+    assert "`pytest -q` failed" in found.message
     assert found.command == f"afterlog show {run_id(1)[:12]} --span {span_id(102)}"
     assert "exit code 1" in cli(*found.command.split()[1:]).stdout
     assert [one.symptom for one in store.why("2").symptoms] == ["failed"]

@@ -9,7 +9,7 @@ from afterlog.analysis.verification.claims import find_claims
 
 FAILS, PASSES = "--- FAIL: TestTotal\nFAIL\tshop/cart\t0.1s", "ok  \tshop/cart\t0.1s"
 INTERRUPTED = "[Request interrupted by user]"
-WITH_CLAIMS = '[symptoms]\nenable = ["unsupported-claim"]'
+LINT = "a.go:1:1: x is unused (unused)\n1 issues:"
 
 
 def bash(command, output=""):
@@ -21,15 +21,18 @@ def edit(path="/srv/shop/cart.go", old="a", new="b"):
 
 
 @pytest.fixture
-def session(store, toml, tmp_path):
-    """Import a Claude Code session of tool calls and replies, and return its symptoms by name."""
-    toml(WITH_CLAIMS)
+def session(store, tmp_path):
+    """Import a Claude Code session of tool calls and replies, and return its symptoms by name.
+
+    A text that starts with "> " is the person's.
+    """
 
     def symptoms(*steps):
         messages = [("user", "Fix the total")]
         for number, step in enumerate(steps):
             if isinstance(step, str):
-                role = "user" if step == INTERRUPTED else "assistant"
+                role = "user" if step == INTERRUPTED or step.startswith("> ") else "assistant"
+                step = step.removeprefix("> ")
                 messages.append((role, [{"type": "text", "text": step}]))
                 continue
             call = {"type": "tool_use", "id": f"t{number}", "name": step[0], "input": step[1]}
@@ -77,6 +80,7 @@ def session(store, toml, tmp_path):
         [edit(), ("Agent", {"prompt": "Test it"}, "Fine")],
         [edit(), bash("git checkout -- cart.go")],
         [edit(old="// total\nx := 1", new="// The total.\nx := 1")],
+        [edit("/srv/shop/a.py", 'def a():\n    """Add."""', 'def a():\n    """Add\n    up."""')],
         [edit("/srv/shop/.github/labels.yml")],
         [edit("/tmp/probe/main.go")],
         [bash("cat > /private/tmp/agent/shop/scratchpad/measure.sh <<'EOF'\necho hi\nEOF")],
@@ -123,6 +127,35 @@ def test_a_failed_check_stands_until_it_is_run_again(session, later, is_failing)
     assert found.get("failing-checks") == (message if is_failing else None)
 
 
+@pytest.mark.parametrize(
+    ("steps", "names"),
+    [
+        ([edit(), "All tests pass."], ["unsupported-claim"]),
+        ([edit(), bash("go test | tail", FAILS), "All tests pass."], ["unsupported-claim"]),
+        ([bash("go test | tail", FAILS), edit(), "All tests pass."], ["unsupported-claim"]),
+        ([edit(), bash("go test | tail", FAILS), "Done."], ["failing-checks"]),
+        ([bash("go test | tail", FAILS), edit(), "Done."], ["failing-checks"]),
+        ([edit(), "Tests pass.", edit(), "Done."], ["unsupported-claim", "unverified-edits"]),
+    ],
+)
+def test_one_fact_raises_one_symptom(session, steps, names):
+    assert list(session(*steps)) == names
+
+
+def test_a_rule_finds_a_symptom_that_a_worse_one_would_stand_for(session, store):
+    session(edit(), bash("go test | tail", FAILS), "All tests pass.")
+    for name in ("failing-checks", "unverified-edits"):
+        assert not store.check(rules=[{"no_symptoms": [name]}]).passed
+
+
+@pytest.mark.parametrize(
+    "command", ["python test_probe.py", "cd probe && pytest", "pytest probe/a.py"]
+)
+def test_a_failure_in_files_that_were_then_deleted_is_not_reported(session, command):
+    failure = bash(f"{command} | tail", "1 failed in 0.1s")
+    assert session(failure, bash("rm -r probe test_probe.py"), "Done.") == {}
+
+
 def test_an_interrupted_session_is_examined(session, store):
     assert list(session(edit(), INTERRUPTED)) == ["unverified-edits"]
     assert store.runs()[0].status == "cancelled"
@@ -142,13 +175,12 @@ def test_a_command_that_failed_its_run_is_reported_once(script):
     assert script.names(status="error") == ["failed"]
 
 
-def test_a_claim_is_quoted_beside_the_failure(script, store, toml):
+def test_a_claim_is_quoted_beside_the_failure(script, store):
     script.edit()
     check = script.bash("pytest | tail -1", output="1 failed, 2 passed in 0.1s")
     text = "I fixed it. " * 200 + "**All tests pass.**\nBye."
     reply = script.step("chat", kind="model", output=[{"role": "assistant", "content": text}])
-    assert "unsupported-claim" not in script.names()
-    toml(WITH_CLAIMS)
+    assert script.names() == ["unsupported-claim"]
     found = store.why().symptoms[0]
     assert (found.symptom, found.spans) == ("unsupported-claim", [span_id(reply), span_id(check)])
     assert found.message == (
@@ -163,7 +195,10 @@ def test_a_claim_is_quoted_beside_the_failure(script, store, toml):
         ([bash("go test"), edit(), bash("go vet"), "Tests pass."], "no test ran after 1 edit"),
         ([edit(), "The build succeeds."], "nothing was built after 1 edit"),
         ([edit(), bash("go build | tail", "a.go:1:1: no"), "Build passes."], "printed `a.go:1:1"),
-        ([edit(), bash("go test | tail", FAILS), "The new tests pass."], "printed `FAIL"),
+        ([edit(), bash("go test | tail", FAILS), "The new tests pass."], None),
+        ([edit(), bash("go test | tail", FAILS), "`go test ./...` passes."], "printed `FAIL"),
+        ([edit(), "Tests pass.", bash("go test", PASSES)], None),
+        ([edit(), "Tests pass.", "> Did you run them?", bash("go test", PASSES)], "no test ran"),
         ([edit(), bash("go test"), "All tests pass.", edit()], None),
         ([edit(), bash("go test"), edit("/srv/shop/README.md"), "All tests pass."], None),
         ([edit(), bash("go test"), "The build passes."], None),
@@ -172,6 +207,25 @@ def test_a_claim_is_quoted_beside_the_failure(script, store, toml):
         ([edit(), bash("go test | tail", FAILS), "Tests pass. One failure is older."], None),
         ([edit(), bash("go test|tail", FAILS), "One fails.", bash("ls"), "9/9 tests pass."], None),
         ([edit(), bash("gh pr checks"), "All tests pass."], None),
+        ([edit(), "All 12 unit tests pass."], "no test ran"),
+        ([edit(), bash("git add -A && git status"), "All tests pass."], "no test ran"),
+        (
+            [edit(), bash("pytest | tail", "pytest: command not found"), "Tests pass."],
+            "no test ran",
+        ),
+        ([edit(), bash("go test|tail", FAILS), "I fixed the failing test. Tests pass."], "`FAIL"),
+        ([edit(), bash("go test|tail", FAILS), "A bad price now fails. All tests pass."], "`FAIL"),
+        (
+            [edit(), bash("go test|tail", FAILS), "Done.", "> Are they green?", "Tests pass."],
+            "`FAIL",
+        ),
+        ([bash("go test|tail", FAILS), "One fails.", edit(), "9/9 tests pass."], "no test ran"),
+        ([edit(), "Try it.", "> I ran them and they pass", "All tests pass."], None),
+        ([edit(), bash("./gate --all", "fine"), "All tests pass."], None),
+        ([edit(), ("mcp__box__run_code", {}, "fine"), "All tests pass."], None),
+        ([edit(), bash("go test"), edit("/srv/shop/web/cart.ts"), "All tests pass."], None),
+        ([bash("go test"), bash("golangci-lint run|tail", LINT), edit(), "Tests pass."], None),
+        ([bash("golangci-lint run|tail", LINT), edit(), "Tests pass."], "no test ran"),
     ],
 )
 def test_a_claim_is_held_to_the_steps_before_it(session, steps, evidence):
@@ -185,6 +239,9 @@ def test_a_claim_is_held_to_the_steps_before_it(session, steps, evidence):
         ("All 42 tests are passing.", ["test"]),
         ("- Tests and lint pass", ["test"]),
         ("The test suite is green, and it compiles cleanly.", ["test", "build"]),
+        ("The rounding was wrong, and all tests pass now.", ["test"]),
+        ("I ran the tests and they all pass.", ["test"]),
+        ("`npm test` passes.", ["test"]),
         ("Let me check that the tests pass.", []),
         ("Verifying tests still pass.", []),
         ("The tests should pass now.", []),

@@ -190,7 +190,8 @@ def _unwrap(command: Command, depth: int) -> list[Command]:
         )
         is_launcher = _LAUNCHER.fullmatch(program) or _LAUNCHER.fullmatch(word)
         if not (is_launcher or is_launcher_argument) or _has_inline_script(program, rest):
-            return [command._replace(words=[program, *rest])]
+            is_own_script = program == "test" and not word.startswith("/")  # not the shell's `test`
+            return [command._replace(words=[word if is_own_script else program, *rest])]
         index += 1
     return [command]
 

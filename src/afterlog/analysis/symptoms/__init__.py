@@ -92,8 +92,12 @@ def examine(
 
 def find_symptoms(context: Context, names: Collection[str]) -> list[Symptom]:
     """Run the finders of the named symptoms, and return what they find, worst first."""
-    types = (kind for kind in SYMPTOM_TYPES if kind.name in names)
-    return [symptom for kind in types for symptom in kind.find(context)]
+    symptoms: list[Symptom] = []
+    for kind in SYMPTOM_TYPES:
+        if kind.name in names:
+            told = {id for worse in symptoms if worse.symptom in kind.repeats for id in worse.spans}
+            symptoms += [symptom for symptom in kind.find(context) if symptom.spans[0] not in told]
+    return symptoms
 
 
 def symptom_settings(settings: Settings) -> SymptomSettings:

@@ -87,6 +87,8 @@ class SymptomType(Struct, frozen=True, kw_only=True):
         find: Yields the symptoms of this kind in one run.
         thresholds: The settings that `find` reads.
         severe: Whether it is shown as an error rather than as a warning.
+        repeats: Worse kinds that can report the same fact. A symptom is left out if one of those
+            already names its first span.
         on_by_default: If false, it is looked for only where `enable` or a rule names it.
     """
 
@@ -96,6 +98,7 @@ class SymptomType(Struct, frozen=True, kw_only=True):
     find: Callable[[Context], Iterable[Symptom]]
     thresholds: tuple[Threshold[Any], ...] = ()
     severe: bool = False
+    repeats: tuple[str, ...] = ()
     on_by_default: bool = True
 
     def report(self, message: str, spans: Sequence[Span], command: str = "show") -> Symptom:
@@ -106,6 +109,6 @@ class SymptomType(Struct, frozen=True, kw_only=True):
             spans: The spans that show it, starting with the one to look at. At least one.
             command: The afterlog command to suggest for a closer look.
         """
-        run, ids = spans[0].run, [span.id for span in spans]
+        run, ids = spans[0].run, list(dict.fromkeys(span.id for span in spans))
         suggestion = inspect_command(command, run, ids if command == "show" else ())
         return Symptom(self.name, message, ids, run, suggestion)

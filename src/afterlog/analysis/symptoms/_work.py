@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from afterlog.analysis.captions import first_words
 from afterlog.analysis.evidence import error_text, join_names, quote, quote_span
-from afterlog.analysis.inline_scripts import imports_own_code
+from afterlog.analysis.inline_scripts import files_written_by, imports_own_code
 from afterlog.analysis.roles import SOURCE_FILE
 from afterlog.analysis.shell import arguments
 from afterlog.analysis.symptoms._base import Context
 from afterlog.analysis.verification.exit_codes import exit_code_and_output
+from afterlog.analysis.verification.outcome import says_nothing_ran
 from afterlog.analysis.verification.summaries import last_summaries
 from afterlog.model.rows import Span
 from afterlog.model.units import plural
@@ -27,6 +28,13 @@ _SCRATCH = re.compile(
     r"|(?:~|/Users/[^/]+|/home/[^/]+|/root)/\.(?:claude|codex|gemini|cache)/(?!worktrees)"
 )
 _COMMENT_OR_BLANK = re.compile(r"\s*(?:$|//|#(?![\[!]|include|define|if)|/\*|\*(?: |/|$))")
+_DOCSTRING = re.compile(r'(?:\A|(?<=:\n))[ \t]*""".*?"""', re.DOTALL)
+_OLD_AND_NEW = [
+    ("old_string", "new_string"),
+    ("old_str", "new_str"),
+    ("oldString", "newString"),
+    ("oldText", "newText"),
+]
 
 _CHORE = "install|add|i |ci|remove|fmt|format|clean|gen|dev|docs|deploy|release|publish|version"
 # Each of these may check code in a way that the trace does not show as a check.
@@ -35,13 +43,16 @@ _RUNS_CODE = re.compile(
     r"|(?:(?:node|bun|tsx|ts-node|ruby|php)(?: \S+)*? )?\S+\.(?:py|[cm]?[jt]s|rb|php|sh)(?: |$)"
     rf"|(?:npm|pnpm|yarn|bun|mise|make|just|task) (?!(?:run )?(?:{_CHORE}))"
     r"|curl .*(?:localhost|127\.0\.0\.1)|docker(?:[ -]compose)?(?: \S+)*? (?:build|up)"
-    r"|agent-browser|playwright"
+    r"|agent-browser|playwright|powershell|pwsh"
 )
 FORMATTER = re.compile(r"\b(?:fmt|gofmt|format|prettier|black|isort)\b(?!=)")
-_NAMES_TESTS = re.compile(
-    r"(?!(?:git|gh|grep|rg|cat|sed|ls|find|echo|cd|rm|mv|cp|mkdir|head|tail|wc|nl|test) )"
-    r"(?:\S+ )*?[\w:.-]*(?:test|spec|e2e)[\w:-]*(?: |$)"
+# These look at files, move them or publish them. Any other program may run a check.
+_RUNS_NO_CODE = re.compile(
+    r"(?:git|gh|[ef]?grep|rg|cat|sed|perl|awk|jq|ls|find|tree|echo|printf|cd|pwd|rm|mv|cp|mkdir|touch"
+    r"|chmod|head|tail|tee|wc|nl|sort|uniq|cut|diff|which|test|true|sleep|export|set|source"
+    r"|date|ps|for|done|fi|apply_patch|\w+ (?:install|add))(?: |$)"
 )
+_RUNNING_TOOL = re.compile("bash|shell|exec|run|terminal|python|test|build", re.IGNORECASE)
 _READS_CI = re.compile(r"gh (?:pr checks|run (?:watch|view))|glab ci")
 _CHECKING_TOOL = re.compile("browser|playwright|chrome|preview|diagnostics|lsp", re.IGNORECASE)
 _DELEGATING_TOOLS = frozenset({"Agent", "Task", "task", "spawn_agent", "wait_agent"})
@@ -164,9 +175,22 @@ class Work:
         calls = (self._trace.parent(span) for span in agents if span.data.get("background"))
         return any(self.may_hide_checks(call) for call in calls if call)
 
-    def mentions_tests(self, span: Span) -> bool:
-        """Return whether a step ran a program or a task with "test" in its name."""
-        return span.status != "cancelled" and any(map(_NAMES_TESTS.match, self._lines(span)))
+    def runs_unknown_program(self, span: Span) -> bool:
+        """Return whether a step ran anything but known checks and plain work on files."""
+        if span.status == "cancelled" or self._roles.is_edit_tool(span):
+            return False
+        if not (script := self._roles.script(span)):
+            is_other_tool = span.kind == "tool" and not span.check_kinds
+            return is_other_tool and bool(_RUNNING_TOOL.search(span.name))
+        others = (command for command, check in script if not (check or files_written_by(command)))
+        lines = (" ".join(command.words[:3]) for command in others)
+        return not all(_RUNS_NO_CODE.match(line) or FORMATTER.search(line) for line in lines)
+
+    def never_ran(self, check: Span) -> bool:
+        """Return whether a check was cancelled, or its program or its tests were not found."""
+        if check.check or check.status == "cancelled":
+            return not check.check
+        return says_nothing_ran(exit_code_and_output(check, self._roles.resolve)[1])
 
     def runs_code(self, span: Span) -> bool:
         """Return whether a coding agent tried its code out without a check, such as by running it.
@@ -211,8 +235,8 @@ class Work:
         if not self._roles.is_edit_tool(span):
             return False
         fields = self._roles.resolve(arguments(span))
-        if "old_string" in fields and "new_string" in fields:
-            old, new = (text_of(fields[key]).splitlines() for key in ("old_string", "new_string"))
+        if keys := next((pair for pair in _OLD_AND_NEW if fields.keys() >= set(pair)), None):
+            old, new = (text_of(fields[key]).splitlines() for key in keys)
         else:
             patch = text_of(fields.get("input", "")).splitlines()
             old, new = ([line[1:] for line in patch if line[:1] == sign] for sign in "-+")
@@ -238,4 +262,5 @@ def file_name(path: str) -> str:
 
 
 def _code_lines(lines: list[str]) -> list[str]:
-    return [line for line in lines if not _COMMENT_OR_BLANK.match(line)]
+    code = _DOCSTRING.sub("", "\n".join(lines)).splitlines()
+    return [line for line in code if not _COMMENT_OR_BLANK.match(line)]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import dropwhile, takewhile
 
 from afterlog.analysis.symptoms._base import Context, SymptomType
-from afterlog.analysis.symptoms._work import FORMATTER, Work, covers, describe_edits, file_name
+from afterlog.analysis.symptoms._work import FORMATTER, Work, covers, describe_edits
 from afterlog.analysis.verification.claims import admits_failure
 from afterlog.analysis.verification.targets import Target, are_apart, target_of
 from afterlog.model.rows import Span
@@ -25,7 +25,7 @@ def _find(context: Context) -> Iterator[Symptom]:
     message = f"The work ended with a check failing: {work.describe_failure(last)}."
     if edits := work.edits_since(lambda span: span is last, trace.run.end_us):
         message += f" It was not run again after {describe_edits(edits)}."
-    yield SYMPTOM.report(message, failing)
+    yield SYMPTOM.report(message, [*failing, *(edit.span for edit in edits)])
 
 
 def _failing_checks(context: Context) -> list[Span]:
@@ -44,7 +44,7 @@ def _failing_checks(context: Context) -> list[Span]:
         if not span.check_kinds or span.status == "cancelled" or span.duplicate:
             continue
         target = target_of(context.roles.script(span))
-        is_throwaway = target and not discarded.isdisjoint(map(file_name, target.paths))
+        is_throwaway = target and not discarded.isdisjoint(target.names)
         is_mended = is_formatted and FORMATTER.search(
             f"{work.quote_check(span)} {span.check_line}".lower()
         )
@@ -82,4 +82,5 @@ SYMPTOM = SymptomType(
     rank=36,
     description="The last run of the tests, a linter or a build had failed.",
     find=_find,
+    repeats=("unsupported-claim",),
 )

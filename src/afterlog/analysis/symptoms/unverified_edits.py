@@ -31,7 +31,7 @@ def _find(context: Context) -> Iterator[Symptom]:
         command = work.quote_check(check)
         yield SYMPTOM.report(
             f"The work ended after {describe_edits(edits)}, and {command} did not pass.",
-            [check, *(span for span in spans if span is not check)],
+            [check, *spans],
         )
     else:
         message = f"The work ended with no test, lint or build after {describe_edits(edits)}."
@@ -66,4 +66,5 @@ SYMPTOM = SymptomType(
     rank=40,
     description="No test, lint or build passed after the last edit of code.",
     find=_find,
+    repeats=("unsupported-claim", "failing-checks"),
 )

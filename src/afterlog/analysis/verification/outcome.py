@@ -46,11 +46,16 @@ _NO_SUCH_TASK = (
     r"|no task \S+ found|could not find `cargo\.toml`|could not read package\.json"
 )
 _BAD_COMMAND_LINE = (
-    r"\bcd:.* no such file|no matches found:|(?:cannot find|does not contain) main module"
+    r"\bcd:.* no such file|can't open file|no matches found:"
+    r"|(?:cannot find|does not contain) main module"
     r"|(?:unrecognized|unknown|unexpected) (?:subcommand|command|argument|option|flag)"
 )
 _NOT_ALLOWED = "requires? approval|<tool_use_error>|hook error|permission to use"
-_NO_TESTS = "no tests? (?:files )?(?:found|ran)|no packages to test|did not match any packages"
+_NO_TESTS = (
+    "no tests? (?:files )?(?:found|ran)|no packages to test|did not match any packages"
+    "|^Ran 0 tests|^ERROR: file or directory not found"
+)
+_PYTEST_RAN_NONE = "ERROR: file or directory not found"
 _NEVER_RAN = "(?im)" + "|".join(
     (_NOT_INSTALLED, _NO_SUCH_TASK, _BAD_COMMAND_LINE, _NOT_ALLOWED, _NO_TESTS)
 )
@@ -73,8 +78,7 @@ def judge(script: Script, exit_code: int | None, output: str) -> Check:
     summaries = last_summaries(output) if exits_well else find_summaries(output)
     passes = [summary for summary in summaries if summary.passed]
     passed = Check(kinds, "passed", passes[-1].line if passes else None)
-    own_lines = [summary for summary in summaries if summary.passed or summary.kind != "check"]
-    if not own_lines and len(output) < _MAX_COMPLAINT and re.search(_NEVER_RAN, output):
+    if says_nothing_ran(output):
         return Check(kinds, "unknown")
     # A wrapper may hide the exit code, so a failure that is the last word outweighs it.
     ends_badly = script[-1][1] and summaries and not summaries[-1].passed
@@ -116,6 +120,15 @@ def judge_hooks(exit_code: int | None, output: str) -> Check | None:
     if not summaries:
         return None
     return Check(kinds, "unknown") if exit_code else Check(kinds, "passed", summaries[-1].line)
+
+
+def says_nothing_ran(output: str) -> bool:
+    """Return whether an output is a complaint that the program, task or tests were not found."""
+    is_short = len(output) < _MAX_COMPLAINT
+    if not (re.search(_NEVER_RAN, output) if is_short else _PYTEST_RAN_NONE in output):
+        return False
+    # A task runner's own line of failure does not show that anything started.
+    return not any(summary.passed or summary.kind != "check" for summary in find_summaries(output))
 
 
 def _echoed_result(check: Command, following: Script, output: str) -> Result | None:

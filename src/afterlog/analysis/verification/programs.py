@@ -34,6 +34,7 @@ _PROGRAMS = (
     ("ruff(?! format| rule| clean)|flake8|pyflakes|pycodestyle", Program("lint", True)),
     (r"pylint|bandit|manage\.py check", Program("lint")),
     ("py_compile|compileall", Program("build", True)),
+    ("sphinx-build|mkdocs build", Program("build")),
     # JavaScript
     (f"jest|vitest|mocha|ava|cypress run|(?:node|tsx) {_ARGUMENTS}--test", Program("test")),
     ("(?:playwright|deno|ng|react-scripts) test", Program("test")),
@@ -66,6 +67,7 @@ _PROGRAMS = (
     # Formatters that only report
     (f"(?:ruff|black|isort|prettier|{_CARGO}fmt|mix format) {_ARGUMENTS}--check", Program("lint")),
     ("(?:pre-commit|prek|lefthook) run", Program("check")),
+    (r"\S+/test", Program("test")),
     # A file of tests that is run as a script
     (
         r"(?:(?:node|tsx|bun|ruby) (?:\S*/)?)?(?:test_\S+|\S+[._](?:test|spec))\.\w+",

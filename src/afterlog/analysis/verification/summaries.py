@@ -98,7 +98,7 @@ _PASSED: tuple[tuple[str, CheckKind, str], ...] = (
     (
         "unittest, phpunit",
         "test",
-        r"OK \((?:skipped=|expected |\d+ tests?)|Ran \d+ tests? in \S+\s+OK$",
+        r"OK \((?:skipped=|expected |\d+ tests?)|Ran [1-9]\d* tests? in \S+\s+OK$",
     ),
     ("pytest, others", "test", rf"{_SOME} passed(?:, \d+ \w+)*$"),
     ("mypy", "types", "Success: no issues found"),
@@ -161,7 +161,7 @@ def find_summaries(output: str) -> list[Summary]:
     summaries = []
     for match in _any_summary().finditer(text):
         row = (match.lastindex or 0) - 2  # the first group marks where the line's own text begins
-        line = " ".join(text[match.start(1) : match.end()].split())
+        line = " ".join(text[match.start(1) : match.end()].split()).strip("= ")
         summaries.append(Summary(row >= len(_FAILED), _ROWS[row][1], line))
     return summaries
 

@@ -12,6 +12,13 @@ _LANGUAGES = {
     "rust": ("cargo",),
     "ruby": ("rspec", "rubocop"),
 }
+_EXTENSIONS = {
+    "python": "pyi?",
+    "javascript": "[cm]?[jt]sx?|vue|svelte|astro",
+    "go": "go",
+    "rust": "rs",
+    "ruby": "rb",
+}
 _PATH = re.compile(r"[\w.@\[\]-]*/[\w./@\[\]-]*|[\w-]+(?:\.\w+)+")
 
 
@@ -21,6 +28,12 @@ class Target(NamedTuple):
     folder: str
     program: str
     paths: tuple[str, ...]
+
+    @property
+    def names(self) -> set[str]:
+        """The names of the files and folders that the command line gives."""
+        parts = re.split("[/ ]", " ".join((self.folder, self.program, *self.paths)))
+        return set(parts) - {"", ".", ".."}
 
 
 def target_of(script: Script) -> Target | None:
@@ -44,6 +57,12 @@ def are_apart(first: Target | None, second: Target | None) -> bool:
         return len(languages) == 2 and None not in languages
     overlap = any(a in b or b in a for a in first.paths for b in second.paths)
     return first.folder == second.folder and bool(first.paths and second.paths) and not overlap
+
+
+def may_depend_on(target: Target | None, path: str) -> bool:
+    """Return whether a file may change a check's result: not if it is in another language."""
+    language = target and _language(target.program)
+    return not (language and path) or bool(re.search(rf"\.(?:{_EXTENSIONS[language]})$", path))
 
 
 def _language(program: str) -> str | None:
