@@ -124,6 +124,8 @@ def test_the_output_tells_when_a_pipe_hides_the_exit_code(command, good, bad):
             4,
             "unknown",
         ),
+        ("npm run build | tail", "> shop@1.0.0 build\n> tsc", 0, "passed"),
+        ("npm run build | tail", "> shop@1.0.0 build\n> pack\nError: no entry", 0, "unknown"),
         ("bin/test cart", "2 exceptions", 1, "failed"),
         ("bun test | tail", " 9 pass\n 0 fail\n 2 errors\n 12 expect() calls", 0, "failed"),
         (

@@ -65,6 +65,8 @@ def session(store, tmp_path):
         [edit(), bash("bun run test | tail", "error: simulated\n 12 pass\n 0 fail")],
         [edit(), bash("go build ./...")],
         [edit(), bash("go run ./cmd/shop")],
+        [edit(), bash("fish -c 'go vet ./...'")],
+        [edit(), "Try it.", "> That works, commit it", bash("git commit -am fix")],
         [edit(), bash("git commit -am fix", PASSES)],
         [edit(), bash("git commit -am fix", "ruff.........Passed")],
         [edit("/srv/shop/cart.py"), bash("python -c 'from cart import total; print(total())'")],

@@ -19,7 +19,7 @@ _TOKEN = re.compile(
     f"{_COMMENT}|(?P<redirect>{_REDIRECT})|(?P<operator>{_OPERATOR})|(?P<word>{_WORD})", re.DOTALL
 )
 _QUOTED = re.compile(rf"""'([^']*)'|"({_IN_DOUBLE_QUOTES})"|\\(.)""", re.DOTALL)
-_SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
+_SHELLS = frozenset({"sh", "bash", "zsh", "dash", "fish"})
 
 # A launcher is a word that only leads up to the program that matters.
 _ASSIGNMENT = r"\w+=.*"

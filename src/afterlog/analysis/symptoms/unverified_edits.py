@@ -1,24 +1,41 @@
 """Code was edited, and no check passed afterwards."""
 
+import re
 from collections.abc import Iterator
 
 from afterlog.analysis.symptoms._base import Context, SymptomType
 from afterlog.analysis.symptoms._work import Work, describe_edits
 from afterlog.model.rows import Event, Span
 from afterlog.model.trace import Trace
+from afterlog.model.values import text_of
 from afterlog.model.verdicts import Symptom
+
+# A prompt that pastes a program's output, or says how the changed program behaves.
+_TRIED_IT = re.compile(
+    r"<bash-std|\[Image|\berror:|(?-i:\bLOG\b)|\b(?:traceback|works|worked|looks|appears?|rebuil\w+"
+    r"|i (?:ran|tested|tried)|still|not working|(?:following|this|new|same) error)\b",
+    re.IGNORECASE,
+)
+_OPENING = 300
+"""How much of a prompt is read. What follows is often a skill's or a plan's text."""
 
 
 def _find(context: Context) -> Iterator[Symptom]:
-    trace, work = context.trace, context.cached(Work)
+    trace, work, resolve = context.trace, context.cached(Work), context.roles.resolve
     if not work.is_over:
         return
     last_pass_us = max(_reported_pass_times(trace), default=0)
     skipped = {event.span for event in trace.events if _is_skip(event)}
 
+    def person_tried_it(span: Span) -> bool:
+        is_persons = "prompt" in span.data and trace.parent(span) is trace.root
+        return is_persons and bool(
+            _TRIED_IT.search(text_of(resolve(span.data["prompt"]))[:_OPENING])
+        )
+
     def verifies(span: Span) -> bool:
         if not span.check_kinds:
-            return work.may_hide_checks(span) or work.runs_code(span)
+            return work.may_hide_checks(span) or work.runs_code(span) or person_tried_it(span)
         did_not_run = span.status == "cancelled" or span.id in skipped or span.data.get("skipped")
         return not did_not_run and (span.check == "passed" or not _went_wrong(span))
 

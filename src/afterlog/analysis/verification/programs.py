@@ -57,7 +57,7 @@ _PROGRAMS = (
     ("rubocop|standardrb|phpcs|clang-tidy|cppcheck|swiftlint|ktlint|mix credo", Program("lint")),
     ("textlint|markdownlint(?:-cli2?)?", Program("lint")),
     ("shellcheck|actionlint|yamllint|hadolint|tflint|php -l|ruby -c", Program("lint")),
-    ("cmake --build|ninja", Program("build", True)),
+    ("cmake --build|ninja|swiftc|javac|kotlinc|rustc|gcc|g\\+\\+|clang", Program("build", True)),
     # Toolchains with the usual subcommands
     (f"xcodebuild {_ARGUMENTS}test|zig build test", Program("test")),
     ("(?:swift|dotnet|mix|dart|flutter|zig|bazel|meson|stack|cabal|rails) test", Program("test")),
@@ -103,7 +103,7 @@ _OTHER_TASK_WORDS = (
     "watch|dev|serve|start|clean|setup|seed|generate|gen|install|deploy|create|add|up|down|list"
 )
 _CHECKS_NOTHING = re.compile(
-    "--version|--help|-h|--collect-only|--co|--init|-?-list|--listTests|--dry-run"
+    "--version|--help|-h|--collect-only|--co|--init|-?-list|--listTests|--showConfig|--dry-run"
 )
 _MAX_WORDS = 40
 
@@ -142,7 +142,7 @@ def _identify_tasks(words: list[str], *, is_loud: bool) -> Program | None:
     if not kinds:
         return None
     kind = kinds.pop() if len(kinds) == 1 else "check"
-    return Program(kind, is_loud or kind in ("lint", "types"))
+    return Program(kind, is_loud or kind in ("lint", "types", "build"))
 
 
 def kind_of_name(name: str) -> CheckKind | None:
