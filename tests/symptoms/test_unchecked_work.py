@@ -168,6 +168,12 @@ def test_a_linter_that_found_an_issue_is_failing(session):
     assert found["failing-checks"].endswith("It was not run again after 1 edit to `cart.go`.")
 
 
+def test_a_long_path_does_not_push_the_error_out_of_the_message(session):
+    error = "Cart.swift:21:32: error: cannot find type 'Price' in scope"
+    found = session(edit(), bash("swift build | tail", "/srv/shop" * 20 + f"/{error}"), "Done.")
+    assert found["failing-checks"].endswith(f"printed `{error}`.")
+
+
 def test_a_failure_that_a_review_reports_is_its_finding(session):
     assert session(bash("go test ./... | tail", FAILS), "TestTotal fails on this branch.") == {}
 

@@ -20,7 +20,7 @@ from afterlog.analysis.verification.outcome import says_nothing_ran
 from afterlog.analysis.verification.summaries import last_summaries
 from afterlog.model.rows import Span
 from afterlog.model.units import plural
-from afterlog.model.values import text_of
+from afterlog.model.values import one_line, text_of
 
 _TEMPORARY_FOLDER = r"(?:/private)?(?:/tmp|/var/tmp|/var/folders)/|.*/AppData/Local/Temp/"
 _SCRATCH = re.compile(
@@ -59,6 +59,7 @@ _DELEGATING_TOOLS = frozenset({"Agent", "Task", "task", "spawn_agent", "wait_age
 _READING_TOOLS = frozenset({"Read", "Grep", "Glob", "read_file", "view", "read"})
 _TASK_LOG = re.compile(r"\.(?:output|log)\b")
 _READ_ONLY_AGENTS = ("Explore", "Plan")
+_LEADING_FOLDERS = re.compile(r"^/\S*/")
 _DISCARDS = re.compile(r"(?:git )?rm |git (?:checkout|restore) ")
 
 
@@ -144,7 +145,8 @@ class Work:
     def describe_failure(self, check: Span) -> str:
         """Return a phrase that names a failed check, with the line of its output that tells."""
         if check.check_line:
-            return f"{self.quote_check(check)} printed {quote(check.check_line)}"
+            line = _LEADING_FOLDERS.sub("", check.check_line)
+            return f"{self.quote_check(check)} printed `{one_line(line, 120)}`"
         return f"{self.quote_check(check)} failed" + (
             f" ({error_text(check)})" if check.error else ""
         )

@@ -7,13 +7,13 @@ from afterlog.render.why import SHOWN, survey_view
 
 SECTION = "Explain"
 _SYMPTOMS = "\n".join(
-    f"{' ' if kind.on_by_default else '*'} {kind.name:18} {kind.description}"
+    f"  {kind.name:18} {kind.description}{'' if kind.on_by_default else ' Off by default.'}"
     for kind in SYMPTOM_TYPES
 )
 _HELP = f"""Say what is wrong with a run, worst first.
 
 With --scope or --since, it looks at every run that fits, and starts with those that most deserve
-a look. A symptom marked * is off until you add it to `enable` under [symptoms] in afterlog.toml.
+a look. To leave a symptom out, add it to `ignore` under [symptoms] in afterlog.toml.
 
 \b
 Symptoms:
