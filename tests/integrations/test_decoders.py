@@ -214,7 +214,7 @@ def test_a_responses_stream_that_sends_only_finished_items():
     fields = read(request_to("/responses", {"model": "m", "input": []}), sse(events))[0]
     assert fields["output"][0]["content"] == [reasoning, *message["content"], mock.RESPONSE_CALL]
     kept = {"id": "msg_1", "phase": "commentary", "first": 1, "parts": 1}
-    assert fields["reply_details"] == {"messages": [kept]}
+    assert fields["reply_details"]["messages"] == [kept]
 
 
 def test_bedrock_counts_the_tokens_of_any_model():
@@ -242,7 +242,7 @@ def test_embeddings_are_kept_unless_they_are_many():
     assert (fields["output"], usage) == ("2 vectors", Usage(7, 0))
     assert json.loads(fields["reply_details"]["body"]) == reply
     reply["data"] = [{"embedding": "A" * 8192}] * 200
-    assert read(request, reply)[0].keys() == {"output", "model"}
+    assert read(request, reply)[0]["reply_details"].keys() == {"usage"}
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,8 @@ class Reply(ABC):
         fields |= {"model": bill.model or self.model, "response_id": self.id}
         # The tier that served the call sets its price, and may not be the one that was requested.
         fields |= {"service_tier": self.tier or self.counts.get("service_tier")}
-        fields |= {"speed": self.counts.get("speed"), "reply_details": self.details} | bill.fields
+        details = self.details | ({"usage": self.counts} if self.counts else {})
+        fields |= {"speed": self.counts.get("speed"), "reply_details": details} | bill.fields
         return {key: value for key, value in fields.items() if value}
 
 
