@@ -15,11 +15,16 @@ LOWEST_PYTHON ?= /usr/bin/python3
 LOWEST_TESTS := $(wildcard $(addprefix tests/, \
 	recording masking command storage model importing formats index cost cli server mcp))
 
-.PHONY: demo test test-lowest lint bench docs lock
+.PHONY: demo replay-demo test test-lowest lint bench docs lock
 
 demo: $(VENV)/core
 	@store=$$(mktemp -d) && trap 'rm -rf "$$store"' EXIT && export AFTERLOG_DIR="$$store" && \
 	$(BIN)/python examples/demo_agent.py && $(BIN)/afterlog show
+
+replay-demo: $(VENV)/core
+	$(INSTALL) --editable '.[capture]' openai
+	@store=$$(mktemp -d) && trap 'rm -rf "$$store"' EXIT && export AFTERLOG_DIR="$$store" && \
+	$(BIN)/afterlog replay examples/refund/bad-run.ndjson -- $(BIN)/python examples/refund/agent.py
 
 test: $(VENV)/dev
 	$(BIN)/pytest --numprocesses auto

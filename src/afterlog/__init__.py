@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 _was_collecting = gc.isenabled()
 gc.disable()  # modules are not garbage, and searching them takes a tenth of the time
 try:
-    from afterlog.model.errors import AfterlogError
+    from afterlog.model.errors import AfterlogError, ReplayMismatch
     from afterlog.recording.recorder import AmbientRecorder, BaseRecorder, NullRecorder
     from afterlog.recording.span import Span
     from afterlog.storage import posix
@@ -86,6 +86,7 @@ __all__ = [
     "OFF",
     "AfterlogError",
     "Recorder",
+    "ReplayMismatch",
     "Span",
     "Store",
     "attempt",
@@ -95,6 +96,7 @@ __all__ = [
     "event",
     "instrument",
     "labels",
+    "replay",
     "resume",
     "score",
     "span",
@@ -105,14 +107,19 @@ __all__ = [
 
 if TYPE_CHECKING:
     from afterlog.operations.store import Store
+    from afterlog.replaying.block import replay
 else:
 
     def __getattr__(name: str) -> object:
-        """Import `Store` on first use, so that a program that only records never loads it."""
-        if name != "Store":
+        """Import these on first use, so that a program that only records never loads them."""
+        if name not in ("Store", "replay"):
             raise AttributeError(f"module 'afterlog' has no attribute {name!r}")
         if not posix.SUPPORTED:
             raise AfterlogError(posix.UNSUPPORTED)
+        if name == "replay":
+            from afterlog.replaying.block import replay
+
+            return replay
         from afterlog.operations.store import Store
 
         return Store

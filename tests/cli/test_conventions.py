@@ -59,7 +59,9 @@ def test_options_are_spelled_alike(name):
     assert ("--since" in flags) == ("--until" in flags)
     assert "--since" not in flags or {"--scope", "--agent", "--host", "--json"} <= set(flags)
     # These pass on another's output, print nothing, or speak a format of their own.
-    assert ("--json" in flags) != (name in ("run", "emit", "hook", "export", "serve", "mcp"))
+    assert ("--json" in flags) != (
+        name in ("run", "replay", "emit", "hook", "export", "serve", "mcp")
+    )
     if any(one.name == "run" and not one.required for one in COMMANDS[name].params):
         assert "--run" in flags
 

@@ -26,7 +26,8 @@ _LONG_HEX = rf"{_HAS_LETTER}[0-9a-f]{{16,32}}"
 _ULID = r"0[0-9A-HJKMNP-TV-Z]{25}"
 # After a word such as "id", a shorter token is enough: hex, or letters with digits among them.
 _ID_LABEL = r"""(?:id|Id|ID|job|task|request|session)\\?["']?[:= ] ?\\?["']?"""
-_SHORT_HEX = rf"{_HAS_LETTER}[0-9a-f]{{6,15}}|(?<=Chunk ID: )\d{{6}}"  # the latter is Codex's
+_AGENTS_NUMBER = r"(?<=Chunk ID: )\d{6}|(?<=PGID: )\d{1,9}"  # Codex's, and Gemini CLI's
+_SHORT_HEX = rf"{_HAS_LETTER}[0-9a-f]{{6,15}}|{_AGENTS_NUMBER}"
 _MIXED = r"(?=(?:[A-Za-z]{0,20}\d{1,9}[A-Za-z]){2})[A-Za-z0-9]{6,32}"
 _IDS = re.compile(
     rf"(?<![A-Za-z0-9])(?:{_UUID}|{_API_ID}|{_LONG_HEX}|{_ULID})(?![A-Za-z0-9])"
@@ -38,6 +39,7 @@ _TEMP_NAME = r"/tmp(?:[a-z0-9_]{8}|\.[A-Za-z0-9]{10})\b|/pytest-\d+\b"
 _OBJECT_ADDRESS = r" at 0x[0-9a-fA-F]{6,}"
 _RANDOM_PORT = r"(?:localhost|127\.0\.0\.1):[3-6]\d{4}\b"
 _PLACES = re.compile(f"{_TEMP_NAME}|{_OBJECT_ADDRESS}|{_RANDOM_PORT}")
+_CHANCE_VALUE = re.compile(f"{_PLACES.pattern}|{_POSSIBLE_ID.pattern}")
 _PLACE_NAMES = {"/": "/<temp>", " ": " at <address>", "l": "<server>", "1": "<server>"}
 
 # Someone chose 10:30:00, whereas 10:30:07 was read from a clock.
@@ -97,8 +99,7 @@ def id_names(calls: Iterable[tuple[str, str]]) -> dict[str, str]:
     known: set[str] = set()
     for arguments, result in calls:
         known.update(_POSSIBLE_ID.findall(arguments))
-        found = (match["short"] or match[0] for match in _IDS.finditer(result))
-        ids = dict.fromkeys(_POSSIBLE_ID.findall(token)[-1] for token in found)
+        ids = dict.fromkeys(_random_ids(result))
         names |= {new: f"<id {place}>" for place, new in enumerate(ids, 1) if new not in known}
         known.update(ids)
     return names
@@ -112,6 +113,21 @@ def argument_without_chance(text: str, names: Mapping[str, str]) -> str:
     if names:
         text = _POSSIBLE_ID.sub(lambda token: names.get(token[0], token[0]), text)
     return _without_places_and_timestamps(text)
+
+
+def chance_values(text: str) -> list[str]:
+    """Return the random ids in a text, and then its temporary folders and ports, each once."""
+    return list(dict.fromkeys([*_random_ids(text), *_PLACES.findall(text)]))
+
+
+def with_chance_values(text: str, new: Mapping[str, str]) -> str:
+    """Return a text with those of `chance_values` that are keys of `new` replaced."""
+    return _CHANCE_VALUE.sub(lambda old: new.get(old[0], old[0]), text) if new else text
+
+
+def _random_ids(text: str) -> list[str]:
+    found = (match["short"] or match[0] for match in _IDS.finditer(text))
+    return [token for each in found for token in _POSSIBLE_ID.findall(each)[-1:]]
 
 
 def _without_places_and_timestamps(text: str) -> str:

@@ -13,6 +13,7 @@ from msgspec import Struct
 from afterlog.analysis.alignment import Keys, align
 from afterlog.analysis.calls import RESULT_FIELDS, request_of, without_remarks
 from afterlog.analysis.chance import argument_without_chance, id_names, without_chance
+from afterlog.analysis.folder_paths import path_pattern, spellings
 from afterlog.analysis.media import hash_binary
 from afterlog.analysis.text_diff import Words, changed_words, excerpt
 from afterlog.model.labels import LABELS
@@ -20,7 +21,7 @@ from afterlog.model.lists import LinkedList, SharedList
 from afterlog.model.rows import TOOL_KINDS, Span
 from afterlog.model.trace import Trace
 from afterlog.model.tree import REPLAY_OF, SYNTHETIC_ROOT_ID
-from afterlog.model.values import MAIN_KEYS
+from afterlog.model.values import MAIN_KEYS, NOT_STORED
 
 Part = Literal["input", "parameters", "tools", "output", "error", "artifacts", "data"]
 
@@ -53,14 +54,8 @@ _WHERE_IT_RAN = (
     r".*(?:session|conversation|thread|response|call|run|agent|request|trace|span)[._](?:id|uuid)",
 )
 _MEASUREMENTS = (
-    *(
-        "output_bytes",
-        "stated_cost_usd",
-        "stated_usage",
-        "rate_limits",
-        "first_token_ms",
-        "ttft_ms",
-    ),
+    *("output_bytes", "stated_cost_usd", "stated_usage", "rate_limits", "first_token_ms"),
+    "ttft_ms",
     r".*(?:usage|token_count|cost|cache)\..*|.*time_to_first.*|ai\.response\.(?:ms|avg|timest).*",
 )
 # The model, the error and the messages are compared by themselves.
@@ -96,15 +91,16 @@ class RunValues:
 
     def __init__(self, trace: Trace, resolve: Callable[[Any], Any]) -> None:
         self.trace, self._resolve = trace, resolve
-        folder = (trace.root.label("cwd") or "").rstrip("/")
-        self._folder = re.compile(rf"{re.escape(folder)}(?![\w-])") if folder else None
+        holders = (span for span in trace.spans if span is trace.root or span.kind == "model")
+        folder = next(filter(None, (span.label("cwd") for span in holders)), "").rstrip("/")
+        self._folder = path_pattern(spellings(folder)) if folder and folder != NOT_STORED else None
 
     def clean(self, value: Any, *, is_argument: bool = False) -> Any:
         """Return a stored value with its content loaded, less what differs by chance."""
         loaded = hash_binary(self._resolve(value))
         if is_argument:
-            return _map_texts(loaded, self.clean_argument)
-        return without_chance(_map_texts(loaded, self._relative) if self._folder else loaded)
+            return map_texts(loaded, self.clean_argument)
+        return without_chance(map_texts(loaded, self._relative) if self._folder else loaded)
 
     def clean_argument(self, text: str) -> str:
         """Return a tool's argument, less the run's folder and the ids that its tools handed out."""
@@ -148,6 +144,9 @@ class SpanComparer:
     def differences(self, a: Span, b: Span) -> list[Difference]:
         """Return the first few differences in each part of two spans of one kind."""
         old, new = _parts(a), _parts(b)
+        if a.label(REPLAY_OF) or b.label(REPLAY_OF):  # no server was asked
+            for fields in (old["data"], new["data"]):
+                fields |= {"server": None, "provider": None}
         differences = []
         for part, before in old.items():
             if before != new[part]:
@@ -266,9 +265,10 @@ def _words(a: Any, b: Any) -> list[Words]:
     return changed_words(old, new)
 
 
-def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
+def map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """Return a copy of a JSON value, with `change` applied to each text in it."""
     if type(value) is dict:
-        return {key: _map_texts(item, change) for key, item in value.items()}
+        return {key: map_texts(item, change) for key, item in value.items()}
     if type(value) is list:
-        return [_map_texts(item, change) for item in value]
+        return [map_texts(item, change) for item in value]
     return change(value) if type(value) is str else value

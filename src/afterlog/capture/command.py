@@ -1,9 +1,8 @@
 """`afterlog run --capture`: running a command with its model calls sent through the proxy."""
 
 import os
-import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,12 +14,12 @@ from afterlog.formats.base_urls import redirect_usual_variables
 from afterlog.formats.redirection import CannotRedirectError, Launch, Redirect
 from afterlog.integrations.handover import PROXY_VARIABLE, RELAYED, REPLAY_VARIABLE
 from afterlog.model.errors import AfterlogError
+from afterlog.recording.git_status import is_tree_clean
 from afterlog.recording.sink import warn
 from afterlog.recording.span import Span
 
 _NODE_PROGRAMS = frozenset({"node", "npx", "npm", "pnpm", "yarn", "bun", "bunx", "tsx"})
 _LAUNCHERS = frozenset({"env", "timeout", "nice", "nohup", "time", "npx", "bunx", "caffeinate"})
-_GIT_SECONDS = 5
 _USUAL_ADVICE = (
     "If the program makes any, it must take its server's address from a variable such as "
     "ANTHROPIC_BASE_URL or OPENAI_BASE_URL."
@@ -107,14 +106,3 @@ def _find_agent(argv: list[str]) -> tuple[Redirect | None, int]:
             agents = (each for each in load_redirects().values() if name in each.programs)
             return next(agents, None), index + 1
     return None, 1
-
-
-def is_tree_clean() -> bool | None:
-    """Whether git shows no changed or new file in the working folder's repository, if any."""
-    with suppress(OSError, subprocess.SubprocessError):
-        words = ["git", "--no-optional-locks", "status", "--porcelain", "--untracked-files=normal"]
-        done = subprocess.run(
-            words, stdin=subprocess.DEVNULL, capture_output=True, timeout=_GIT_SECONDS, check=True
-        )
-        return not done.stdout
-    return None

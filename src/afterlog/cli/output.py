@@ -5,7 +5,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 import click
 import msgspec
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 # JSON escapes the C0 controls, but a terminal also obeys these.
 _C1_CONTROLS = re.compile(rb"\xc2[\x80-\x9f]|\x7f")
 _SUGGESTION = re.compile(
-    r"(?:^|(?<=: )|(?<=`))afterlog (?=(?:runs?|show|report|import|doctor|sql|search|transcript)\b)"
+    r"(?:^|(?<=: )|(?<=`))afterlog "
+    r"(?=(?:runs?|show|report|import|doctor|sql|search|diff|transcript)\b)"
 )
 _PIPE_WIDTH = 160
 
@@ -62,9 +63,14 @@ def page_view(blocks: Iterable[Block]) -> None:
     click.echo_via_pager("\n".join(_lines(blocks)))
 
 
-def _lines(blocks: Iterable[Block]) -> Iterator[str]:
+def note_view(blocks: Iterable[Block]) -> None:
+    """Print blocks on standard error, apart from the output of a command that afterlog runs."""
+    click.echo("\n".join(_lines(blocks, sys.stderr)), err=True)
+
+
+def _lines(blocks: Iterable[Block], stream: TextIO | None = None) -> Iterator[str]:
     environ = os.environ
-    terminal = sys.stdout.isatty() and environ.get("TERM") != "dumb"
+    terminal = (stream or sys.stdout).isatty() and environ.get("TERM") != "dumb"
     color = not environ.get("NO_COLOR") and (terminal or bool(environ.get("FORCE_COLOR")))
     return render((with_commands(block, runnable) for block in blocks), _screen_width(), color)
 

@@ -13,6 +13,10 @@ class NotFoundError(AfterlogError):
     """The run, span, scope or artifact that was asked for is not in the store."""
 
 
+class ReplayMismatch(AfterlogError, AssertionError):  # noqa: N818
+    """A program departed from the recording that it was replayed from. The message says how."""
+
+
 def missing_extra(extra: str) -> AfterlogError:
     """Return the error for a feature whose optional dependencies are not installed."""
     return AfterlogError(

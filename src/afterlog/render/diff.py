@@ -50,7 +50,7 @@ def diff_view(diff: RunDiff, *, fold: bool = True, limit: int = ROWS_SHOWN) -> I
     )
 
 
-def _marked_words(words: list[Words]) -> list[str | Styled]:
+def marked_words(words: list[Words]) -> list[str | Styled]:
     """Return changed words on one line, as `git diff --word-diff` marks them."""
     pieces: list[str | Styled] = []
     for piece in words:
@@ -106,7 +106,7 @@ def _difference_lines(step: Step, indent: str, seen: _Seen, *, fold: bool) -> It
         if not (fold and changed in seen):
             seen.add(changed)
             field = Styled(f"{indent}{one_line(difference.field, 80)}: ", "dim")
-            yield Line([field, *_marked_words(difference.words)], flows=True)
+            yield Line([field, *marked_words(difference.words)], flows=True)
 
 
 def _findings(side: Side) -> str:

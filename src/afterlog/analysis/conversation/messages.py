@@ -78,12 +78,17 @@ def said(kind: Kind, text: str, span: Span, **fields: Any) -> TranscriptMessage:
 
 def from_user(text: str, span: Span) -> Iterator[TranscriptMessage]:
     """Yield what an agent injected into a user's message, and then the person's words, if any."""
+    return (said(kind, piece, span, name=tag) for kind, piece, tag in split_injected(text))
+
+
+def split_injected(text: str) -> Iterator[tuple[Kind, str, str | None]]:
+    """Split a user's message into what was `injected`, with its tag, and the `prompt`."""
     if text.startswith(_INJECTED_OPENINGS):
-        yield said("injected", text, span)
+        yield "injected", text, None
         return
     if text.lstrip().startswith(_EDITOR_OPENINGS) and _EDITOR_END in text:
         added, _, text = text.partition(_EDITOR_END)
-        yield said("injected", added.strip(), span)
+        yield "injected", added.strip(), None
     words, position = [], 0
     unclosed: set[str] = set()
     while start := _INJECTED_START.search(text, position):
@@ -95,10 +100,10 @@ def from_user(text: str, span: Span) -> Iterator[TranscriptMessage]:
             position = start.end()
             continue
         words.append(text[position : start.start()])
-        yield said("injected", text[start.end() : end].strip(), span, name=start[1])
+        yield "injected", text[start.end() : end].strip(), start[1]
         position = end + len(f"</{start[1]}>")
     if own := "".join([*words, text[position:]]).strip("\n").rstrip():
-        yield said("prompt", own, span)
+        yield "prompt", own, None
 
 
 def reply_parts(call: Span, resolve: Resolve) -> list[Part]:

@@ -18,7 +18,9 @@ _EXIT_CODE = (
 )
 _FAILURE = (
     r"\s*(?:<tool_use_error>|Traceback \(most recent|An error occurred|[\w.]*(?:Error|Exception):"
-    r"|(?i:error|tool error|failed)(?::| executing| calling| invoking| running| while| to ))"
+    r"|(?i:error|tool error|failed)(?::| executing| calling| invoking| running| while| to )"
+    r"|apply_patch verification failed|Script (?:failed|error)"  # Codex
+    r"|[\w./-]+: .*(?:No such file or directory|command not found|Permission denied)\s*\Z)"
 )
 _EXIT_CODE_KEYS = ("exit_code", "returncode", "exitCode")
 _LONGEST_STATUS_OBJECT = 1024 * 1024
