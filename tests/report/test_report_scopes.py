@@ -1,6 +1,7 @@
 from datetime import timedelta, timezone
 
 import pytest
+from report.crowds import crowd
 from support import T0, run_id, span, write
 
 import afterlog
@@ -87,6 +88,47 @@ def test_days_follow_the_time_zone(store, store_path):
         ("2026-12-01", (1e6, 0, 0, 0), {}),
         ("2026-12-02", (0, 0, 0, 2e6), {"killed": 1}),
     ]
+
+
+def test_a_resumed_session_has_each_days_work_on_its_day(store, store_path):
+    late = 40 * DAY + 12 * 3600  # a midnight
+    failed = {"parent": 1, "kind": "tool", "status": "error"}
+    write(
+        store_path,
+        span(1, "session", 0, late + 30, kind="agent"),
+        span(2, "Bash", 0, 10, error="killed", **failed),
+        span(3, "next prompt", 10, late - 20, parent=1, kind="wait"),
+        span(4, "chat", late - 20, late + 10, parent=1, kind="model"),
+        span(5, "Bash", late, late + 30, error="timed out", **failed),
+    )
+
+    def days(**filters):
+        return [
+            (row.day, row.runs, row.time.model_us, row.time.tool_us, row.lost_us, row.causes)
+            for row in store.report_days(**filters)
+        ]
+
+    first = ("2026-12-01", 1, 0, 10e6, 10e6, {"killed": 1})
+    resumed = ("2027-01-10", 1, 20e6, 0, 0, {})
+    past_midnight = ("2027-01-11", 1, 5e6, 25e6, 25e6, {"timeout": 1})
+    assert days() == [first, resumed, past_midnight]
+    assert days(since="2027-01-04") == [resumed, past_midnight]
+    assert days(until="2027-01-10T23:59:45") == [first, ("2027-01-10", 1, 5e6, 0, 0, {})]
+    assert days(since="2026-12-02", until="2027-01-10") == []
+
+
+@pytest.mark.parametrize("agent", [None, "coder"])
+def test_the_days_add_up_to_the_report_wherever_midnight_falls(store, store_path, agent):
+    crowd(store_path, range(60))
+    whole = store.report_scope(agent=agent)
+    for seconds in range(1, 600, 53):
+        days = store.report_days(tz=timezone(timedelta(hours=12, seconds=-seconds)), agent=agent)
+        assert len(days) == 2
+        parts = [sum(part) for part in zip(*(day.time.parts for day in days), strict=True)]
+        assert parts == pytest.approx(whole.time.parts, abs=100)
+        lost = sum(day.lost_us for day in days)
+        assert lost == pytest.approx(whole.failed_us + whole.repeated_us, abs=100)
+        assert sum(day.failures for day in days) == sum(cause.count for cause in whole.failures)
 
 
 def test_kept_answers_follow_the_files_and_match_a_new_index(store, store_path):

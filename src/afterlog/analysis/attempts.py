@@ -45,7 +45,6 @@ class Attempt(JsonStruct, omit_defaults=True, gc=False):
             its scope.
         findings: What its checks found, or None if they never ran.
         useful_us: Its time, less what went to failed or repeated calls.
-        run_start_us: The start of the run that it is shown in.
         checks: If its findings are those of steps inside it, the rules that fired in each of
             these, by the step's name. Comparing adds those of the steps that it did not reach.
         skipped: The attempts just before it that `shorten_series` removed.
@@ -67,7 +66,6 @@ class Attempt(JsonStruct, omit_defaults=True, gc=False):
     series: str | None = None
     findings: list[Finding] | None = None
     useful_us: int = 0
-    run_start_us: int = 0
     checks: dict[str, list[str]] = {}
     skipped: Skipped = _NONE_SKIPPED
     compared: bool = False
@@ -181,7 +179,6 @@ def _to_attempt(span: Span, trace: Trace) -> Attempt:
     timing = (span.start_us, span.duration_ms)
     attempt = Attempt(span.run, span.id, trace.run.scope, name, span.status, *timing, series)
     attempt.findings = span.findings
-    attempt.run_start_us = trace.run.start_us
     return attempt
 
 

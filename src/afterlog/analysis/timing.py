@@ -1,5 +1,6 @@
 """Divides a run's time among its spans, and among models, tools and waiting."""
 
+from collections.abc import Iterator, Sequence
 from operator import add
 from typing import TypedDict
 
@@ -14,6 +15,9 @@ _CATEGORY_BY_KIND = {"model": MODEL, "tool": TOOL, "command": TOOL, "wait": WAIT
 
 _Times = tuple[list[int], list[float], list[float]]
 """The `own`, `share` and `waited` of a `Timing`."""
+
+_Stint = tuple[int, int, int, float, int]
+"""A span's index, a start and an end, the span's share of the time between, and its category."""
 
 
 class TimeSplit(TypedDict):
@@ -95,9 +99,7 @@ class Timing:
         run = self.trace.run
         wall = round(sum(sums)) if agent else run.end_us - run.start_us
         sums[OTHER] += wall - sum(sums)  # the instants at which no span was open
-        parts = [max(0, round(part)) for part in sums]
-        parts[parts.index(max(parts))] += wall - sum(parts)
-        return Split(*parts)
+        return whole_split(sums, wall)
 
     def waits_for_person(self, span: Span) -> bool:
         """Return whether a span is a wait for a person's answer or permission, or most likely."""
@@ -143,12 +145,22 @@ class Timing:
         )
 
     def _parallel_times(self) -> _Times:
-        """Compute the times in one sweep over the starts and ends of all the spans.
-
-        In tree order, an open span has an open descendant only if the next open span is one.
-        """
         size = len(self.parents)
         own, share, waited = [0] * size, [0.0] * size, [0.0] * size
+        for index, start_us, end_us, earned, category in self.stints():
+            own[index] += end_us - start_us
+            share[index] += earned
+            if category == WAIT:
+                waited[index] += earned
+        return own, share, waited
+
+    def stints(self, cuts: Sequence[int] = ()) -> Iterator[_Stint]:
+        """Yield each stretch of time in which a span is open and has no open descendant.
+
+        None crosses any of `cuts`, which are instants in order. It is one sweep over all starts and
+        ends: in tree order, an open span has an open descendant only if the next open span is one.
+        """
+        size, cuts_left = len(self.parents), [*reversed(cuts)]
         subtree_end = list(range(size))  # the index of the last span of each subtree
         for index in range(size - 1, 0, -1):
             if subtree_end[index] > subtree_end[self.parents[index]]:
@@ -158,8 +170,19 @@ class Timing:
         leaves: dict[int, tuple[int, float]] = {}
         clock, last_instant = 0.0, 0  # the clock runs at the rate at which one leaf earns time
         run_start = self.trace.run.start_us
+
+        def stint(leaf: int, since: tuple[int, float], end_us: int) -> _Stint:
+            is_backoff = since[0] in self._backoffs.get(leaf, ())
+            category = WAIT if is_backoff else self._categories[leaf]
+            return leaf, since[0], end_us, clock - since[1], category
+
         for edge in self._edges():
             instant, index = edge // size + run_start, edge % size
+            while cuts_left and cuts_left[-1] <= instant:
+                cut = cuts_left.pop()
+                clock += (cut - last_instant) / len(leaves) if leaves else 0
+                yield from (stint(leaf, began, cut) for leaf, began in leaves.items())
+                leaves, last_instant = dict.fromkeys(leaves, (cut, clock)), cut
             if leaves:
                 clock += (instant - last_instant) / len(leaves)
             last_instant = instant
@@ -173,13 +196,7 @@ class Timing:
                 if previous >= 0 and following > subtree_end[previous]:
                     leaves.setdefault(previous, (instant, clock))
             if since := leaves.pop(former_leaf, None):
-                since_instant, since_clock = since
-                own[former_leaf] += instant - since_instant
-                share[former_leaf] += clock - since_clock
-                is_backoff = since_instant in self._backoffs.get(former_leaf, ())
-                if is_backoff or self._categories[former_leaf] == WAIT:
-                    waited[former_leaf] += clock - since_clock
-        return own, share, waited
+                yield stint(former_leaf, since, instant)
 
     def _edges(self) -> list[int]:
         """Return the spans' starts and ends in order, as `offset in the run * size + index`.
@@ -234,6 +251,13 @@ class _OrderedSet:
             self._after[before] = self._before[after] = number
             is_member[number] = self._block_has_member[block] = 1
         return before, after
+
+
+def whole_split(sums: Sequence[float], wall_us: int) -> Split:
+    """Round the time of each category to microseconds that add up to `wall_us`."""
+    parts = [max(0, round(part)) for part in sums]
+    parts[parts.index(max(parts))] += wall_us - sum(parts)
+    return Split(*parts)
 
 
 def time_split(trace: Trace) -> Split:

@@ -113,6 +113,13 @@ def parse_range(
     return since_us, until_us
 
 
+def midnights_between(start_us: int, end_us: int, zone: tzinfo | None) -> list[int]:
+    """Return the start of each day that begins after one instant and before another."""
+    first, last = (to_datetime(at).astimezone(zone).toordinal() for at in (start_us, end_us - 1))
+    days = map(datetime.fromordinal, range(first + 1, last + 1))
+    return [from_datetime(day.replace(tzinfo=zone)) for day in days]
+
+
 def _as_word(text: str) -> str:
     return re.sub(r"[\s_]+", "-", text.strip().lower())
 

@@ -1,8 +1,9 @@
 """Building reports: loading the runs, and adding up the cached summary of each."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import tzinfo
+from functools import partial
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from afterlog.config.sections import user_causes
 from afterlog.config.symptoms import read_check_settings
 from afterlog.model.rows import Run, RunFilter
 from afterlog.model.sessions import nest_runs
-from afterlog.model.times import to_datetime
+from afterlog.model.times import midnights_between, to_datetime
 from afterlog.model.trace import Trace
 from afterlog.operations.context import StoreContext
 from afterlog.operations.filters import Filters, to_run_filter
@@ -42,7 +43,7 @@ def report_of_tree(
 def report_of_many(context: StoreContext, filters: Filters, limit: int | None) -> Report:
     """Return one report of all the matching runs."""
     sums = Sums(with_tables=True, limit=_DEFAULT_SERIES if limit is None else limit)
-    _add_up(context, filters, sums)
+    _add_up(run_summaries(context, filters), sums)
     scope, agent = filters.get("scope"), filters.get("agent")
     path = _critical_path(context, sums.longest[1], agent, limit)
     return totals.report(sums, path, "all scopes" if scope is None else scope, agent)
@@ -50,27 +51,45 @@ def report_of_many(context: StoreContext, filters: Filters, limit: int | None) -
 
 def totals_by_scope(context: StoreContext, filters: Filters) -> list[ScopeTotals]:
     """Return a row for each scope, the one with the latest run first."""
-    return totals.by_scope(_add_up(context, filters, Sums(lambda scope, start_us: scope)))
+    sums = Sums(lambda scope, start_us: scope)
+    return totals.by_scope(_add_up(run_summaries(context, filters), sums))
 
 
 def totals_by_day(context: StoreContext, filters: Filters, tz: tzinfo | None) -> list[DayTotals]:
     """Return a row for each day, local or in `tz`."""
+    return totals.by_day(sums_by_day(context, filters, tz))
+
+
+def sums_by_day(
+    context: StoreContext, filters: Filters, tz: tzinfo | None, with_tables: bool = False
+) -> Sums:
+    """Add up the work inside the filters' time range, each part of a run on its own day."""
+    where = to_run_filter(context, filters | {"agent": None}, zone=tz)
+    since, until = where.since_us or 0, where.until_us or 2**62
 
     def day(scope: str, start_us: int) -> str:
-        return to_datetime(start_us).astimezone(tz).date().isoformat()
+        is_in_range = since <= start_us < until
+        return to_datetime(start_us).astimezone(tz).date().isoformat() if is_in_range else ""
 
-    return totals.by_day(_add_up(context, filters, Sums(day)))
+    def edges(group: list[Run]) -> list[int]:
+        start, end = min(run.start_us for run in group), max(run.end_us for run in group) + 1
+        first, last = max(start, since), min(end, until)
+        midnights = midnights_between(first, last, tz)
+        return [first, *midnights, last] if midnights or (first, last) != (start, end) else []
+
+    summaries = _summaries(context, where, filters.get("agent"), edges)
+    return _add_up(summaries, Sums(day, with_tables=with_tables))
 
 
 def fired_rules(context: StoreContext, filters: Filters) -> list[RuleCounts]:
     """Return a row for each rule that fired in the matching runs."""
-    return totals.by_rule(_add_up(context, filters, Sums()))
+    return totals.by_rule(_add_up(run_summaries(context, filters), Sums()))
 
 
-def _add_up(context: StoreContext, filters: Filters, sums: Sums) -> Sums:
+def _add_up(summaries: Iterable[RunSummary], sums: Sums) -> Sums:
     # Which commands form series is known only at the end, so they wait on disk until then.
     waiting = ExternalSort(bytes, key=lambda commands: (0,))
-    for summary in run_summaries(context, filters):
+    for summary in summaries:
         sums.add(summary)
         waiting.add(summary.commands)
     in_time_order = ExternalSort(Attempt, key=attrgetter("start_us", "run"))
@@ -85,22 +104,37 @@ def _add_up(context: StoreContext, filters: Filters, sums: Sums) -> Sums:
 
 def run_summaries(context: StoreContext, filters: Filters) -> Iterator[RunSummary]:
     """Yield the summary of each matching run. In a report, `agent` selects spans, not runs."""
-    agent = filters.get("agent")
     where = to_run_filter(context, filters | {"agent": None})
+    return _summaries(context, where, filters.get("agent"), lambda group: [])
+
+
+def _summaries(
+    context: StoreContext,
+    where: RunFilter,
+    agent: str | None,
+    edges: Callable[[list[Run]], list[int]],
+) -> Iterator[RunSummary]:
+    """Yield the summaries. `edges` returns the instants at which to divide a run's, if any."""
     patterns = user_causes(context.settings)
     causes, resolve = Causes(patterns), value_resolver(context)
+    kind = "report" if agent is None else f"report of {agent!a}"
+    cached = partial(
+        cached_summaries,
+        context.index,
+        compute=lambda group: summarize(
+            _trace(context, group), causes, resolve, agent, edges(group)
+        ),
+        result_type=RunSummary,
+        settings=(patterns, read_check_settings(context.settings)),
+    )
     for batch in in_batches(stream_runs(context, where, None, priced=False)):
         groups = _with_nested_runs(context, where, batch)
         if agent is not None:
             groups = [group for group in groups if any(agent in run.agents for run in group)]
-        yield from cached_summaries(
-            context.index,
-            groups,
-            lambda group: summarize(_trace(context, group), causes, resolve, agent),
-            kind="report" if agent is None else f"report of {agent!a}",
-            result_type=RunSummary,
-            settings=(patterns, read_check_settings(context.settings)),
-        )
+        divided = {group[0].id: group for group in groups if edges(group)}
+        yield from cached([group for group in groups if group[0].id not in divided], kind=kind)
+        if divided:
+            yield from cached([*divided.values()], kind=f"{kind} by day", clock_key=edges)
 
 
 def _critical_path(

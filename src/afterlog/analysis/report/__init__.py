@@ -157,6 +157,6 @@ class ScopeTotals(Totals):
 
 
 class DayTotals(Totals):
-    """The runs that began on one day, such as `2027-01-02`."""
+    """The work of one day, such as `2027-01-02`. A run counts on each day on which it worked."""
 
     day: str

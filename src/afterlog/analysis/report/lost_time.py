@@ -1,6 +1,7 @@
 """Works out how much of a run's time went to failed and to repeated work."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -11,11 +12,15 @@ from afterlog.analysis.timing import Timing
 
 
 class LostTime(Struct):
-    """Microseconds. `by_origin` divides `failed` among the spans in which the failures began."""
+    """Microseconds. `by_origin` divides `failed` among the spans in which the failures began.
+
+    `by_span` divides `failed` and `repeated` among the spans that spent them, by their index.
+    """
 
     failed: float
     repeated: float
     by_origin: dict[str, float]
+    by_span: dict[int, float]
 
 
 def lost_time(
@@ -42,7 +47,7 @@ def lost_time(
     spans = timing.trace.spans
     repeated = repeated_calls(spans)
     failed_us: dict[int, float] = {}
-    repeated_us = 0.0
+    repeated_us: dict[int, float] = {}
     # Where each span's time goes, which its children inherit: to a kind of loss, or to an attempt.
     accounts: list[str | Attempt | None] = [None] * len(spans)
     counted = {i for i in positions if not timing.waits_for_person(spans[i])}
@@ -63,28 +68,31 @@ def lost_time(
             failed_us[i] = timing.share[i] if i in counted else 0
         elif account and i in counted:
             if isinstance(account, str):
-                repeated_us += timing.share[i]
+                repeated_us[i] = timing.share[i]
             else:
                 account.useful_us += int(timing.share[i])
+    by_span = failed_us | repeated_us
     if failed_us:
-        _add_requests(failed_us, timing, {i for i in counted if accounts[i] is None})
-    return LostTime(sum(failed_us.values()), repeated_us, _by_origin(failed_us, timing, origins))
+        for call, reply, part_us in _requests(timing, {i for i in counted if accounts[i] is None}):
+            if call in failed_us:
+                failed_us[call] += part_us
+                by_span[reply] = by_span.get(reply, 0) + part_us
+    by_origin = _by_origin(failed_us, timing, origins)
+    return LostTime(sum(failed_us.values()), sum(repeated_us.values()), by_origin, by_span)
 
 
-def _add_requests(failed_us: dict[int, float], timing: Timing, unclaimed: set[int]) -> None:
-    """Add to each failed tool call its part of the reply that asked for it.
+def _requests(timing: Timing, unclaimed: set[int]) -> Iterator[tuple[int, int, float]]:
+    """Yield each tool call, the reply that asked for it, and its part of that reply's time.
 
     An edit fails in milliseconds, but the model may have spent a minute on writing it.
     """
-    request_us: dict[int, list[float]] = {}  # by parent: a part for each call of its latest reply
+    parts: dict[int, list[tuple[int, float]]] = {}  # by parent, for the calls of its latest reply
     for i, span in enumerate(timing.trace.spans):
         if span.kind == "model" and type(asked := span.data.get("tool_calls")) is list and asked:
             share_us = timing.share[i] if i in unclaimed else 0
-            request_us[timing.parents[i]] = [share_us / len(asked)] * len(asked)
-        elif span.kind == "tool" and (parts := request_us.get(timing.parents[i])):
-            part_us = parts.pop()
-            if i in failed_us:
-                failed_us[i] += part_us
+            parts[timing.parents[i]] = [(i, share_us / len(asked))] * len(asked)
+        elif span.kind == "tool" and (left := parts.get(timing.parents[i])):
+            yield i, *left.pop()
 
 
 def _by_origin(failed_us: dict[int, float], timing: Timing, origins: set[str]) -> dict[str, float]:

@@ -1,47 +1,24 @@
 """Everything that reports need to know about one run. The index caches it."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct, msgpack
 
 from afterlog.analysis.attempts import Attempt, RuleCounts, Series, attempts_in, group_into_series
 from afterlog.analysis.causes import Causes
 from afterlog.analysis.failures import FAILED, Failure, Failures, Resolve, is_replay
 from afterlog.analysis.report import Cause
+from afterlog.analysis.report.figures import Figures
 from afterlog.analysis.report.lost_time import LostTime, lost_time
+from afterlog.analysis.report.periods import split_figures
 from afterlog.analysis.report.tables import Tables
-from afterlog.analysis.report.tally import add_counts
-from afterlog.analysis.timing import Split, Timing, between_turns, lacks_model_times
+from afterlog.analysis.timing import Timing, between_turns, lacks_model_times
 from afterlog.model.trace import Trace
 from afterlog.model.values import one_line
 
 decode_tables = msgpack.Decoder(Tables).decode
 decode_attempts = msgpack.Decoder(list[Attempt]).decode
 decode_series = msgpack.Decoder(list[Series]).decode
-
-
-class Figures(Struct, array_like=True, gc=False):
-    """The totals of some runs. `runs` includes `nested_runs`; `start_us` is the latest start."""
-
-    start_us: int
-    time: Split = Split()
-    runs: int = 0
-    nested_runs: int = 0
-    failed_runs: int = 0
-    untimed_runs: int = 0
-    idle_us: int = 0
-    failed_us: int = 0
-    repeated_us: int = 0
-    calls: int = 0
-    untagged_calls: int = 0
-    series: int = 0
-    not_converging: int = 0
-    causes: dict[str, int] = {}
-
-    def merge(self, other: "Figures") -> None:
-        self.start_us = max(self.start_us, other.start_us)
-        add_counts(self.causes, other.causes)
-        for name in self.__struct_fields__[1:-1]:
-            if amount := getattr(other, name):
-                setattr(self, name, getattr(self, name) + amount)
 
 
 class RunSummary(Struct, array_like=True, gc=False):
@@ -56,6 +33,7 @@ class RunSummary(Struct, array_like=True, gc=False):
         tables: Its `Tables`.
         series: The series of attempts that lie within this run.
         commands: The attempts that may form a series with commands of the same name in other runs.
+        periods: Its `figures` in each period, if it was summarized with `edges`.
     """
 
     ids: list[str]
@@ -66,12 +44,20 @@ class RunSummary(Struct, array_like=True, gc=False):
     tables: bytes
     series: bytes
     commands: bytes
+    periods: list[Figures] | None = None
 
 
 def summarize(
-    trace: Trace, causes: Causes, resolve: Resolve, agent: str | None = None
+    trace: Trace,
+    causes: Causes,
+    resolve: Resolve,
+    agent: str | None = None,
+    edges: Sequence[int] = (),
 ) -> RunSummary:
-    """Summarize a run, or only the spans in it that have one agent tag."""
+    """Summarize a run, or only the spans in it that have one agent tag.
+
+    `edges` are the instants between which to divide its figures. A failure outside is left out.
+    """
     run, spans, timing, tables = trace.run, trace.spans, Timing(trace), Tables()
     attempts_by_span, idle = attempts_in(trace), between_turns(trace)
     failures = Failures(trace, resolve)
@@ -90,7 +76,9 @@ def summarize(
     lost = lost_time(timing, working, failures.ids, origin_ids, attempts_by_span)
     figures.failed_us, figures.repeated_us = round(lost.failed), int(lost.repeated)
     figures.calls, figures.untagged_calls = tables.add_calls(timing, working, failures.ids)
-    _add_failures(tables, [f for f in origins if agent in (None, f.span.agent)], causes, lost)
+    listed = [f for f in origins if agent in (None, f.span.agent)]
+    listed = [f for f in listed if not edges or edges[0] <= f.span.start_us < edges[-1]]
+    names = _add_failures(tables, listed, causes, lost)
     figures.causes = {name: cause.count for name, cause in tables.causes.items()}
     tables.add_steps(timing, not_replayed)
 
@@ -99,12 +87,18 @@ def summarize(
     commands = [attempt for attempt in attempts if not attempt.series]
     series = group_into_series(attempt for attempt in attempts if attempt.series)
     rules: dict[str, RuleCounts] = {}
+    redone = [attempt for one_series in series for attempt in one_series.attempts[:-1]]
+    figures.repeated_us += sum(map(redone_us, redone))
     for one_series in series:
         figures.series += 1
         figures.not_converging += bool(one_series.not_converging)
-        figures.repeated_us += sum(map(redone_us, one_series.attempts[:-1]))
         for attempt in one_series.attempts:
             count_rules(attempt, rules)
+    periods = None
+    if edges:
+        failed_at = zip((failure.span.start_us for failure in listed), names, strict=True)
+        redone_at = ((attempt.start_us, redone_us(attempt)) for attempt in redone)
+        periods = split_figures(timing, edges, agent, lost.by_span, redone_at, failed_at)
     return RunSummary(
         ids=ids,
         scope=run.scope,
@@ -114,6 +108,7 @@ def summarize(
         tables=msgpack.encode(tables),
         series=msgpack.encode(series),
         commands=msgpack.encode(commands),
+        periods=periods,
     )
 
 
@@ -134,8 +129,11 @@ def count_rules(attempt: Attempt, counts: dict[str, RuleCounts]) -> None:
             rule.returned += name in attempt.returned
 
 
-def _add_failures(tables: Tables, failures: list[Failure], causes: Causes, lost: LostTime) -> None:
-    """Add one run's failures to its tables."""
+def _add_failures(
+    tables: Tables, failures: list[Failure], causes: Causes, lost: LostTime
+) -> list[str]:
+    """Add one run's failures to its tables, and return the name of each one's cause."""
+    names = []
     for failure in failures:
         span, named = failure.span, causes.of(failure)
         cause = Cause(
@@ -153,5 +151,7 @@ def _add_failures(tables: Tables, failures: list[Failure], causes: Causes, lost:
             start_us=span.start_us,
         )
         tables.add_cause(cause)
+        names.append(named.name)
     for cause in tables.causes.values():
         cause.runs = 1
+    return names

@@ -12,8 +12,8 @@ from afterlog.analysis.attempts import (
     most_urgent_first,
     shorten_series,
 )
+from afterlog.analysis.report.figures import Figures
 from afterlog.analysis.report.summary import (
-    Figures,
     RunSummary,
     count_rules,
     decode_series,
@@ -23,7 +23,7 @@ from afterlog.analysis.report.summary import (
 from afterlog.analysis.report.tables import Tables
 
 RowKey = Callable[[str, int], str]
-"""Given a run's scope and start time, returns the name of the row that it counts in."""
+"""Given a scope and the start of some work, returns the name of the row that it counts in."""
 
 _BATCH_SIZE = 500
 
@@ -66,7 +66,8 @@ class Sums:
         """Add a run, except for its commands, whose series go on from run to run."""
         figures = summary.figures
         self.longest = max(self.longest, (figures.time.wall_us - figures.idle_us, summary.ids))
-        self._row(summary.scope, figures.start_us).merge(figures)
+        for part in [figures] if summary.periods is None else summary.periods:
+            self._row(summary.scope, part.start_us).merge(part)
         self.checked_commands.update(summary.checked_commands)
         if self._with_tables:
             self.tables.merge(decode_tables(summary.tables))
@@ -95,7 +96,7 @@ class Sums:
     def _add_series(self, attempts: list[Attempt]) -> None:
         for series in group_into_series(attempts):
             last = series.attempts[-1]
-            row = self._row(last.scope, last.run_start_us)
+            row = self._row(last.scope, last.start_us)
             row.series += 1
             row.not_converging += bool(series.not_converging)
             self._count_attempts(series.attempts, last)
@@ -104,7 +105,7 @@ class Sums:
     def _count_attempts(self, attempts: Iterable[Attempt], last: Attempt | None = None) -> None:
         for attempt in attempts:
             if attempt is not last:
-                self._row(attempt.scope, attempt.run_start_us).repeated_us += redone_us(attempt)
+                self._row(attempt.scope, attempt.start_us).repeated_us += redone_us(attempt)
             count_rules(attempt, self.rules)
             for name in attempt.rules:
                 self.rule_scopes.setdefault(name, set()).add(attempt.scope)

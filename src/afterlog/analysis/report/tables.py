@@ -49,9 +49,9 @@ class Tables(Struct, array_like=True):
         for i in positions:
             span = spans[i]
             by_tags[span.stage, span.agent].append(i)
-            if span.duplicate and (span.call or span.kind == "model"):
+            if _is_counted_elsewhere(span):
                 continue
-            is_call[i] = span.kind in CALL_KINDS or is_command(span)
+            is_call[i] = is_counted_call(span)
             if is_call[i] or not _is_only_container(span, spans[parents[i]], len(spans)):
                 by_verb[call_name(span), span.kind, span.agent is not None].append(i)
         waited_within = timing.waited_within()
@@ -126,6 +126,15 @@ class Tables(Struct, array_like=True):
         if slow := [step for step in steps if step.duration_us >= least_us]:
             ranked = sorted(self.slowest + slow, key=lambda step: (-step.duration_us, step.run))
             self.slowest = ranked[:_SLOWEST_STEPS]
+
+
+def is_counted_call(span: Span) -> bool:
+    """Return whether a span is among a report's `calls`."""
+    return (span.kind in CALL_KINDS or is_command(span)) and not _is_counted_elsewhere(span)
+
+
+def _is_counted_elsewhere(span: Span) -> bool:
+    return span.duplicate and bool(span.call or span.kind == "model")
 
 
 def to_step(span: Span, duration_us: int, root: Span, permission_waits: set[str]) -> Step:

@@ -10,9 +10,10 @@ from afterlog.analysis.attempts import RuleCounts
 from afterlog.analysis.causes import Causes
 from afterlog.analysis.failures import Resolve
 from afterlog.analysis.permission_waits import likely_permission_waits
-from afterlog.analysis.report import DayTotals, Group, Path, Report, ScopeTotals, Verb
+from afterlog.analysis.report import Cause, DayTotals, Group, Path, Report, ScopeTotals, Verb
+from afterlog.analysis.report.figures import Figures
 from afterlog.analysis.report.path import critical_path
-from afterlog.analysis.report.summary import Figures, decode_attempts, summarize
+from afterlog.analysis.report.summary import decode_attempts, summarize
 from afterlog.analysis.report.sums import Sums
 from afterlog.analysis.report.tables import to_step
 from afterlog.analysis.report.tally import Tally
@@ -37,15 +38,6 @@ def report(sums: Sums, path: Path, title: str, agent: str | None) -> Report:
     figures, tables = sums.rows.get("") or Figures(0), sums.tables
     verbs = [Verb(key[0], *_columns(tally), *key[1:]) for key, tally in tables.verbs.items()]
     stages, agents = map(_groups, tables.stages_and_agents())
-    causes = [
-        replace(
-            cause,
-            verbs=_most_first(cause.verbs),
-            commands=_most_first(cause.commands),
-            rules=_most_first(cause.rules),
-        )
-        for cause in tables.causes.values()
-    ]
     return Report(
         title=title,
         run=None,
@@ -64,7 +56,7 @@ def report(sums: Sums, path: Path, title: str, agent: str | None) -> Report:
         slowest=tables.slowest,
         critical_steps=path.steps,
         critical_path=path.longest,
-        failures=sorted(causes, key=lambda cause: (-cause.runs, -cause.count, cause.cause)),
+        failures=by_cause(sums),
         series_count=figures.series,
         series=sums.series,
         rules=by_rule(sums),
@@ -82,6 +74,20 @@ def path_of(trace: Trace, agent: str | None, limit: int | None) -> Path:
     longest = sorted(range(len(path)), key=lambda i: -path[i][1])[:limit]
     waits = likely_permission_waits(trace)
     return Path(len(path), [to_step(*path[i], trace.root, waits) for i in sorted(longest)])
+
+
+def by_cause(sums: Sums) -> list[Cause]:
+    """Return the causes of failure, those that hit the most runs first. It needs the tables."""
+    causes = (
+        replace(
+            cause,
+            verbs=_most_first(cause.verbs),
+            commands=_most_first(cause.commands),
+            rules=_most_first(cause.rules),
+        )
+        for cause in sums.tables.causes.values()
+    )
+    return sorted(causes, key=lambda cause: (-cause.runs, -cause.count, cause.cause))
 
 
 def by_rule(sums: Sums) -> list[RuleCounts]:
@@ -106,8 +112,8 @@ def by_scope(sums: Sums) -> list[ScopeTotals]:
 
 
 def by_day(sums: Sums) -> list[DayTotals]:
-    """Return a row for each day, oldest first."""
-    return [DayTotals(**_totals(sums.rows[day]), day=day) for day in sorted(sums.rows)]
+    """Return a row for each day, oldest first. The row named "" is what lies outside the range."""
+    return [DayTotals(**_totals(sums.rows[day]), day=day) for day in sorted(sums.rows) if day]
 
 
 def _totals(figures: Figures) -> dict[str, Any]:

@@ -103,9 +103,13 @@ def report_days(context: StoreContext, request: DaysRequest) -> DayList:
 @operation
 def report_rules(context: StoreContext, request: RulesRequest) -> RuleList:
     """Count how often each rule fired, was fixed and came back. Those that never fired are last."""
-    descriptions = declared_rules(context.settings)
     fired = report_totals.fired_rules(context, request.filters)
+    return RuleList(with_declared_rules(context, fired)[: request.limit])
+
+
+def with_declared_rules(context: StoreContext, fired: list[RuleCounts]) -> list[RuleCounts]:
+    """Describe the rules that fired, and add those in `[rules]` that never did."""
+    descriptions = declared_rules(context.settings)
     for rule in fired:
         rule.about = descriptions.pop(rule.rule, None)
-    never_fired = [RuleCounts(name, about=about) for name, about in descriptions.items()]
-    return RuleList([*fired, *never_fired][: request.limit])
+    return [*fired, *(RuleCounts(name, about=about) for name, about in descriptions.items())]
