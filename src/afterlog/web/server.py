@@ -4,7 +4,6 @@ import asyncio
 import errno
 import ipaddress
 import os
-import secrets
 import socket
 import sys
 import threading
@@ -17,6 +16,7 @@ from urllib.parse import quote
 from afterlog.model.errors import AfterlogError, missing_extra
 from afterlog.operations.store import Store
 from afterlog.web.app import create_app
+from afterlog.web.saved_access import Access, load_access, save_access
 
 try:
     import uvicorn
@@ -31,13 +31,28 @@ class Server(uvicorn.Server):
 
     Writing needs no token only if nothing but this machine can reach it: an allowed name means
     that there is a proxy in front.
+
+    With no `token`, it has the one that is kept for the store, which `renew` replaces. Port 0 is
+    the one that the store last had if that is free, and else any.
     """
 
     def __init__(
-        self, store: Store, host: str, port: int, token: str | None, hosts: Collection[str]
+        self,
+        store: Store,
+        host: str,
+        port: int,
+        token: str | None,
+        hosts: Collection[str],
+        renew: bool = False,
     ) -> None:
-        token = secrets.token_urlsafe(24) if token is None else token
-        self._listeners = _listen(host, port)
+        saved = load_access(store.location)
+        kept_token = Access().token if renew else saved.token
+        token = kept_token if token is None else token
+        try:
+            self._listeners = _listen(host, port or saved.port)
+        except AfterlogError:
+            self._listeners = _listen(host, port)
+        save_access(store.location, Access(kept_token, self._listeners[0].getsockname()[1]))
         addresses = [
             ipaddress.ip_address(listener.getsockname()[0]) for listener in self._listeners
         ]
