@@ -186,6 +186,9 @@ def test_the_description_fits_every_answer(with_a_rule, client, filled):
         "step_words": [f"other_run=1&other_span={span_id(5)}"],
         "matching_rows": ["text=needle"],
         "attempt_pair": [f"series={span_id(3)}&a=1&b=2"],
+        **dict.fromkeys(("groups", "cost_list"), ("by=name",)),
+        "hit_list": ["q=needle"],
+        "label_values": ["label=name"],
     }
     for path in ROUTES:
         operation = described["paths"][path]["get"]

@@ -19,15 +19,17 @@ UsageGroup = Literal["run", "scope", "all"]
 ModelKey = tuple[str | None, str | None, str | None]
 """A model, its provider and its class of service."""
 
-Figure = Literal["cost", "duration", "tokens"]
+Figure = Literal["start", "cost", "duration", "tokens", "score"]
 
 
 class Ranking(Struct, frozen=True):
-    """Which runs to rank, and by what."""
+    """Which runs to rank, and by what. `score` is the name of the score, if that is the figure."""
 
     by: Figure
     status: Status | None = None
     limit: int | None = None
+    score: str = ""
+    smallest_first: bool = False
 
 
 class LabelGroup(Struct, frozen=True):
@@ -149,7 +151,10 @@ class Index(Protocol):
         """Yield the same runs as `runs`, in batches, so that memory stays flat."""
 
     def ranked(self, where: RunFilter, ranking: Ranking, prices: Pricing) -> list[str]:
-        """Return the ids of the matching runs: the largest first, and those with no figure last."""
+        """Return the ids of the matching runs in order, and those with no figure last."""
+
+    def count(self, where: RunFilter, status: Status | None = None) -> int:
+        """Return how many runs match, by their present status and end."""
 
     def costing(self, where: RunFilter, bounds: Sequence[Condition], prices: Pricing) -> list[str]:
         """Return the ids of the matching runs whose cost is known, and passes every condition."""
@@ -162,6 +167,9 @@ class Index(Protocol):
 
     def keys(self, *, scores: bool) -> list[str]:
         """Return every name for which `has_key` is true, sorted."""
+
+    def values(self, key: str, limit: int) -> list[str]:
+        """Return the values that a condition on a label can match, the commonest first."""
 
     def label_groups(self, where: RunFilter, key: str, prices: Pricing) -> list[LabelGroup]:
         """Return the matching runs that have a label, grouped by its value."""

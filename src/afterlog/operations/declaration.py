@@ -103,15 +103,19 @@ class Operation(Struct, frozen=True):
     result: Any
     description: str
 
+    @classmethod
+    def of(cls, function: Callable[..., Any]) -> "Operation":
+        """Describe `function(context, request)` by its annotations and its docstring."""
+        types, description = function.__annotations__, function.__doc__ or ""
+        return cls(function.__name__, function, types["request"], types["return"], description)
+
 
 _OPERATIONS: dict[str, Operation] = {}
 
 
 def operation(function: Function) -> Function:
     """Register `function(context, request)` as a reading operation, under its own name."""
-    name, types = function.__name__, function.__annotations__
-    description = function.__doc__ or ""
-    _OPERATIONS[name] = Operation(name, function, types["request"], types["return"], description)
+    _OPERATIONS[function.__name__] = Operation.of(function)
     return function
 
 

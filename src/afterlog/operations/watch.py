@@ -13,10 +13,14 @@ from afterlog.storage.lines import Line, to_dict
 
 
 class Change(Struct, frozen=True):
-    """`runs` have new records, or have stopped running without one."""
+    """`runs` have new records, or have stopped running without one.
+
+    `removed` is true if there are fewer runs than before, as after `clear`.
+    """
 
     runs: list[str]
     lines: Sequence[Line]
+    removed: bool = False
 
     def records(self) -> Iterator[dict[str, Any]]:
         return map(to_dict, self.lines)
@@ -30,13 +34,14 @@ def watch(
     polls = context.index.follow(RecordFilter(where=where), 0)
     next(polls)
 
-    def each_change(running: set[str]) -> Iterator[Change]:
+    def each_change(running: set[str], count: int) -> Iterator[Change]:
         for lines in polls:
             was_running, running = running, _running_ids(context, where)
             written = {record.run for _, record in lines if record.run}
-            yield Change(sorted(written | (was_running - running)), lines)
+            previous_count, count = count, context.index.count(where)
+            yield Change(sorted(written | (was_running - running)), lines, count < previous_count)
 
-    return each_change(_running_ids(context, where))
+    return each_change(_running_ids(context, where), context.index.count(where))
 
 
 def _running_ids(context: StoreContext, where: RunFilter) -> set[str]:

@@ -29,8 +29,11 @@ def compare_view(comparison: Comparison) -> Iterator[Block]:
         yield from (_table(comparison.by, [baseline]), Line())
     for group in others:
         yield from (_table(comparison.by, [baseline, group]), Line())
-        yield from (*_conclusion(baseline, group), Line())
-    for note in _notes(comparison):
+        yield from (Line(sentence, lines=4) for sentence in conclusions(baseline, group))
+        if group.diff:
+            yield suggestion("Diff first: ", f"afterlog diff {' '.join(map(short_id, group.diff))}")
+        yield Line()
+    for note in notes(comparison):
         yield Line(Styled(note, "dim"), lines=3)
 
 
@@ -42,6 +45,11 @@ def _table(by: str, groups: list[Group]) -> Table:
         Column("95% interval"),
         Column(),
     ]
+    return Table(columns, figure_rows(groups))
+
+
+def figure_rows(groups: list[Group]) -> list[list[Cell]]:
+    """Return each figure's title and values, and the last group's difference from the baseline."""
     rows: list[list[Cell]] = [["runs", *(f"{group.runs:,}" for group in groups), "", "", ""]]
     if any(group.cost_usd is not None for group in groups):
         totals = [units.money(g.cost_usd) + ("+" if g.lower_bound else "") for g in groups]
@@ -50,7 +58,7 @@ def _table(by: str, groups: list[Group]) -> Table:
         if any(map(_is_worth_showing, figures)):
             values = map(_value, figures)
             rows.append([_title(figures[0]), *values, *_difference(figures[-1])])
-    return Table(columns, rows)
+    return rows
 
 
 def _is_worth_showing(figure: Figure) -> bool:
@@ -113,21 +121,19 @@ def _direction(figure: Figure) -> str:
     return "higher" if (figure.difference or 0) > 0 else "lower"
 
 
-def _conclusion(baseline: Group, group: Group) -> Iterator[Block]:
+def conclusions(baseline: Group, group: Group) -> Iterator[str]:
+    """Yield a sentence for what is clearly higher in a group, and one for what is lower."""
     first, second = (one_line(one.group, _VALUE_LENGTH) for one in (baseline, group))
     clear = [figure for figure in group.figures if not figure.could_be_chance]
     for direction in ("higher", "lower"):
         if titles := [_name(figure) for figure in clear if _direction(figure) == direction]:
-            yield Line(
-                f"{direction.title()} in {second} than in {first}: {', '.join(titles)}", lines=4
-            )
+            yield f"{direction.title()} in {second} than in {first}: {', '.join(titles)}"
     if not clear:
-        yield Line(f"Every difference between {first} and {second} could be chance.", lines=2)
-    if group.diff:
-        yield suggestion("Diff first: ", f"afterlog diff {' '.join(map(short_id, group.diff))}")
+        yield f"Every difference between {first} and {second} could be chance."
 
 
-def _notes(comparison: Comparison) -> Iterator[str]:
+def notes(comparison: Comparison) -> Iterator[str]:
+    """Yield what a reader must know to read the figures rightly."""
     groups = comparison.groups
     if len(groups) > 1:
         yield "Even between equal groups, about 1 difference in 20 shows as higher or lower."

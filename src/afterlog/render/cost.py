@@ -36,6 +36,17 @@ def cost_view(cost: Cost) -> Iterator[Block]:
         yield Line([Styled(label.ljust(13), "dim"), text], lines=3)
 
 
+def cost_text(row: CostRow) -> str:
+    """Format a row's cost, or say in a word or two why it has none."""
+    if row.cost_usd is not None:
+        return units.cost(row.cost_usd, row.lower_bound)
+    if row.calls:
+        return "no price"
+    if row.below_stated:
+        return "unrecorded"
+    return "no usage" if row.lower_bound else "duplicate"
+
+
 def _key(cost: Cost, row: CostRow, ids: dict[str, str]) -> Cell:
     if row.key is None:
         return Styled("(not named)" if cost.by == "model" else "(none)", "dim")
@@ -45,14 +56,8 @@ def _key(cost: Cost, row: CostRow, ids: dict[str, str]) -> Cell:
 def _figures(row: CostRow, style: str = "") -> list[Cell]:
     tokens = row.tokens
     counts = (tokens.input, tokens.output, tokens.cache_read, tokens.cache_write)
-    if row.cost_usd is not None:
-        money = units.money(row.cost_usd) + ("+" if row.lower_bound else " ")
-    elif row.calls:
-        money = "no price "
-    elif row.below_stated:
-        money = "unrecorded "
-    else:
-        money = "no usage " if row.lower_bound else "duplicate "
+    money = cost_text(row)
+    money += "" if money.endswith("+") else " "  # align the digits with those before a +
     return [Styled(text, style) for text in (f"{row.calls:,}", *map(units.count, counts), money)]
 
 

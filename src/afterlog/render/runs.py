@@ -41,7 +41,7 @@ def run_labels(run: Run, omit: Collection[str] = ()) -> str:
 
 def run_scores(run: Run) -> str:
     """Format a run's scores as `NAME=VALUE`."""
-    return " ".join(f"{name}={value:g}" for name, value in run.scores.items())
+    return " ".join(f"{name}={units.score(value)}" for name, value in run.scores.items())
 
 
 def run_duration(run: Run) -> str:

@@ -138,6 +138,11 @@ def plain_text(blocks: Iterable[Block], width: int | None = None) -> str:
     return "\n".join(render(blocks, width))
 
 
+def cell_text(cell: Cell) -> str:
+    """Return a cell's text without its styles."""
+    return "".join(piece.text for piece in _to_pieces(cell))
+
+
 def escape_controls(text: str) -> str:
     """Escape control characters, so that a terminal shows them and does not obey them."""
     return _UNSAFE.sub(lambda char: char[0].encode("unicode_escape").decode(), text)

@@ -35,6 +35,11 @@ def percent(share: float | None) -> str:
     return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
+def score(value: float) -> str:
+    """Format one run's score, with up to six digits."""
+    return f"{value:g}"
+
+
 def size(number: int | None) -> str:
     """Format a number of bytes as `950 B` or `1.2 MB`, and None as `?`."""
     if number is None:

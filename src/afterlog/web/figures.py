@@ -9,8 +9,9 @@ from afterlog.model.ids import short_id
 from afterlog.model.json_output import to_json
 from afterlog.render import units
 
-_TIME_LABELS = {"model": "Model", "tool": "Tools", "wait": "Waiting", "other": "Other"}
-_KEYED_BY_USERS = ("scores", "causes", "verbs")  # a score named `latency_ms` is no figure of ours
+TIME_LABELS = {"model": "Model", "tool": "Tools", "wait": "Waiting", "other": "Other"}
+# A score or a label that is named `latency_ms` is no figure of ours.
+_KEYED_BY_USERS = ("scores", "labels", "causes", "verbs", "commands", "rules")
 _FORMATS: dict[str, Callable[[Any], str]] = {
     "ms": units.duration,
     "usd": units.money,
@@ -25,7 +26,8 @@ def with_figures(result: Any) -> Any:
 
     The text is in `formatted`, under each figure's own key: `{"cost_usd": 1.575, "lower_bound":
     true}` gains `"formatted": {"cost_usd": "$1.57+"}`. A key's last word gives its unit: ms, usd,
-    share, tokens or size. A run also gets its short `id`, and a report its `time_split`.
+    share, tokens or size. A run also gets its short `id` and its `scores`, and a report its
+    `time_split`.
 
     A Struct whose class sets `is_formatted` is left as it is, to spare a long list the walk.
     """
@@ -66,6 +68,7 @@ def _formatted(fields: dict[str, Any]) -> dict[str, Any]:
     if "wall_ms" in texts and "id" in fields:
         texts["id"] = short_id(fields["id"])
         texts["wall_ms"] += "+" if fields.get("duration_ms") is None else ""
+        texts["scores"] = {name: units.score(n) for name, n in fields.get("scores", {}).items()}
     if "time_ms" in fields and "idle_ms" in fields:
         texts |= _time_split(fields)
     return texts
@@ -78,7 +81,7 @@ def _time_split(totals: dict[str, Any]) -> dict[str, Any]:
     parts = [
         {"kind": kind, "label": label, "ms": ms}
         | {"time": units.duration(ms), "percent": units.percent(ms / active)}
-        for kind, label in _TIME_LABELS.items()
+        for kind, label in TIME_LABELS.items()
         if (ms := (times[kind] or 0) - (idle if kind == "wait" else 0)) > 0 and active > 0
     ]
     return {"active_ms": units.duration(active), "time_split": parts}

@@ -24,6 +24,12 @@ from afterlog.web.compare import step_words
 from afterlog.web.context import build_context_tab
 from afterlog.web.conversation import Page, cached_conversation
 from afterlog.web.detail_pane import span_panes
+from afterlog.web.lists.choices import choices, label_values
+from afterlog.web.lists.costs import cost_list
+from afterlog.web.lists.groups import groups
+from afterlog.web.lists.runs import run_list
+from afterlog.web.lists.search import hit_list
+from afterlog.web.lists.trends import cost_trend, work_trend
 from afterlog.web.outline import Outline, SpanDetail, build_outline, span_detail
 from afterlog.web.parameters import (
     MAX_ROWS,
@@ -112,6 +118,11 @@ def _run_route(name: str, *others: str) -> Route:
     parameters |= {other: route.parameters[other] for other in others}
     summary, _, _ = route.description.partition("\n\n")
     return route._replace(name=f"{name}_of_run", description=summary, parameters=parameters)
+
+
+def _list_route(function: Callable[..., Any]) -> Route:
+    route = _operation_route(Operation.of(function))
+    return route._replace(description=f"{route.description}\n\nThis changes with the viewer.")
 
 
 def _report(store: Store, /, **values: Any) -> Any:
@@ -234,12 +245,15 @@ def _in_blocks(pieces: Iterator[bytes]) -> Iterator[bytes]:
     yield bytes(block)
 
 
+_LISTS = (choices, label_values, run_list, hit_list, cost_trend, work_trend, cost_list, groups)
+
 ROUTES: dict[str, Route] = {
     **{f"/api/{name.replace('_', '/')}": route for name, route in _OPERATIONS.items()},
     "/api/report": _OPERATIONS["report"]._replace(
         answer=_report, description="The report of one run or, with none, of all that match."
     ),
     "/api/cost": _OPERATIONS["cost"]._replace(answer=_cost),
+    **{f"/api/viewer/{one.__name__}": _list_route(one) for one in _LISTS},
     "/api/about": function_route(about),
     "/api/traces": _OPERATIONS["runs"]._replace(name="traces"),
     "/api/traces/{run}": function_route(trace),

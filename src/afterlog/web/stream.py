@@ -26,7 +26,7 @@ def stream(
     """Server-sent events: `ready`, and then a `change` whenever runs have changed.
 
     A change is `{"runs": [id, ...]}`. With `send=records`, each new record comes before it, as a
-    `record`.
+    `record`. When runs have been deleted, there is a `removed`.
     """
     changes = store.watch(run=run, scope=scope)
 
@@ -37,6 +37,8 @@ def stream(
             events = [_message("record", record) for record in records]
             if change.runs:
                 events.append(_message("change", {"runs": change.runs}))
+            if change.removed:
+                events.append(_message("removed", {}))
             yield b"".join(events)
 
     return messages()

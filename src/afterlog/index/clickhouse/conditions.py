@@ -106,6 +106,14 @@ def record_condition(engine: Engine, where: RunFilter, bind: QueryParameters) ->
     return " AND ".join(conditions) or "1"
 
 
+def label_values(engine: Engine, key: str, bind: QueryParameters) -> str:
+    """Return SQL on `run_rows` for the texts that a condition on `key` matches, and perhaps ''."""
+    texts = f"[{engine.column_sql('run_rows', 'labels')}[{bind(key)}]]"
+    if others := _OTHER_VALUES.get(key):
+        return f"arrayConcat({texts}, {engine.column_sql('run_rows', others)})"
+    return texts
+
+
 def _condition_sql(engine: Engine, condition: Condition, bind: QueryParameters) -> str:
     """Return SQL on `run_rows` for one condition."""
     key, value = bind(condition.key), bind(condition.value)
@@ -120,9 +128,7 @@ def _condition_sql(engine: Engine, condition: Condition, bind: QueryParameters) 
         label, score = f"(startsWith(text, {value}) OR startsWith({value}, text))", "0"
     else:
         label, score = f"text = {value}", f"ifNull(score.2 = {number}, 0)"
-    texts = f"[{engine.column_sql('run_rows', 'labels')}[{key}]]"
-    if others := _OTHER_VALUES.get(condition.key):
-        texts = f"arrayConcat({texts}, {engine.column_sql('run_rows', others)})"
+    texts = label_values(engine, condition.key, bind)
     scores = engine.column_sql("run_rows", "scores")
     holds = f"""(arrayExists(text -> text != '' AND {label}, {texts})
                  OR arrayExists(score -> score.1 = {key} AND {score}, {scores}))"""

@@ -16,11 +16,17 @@ from afterlog.model.rows import RunFilter
 def ranked(engine: Engine, where: RunFilter, ranking: Ranking, prices: Pricing) -> list[str]:
     """See `Index.ranked`."""
     bind = QueryParameters()
-    figure = _figures(engine, prices if ranking.by == "cost" else None, bind)[ranking.by]
+    if ranking.by == "score":
+        scores = engine.column_sql("run_rows", "scores")
+        named = f"arrayFilter(score -> score.1 = {bind(ranking.score)}, {scores})"
+        figure = f"arrayMap(score -> toNullable(score.2), {named})[1]"
+    else:
+        figure = _figures(engine, prices if ranking.by == "cost" else None, bind)[ranking.by]
+    order = "ASC" if ranking.smallest_first else "DESC"
     limit = "" if ranking.limit is None else f"LIMIT {bind(ranking.limit)}"
     query = f"""SELECT id FROM run_rows AS r FINAL
                 WHERE {run_condition(engine, where, bind, ranking.status)}
-                ORDER BY {figure} DESC NULLS LAST, start_us DESC, id {limit}"""
+                ORDER BY {figure} {order} NULLS LAST, start_us DESC, id {limit}"""
     return engine.column(query, bind)
 
 
@@ -67,6 +73,7 @@ def _figures(engine: Engine, prices: Pricing | None, bind: QueryParameters) -> d
     tokens = " + ".join(columns[f"{part}_tokens"] for part in parts)
     if_none = f"if({columns['model_calls_without_usage']} = 0, 0, NULL)"
     return {
+        "start": "start_us",
         "cost": columns["cost_usd"],
         "duration": f"toInt64(round({columns['wall_ms']} * 1000))",
         "tokens": f"coalesce(nullIf({tokens}, 0), {if_none})",

@@ -22,6 +22,7 @@ from afterlog.index.clickhouse import content, figures, records, run_records, us
 from afterlog.index.clickhouse.conditions import (
     IS_RUNNING,
     QueryParameters,
+    label_values,
     record_condition,
     run_condition,
     writer_key,
@@ -134,6 +135,12 @@ class RemoteIndex:
     def ranked(self, where: RunFilter, ranking: Ranking, prices: Pricing) -> list[str]:
         return figures.ranked(self.engine, where, ranking, prices)
 
+    def count(self, where: RunFilter, status: Status | None = None) -> int:
+        bind = QueryParameters()
+        condition = run_condition(self.engine, where, bind, status)
+        query = f"SELECT count() FROM run_rows FINAL WHERE {condition}"
+        return int(self.engine.column(query, bind)[0])
+
     def costing(self, where: RunFilter, bounds: Sequence[Condition], prices: Pricing) -> list[str]:
         return figures.costing(self.engine, where, bounds, prices)
 
@@ -152,6 +159,13 @@ class RemoteIndex:
     def keys(self, *, scores: bool) -> list[str]:
         query = f"SELECT DISTINCT arrayJoin({self._keys(scores)}) FROM run_rows FINAL"
         return sorted(self.engine.column(query))
+
+    def values(self, key: str, limit: int) -> list[str]:
+        bind = QueryParameters()
+        query = f"""SELECT arrayJoin(arrayDistinct({label_values(self.engine, key, bind)})) AS value
+                    FROM run_rows FINAL WHERE value != ''
+                    GROUP BY value ORDER BY count() DESC, value LIMIT {bind(limit)}"""
+        return self.engine.column(query, bind)
 
     def label_groups(self, where: RunFilter, key: str, prices: Pricing) -> list[LabelGroup]:
         return figures.label_groups(self.engine, where, key, prices)

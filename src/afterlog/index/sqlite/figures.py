@@ -14,6 +14,7 @@ from afterlog.index.base import Figure, LabelGroup, Ranking
 from afterlog.index.sqlite.runs import decode_run, matching
 from afterlog.index.sqlite.schema import column, get_setting, set_setting
 from afterlog.model.conditions import Condition
+from afterlog.model.records import Status
 from afterlog.model.rows import Run, RunFilter
 from afterlog.model.times import now
 from afterlog.model.trace import Liveness, resolve_run_status
@@ -22,6 +23,8 @@ _RUNS_PER_BATCH = 2000
 _STATUS = "CASE WHEN is_open THEN live(id, 'status') ELSE status END"
 _END = "CASE WHEN is_open THEN live(id, 'end_us') ELSE end_us END"
 _FIGURES: dict[Figure, str] = {
+    "start": "start_us",
+    "score": "(SELECT value FROM scores WHERE scores.run = runs.number AND key = ?)",
     "cost": "(SELECT usd FROM costs WHERE costs.run = runs.number)",
     "duration": f"{_END} - start_us",
     "tokens": "tokens",
@@ -53,14 +56,19 @@ def define_live_values(db: sqlite3.Connection, liveness: Liveness) -> None:
 
 def ranked(db: sqlite3.Connection, where: RunFilter, ranking: Ranking) -> list[str]:
     """See `Index.ranked`."""
-    figure = _FIGURES[ranking.by]
-    condition, parameters = _matching_now(where)
-    if ranking.status:
-        condition += f" AND {_STATUS} = ?"
-        parameters.append(ranking.status)
+    condition, parameters = _matching_now(where, ranking.status)
+    if ranking.by == "score":
+        parameters.append(ranking.score)
+    sign = "-" if ranking.smallest_first else ""  # nulls come last only when descending
     query = f"""SELECT id FROM runs WHERE {condition}
-                ORDER BY {figure} DESC, start_us DESC, id LIMIT ?"""
+                ORDER BY {sign}({_FIGURES[ranking.by]}) DESC, start_us DESC, id LIMIT ?"""
     return column(db, query, *parameters, -1 if ranking.limit is None else ranking.limit)
+
+
+def count(db: sqlite3.Connection, where: RunFilter, status: Status | None) -> int:
+    """See `Index.count`."""
+    condition, parameters = _matching_now(where, status)
+    return int(column(db, f"SELECT count(*) FROM runs WHERE {condition}", *parameters)[0])
 
 
 def costing(db: sqlite3.Connection, where: RunFilter, bounds: Sequence[Condition]) -> list[str]:
@@ -102,9 +110,11 @@ def label_groups(db: sqlite3.Connection, where: RunFilter, key: str) -> list[Lab
     ]
 
 
-def _matching_now(where: RunFilter) -> tuple[str, list[object]]:
-    """Return what `matching` does, but without the open runs that are over before the range."""
+def _matching_now(where: RunFilter, status: Status | None = None) -> tuple[str, list[object]]:
+    """Return what `matching` does, but with the present status and end of each open run."""
     condition, parameters = matching(replace(where, since_us=None))
+    if status:
+        condition, parameters = f"{condition} AND {_STATUS} = ?", [*parameters, status]
     if where.since_us is None:
         return condition, parameters
     return f"{condition} AND {_END} >= ?", [*parameters, where.since_us]

@@ -120,6 +120,9 @@ class LocalIndex:
         needed_prices = prices if ranking.by == "cost" else None
         return self._with_figures(lambda db: figures.ranked(db, where, ranking), needed_prices)
 
+    def count(self, where: RunFilter, status: Status | None = None) -> int:
+        return self._with_figures(lambda db: figures.count(db, where, status))
+
     def costing(self, where: RunFilter, bounds: Sequence[Condition], prices: Pricing) -> list[str]:
         return self._with_figures(lambda db: figures.costing(db, where, bounds), prices)
 
@@ -131,6 +134,10 @@ class LocalIndex:
     def keys(self, *, scores: bool) -> list[str]:
         query = "SELECT key FROM labels UNION SELECT key FROM scores WHERE ? ORDER BY 1"
         return self._read(lambda db: column(db, query, scores))
+
+    def values(self, key: str, limit: int) -> list[str]:
+        query = "SELECT value FROM labels WHERE key = ? GROUP BY 1 ORDER BY -count(*), 1 LIMIT ?"
+        return self._read(lambda db: column(db, query, key, limit))
 
     def label_groups(self, where: RunFilter, key: str, prices: Pricing) -> list[LabelGroup]:
         return self._with_figures(lambda db: figures.label_groups(db, where, key), prices)

@@ -106,7 +106,7 @@ def _group_key(
 ) -> Callable[[UsageRow], str | None]:
     """Return the function that names a row's group. Runs are one group: see `_rank_runs`."""
     if by in PERIODS:
-        period = cache(lambda at_us: _period(by, to_datetime(at_us).astimezone(zone).date()))
+        period = cache(lambda at_us: period_name(by, to_datetime(at_us).astimezone(zone).date()))
         return lambda row: period(row.at_us)
     if by == "scope":
         labels = scope_labels(context)
@@ -114,7 +114,7 @@ def _group_key(
     return attrgetter("model" if by == "model" else "label")
 
 
-def _period(by: str, day: date) -> str:
+def period_name(by: str, day: date) -> str:
     """Return the name of the day, week or month that a day is in. A week goes by its Monday."""
     if by == "week":
         day -= timedelta(days=day.weekday())

@@ -1,9 +1,9 @@
 """Listing runs."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal, cast, get_args
+from typing import Annotated, Literal, get_args
 
-from afterlog.index.base import Figure, Ranking
+from afterlog.index.base import Ranking
 from afterlog.model.errors import UsageError
 from afterlog.model.json_output import JsonStruct
 from afterlog.model.records import Status
@@ -63,9 +63,15 @@ def _largest_first(
     limit: int | None = None,
     offset: int = 0,
 ) -> Iterator[Run]:
-    context.prices.reload()
     last = None if limit is None else min(offset + limit, 2**62)
-    ranking = Ranking(cast(Figure, request.sort), request.status, limit=last)
+    return ranked_runs(context, where, Ranking(request.sort, request.status, last), offset)
+
+
+def ranked_runs(
+    context: StoreContext, where: RunFilter, ranking: Ranking, offset: int
+) -> Iterator[Run]:
+    """Yield the matching runs in the order of a ranking, from `offset` on."""
+    context.prices.reload()
     ids = context.index.ranked(where, ranking, context.prices)
     for start in range(offset, len(ids), _RUNS_PER_PAGE):
         page = tuple(ids[start : start + _RUNS_PER_PAGE])

@@ -1,7 +1,7 @@
 """Text search."""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from operator import attrgetter
@@ -24,6 +24,7 @@ from afterlog.operations.filters import Filters, to_run_filter
 from afterlog.operations.run_lookup import scope_labels
 from afterlog.operations.traces import history_resolver, value_resolver
 from afterlog.storage.content import Resolver
+from afterlog.storage.lines import Line
 from afterlog.storage.shared_lists import SharingResolver
 
 SearchKind = Literal[Kind, "event", "artifact", "prompt", "reply"]
@@ -120,8 +121,8 @@ def iter_hits(context: StoreContext, request: SearchRequest) -> Iterator[Hit]:
     if kind is not None and kind not in kinds:
         raise UsageError(f"{kind!r} is not a kind. Use: {', '.join(kinds)}.")
     phrase = Phrase(request.text)
-    find = _find_messages if kind in ("prompt", "reply") else _find_hits
-    hits = find(context, phrase, to_run_filter(context, request.filters, request.run), kind)
+    where = to_run_filter(context, request.filters, request.run)
+    hits = hits_in(context, phrase, context.index.search_candidates(phrase, where), kind)
     if request.run is not None:
         hits = iter(sorted(hits, key=attrgetter("at_us")))
     end = None if request.limit is None else min(request.offset + request.limit, _MAX_INDEX)
@@ -135,14 +136,22 @@ def phrase_matcher(context: StoreContext, phrase: Phrase) -> Matcher:
     return Matcher(phrase, structure.resolve, Resolver(content).resolve)
 
 
-def _find_hits(
-    context: StoreContext, phrase: Phrase, where: RunFilter, kind: str | None
+def hits_in(
+    context: StoreContext, phrase: Phrase, candidates: Iterable[Line], kind: str | None
 ) -> Iterator[Hit]:
-    index, labels = context.index, scope_labels(context)
+    """Return the hits in some of what `Index.search_candidates` yields, in the same order."""
+    find = _find_messages if kind in ("prompt", "reply") else _find_hits
+    return find(context, phrase, candidates, kind)
+
+
+def _find_hits(
+    context: StoreContext, phrase: Phrase, candidates: Iterable[Line], kind: str | None
+) -> Iterator[Hit]:
+    labels = scope_labels(context)
     matcher = phrase_matcher(context, phrase)
     trace_of = _trace_loader(context)
     seen = _SeenSpans(trace_of)
-    for line in index.search_candidates(phrase, where):
+    for line in candidates:
         record = line[1]
         if is_event(record):
             event = as_event(line)
@@ -163,7 +172,7 @@ def _find_hits(
 
 
 def _find_messages(
-    context: StoreContext, phrase: Phrase, where: RunFilter, kind: str | None
+    context: StoreContext, phrase: Phrase, candidates: Iterable[Line], kind: str | None
 ) -> Iterator[Hit]:
     """Search the prompts or the replies as `transcript` shows them, so that each is one hit."""
     from afterlog.analysis.conversation import read_conversation  # other searches start sooner
@@ -186,7 +195,7 @@ def _find_messages(
         return hits
 
     seen = _SeenSpans(trace_of)
-    for _, record in context.index.search_candidates(phrase, where):
+    for _, record in candidates:
         if record.kind != "tool" and seen.add(record) and (trace := trace_of(record.run)):
             span = trace.by_id.get(record.span or "")
             if span and span.kind != "tool":

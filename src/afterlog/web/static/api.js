@@ -1,19 +1,16 @@
 // The HTTP API. URLs are relative, so the viewer works under any path prefix.
 
 import { embedded } from "./embedded.js";
-import { getPreference, setPreference } from "./preferences.js";
 import { queryString } from "./router.js";
+import { withToken } from "./token.js";
 
 const MAX_PAGE_SIZE = 200;
 const tz = Intl.DateTimeFormat().resolvedOptions().timeZone;
-const token = embedded ? null : takeToken();
 
 const tracePath = (run, ...rest) => ["traces", run, ...rest].join("/");
 
 export const api = {
-  about: () => get("about"),
-  runs: (filters, limit) => getPages("traces", "runs", filters, limit),
-  search: (filters, limit) => getPages("search", "hits", filters, limit),
+  list: getList,
   waterfall: (run) => get(tracePath(run, "waterfall")),
   step: (run, span) => get(tracePath(run, "waterfall", span)),
   conversation: (run) => get(tracePath(run, "conversation")),
@@ -28,10 +25,6 @@ export const api = {
   stepWords: (run, span, other_run, other_span) =>
     get(tracePath(run, "waterfall", span, "words"), { other_run, other_span }),
   diff: (a, b) => get("diff", { a, b }),
-  days: (filters) => get("report/days", { ...filters, tz }),
-  rules: (filters) => get("report/rules", filters),
-  scopeReport: (filters) => get("report", { ...filters, limit: 10 }),
-  cost: (by, filters) => get("cost", { by, ...filters, tz }),
   exportContents: (run) => get(tracePath(run, "export", "contents")),
   exportHtml: async (run, content) =>
     (await request(`${tracePath(run, "export")}?format=html&content=${content}`)).blob(),
@@ -48,43 +41,33 @@ async function get(path, params = {}) {
   );
 }
 
-/** Fetch the first `limit` items of a paged list. `more` says whether there are others. */
-async function getPages(path, key, filters, limit) {
+/**
+ * Fetch one of the answers of web/lists. If it has pages, join them until the list under `key` has
+ * `limit` items.
+ */
+async function getList(name, params, key, limit) {
+  if (!key) return get(`viewer/${name}`, { ...params, tz });
   const items = [];
-  let offset = 0;
-  while (offset !== null && items.length < limit) {
-    const page = await get(path, {
-      ...filters,
-      offset,
-      limit: Math.min(limit - items.length, MAX_PAGE_SIZE),
-    });
+  let page = { next_offset: 0 };
+  while (page.next_offset !== null && items.length < limit) {
+    const size = Math.min(limit - items.length, MAX_PAGE_SIZE);
+    page = await getList(name, { ...params, offset: page.next_offset, limit: size });
     items.push(...page[key]);
-    offset = page.next_offset;
   }
-  return { items, more: offset !== null };
+  return { ...page, [key]: items };
 }
 
+/** Return the response, or throw an error that has its `status`. */
 async function request(url, signal) {
-  // With this header, an answer has its figures as text too, under `formatted`.
-  const headers = { "Afterlog-Formatted": 1, ...(token && { Authorization: `Bearer ${token}` }) };
-  const response = await fetch(`api/${url}`, { headers, signal }).catch(() => {
+  const response = await withToken((token) => {
+    // With this header, an answer has its figures as text too, under `formatted`.
+    const headers = { "Afterlog-Formatted": 1, ...(token && { Authorization: `Bearer ${token}` }) };
+    return fetch(`api/${url}`, { headers, signal });
+  }).catch(() => {
     throw new Error("The server does not answer. Start it again with afterlog serve.");
   });
   if (response.ok) return response;
-  const error = await response.json().catch(() => ({}));
-  throw new Error(error.message ?? `The server answered ${response.status}.`);
-}
-
-/**
- * Return the access token, and remove it from the URL so that links and screenshots don't leak it.
- */
-function takeToken() {
-  const url = new URL(location);
-  const name = `token:${url.pathname}`;
-  const fromUrl = url.searchParams.get("token");
-  if (!fromUrl) return getPreference(name);
-  setPreference(name, fromUrl);
-  url.searchParams.delete("token");
-  history.replaceState(null, "", url);
-  return fromUrl;
+  const { status } = response;
+  const { message = `The server answered ${status}.` } = await response.json().catch(() => ({}));
+  throw Object.assign(new Error(message), { status });
 }

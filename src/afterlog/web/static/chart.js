@@ -1,115 +1,97 @@
-// A stacked bar chart by day, with the same figures as a table.
+// A stacked bar chart over the calendar, with the same figures as a table.
 
-import { h, percent, setChildren, withState } from "./dom.js";
-import { date, day } from "./format.js";
-import { card, note, table, toggle } from "./widgets.js";
+import { h, percent, withState } from "./dom.js";
+import { date, day, month, noon } from "./format.js";
+import { note, table, toggle } from "./widgets.js";
 
-const MAX_LABELS = 7;
+const MAX_LABELS = 6;
+const MAX_BARS_WITH_FIGURES = 8;
 
-/**
- * Render a chart card. `days` are dates such as `2027-01-02`. Each of `series` has a `label`, a
- * `kind` for its colour, and `of(day)` for its value. `format` turns a value into text. `steps` are
- * the possible distances between grid lines, smallest first.
- */
-export function chart(spec) {
-  const { title, total, days, series, format, emptyText } = spec;
-  const used = days.filter((key) => series.some((item) => item.of(key) > 0));
-  if (!used.length) return card(title, null, h(".chart.blank", note(emptyText)));
-  const withLegend = withState([], (hidden, setHidden) =>
-    h(
+/** For each kind of period: the heading of its column, its name, and its label on the axis. */
+const PERIODS = {
+  day: ["Day", (since) => date(noon(since)), (since) => day(noon(since))],
+  week: ["Week of", (since) => date(noon(since)), (since) => day(noon(since))],
+  month: ["Month", month, (since) => month(since, "short")],
+};
+
+/** Render a chart that web/lists/charts.py made. `linkTo(column)` is where a column leads. */
+export function chart(title, data, linkTo) {
+  const { per, series, columns, has_gaps } = data;
+  const [heading, name] = PERIODS[per];
+  const withLegend = withState([], (hidden, setHidden) => {
+    const legendEntry = (item) =>
+      toggle([swatch(item), h("span", { title: item.label }, item.label)], true, (on) =>
+        setHidden(on ? hidden.filter((label) => label !== item.label) : [...hidden, item.label]),
+      );
+    const keyed = (item) => h(".contents", { "data-key": item.label }, legendEntry(item));
+    const shown = [...series.keys()].filter((index) => !hidden.includes(series[index].label));
+    return h(
       ".chart",
-      plot({ ...spec, series: series.filter((item) => !hidden.includes(item.label)) }),
-      h(
-        ".series",
-        series.map((item) =>
-          toggle([swatch(item), h("span", { title: item.label }, item.label)], true, (on) =>
-            setHidden(
-              on ? hidden.filter((label) => label !== item.label) : [...hidden, item.label],
-            ),
-          ),
-        ),
-      ),
-    ),
-  );
-  const columns = series.map((item) => [
-    item.label,
-    (key) => item.of(key) > 0 && format(item.of(key)),
-    ".number",
-  ]);
-  return card(
-    title,
-    h("b.grand-total", total),
+      plot(title, data, shown, linkTo),
+      has_gaps && note(`Only each ${per} that has a figure is shown.`),
+      series.length > 1 && h(".series", series.map(keyed)),
+    );
+  });
+  const tableColumns = [
+    [heading, (column) => h("a", { href: linkTo(column) }, name(column.since))],
+    ...series.map(({ label }, index) => [label, (column) => column.texts[index], ".number"]),
+  ];
+  const used = columns.filter((column) => column.texts.some(Boolean));
+  return [
     withLegend,
     h(
       "details.as-table",
       h("summary", "As a table"),
-      table(title, [["Day", (key) => date(noon(key))], ...columns], used),
+      table(title, tableColumns, used, (column) => column.since),
     ),
-  );
+  ];
 }
 
-function plot({ title, total, days, series, format, steps }) {
-  const sum = (key) => series.reduce((amount, item) => amount + (item.of(key) ?? 0), 0);
-  const highest = Math.max(steps[0], ...days.map(sum));
-  const step = steps.find((size) => highest / size <= 4) ?? highest / 4;
-  const lines = Array.from({ length: Math.ceil(highest / step) + 1 }, (_, index) => index * step);
-  const top = lines.at(-1);
-  const tooltipOf = (event) => event.currentTarget.closest(".plot").lastChild;
-  const labelEvery = Math.ceil(days.length / MAX_LABELS);
+/** Render the plot of the series whose indexes are in `shown`. */
+function plot(title, { per, total, series, columns, scales }, shown, linkTo) {
+  const [, name, axisLabel] = PERIODS[per];
+  const sum = (column) => shown.reduce((amount, index) => amount + column.amounts[index], 0);
+  const highest = columns.reduce((most, column) => Math.max(most, sum(column)), 0);
+  const { step, labels } =
+    scales.find((scale) => scale.step * (scale.labels.length - 1) >= highest) ?? scales.at(-1);
+  const lines = labels.slice(0, Math.max(1, Math.ceil(highest / step)) + 1);
+  const top = Math.max(step * (lines.length - 1), highest);
+  const labelEvery = Math.ceil(columns.length / MAX_LABELS);
+  const hasFigures = series.length === 1 && columns.length <= MAX_BARS_WITH_FIGURES;
 
-  const column = (key, index) => {
-    const parts = series.filter((item) => item.of(key) > 0);
-    const showTooltip = (event) => {
-      const tooltip = tooltipOf(event);
-      const place = (index + 0.5) / days.length;
-      tooltip.hidden = !parts.length;
-      Object.assign(
-        tooltip.style,
-        place < 0.5
-          ? { left: percent((index + 1) / days.length), right: "" }
-          : { left: "", right: percent(1 - index / days.length) },
-      );
-      setChildren(
-        tooltip,
-        h("b", date(noon(key))),
-        parts.map((item) =>
-          h("p", swatch(item), h("span", item.label), h("b", format(item.of(key)))),
-        ),
-      );
-    };
-    const bars = parts.map((item) =>
-      h("span", { "data-kind": item.kind, style: { flex: (100 * item.of(key)) / sum(key) } }),
-    );
-    const label = (days.length - 1 - index) % labelEvery === 0 && h("span.day", day(noon(key)));
+  const drawColumn = (column, place) => {
+    const { since, amounts, texts } = column;
+    const parts = shown.filter((index) => texts[index]);
+    const bar = (index) =>
+      amounts[index] > 0 &&
+      h("span", {
+        "data-kind": series[index].kind,
+        style: { flex: (100 * amounts[index]) / sum(column) },
+      });
+    const line = (index) =>
+      h("p", swatch(series[index]), h("span", series[index].label), h("b", texts[index]));
+    const side = place < columns.length / 2 ? "right" : "left";
     return h(
-      ".column",
-      { onpointerenter: showTooltip },
-      bars.length > 0 && h(".stack", { style: { height: percent(sum(key) / top) } }, bars),
-      label,
+      "a.column",
+      { href: parts.length ? linkTo(column) : null, tabindex: -1 },
+      sum(column) > 0 &&
+        h(".stack", { style: { height: percent(sum(column) / top) } }, parts.map(bar)),
+      hasFigures &&
+        texts[0] &&
+        h("span.bar-figure", { style: { bottom: percent(sum(column) / top) } }, texts[0]),
+      (columns.length - 1 - place) % labelEvery === 0 && h("span.day", axisLabel(since)),
+      parts.length > 0 &&
+        h(".tooltip", { "data-side": side }, h("b", name(since)), parts.map(line)),
     );
   };
   return h(
     ".plot",
-    {
-      role: "img",
-      "aria-label": `${title}: ${total}. The table that follows has the figures.`,
-      onpointerleave: (event) => (tooltipOf(event).hidden = true),
-    },
-    lines.map((level) =>
-      h(
-        ".gridline",
-        { style: { bottom: percent(level / top) } },
-        h("span", level ? trimZeros(format(level)) : 0),
-      ),
+    { role: "img", "aria-label": `${title}: ${total}. The table that follows has the figures.` },
+    lines.map((label, index) =>
+      h(".gridline", { style: { bottom: percent((index * step) / top) } }, h("span", label)),
     ),
-    days.map(column),
-    h(".tooltip", { hidden: true }),
+    columns.map(drawColumn),
   );
 }
 
-const trimZeros = (text) => text.replace(/\.0+(?!\d)|(?<=[a-z])00[a-z]$/, "");
-
 const swatch = ({ kind }) => h("span.swatch", { "data-kind": kind });
-
-/** A date with no time would be read as UTC, and could show as the day before. */
-const noon = (key) => `${key}T12:00`;

@@ -18,6 +18,13 @@ export const day = (time) => DAY.format(new Date(time));
 
 export const date = (time) => DATE.format(new Date(time));
 
+/** Format the month of a date such as `2027-01-02`, or a month such as `2027-01`. */
+export const month = (text, length = "long") =>
+  dateFormat({ month: length, year: "numeric" }).format(new Date(noon(`${text.slice(0, 7)}-01`)));
+
+/** Return a date's local noon. With no time it would be read as UTC, and could be the day before. */
+export const noon = (text) => `${text}T12:00`;
+
 /** Format the time of day, to the minute, second or millisecond that `precisionMs` needs. */
 export const clock = (time, precisionMs = 1000) => clockFormat(precisionMs).format(new Date(time));
 

@@ -29,20 +29,26 @@ const SHORTCUTS = {
   ],
 };
 
+const TAKES_TEXT = "input:not([type=checkbox], [type=radio]), select, textarea";
+
+/** Whether a key belongs to an input method. Safari sends its last one after the text is done. */
+export const isComposing = (event) => event.isComposing || event.keyCode === 229;
+
 /** Handle key presses. `actions()` returns the current map from a key to its handler. */
 export function listenForKeys(actions) {
   document.addEventListener("keydown", (event) => {
     if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.target.matches("input[type=search], select")) {
-      if (event.key === "Escape") event.target.blur();
-    } else if (!event.target.closest("dialog")) {
-      // Arrow keys scroll the focused element, so treat them as j and k only when there is none.
-      const nothingFocused = event.target.matches("body, main, .list a");
-      const key = (nothingFocused && { ArrowDown: "j", ArrowUp: "k" }[event.key]) || event.key;
-      const action = actions()[key];
-      if (action) event.preventDefault();
-      action?.();
+    if (isComposing(event) || event.target.closest("dialog")) return;
+    if (event.target.matches(TAKES_TEXT)) {
+      if (event.key === "Escape") event.target.closest("main")?.focus({ preventScroll: true });
+      return;
     }
+    // Arrow keys scroll the focused element, so treat them as j and k only when there is none.
+    const nothingFocused = event.target.matches("body, main, .list a");
+    const key = (nothingFocused && { ArrowDown: "j", ArrowUp: "k" }[event.key]) || event.key;
+    const action = actions()[key];
+    if (action) event.preventDefault();
+    action?.();
   });
 }
 

@@ -3,6 +3,8 @@
 import { api } from "./api.js";
 
 const RETRY_MS = 2000;
+const REST_RATIO = 9; // so following a large run takes a tenth of a core
+const MAX_REST_MS = 60_000;
 
 /**
  * Call `onChange` with the ids of the runs that changed, or with null if any may have. A hidden tab
@@ -10,7 +12,7 @@ const RETRY_MS = 2000;
  */
 export function listenForChanges(onChange, onConnection) {
   let controller = null;
-  let missed = document.hidden ? null : []; // at first the page has only just loaded
+  let mayHaveMissed = document.hidden;
   const connect = async () => {
     controller?.abort();
     if (document.hidden) return;
@@ -20,20 +22,44 @@ export function listenForChanges(onChange, onConnection) {
         for await (const [event, data] of serverSentEvents(await api.stream(signal))) {
           if (event === "ready") {
             onConnection(true);
-            onChange(missed);
+            onChange(mayHaveMissed ? null : []);
           }
           if (event === "change") onChange(data.runs);
+          if (event === "removed") onChange(null);
         }
       } catch {
         // However the stream ended, reconnect.
       }
-      missed = null;
+      mayHaveMissed = true;
       if (!signal.aborted) onConnection(false);
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
     }
   };
   document.addEventListener("visibilitychange", connect);
   connect();
+}
+
+/**
+ * Return a function like `onChange` that calls `refresh` one call at a time, with a rest after each,
+ * so that a busy store cannot swamp the page. Changes that come meanwhile are joined. The first call
+ * waits for the promise `loaded`.
+ */
+export function paced(refresh, loaded) {
+  let pending = null;
+  return async (runs) => {
+    if (pending) return pending.push(runs);
+    pending = [runs];
+    await loaded;
+    while (pending.length) {
+      const changed = pending.includes(null) ? null : pending.flat();
+      const began = performance.now();
+      pending = [];
+      await refresh(changed);
+      const rest = Math.min((performance.now() - began) * REST_RATIO, MAX_REST_MS);
+      await new Promise((resolve) => setTimeout(resolve, rest));
+    }
+    pending = null;
+  };
 }
 
 /**

@@ -6,6 +6,7 @@ import { integer } from "./format.js";
 import { renderBackticks, spanLink } from "./summary.js";
 import { barColumn, card, kindIcon, moreButton, note, table, tag } from "./widgets.js";
 
+const MAX_NAMES = 5;
 const FIRST_ROWS = 10;
 
 export class Report {
@@ -64,10 +65,12 @@ const longTable = (label, columns, rows) =>
     ),
   );
 
-const counts = (tally) =>
-  Object.entries(tally)
-    .map(([name, count], index, all) => (all.length > 1 ? `${name} ×${integer(count)}` : name))
-    .join(", ");
+function counts(tally) {
+  const all = Object.entries(tally);
+  if (all.length === 1) return all[0][0];
+  const named = all.slice(0, MAX_NAMES).map(([name, count]) => `${name} ×${integer(count)}`);
+  return named.join(", ") + (all.length > MAX_NAMES ? ` and ${all.length - MAX_NAMES} more` : "");
+}
 
 /** Render a table of failure causes. `link(cause, text)` returns the link to a cause's example. */
 export function causeTable(causes, link) {

@@ -1,116 +1,105 @@
-// The list of runs, with its filters and the search.
+// The page that lists runs or, with `q`, the hits of a search.
 
-import { api } from "./api.js";
-import { h, redraw, setChildren } from "./dom.js";
-import { age, dateTime, integer } from "./format.js";
+import { Answers } from "./answers.js";
+import { chip } from "./conditions.js";
+import { h, redraw, setAttributes } from "./dom.js";
+import { FilterBar, filterMenu, sharedFilters } from "./filters.js";
+import { integer, plural } from "./format.js";
 import { icon } from "./icons.js";
-import { href, runHref, setParams } from "./router.js";
-import { hitList } from "./search.js";
-import { command, emptyState, paramSelect, scopeSelect, status, table, tag } from "./widgets.js";
+import { href, setParams } from "./router.js";
+import { runTable, sortMenu, sortParams } from "./run-table.js";
+import { hitCount, hitList, kindMenu, noHits, SearchBox } from "./search.js";
+import { command, emptyState, errorBanner, moreButton } from "./widgets.js";
 
 const PAGE_SIZE = 100;
-const DEBOUNCE_MS = 150;
 const STATUSES = ["running", "ok", "error", "crashed", "cancelled", "unfinished"];
-const KINDS = ["model", "tool", "command", "step", "attempt", "wait", "agent", "event", "artifact"];
-const PERIODS = [
-  ["", "Any time"],
-  ["1h", "Last hour"],
-  ["24h", "Last 24 hours"],
-  ["7d", "Last 7 days"],
-  ["30d", "Last 30 days"],
-];
 
 export class RunsPage {
-  isRunning = false;
+  keepsPlace = true;
   #params = {};
-  #limit = PAGE_SIZE;
-  #agents = new Set();
-  #debounce = null;
-  #search = h("input", {
-    type: "search",
-    placeholder: "Search prompts, replies, tool calls and errors",
-    "aria-label": "Search",
-    oninput: () => {
-      clearTimeout(this.#debounce);
-      this.#debounce = setTimeout(
-        () => this.element.isConnected && setParams({ q: this.#search.value.trim() }),
-        DEBOUNCE_MS,
-      );
-    },
-    onkeydown: (event) => {
-      if (event.key !== "Enter" && event.key !== "ArrowDown") return;
-      event.preventDefault();
-      this.#moveFocus(1);
-    },
-  });
-  #filters = h(".filters");
+  #loaded = null;
+  #answers = new Answers(() => this.#draw());
+  #search = new SearchBox(() => this.#focusFirstResult());
+  #filters = new FilterBar();
+  #count = h("p.match-count");
   #compareBanner = h(".compare-banner", { role: "status" });
   #list = h(".list");
   element = h(
     ".page",
-    h(
-      ".page-head",
-      h("h1", "Runs"),
-      h("label.field.search", icon("search"), this.#search, h("kbd", "/")),
-      this.#filters,
-    ),
+    h(".page-head", h("h1", "Runs"), this.#count, this.#search.element),
+    this.#filters.element,
     this.#compareBanner,
     this.#list,
   );
   keys = {
-    "/": () => this.#search.select(),
+    "/": () => this.#search.focus(),
     j: () => this.#moveFocus(1),
     k: () => this.#moveFocus(-1),
-    x: () => document.activeElement.closest("tr")?.querySelector("input").click(),
+    x: () => document.activeElement.closest("tr")?.querySelector("input")?.click(),
   };
 
-  async load(params) {
-    const { q, scope, agent, since, status, kind } = (this.#params = params);
-    if (document.activeElement !== this.#search) this.#search.value = q ?? "";
+  get isRunning() {
+    return this.#answers.get("runs").value?.runs.some((run) => run.status === "running");
+  }
+
+  refresh() {
+    return this.load(this.#params, true);
+  }
+
+  load(params, again) {
+    const { q, status, kind, run } = (this.#params = params);
+    const filters = { ...sharedFilters(params), status };
     document.title = `${q ? "Search" : "Runs"} · afterlog`;
-    const [about, { items, more }] = await Promise.all([
-      api.about(),
-      q
-        ? api.search({ q, scope, agent, since, kind }, this.#limit)
-        : api.runs({ scope, agent, since, status }, this.#limit),
-    ]);
-    if (params !== this.#params) return;
-    for (const run of items) for (const name of run.agents ?? []) this.#agents.add(name);
-    this.isRunning = items.some((run) => run.status === "running");
-    this.#drawFilters(about.scopes);
-    this.#drawCompareBanner(items);
-    const showMore = () => {
-      this.#limit += PAGE_SIZE;
-      return this.load(this.#params);
+    this.#search.show(q);
+    const requests = {
+      runs: !q && ["run_list", { ...filters, ...sortParams(params) }, "runs", this.#limit],
+      hits: q && ["hit_list", { ...filters, q, kind, run }, "hits", this.#limit],
+      choices: ["choices"],
     };
+    return (this.#loaded = this.#answers.load(requests, again));
+  }
+
+  get #limit() {
+    return Math.max(PAGE_SIZE, parseInt(this.#params.rows) || 0);
+  }
+
+  #draw() {
+    const params = this.#params;
+    const { value: choices } = this.#answers.get("choices");
+    const { value, error, isOutdated } = this.#answers.get(params.q ? "hits" : "runs");
+    if (choices) this.#drawFilters(choices, value);
+    this.#drawCompareBanner(value?.runs);
+    setAttributes(this.#list, { "aria-busy": Boolean(isOutdated) });
+    redraw(this.#count, value ? this.#countText(value) : params.q && !error && "Searching…");
+    if (!value) return redraw(this.#list, error && errorBanner(error));
+    const rows = value.runs ?? value.hits;
+    const showMore = () => setParams({ rows: this.#limit + PAGE_SIZE });
     redraw(
       this.#list,
-      items.length ? (q ? hitList(items) : this.#table(items)) : noResults(params, about),
-      more &&
-        h("button.more", { type: "button", "data-key": "more", onclick: showMore }, "Show more"),
+      rows.length > 0 && (params.q ? hitList(value, params) : runTable(rows, params)),
+      !rows.length && !isOutdated && choices && this.#noResults(value, choices),
+      value.next_offset !== null && moreButton("Show more", showMore),
     );
   }
 
-  #drawFilters(scopes) {
-    const { q, scope, agent, since, status, kind } = this.#params;
-    const options = (all, names) => [["", all], ...names.map((name) => [name, name])];
-    // Redraw only on a change, since redrawing closes an open menu.
-    const state = JSON.stringify([this.#params, scopes, this.#agents.size]);
-    if (this.#filters.dataset.state === state) return;
-    this.#filters.dataset.state = state;
-    redraw(
-      this.#filters,
-      scopeSelect(scope, scopes),
-      (agent || this.#agents.size > 0) &&
-        paramSelect("agent", "Agent", agent, options("All agents", [...this.#agents].sort())),
-      q
-        ? paramSelect("kind", "Kind", kind, options("Any kind", KINDS))
-        : paramSelect("status", "Status", status, options("Any status", STATUSES)),
-      paramSelect("since", "Period", since, PERIODS),
+  #countText(answer) {
+    if (answer.hits) return hitCount(answer);
+    const shown = answer.runs.length < answer.total && `, ${integer(answer.runs.length)} shown`;
+    return [plural(answer.total, "run"), shown];
+  }
+
+  #drawFilters(choices, answer) {
+    const params = this.#params;
+    this.#filters.draw(
+      sharedFilters(params),
+      choices,
+      filterMenu(params, "status", "Status", "Any status", STATUSES),
+      params.q ? kindMenu(params) : sortMenu(params, choices.scores),
+      params.q && params.run && chip(`In ${answer?.hits[0]?.run_name ?? "one run"}`, { run: null }),
     );
   }
 
-  #drawCompareBanner(runs) {
+  #drawCompareBanner(runs = []) {
     const { pick } = this.#params;
     const name = runs.find((run) => run.id === pick)?.name;
     const cancel = h(
@@ -118,7 +107,7 @@ export class RunsPage {
       { type: "button", onclick: () => setParams({ pick: null }) },
       "Cancel",
     );
-    setChildren(
+    redraw(
       this.#compareBanner,
       pick && [
         icon("compare"),
@@ -128,84 +117,39 @@ export class RunsPage {
     );
   }
 
-  #table(runs) {
-    const { pick } = this.#params;
-    const picked = (run) => {
-      if (pick && pick !== run.id) location.hash = href(["compare", pick, run.id]);
-      else setParams({ pick: pick ? null : run.id });
-    };
-    const checkbox = (run) =>
-      h("input", {
-        type: "checkbox",
-        checked: run.id === pick,
-        "aria-label": `Compare ${run.name}`,
-        tabindex: -1,
-        onchange: () => picked(run),
-      });
-    const name = (run) => [
-      h(
-        "a.title",
-        {
-          href: pick ? href(["compare", pick, run.id]) : runHref(run.id),
-          "data-key": run.id,
-          title: run.name,
-        },
-        run.name,
-      ),
-      run.error && h("span.reason", run.error),
-    ];
-    const columns = [
-      [h("span.visually-hidden", "Compare"), checkbox, ".pick"],
-      ["Status", (run) => status(run.status), ".state"],
-      ["Run", name, ".run"],
-      ["Scope", (run) => run.scope, ".muted.scope.optional"],
-      ["Model", (run) => run.model, ".muted.model.optional"],
-      ["Tool calls", (run) => run.tool_calls > 0 && integer(run.tool_calls), ".number.optional"],
-      [
-        "Failed",
-        (run) => run.tool_errors > 0 && tag(integer(run.tool_errors), "error"),
-        ".number.failed.optional",
-      ],
-      [
-        "Failed checks",
-        (run) => run.failed_checks > 0 && tag(integer(run.failed_checks), "error"),
-        ".number.checks.optional",
-      ],
-      ["Tokens", (run) => run.formatted.tokens, ".number.optional"],
-      ["Cost", (run) => run.formatted.cost_usd, ".number.cost"],
-      ["Duration", (run) => run.formatted.wall_ms, ".number"],
-      [
-        "Started",
-        (run) => h("time", { datetime: run.start, title: dateTime(run.start) }, age(run.start)),
-        ".number.muted.started",
-      ],
-    ];
-    return table("Runs", columns, runs, (run) => run.id);
+  #noResults(answer, { store, days }) {
+    const { q, pick } = this.#params;
+    const clear = (text) => h("a", { href: href(["runs"], { q, pick }) }, text);
+    if (q) return noHits(q, answer.hidden, store, clear);
+    if (!days.length) return firstSteps(store);
+    const reason = h("p", "No run in ", h("code", store), " passes these filters.");
+    return emptyState("No run fits", reason, clear("Clear the filters"));
   }
 
+  get #links() {
+    return [...this.#list.querySelectorAll("a[data-key][href]")];
+  }
+
+  async #focusFirstResult() {
+    await this.#loaded;
+    if (this.#search.element.contains(document.activeElement)) this.#links[0]?.focus();
+  }
+
+  /** Focus the next or previous row. From elsewhere, start at the first row that is in sight. */
   #moveFocus(offset) {
-    const links = [...this.#list.querySelectorAll("a[data-key]")];
-    links[links.indexOf(document.activeElement) + offset]?.focus();
+    const links = this.#links;
+    const index = links.indexOf(document.activeElement);
+    const { top } = this.element.parentElement.getBoundingClientRect();
+    const inSight = () => links.find((link) => link.getBoundingClientRect().top > top);
+    (index < 0 ? inSight() : links[index + offset])?.focus();
   }
 }
 
-function noResults({ q, scope, agent, since, status, kind }, about) {
-  const store = h("code", about.store);
-  const clear =
-    (scope || agent || since || (q ? kind : status)) &&
-    h("a", { href: href(["runs"], { q }) }, "Clear the filters");
-  if (q)
-    return emptyState(
-      "Nothing matches",
-      h("p", "No recorded text in ", store, ` holds “${q}”.`),
-      clear,
-    );
-  if (clear)
-    return emptyState("No run fits", h("p", "No run in ", store, " passes these filters."), clear);
+function firstSteps(store) {
   const suggestion = (title, line) => h("li", h("span", title), command(line));
   return emptyState(
     "No runs yet",
-    h("p", "This page watches ", store, " and shows each run as it starts."),
+    h("p", "This page watches ", h("code", store), " and shows each run as it starts."),
     h(
       "ul.suggestions",
       suggestion("Bring in your coding agents' sessions", "afterlog import"),

@@ -1,7 +1,7 @@
 // Small components that several pages use.
 
-import { h, percent, withState } from "./dom.js";
-import { integer } from "./format.js";
+import { h, percent, redraw, withState } from "./dom.js";
+import { age, dateTime, integer } from "./format.js";
 import { icon } from "./icons.js";
 import { setParams } from "./router.js";
 
@@ -59,35 +59,46 @@ export const showOnRequest = (label, draw) =>
     h(".contents", shown ? draw() : moreButton(label, () => show(true))),
   );
 
-/** Render a menu that sets one URL parameter. `options` are [value, label] pairs. */
-export function paramSelect(param, label, value = "", options) {
+/** Render a menu. `options` are [value, label] pairs, to which a missing `value` is added. */
+export function menu(label, value = "", options, onchange) {
   const known = options.some(([option]) => option === value)
     ? options
     : [...options, [value, value]];
   return h(
     "select",
-    {
-      "aria-label": label,
-      "data-key": param,
-      onchange: (event) => setParams({ [param]: event.target.value }),
-    },
+    { "aria-label": label, "data-key": label, onchange: (event) => onchange(event.target.value) },
     known.map(([option, text]) => h("option", { value: option, selected: option === value }, text)),
   );
 }
 
-export const scopeSelect = (value, scopes) =>
-  paramSelect("scope", "Scope", value, [
-    ["", "All scopes"],
-    ...scopes.map((scope) => [scope, scope]),
-  ]);
+/** Render a menu that sets one URL parameter. */
+export const paramSelect = (param, label, value, options) =>
+  menu(label, value, options, (chosen) => setParams({ [param]: chosen }));
+
+/** Render how long ago something was. `updateAges` keeps it true. */
+export const ageOf = (time) => h("time.age", { datetime: time, title: dateTime(time) }, age(time));
+
+export function updateAges() {
+  for (const time of document.querySelectorAll("time.age")) redraw(time, age(time.dateTime));
+}
+
+/** Render a box that scrolls, with the keyboard too. */
+export const scrollBox = (label, ...children) =>
+  h(".scroll-box", { tabindex: 0, role: "group", "aria-label": label }, children);
 
 /**
- * Render a table. A column is [title, function from a row to its cell, classes such as `.number`].
- * If rows come and go, `keyOf(row)` tells them apart.
+ * Render a table. A column is [title, function from a row to its cell, classes such as `.number`],
+ * and then "ascending" or "descending" if the rows are sorted by it. If rows come and go,
+ * `keyOf(row)` tells them apart.
  */
 export function table(label, columns, rows, keyOf) {
-  const head = columns.map(([title, , classes = ""]) => h(`th${classes}`, { scope: "col" }, title));
-  const cells = (row) => columns.map(([, cell, classes = ""]) => h(`td${classes}`, [cell(row)]));
+  const head = columns.map(([title, , classes = "", sorted]) =>
+    h(`th${classes}`, { scope: "col", "aria-sort": sorted || null }, title),
+  );
+  const cells = (row) =>
+    columns.map(([, cell, classes = "", sorted]) =>
+      h(`td${classes}`, { "data-sorted": Boolean(sorted) }, cell(row)),
+    );
   return h(
     "table",
     { "aria-label": label },
