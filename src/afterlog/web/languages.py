@@ -11,7 +11,7 @@ def _words(words: str) -> str:
 
 def _quoted(quote: str) -> str:
     """A string on one line, with backslash escapes."""
-    return rf"{quote}(?:[^{quote}\\\n]|\\.)*+{quote}?"
+    return rf"{quote}(?:[^{quote}\\\n]|\\.)*{quote}?"
 
 
 def _block(start: str, end: str) -> str:
@@ -24,7 +24,7 @@ _SLASHES = r"(?<![:\\])//.*|" + _block(r"(?<![\w/*])/\*", r"\*/")
 _DOUBLE, _SINGLE = _quoted('"'), _quoted("'")
 _QUOTES = rf"{_DOUBLE}|(?<!\w){_SINGLE}"  # not the apostrophe of "it's"
 _TRIPLE = _block('"""', '"""') + "|" + _block("'''", "'''")
-_BACKTICKS = r"`(?:[^`\\]|\\[\s\S])*+`?"
+_BACKTICKS = r"`(?:[^`\\]|\\[\s\S])*`?"
 _CHARACTER = r"'\\?.'"
 _NUMBER = r"(?<![\w.])\d[\w.]*+"
 _CALL = r"\b\w++(?=\()"
