@@ -63,7 +63,9 @@ def test_code_is_coloured_by_its_language_or_file_name(language, code, expected)
 
 def test_a_changed_line_that_opens_a_string_opens_it_once():
     diff = '@@ -1 +1 @@\n-a = """old\n+a = """new\n text"""\n pass'
-    *_, text, after = (colours(nodes) for _, nodes in highlight_diff(diff, "a.py"))
+    header, *lines = highlight_diff(diff, "a.py")
+    assert header == ("@", ["Line 1"])
+    *_, text, after = (colours(nodes) for _, nodes in lines)
     assert (text, after) == ([("string", 'text"""')], [("keyword", "pass")])
 
 

@@ -9,7 +9,8 @@ from unittest.mock import patch
 import pytest
 from playwright.sync_api import expect
 from serving import serving
-from viewer import sessions
+from support import run_id, write
+from viewer import scenes, sessions
 from viewer.conftest import clean_environment
 from viewer.scenes import MARKUP
 
@@ -22,7 +23,9 @@ def site(tmp_path_factory):
     with patch.dict(os.environ, clean_environment(folder), clear=True), chdir(folder):
         store = afterlog.Store(folder / "store")
         store.import_files(sessions.long_session("long", 60).save(folder / "long.jsonl"))
+        write(store.path, *scenes.hostile())
         runs = {
+            "hostile": run_id(scenes.HOSTILE),
             "fix": sessions.save_fix(store, folder),
             "costly": sessions.save_costly(store, folder),
             "support": sessions.record_support(afterlog.Recorder(store.path)),
@@ -95,6 +98,16 @@ def test_a_session_opens_as_one_transcript(site, visit):
     page = visit(site.fix)
     read_the_fix(page)
     check_hostile_text_is_inert(page)
+
+
+def test_hostile_names_and_errors_stay_text(site, visit):
+    page = visit(f"{site.hostile}?tab=conversation")
+    page.locator("[data-entry=notice] summary").click()
+    expect(page.locator(".call-body")).to_contain_text(MARKUP)
+    tab(page, "Context").click()
+    expect(page.get_by_role("table", name="Dearest items")).to_be_visible()
+    expect(page.locator("main img")).to_have_count(0)
+    assert page.evaluate("window.pwned") is None
 
 
 def test_a_step_opens_in_the_timeline_and_back_is_the_same_place(site, visit):
@@ -176,9 +189,15 @@ def test_context_agrees_with_the_command_and_links_to_steps(site, visit, cli):
     expect(misses).to_have_count(len(report.cache_misses))
     expect(misses.first).to_have_attribute("title", re.compile("expired in a pause of 47m"))
     page.locator(".pointer-area").hover(position={"x": 2, "y": 50})
-    expect(page.locator(".tooltip")).to_contain_text("Instructions and tools21.4k")
+    expect(page.locator(".tooltip")).to_contain_text("first prompt21.4k")
+    page.locator(".context .card").last.scroll_into_view_if_needed()
+    dearest.hover()
+    before = top_of(dearest)
     dearest.get_by_role("link").click()
     expect(page.get_by_role("treeitem", selected=True)).to_contain_text("orders.json")
+    page.go_back()
+    expect(dearest).to_be_in_viewport()
+    assert top_of(dearest) == before
 
 
 def save_export(page, choice, folder):

@@ -63,12 +63,13 @@ def _chart(windows: list[WindowSize], misses: dict[str, CacheMiss], trace: Trace
     ranges = (range(calls * i // width, calls * (i + 1) // width) for i in range(width))
     return {
         "span": owner.id,
-        "name": one_line(f"{owner.name} {caption(owner, trace.root)}"),
+        "name": one_line(owner.name),
+        "task": one_line(caption(owner, trace.root)),
         "calls": calls,
         "peak_tokens": peak,
         "cost_usd": _cost(windows) or None,
         "levels": [(level, units.count(level).replace(".0", "")) for level in _grid_levels(peak)],
-        "ticks": sorted({max(call, 1) for call in _grid_levels(calls) if call <= calls}),
+        "ticks": [call for call in _grid_levels(calls) if 0 < call <= calls],
         "columns": [_column(windows, numbers, misses) for numbers in ranges],
     }
 

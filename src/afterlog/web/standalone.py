@@ -12,6 +12,7 @@ import msgspec
 
 from afterlog.model.trace import Trace
 from afterlog.operations.export import copy_without_content
+from afterlog.operations.many_runs import cached_trace
 from afterlog.operations.reading.why import WhyRequest, why
 from afterlog.operations.store import Store
 from afterlog.web.attempts import saved_attempts
@@ -41,11 +42,11 @@ _PAGE = """<!doctype html>
 
 def standalone(store: Store, run: str | None = None, *, content: bool = True) -> bytes:
     """Return a run's HTML file. Its security policy lets it load nothing and send nothing."""
+    run_id = store.run(run).id
     if not content:
-        run_id = store.run(run).id
         with store.call(copy_without_content, run_id) as folder, Store(folder) as copy:
             return standalone(copy, run_id)
-    trace = store.trace(run)
+    trace = store.call(cached_trace, run_id)
     table = _ValueTable()
     answers = {url: table.add(with_figures(answer)) for url, answer in _api_responses(store, trace)}
     table.entries += [answers, trace.run.id]

@@ -18,6 +18,7 @@ Node = str | list[Any]
 """Text, or `[name, children]`, or `[name, children, detail]`. `static/markdown.js` draws these."""
 
 _MAX_CHARACTERS = 100_000
+_LINE_NUMBERS = re.compile(r"^@@ -[\d,]+ \+(\d+)(?:,\d+)? @@")
 _NAMES = {name: names for names in LANGUAGES for name in names.split()}
 
 
@@ -38,7 +39,7 @@ def highlight_diff(diff: str, path: str) -> list[tuple[str, list[Node]]]:
     for is_header, group in groupby(diff.split("\n"), lambda line: line.startswith("@@")):
         hunk = list(group)
         if is_header:
-            lines += [("@", [line.removeprefix("@@").replace(" @@", " ").strip()]) for line in hunk]
+            lines += [("@", [_hunk_title(line)]) for line in hunk]
             continue
         # Each version is read alone, or a changed line that opens a string would open it twice.
         old = _highlight_lines([line[1:] for line in hunk if line[:1] != "+"], language)
@@ -47,6 +48,11 @@ def highlight_diff(diff: str, path: str) -> list[tuple[str, list[Node]]]:
             before = next(old) if sign != "+" else []
             lines.append((sign, before if sign == "-" else next(new)))
     return lines
+
+
+def _hunk_title(header: str) -> str:
+    """Return `Line 7  def f():` for `@@ -5,2 +7,3 @@ def f():`. Both parts may be missing."""
+    return _LINE_NUMBERS.sub(r"Line \1 ", header).removeprefix("@@").strip()
 
 
 def _highlight_lines(lines: list[str], language: str) -> Iterator[list[Node]]:

@@ -15,7 +15,8 @@ from afterlog.model.trace import Trace
 from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Limit, Request, RunOrLatest, operation
 from afterlog.operations.filters import Filters, selects_many_runs
-from afterlog.operations.many_runs import analyze_each_run
+from afterlog.operations.many_runs import analyze_each_run, trace_if_cached
+from afterlog.operations.run_lookup import find_run, run_trees
 from afterlog.operations.traces import (
     find_trace,
     history_resolver,
@@ -48,7 +49,8 @@ def context(context: StoreContext, request: ContextRequest) -> ContextReport:
         return run_totals(profile_of(trace), trace, roles)
 
     if not selects_many_runs(request.run, request.filters):
-        trace = find_trace(context, request.run)
+        (tree,) = run_trees(context, [find_run(context, request.run)])
+        trace = trace_if_cached(context, tree) or find_trace(context, tree[0].id)
         return report_on_run(profile_of(trace), trace, roles).first(request.limit)
     question = ("context", settings)
     each = analyze_each_run(context, request.filters, question, totals_of, RunTotals, running=True)

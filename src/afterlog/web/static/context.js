@@ -5,10 +5,12 @@ import { h, redraw, withState } from "./dom.js";
 import { clock, day, integer, plural } from "./format.js";
 import { wide } from "./report.js";
 import { figureList, spanLink } from "./summary.js";
+import { resumeScrolling } from "./whole-page.js";
 import { barColumn, card, emptyState, moreButton, note, table } from "./widgets.js";
 import { KINDS, markSwatch, swatch, windowChart } from "./window-chart.js";
 
 const FIRST_ROWS = 10;
+const FIRST_SOURCES = 5;
 const TOTALS = {
   tools: "By tool",
   files: "By file",
@@ -17,7 +19,12 @@ const TOTALS = {
 };
 
 export class Context {
-  element = h(".scrollable.context", { tabindex: 0 }, note("Working it out…"));
+  element = h(".context.scrollable.whole-page", { tabindex: 0 }, note("Working it out…"));
+
+  focus() {
+    resumeScrolling(this.element);
+    this.element.focus({ preventScroll: true });
+  }
 
   /** Show a run, or bring it up to date. */
   async show(run) {
@@ -57,9 +64,9 @@ function contextView(report) {
   ];
   const estimateNote = items.some((item) => item.estimated) && "~ marks an estimated share";
   return h(
-    ".card-grid",
+    ".cards",
     charts.length > 0 ? wide(windowCard(report)) : wide(card("Context window", null, noSizes())),
-    sources.length > 0 && sourcesCard(sources),
+    sourcesCard(sources),
     tableCard("Dearest items", estimateNote, itemColumns, items),
     tableCard("Cache misses", "Beyond what hits would have cost", missColumns, cache_misses),
     Object.entries(TOTALS).map(([key, title]) => tableCard(title, "", totalColumns, report[key])),
@@ -86,20 +93,21 @@ function windowCard({ charts: [chart], formatted, ...report }) {
   ];
   return card(
     "Context window",
-    note(`Tokens in each call${report.conversations > 1 ? " of the main agent" : ""}`),
+    h("p.note.optional", "Tokens in each call", report.conversations > 1 && " of the main agent"),
     figureList(figures),
     h(".chart", windowChart(chart), h("ul.legend", legend)),
   );
 }
 
 function otherWindows({ charts: [, ...charts], conversations }) {
-  const draw = ({ span, name, formatted, ...chart }) =>
+  const draw = ({ span, name, task, formatted, ...chart }) =>
     h(
       "figure.chart",
       { "data-key": span },
       h(
         "figcaption",
-        spanLink(span, name),
+        { title: `${name} ${task}` },
+        spanLink(span, h("b", name), " ", task),
         note(plural(chart.calls, "call"), formatted.cost_usd && ` · ${formatted.cost_usd}`),
       ),
       windowChart(chart),
@@ -113,30 +121,30 @@ function otherWindows({ charts: [, ...charts], conversations }) {
 }
 
 function sourcesCard(sources) {
-  const title = "Where the money went";
   const columns = [
     ["Source", (source) => [h("p", source.title), note(source.advice)], ".advice.grow"],
     ["Cost", (source) => source.formatted.cost_usd, ".number"],
     ["Share", (source) => source.formatted.share, ".number.muted"],
     barColumn(sources, (source) => source.cost_usd, "cost"),
   ];
-  return card(title, null, table(title, columns, sources));
+  return tableCard("Where the money went", null, columns, sources, FIRST_SOURCES);
 }
 
 function itemName({ kind, tool, span, name }) {
-  const label = [h("span.muted", kind === "result" ? tool : kind), " ", name];
+  const isNamedByKind = kind === "start" || kind === "summary";
+  const label = [!isNamedByKind && h("span.muted", tool ?? kind, " "), name];
   return h("span", { title: name }, swatch(kind), span ? spanLink(span, label) : label);
 }
 
-function tableCard(title, aside, columns, rows) {
+function tableCard(title, aside, columns, rows, first = FIRST_ROWS) {
   if (!rows.length) return null;
   const body = withState(false, (isWhole, setWhole) =>
     h(
       "div",
-      table(title, columns, isWhole ? rows : rows.slice(0, FIRST_ROWS)),
+      table(title, columns, isWhole ? rows : rows.slice(0, first)),
       !isWhole &&
-        rows.length > FIRST_ROWS &&
-        moreButton(`Show the dearest ${rows.length}`, () => setWhole(true)),
+        rows.length > first &&
+        moreButton(`Show ${rows.length - first} more`, () => setWhole(true)),
     ),
   );
   return card(title, aside && note(aside), body);

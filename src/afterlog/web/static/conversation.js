@@ -6,6 +6,7 @@ import { h, redraw } from "./dom.js";
 import { icon } from "./icons.js";
 import { message } from "./messages.js";
 import { setParams } from "./router.js";
+import { resumeScrolling } from "./whole-page.js";
 import { emptyState } from "./widgets.js";
 
 // These load at once, so that the browser's search finds them. Later pages load when in sight.
@@ -17,7 +18,6 @@ export class Conversation {
   #run = null;
   #outline = null;
   #pages = []; // each has an `element` and, once it is asked for, a `checksum` and `loaded`
-  #scrollTop = 0;
   #currentTurn = null;
   #linkedTurn = null;
   #messages = h("div");
@@ -41,21 +41,14 @@ export class Conversation {
         .forEach(({ target }) => this.#load(Number(target.dataset.page))),
     { scrollMargin: "100%" },
   );
-  element = h(".conversation", this.#side, this.#transcript, this.#toEnd);
+  element = h(".conversation.whole-page", this.#side, this.#transcript, this.#toEnd);
   keys = {
     j: () => this.#goToTurn(this.#outline?.turns.find(({ at }) => at > this.#position)),
     k: () => this.#goToTurn(this.#outline?.turns.findLast(({ at }) => at < this.#position)),
   };
 
-  /** Open the tab where it was left. What scrolls is the run's whole page, which tabs share. */
   focus() {
-    const page = this.element.parentElement;
-    page.scrollTop = this.#scrollTop;
-    page.onscroll = () => {
-      if (this.element.hidden || !this.#outline) return;
-      this.#scrollTop = page.scrollTop;
-      this.#showPosition();
-    };
+    resumeScrolling(this.element, () => this.#outline && this.#showPosition());
     this.#transcript.focus({ preventScroll: true });
   }
 

@@ -9,7 +9,7 @@ import { spanLink } from "./summary.js";
 import { fields, text } from "./values.js";
 import { copyButton, errorBanner, kindIcon, moreButton, note, tag } from "./widgets.js";
 
-const PREVIEW_LINES = 24;
+const PREVIEW_LINES = 18;
 const LONG = { characters: 1500, lines: 20 };
 const DIFF_TAGS = { "+": "ins", "-": "del", "@": "div.hunk" };
 const NOT_VALUES = ["agent", "stage", "patch", "lines_added", "lines_removed"];

@@ -7,7 +7,7 @@ import { spanHref } from "./summary.js";
 
 /** The kinds of item, in the order in which they are stacked. */
 export const KINDS = {
-  start: "Instructions and tools",
+  start: "Instructions, tools and first prompt",
   summary: "Summaries",
   prompt: "Prompts",
   reply: "Replies",
