@@ -25,7 +25,9 @@ from harness import AFTERLOG, PEERS, folder_bytes, heading, offline, peer_enviro
 
 import afterlog
 
-ROUNDS = 7
+ROUNDS = 5
+PAUSE = 0.0005
+"""Seconds between a reply's 48 events, so that each is a chunk of its own, as a real one is."""
 SCRIPT = os.path.abspath(__file__)
 TAP = PEERS / ".venv-claude-tap" / "bin" / "claude-tap"
 COMMANDS = {
@@ -121,7 +123,7 @@ def keeps_call_in_flight(name: str) -> bool:
 
 
 def main() -> None:
-    with traffic.model_server() as url:
+    with traffic.model_server(PAUSE) as url:
         rounds = [{name: measure(name, url) for name in COMMANDS} for _ in range(ROUNDS)]
     ms = {name: statistics.median(each[name].ms_a_call for each in rounds) for name in COMMANDS}
     ours, tap = rounds[0]["afterlog"], rounds[0]["claude-tap"]

@@ -10,6 +10,7 @@ import http.client
 import json
 import os
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -82,6 +83,8 @@ class _Model(BaseHTTPRequestHandler):
         for event in _events(body.count(b'"tool_use_id"')):
             data = f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+            if self.server.pause:
+                time.sleep(self.server.pause)
         self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, *args: object) -> None:
@@ -89,9 +92,10 @@ class _Model(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def model_server() -> Iterator[str]:
-    """Serve the mock model on loopback, and yield its URL."""
+def model_server(pause: float = 0) -> Iterator[str]:
+    """Serve the mock model on loopback, and yield its URL. It waits `pause` after each event."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Model) as server:
+        server.pause = pause
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
