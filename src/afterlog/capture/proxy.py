@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import aiohttp
+import uvloop
 from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
@@ -95,7 +96,7 @@ class Proxy:
     def serving(self, network: Network) -> Iterator[None]:
         """Serve in a thread until the block ends. Calls that are still open are then cancelled."""
         self._network = network
-        loop, stop = asyncio.new_event_loop(), asyncio.Event()
+        loop, stop = uvloop.new_event_loop(), asyncio.Event()
         loop.set_exception_handler(lambda *_: None)
         thread = Thread(target=loop.run_until_complete, args=[self._serve(stop)], daemon=True)
         thread.start()

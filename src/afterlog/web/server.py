@@ -67,6 +67,7 @@ class Server(uvicorn.Server):
             access_log=False,  # a URL may hold the token
             lifespan="off",
             ws="none",
+            loop="asyncio",  # the same whether or not another extra has installed uvloop
             proxy_headers=False,
             server_header=False,
             date_header=False,  # it is kept up to date by the ticks that `main_loop` does without
