@@ -55,7 +55,7 @@ def _message(stored: dict[str, Any], reply: bool) -> dict[str, Any]:
 def _part(part: Part) -> dict[str, Any]:
     value = parse_if_json(part.value) if part.form == "call" else part.value
     return {
-        "form": "result" if part.form == "other" else part.form,
+        "form": part.form,
         "value": None if value is None else display_value(value),
         "name": part.name,
         "more": _shown({part.id_key: part.id or None} | part.more),

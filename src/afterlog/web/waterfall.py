@@ -119,8 +119,8 @@ def _span_row(span: Span, trace: Trace) -> WaterfallRow:
     status = shown_status(span)
     row = WaterfallRow(span.id, span.depth, span.kind, one_line(span.name), start, end, status)
     if span.kind == "model":
-        row.argument = one_line(_model_caption(span, trace.run.model) or "") or None
         row.result = requested_tools(span) or None
+        row.argument = _model_caption(span, trace.run.model, has_tools=bool(row.result)) or None
     else:
         row.argument = shown_argument(span, trace.root) or None
         row.result = result_start(span) or None
@@ -144,11 +144,14 @@ def _duration(span: Span) -> str:
     return units.duration(span.duration_ms)
 
 
-def _model_caption(call: Span, usual_model: str | None) -> str | None:
-    """Return the start of a call's reply, after its model's name if that is not the usual one."""
-    if not (reply := first_words(call.data.get("output"))):
-        return call.model
-    return reply if call.model in (None, usual_model) else f"{call.model} · {reply}"
+def _model_caption(call: Span, usual_model: str | None, *, has_tools: bool) -> str:
+    """Return the start of a call's reply, after its model's name if that is not the usual one.
+
+    A call with nothing else to show has its model's name in any case.
+    """
+    reply = first_words(call.data.get("output"))
+    is_named = call.model != usual_model or not (reply or has_tools)
+    return one_line(" · ".join(filter(None, (call.model if is_named else None, reply))))
 
 
 def _event_row(

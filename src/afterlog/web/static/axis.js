@@ -32,27 +32,36 @@ export class Axis {
     const { scale } = this;
     const pixels = this.element.clientWidth;
     const idle = scale.segments.filter((segment) => segment.isIdle);
-    const bands = idle.map(({ start, end, text }) => [scale.place(start), scale.place(end), text]);
-    const ticks = pixels ? this.#ticks(runStart, pixels) : [];
-    const labelled = bands.filter(([left, right]) => (right - left) * pixels >= IDLE_LABEL_PIXELS);
+    const bands = idle.map(({ start, end, text }) => {
+      const [left, right] = [scale.place(start), scale.place(end)];
+      return { left, right, label: (right - left) * pixels >= IDLE_LABEL_PIXELS && text };
+    });
+    const labelled = bands.filter((band) => band.label);
+    const ticks = pixels ? this.#ticks(runStart, pixels, labelled) : [];
+    const band = ({ left, right, label }, ...children) =>
+      h(
+        "span.idle",
+        { "data-labelled": Boolean(label), ...horizontalStyle(left, right) },
+        children,
+      );
     redraw(
       this.element,
       ticks.map(([place, label]) => h("span.tick", { style: { left: percent(place) } }, label)),
-      labelled.map(([left, right, text]) => h("span.idle", horizontalStyle(left, right), text)),
+      labelled.map((idlePeriod) => band(idlePeriod, idlePeriod.label)),
       scale.isZoomed && h("span.window", horizontalStyle(...scale.window)),
     );
     redraw(
       this.lines,
       ticks.map(([place]) => h("span.tick", { style: { left: percent(place) } })),
-      bands.map(([left, right]) => h("span.idle", horizontalStyle(left, right))),
+      bands.map((idlePeriod) => band(idlePeriod)),
     );
   }
 
   /**
    * Return [position, label] for each tick. A label is the elapsed time, or the time of day where
-   * elapsed times would be too long to tell apart.
+   * elapsed times would be too long to tell apart. No label runs into one of the `labelled` bands.
    */
-  #ticks(runStart, pixels) {
+  #ticks(runStart, pixels, labelled) {
     const { scale } = this;
     const [first, last] = [scale.timeAt(0), scale.timeAt(1)];
     const minStep = (scale.width * LABEL_PIXELS) / pixels;
@@ -61,14 +70,17 @@ export class Axis {
     const step =
       STEPS.find((size) => size >= minStep * labelScale && (size >= 1 || !byClock)) ?? minStep;
     const offset = byClock ? runStart - new Date(runStart).getTimezoneOffset() * MINUTE : 0;
+    const labelWidth = (LABEL_PIXELS * 0.7 * labelScale) / pixels;
     const ticks = [];
     let lastDay = day(runStart);
     for (const { start, end, isIdle } of scale.segments) {
       if (isIdle) continue;
-      const lastPlace = Math.min(1, scale.place(end)) - (LABEL_PIXELS * 0.7 * labelScale) / pixels;
+      const obstacle = labelled.find((band) => band.left >= scale.place(start))?.left ?? 1;
+      const lastPlace = Math.min(1, obstacle) - labelWidth;
       for (let n = Math.ceil((Math.max(start, first) + offset) / step); ; n++) {
         const time = n * step - offset;
         if (time > end || scale.place(time) > lastPlace) break;
+        if (scale.place(time) < ticks.at(-1)?.[0] + labelWidth) continue;
         const today = day(runStart + time);
         const label = today === lastDay && step < DAY ? clock(runStart + time, step) : today;
         ticks.push([scale.place(time), byClock ? label : elapsed(time)]);

@@ -9,6 +9,7 @@ import { kindIcon, showOnRequest } from "./widgets.js";
 
 const RECENT_MESSAGES = 5;
 const SHORT_MESSAGE = 400;
+const PART_LABELS = { thinking: "Thinking", result: "Tool result" };
 
 /** Render a list of messages. In a long one, all but the most recent start out hidden. */
 export function chat(messages) {
@@ -49,7 +50,7 @@ function part({ form, name, value: content, more }) {
   return h(
     ".part",
     { "data-form": form },
-    form === "thinking" && h("span.key", "Thinking"),
+    PART_LABELS[form] && h("span.key", PART_LABELS[form]),
     name && h(".callee", kindIcon("tool"), h("span", highlight(name))),
     isProse ? text(content, renderFences) : content != null && value(content),
     otherFields(more),

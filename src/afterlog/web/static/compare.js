@@ -12,7 +12,7 @@ import { Tree } from "./tree.js";
 import { kindIcon, sideLetter, status, tag, toggle } from "./widgets.js";
 
 // A row shows these changes in columns or tags of their own.
-const SHOWN_APART = new Set(["added", "missing", "status", "time", "tokens"]);
+const SHOWN_APART = new Set(["added", "missing", "status", "model", "time", "tokens"]);
 const MARKS = { added: "+", missing: "−", changed: "~", same: "" };
 
 /** The page that compares two runs, step by step. */
@@ -169,6 +169,7 @@ function stepElement(step, handle, longest) {
       style: { width: percent(Math.min(1, side?.duration_ms / longest) || 0) },
     });
   const latest = sides.at(-1);
+  const parts = changes.filter((part) => !SHOWN_APART.has(part));
   return h(
     ".row.columns",
     { "data-change": kind, "data-first": step.first },
@@ -183,9 +184,7 @@ function stepElement(step, handle, longest) {
           both((side) => side.status),
           latest.status,
         ),
-      changes
-        .filter((part) => !SHOWN_APART.has(part))
-        .map((part) => tag(`${part} ${part.endsWith("s") ? "differ" : "differs"}`, "warning")),
+      parts.length > 0 && h("span.parts", tag(`other ${parts.join(", ")}`, "warning")),
       h(
         "span.argument",
         step.kind === "model"

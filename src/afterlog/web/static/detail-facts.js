@@ -15,7 +15,7 @@ export const checkTag = (check) => tag(check ?? "result unknown", CHECK_TONES[ch
 
 export function facts(step) {
   const data = Object.fromEntries(step.data.filter(([, content]) => typeof content === "string"));
-  const { inside, formatted } = step;
+  const { inside } = step;
   const entries = {
     Started: dateTime(step.start, 1),
     Took: step.duration_ms != null && took(step),
@@ -24,10 +24,7 @@ export function facts(step) {
     API: highlight([data.api, data.provider, data.server].filter(Boolean).join(" · ")),
     Calls: inside && calls(inside),
     Tokens: step.usage ? tokens(step.usage) : inside?.formatted.tokens,
-    Cost:
-      step.duplicate && step.usage
-        ? "counted elsewhere"
-        : formatted.cost_usd || inside?.formatted.cost_usd,
+    Cost: cost(step),
     Agent: highlight(data.agent ?? step.agent),
     Stage: highlight(data.stage ?? step.stage),
     Source: step.source,
@@ -35,7 +32,7 @@ export function facts(step) {
   };
   return h(
     "dl.facts",
-    Object.entries(entries).map(([name, fact]) => fact && [h("dt", name), h("dd", fact)]),
+    Object.entries(entries).map(([name, fact]) => Boolean(fact) && [h("dt", name), h("dd", fact)]),
   );
 }
 
@@ -54,6 +51,12 @@ const calls = ({ model_calls, tool_calls }) =>
   [model_calls && plural(model_calls, "model call"), tool_calls && plural(tool_calls, "tool call")]
     .filter(Boolean)
     .join(" · ");
+
+function cost({ duplicate, usage, formatted, inside }) {
+  if (duplicate && usage) return "counted elsewhere";
+  const hasCalls = usage || inside?.model_calls;
+  return formatted.cost_usd || inside?.formatted.cost_usd || (hasCalls && "not known");
+}
 
 function tokens(usage) {
   const counts = Object.entries(TOKENS)

@@ -7,7 +7,15 @@ import { clock, integer, plural } from "./format.js";
 import { containsHighlight, highlight } from "./highlight.js";
 import { icon } from "./icons.js";
 import { renderBackticks } from "./summary.js";
-import { fields, saveButton, showUpToMatch, suffixOf, text, value } from "./values.js";
+import {
+  fields,
+  hasSaveButton,
+  saveButton,
+  showUpToMatch,
+  suffixOf,
+  text,
+  value,
+} from "./values.js";
 import { note, showInBatches, showOnRequest, tag } from "./widgets.js";
 
 const FIELD_SECTIONS = {
@@ -33,21 +41,24 @@ export function sections(row, step, eventId) {
       section(
         "Findings",
         step.findings.length ? step.findings.map(finding) : note("Checked, and clean."),
+        "findings",
       ),
     task && valueSection("Task", task),
-    answer && valueSection("Answer", answer),
+    answer ? valueSection("Answer", answer) : task && section("Answer", note("None was recorded.")),
     step.chat.length > 0 && section("Conversation", chat(step.chat)),
     Object.entries(FIELD_SECTIONS).map(
       ([key, title]) => data.has(key) && valueSection(title, data.get(key)),
     ),
-    step.tools.length > 0 && section("Tools offered", tools(step.tools)),
-    step.artifacts.length > 0 && section("Artifacts", showUpToMatch(step.artifacts, 20, artifact)),
+    step.tools.length > 0 && section("Tools offered", tools(step.tools), "tools"),
+    step.artifacts.length > 0 &&
+      section("Artifacts", showUpToMatch(step.artifacts, 20, artifact), "artifact"),
     step.events.length > 0 && section("Events", events(step.events, eventIndex)),
     rest.length > 0 && section("Data", fields(rest)),
   ];
 }
 
-const section = (title, body, field = title.toLowerCase().replace(/s$| .*/, ""), action) =>
+/** `field` is what a search calls this part of a span, so that its hit can open here. */
+const section = (title, body, field, action) =>
   h(
     "section",
     { "data-key": title, "data-field": field },
@@ -57,8 +68,7 @@ const section = (title, body, field = title.toLowerCase().replace(/s$| .*/, ""),
 
 function valueSection(title, content) {
   const name = title.toLowerCase();
-  const hasOwnButton = content.image === null;
-  const save = !hasOwnButton && saveButton(`${name}.${suffixOf(content)}`, content);
+  const save = !hasSaveButton(content) && saveButton(`${name}.${suffixOf(content)}`, content);
   return section(title, value(content), name, save);
 }
 

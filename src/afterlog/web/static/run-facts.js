@@ -26,7 +26,9 @@ export function moreFacts({ run, heading }) {
     ),
     fact("commit", commits.map(commit)),
     fact("pull request", pull_requests.map(pullRequest)),
-    labels.map(([key, value, shown]) => fact(key, [runsWith(key, value, shown)])),
+    labels.map(([key, value, shown]) =>
+      fact(key === "commit" ? "began at" : key, [runsWith(key, value, shown)]),
+    ),
     fact("plan limit used", limits, "plan limits used"),
     fact(LOWER_BOUND, lower_bound, LOWER_BOUND),
     stated.length > 0 &&

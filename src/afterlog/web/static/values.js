@@ -17,9 +17,8 @@ export function value(content, level = 0) {
   if (typeof content === "string") return text(content);
   if ("literal" in content) return h("span.literal", highlight(content.literal));
   if ("base64" in content) return content.image ? image(content) : bytes(content);
-  const count = (content.fields ?? content.items).length;
-  const label = plural(count, content.fields ? "field" : "item");
-  if (count > MAX_DRAWN_ITEMS)
+  const label = plural(entriesOf(content).length, content.fields ? "field" : "item");
+  if (isLongList(content))
     return h("div", caption(label, saveButton("list.json", content)), text(toJson(content, "\n")));
   if (content.items?.every(isInline)) {
     return h(
@@ -105,6 +104,13 @@ function toJson(content, gap = "") {
   if (content.items) return `[${join(content.items.map((item) => toJson(item)))}]`;
   return `{${join(content.fields.map(([key, item]) => `${toJson(key)}: ${toJson(item)}`))}}`;
 }
+
+const entriesOf = (content) => content.fields ?? content.items ?? [];
+
+const isLongList = (content) => entriesOf(content).length > MAX_DRAWN_ITEMS;
+
+/** Return whether `value` draws a button that saves all of a value. */
+export const hasSaveButton = (content) => isLongList(content) || content.image === null;
 
 const isInline = (content) =>
   typeof content === "string"
