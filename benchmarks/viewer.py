@@ -14,19 +14,27 @@ import afterlog
 
 SPANS = 50_000
 ROUNDS = 5
+IDLE_SECONDS = 5
 OFFLINE_FLAGS = (
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync"),
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )
-# Milliseconds from the start of the navigation to the frame after the one that has the element.
+# Milliseconds from the start of the navigation to the frame after the one that has the first
+# rows, all the rows, and the time split.
 LOAD_TIMES_SCRIPT = """
-const appears = (selector) => new Promise((resolve) => {
+const when = (isDrawn) => new Promise((resolve) => {
   const done = () => resolve(performance.now());
-  const poll = () => requestAnimationFrame(document.querySelector(selector) ? done : poll);
+  const poll = () => requestAnimationFrame(isDrawn() ? done : poll);
   poll();
 });
-window.load_times = Promise.all(["[role=treeitem] .bar", ".split-bar"].map(appears));
+const find = (selector) => document.querySelector(selector);
+const rows = () => parseFloat(find(".tree-rows")?.style.height) / find(".row")?.offsetHeight;
+window.load_times = Promise.all([
+  when(() => find("[role=treeitem] .bar")),
+  when(() => rows() > SPANS),
+  when(() => find(".split-bar")),
+]);
 """
 FRAME_TIMES_SCRIPT = """async (action) => {
   const tree = document.querySelector("[role=tree]");
@@ -76,13 +84,28 @@ def serving() -> Iterator[str]:
 
 
 @contextmanager
-def open_run(browser: Browser, run: str) -> Iterator[tuple[Page, list[float]]]:
+def open_run(browser: Browser, run: str, spans: int) -> Iterator[tuple[Page, list[float]]]:
     """Open a run in a new browser profile on a new server; yield the page and its load times."""
     with serving() as url, browser.new_context(viewport={"width": 1440, "height": 900}) as profile:
         page = profile.new_page()
-        page.add_init_script(LOAD_TIMES_SCRIPT)
+        page.add_init_script(LOAD_TIMES_SCRIPT.replace("SPANS", str(spans)))
         page.goto(f"{url}#/runs/{run}")
         yield page, page.evaluate("load_times")
+
+
+def idle_ms(page: Page) -> float:
+    """Leave the page alone for a while, and return the CPU time that its main thread took."""
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable")
+
+    def cpu_seconds() -> float:
+        metrics = session.send("Performance.getMetrics")["metrics"]
+        return next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime")
+
+    page.wait_for_timeout(1000)  # for the last frames to be drawn
+    before = cpu_seconds()
+    page.wait_for_timeout(IDLE_SECONDS * 1000)
+    return (cpu_seconds() - before) * 1000
 
 
 def main() -> None:
@@ -96,17 +119,19 @@ def main() -> None:
         for spans, run in runs.items():
             times = []
             for _ in range(ROUNDS):
-                with open_run(browser, run) as (_, load_times):
+                with open_run(browser, run, spans) as (_, load_times):
                     times.append(load_times)
-            rows, whole = map(statistics.median, zip(*times, strict=True))
-            row(f"{spans:,} spans: the waterfall is on screen", f"{rows:,.0f} ms")
-            row(f"{spans:,} spans: so are the symptoms and the time split", f"{whole:,.0f} ms")
-        with open_run(browser, runs[SPANS]) as (page, _):
+            top, rows, whole = map(statistics.median, zip(*times, strict=True))
+            row(f"{spans:,} spans: the waterfall is on screen", f"{top:,.0f} ms")
+            row(f"{spans:,} spans: it has all its rows", f"{rows:,.0f} ms")
+            row(f"{spans:,} spans: the symptoms and the time split are there", f"{whole:,.0f} ms")
+        with open_run(browser, runs[SPANS], SPANS) as (page, _):
             for action, description in ACTIONS.items():
                 frames = page.evaluate(FRAME_TIMES_SCRIPT, action)
                 p50, p95 = statistics.median(frames), statistics.quantiles(frames, n=20)[-1]
                 figures = f"{p50:.1f} / {p95:.1f} / {max(frames):.1f} ms"
                 row(f"Frame time {description}, median / p95 / worst", figures)
+            row(f"The page's CPU time in {IDLE_SECONDS} idle seconds", f"{idle_ms(page):.0f} ms")
         file, started = folder / "run.html", time.perf_counter()
         export = [AFTERLOG, "export", runs[SPANS], "--format", "html", "-o", str(file)]
         subprocess.run(export, check=True, capture_output=True)

@@ -194,6 +194,13 @@ def test_only_rows_in_sight_are_drawn(view):
     assert page.get_by_role("treeitem").count() < 60
 
 
+def test_a_long_run_gets_the_rest_of_its_rows(view):
+    page = view("runs/5a")
+    expect(page.locator(".split-bar")).to_be_visible()
+    page.keyboard.press("End")
+    expect(selected(page)).to_contain_text("step 1999")
+
+
 def test_attempts_are_side_by_side(view):
     page = view(f"runs/1a?span={span_id(8)}")
     page.get_by_role("link", name="What changed?").click()

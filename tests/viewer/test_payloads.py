@@ -32,6 +32,12 @@ def test_events_go_among_the_spans_and_failures_count_upward(store, store_path):
     assert [row.name for row in rows if row.failure] == ["browser"]
 
 
+def test_the_first_rows_are_as_they_are_among_all(store, store_path):
+    write(store_path, *scenes.fix())
+    top, whole = build_waterfall(store.trace(), store.catalog, 3), drawn(store)
+    assert (top.rows, top.is_cut, whole.is_cut) == (whole.rows[:3], True, False)
+
+
 def test_a_row_has_a_cost_only_if_every_call_under_it_has_a_price(store, store_path):
     def call(number, parent, model):
         fields = {"kind": "model", "data": {"model": model}, "usage": Usage(100_000, 0)}

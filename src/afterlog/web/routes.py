@@ -159,9 +159,9 @@ def step(store: Store, run: RunId, span: SpanId) -> SpanDetail:
     return span_detail(store, run_trace, run_trace.span(span))
 
 
-def waterfall(store: Store, run: RunId) -> Waterfall:
-    """A run as the viewer draws it. This changes with the viewer."""
-    return build_waterfall(store.call(cached_trace, run), store.catalog)
+def waterfall(store: Store, run: RunId, *, first: Number | None = None) -> Waterfall:
+    """A run as the viewer draws it, or its `first` rows. This changes with the viewer."""
+    return build_waterfall(store.call(cached_trace, run), store.catalog, first)
 
 
 def waterfall_step(store: Store, run: RunId, span: SpanId) -> dict[str, Any]:

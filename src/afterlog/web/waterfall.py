@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from afterlog.analysis.calls import second_reports
 from afterlog.analysis.captions import first_words
@@ -52,7 +51,6 @@ class WaterfallRow(Struct, omit_defaults=True, gc=False):
     failures_inside: int = 0
     attempt: int | None = None
     limit: int | None = None
-    series: str | None = None
     findings: int | None = None
     artifacts: int = 0
     check: str | None = None
@@ -65,7 +63,7 @@ class Waterfall(Struct):
     """`rows` are in tree order. `idle` has the long stretches that are best drawn short.
 
     Each is a start, an end, and its length as text. `fatal` is the span whose error ended the run.
-    `is_session` says that the run is a coding agent's session.
+    `is_session` says that the run is a coding agent's session, and `is_cut` that it has more rows.
     """
 
     is_formatted: ClassVar[bool] = True
@@ -76,61 +74,80 @@ class Waterfall(Struct):
     heading: dict[str, Any]
     fatal: str | None
     is_session: bool
+    is_cut: bool
 
 
-def build_waterfall(trace: Trace, catalog: Mapping[str, EventType]) -> Waterfall:
-    """Return a row for each span and event, with failures and cost added up under each span."""
-    run_start_us = trace.run.start_us
-    rows = {span.id: _span_row(span, trace) for span in trace.spans}
-    for failure in Failures(trace).origins():
-        rows[failure.span.id].failure = one_line(failure.message)
-    for span in reversed(trace.spans[1:]):
-        row = rows[span.id]
-        rows[span.parent or ""].failures_inside += row.failures_inside + bool(row.failure)
-    for key, spent in spent_under(trace).items():
-        if key in rows and spent.tokens:
-            row = rows[key]
-            row.tokens, row.cost_usd = spent.tokens, spent.usd if spent.priced else None
-            row.spent = (
-                units.cost(row.cost_usd, spent.lower_bound) or f"{units.count(row.tokens)} tok"
-            )
-    for second, span in second_reports(trace).items():
-        rows[span.id].also.append(second)
+def build_waterfall(
+    trace: Trace, catalog: Mapping[str, EventType], first: int | None = None
+) -> Waterfall:
+    """Return a row for each span and event, with failures and cost added up under each span.
+
+    With `first`, it gives only that many rows, unless the run opens at the span that ended it.
+    """
+    run, path = trace.run, fatal_path(trace.root, trace.children)
+    items = list(in_order(trace, trace.root))
+    shown = items if path or run.status == "crashed" else items[:first]
+    rows = [
+        _span_row(item, depth, trace)
+        if isinstance(item, Span)
+        else _event_row(item, depth, run.start_us, catalog)
+        for depth, item in shown
+    ]
+    _add_totals({row.id: row for row in rows}, trace)
     idle = [
-        ((a - run_start_us) / 1000, (b - run_start_us) / 1000, units.duration((b - a) / 1000))
+        ((a - run.start_us) / 1000, (b - run.start_us) / 1000, units.duration((b - a) / 1000))
         for a, b in idle_stretches(trace, trace.root)
     ]
-    ordered = [
-        replace(rows[item.id], depth=depth)
-        if isinstance(item, Span)
-        else _event_row(item, depth, run_start_us, catalog)
-        for depth, item in in_order(trace, trace.root)
-    ]
-    path = fatal_path(trace.root, trace.children)
-    fatal = path[-1].id if path else None
     return Waterfall(
-        with_figures(trace.run), ordered, idle, run_heading(trace), fatal, is_session(trace)
+        run=with_figures(run),
+        rows=rows,
+        idle=idle,
+        heading=run_heading(trace),
+        fatal=path[-1].id if path else None,
+        is_session=is_session(trace),
+        is_cut=len(shown) < len(items),
     )
 
 
-def _span_row(span: Span, trace: Trace) -> WaterfallRow:
+def _add_totals(rows: dict[str, WaterfallRow], trace: Trace) -> None:
+    """Fill in what takes the whole run to work out: failures, costs and second reports."""
+    failures = {failure.span.id: failure.message for failure in Failures(trace).origins()}
+    inside: dict[str | None, int] = {}
+    for span in reversed(trace.spans):
+        if span.id in failures or span.id in inside or span.check == "failed":
+            is_failure = span.id in failures or bool(check_failure(trace, span))
+            inside[span.parent] = inside.get(span.parent, 0) + inside.get(span.id, 0) + is_failure
+    spending = spent_under(trace)
+    for key, row in rows.items():
+        row.failures_inside = inside.get(key, 0)
+        if key in failures:
+            row.failure = one_line(failures[key])
+        if (spent := spending.get(key)) and spent.tokens:
+            row.tokens, row.cost_usd = spent.tokens, spent.usd if spent.priced else None
+            cost = units.cost(row.cost_usd, spent.lower_bound)
+            row.spent = cost or f"{units.count(row.tokens)} tok"
+    for second, span in second_reports(trace).items():
+        if span.id in rows:
+            rows[span.id].also.append(second)
+
+
+def _span_row(span: Span, depth: int, trace: Trace) -> WaterfallRow:
     run_start_us = trace.run.start_us
     start, end = (span.start_us - run_start_us) / 1000, (span.end_us - run_start_us) / 1000
-    status = shown_status(span)
-    row = WaterfallRow(span.id, span.depth, span.kind, one_line(span.name), start, end, status)
+    row = WaterfallRow(span.id, depth, span.kind, one_line(span.name), start, end)
     if span.kind == "model":
         row.result = requested_tools(span) or None
         row.argument = _model_caption(span, trace.run.model, has_tools=bool(row.result)) or None
     else:
         row.argument = shown_argument(span, trace.root) or None
         row.result = result_start(span) or None
-    row.failure = check_failure(trace, span)
+    row.status, row.failure = shown_status(span), check_failure(trace, span)
     row.duration = _duration(span)
     row.artifacts = len(span.artifacts)
     row.check, row.check_kinds = span.check, span.check_kinds
     if span.attempt:
         limit = span.data.get("limit")
-        row.attempt, row.series = span.attempt, span.series
+        row.attempt = span.attempt
         row.limit = limit if type(limit) is int else None
     if span.findings is not None:
         row.findings = len(span.findings)
@@ -151,7 +168,9 @@ def _model_caption(call: Span, usual_model: str | None, *, has_tools: bool) -> s
     """
     reply = first_words(call.data.get("output"))
     is_named = call.model != usual_model or not (reply or has_tools)
-    return one_line(" · ".join(filter(None, (call.model if is_named else None, reply))))
+    if call.model and is_named:
+        return one_line(f"{call.model} · {reply}" if reply else call.model)
+    return one_line(reply)
 
 
 def _event_row(

@@ -11,7 +11,7 @@ const tracePath = (run, ...rest) => ["traces", run, ...rest].join("/");
 
 export const api = {
   list: getList,
-  waterfall: (run) => get(tracePath(run, "waterfall")),
+  waterfall: (run, first) => get(tracePath(run, "waterfall"), { first }),
   step: (run, span) => get(tracePath(run, "waterfall", span)),
   conversation: (run) => get(tracePath(run, "conversation")),
   messages: async (run, page, agent) =>

@@ -33,6 +33,8 @@ const TABS = {
   report: { label: "Report", View: Report, needsReport: true },
 };
 
+const FIRST_ROWS = 2000; // of a longer run, these are drawn while the rest are fetched
+
 export class RunPage {
   #id;
   #params = {};
@@ -85,10 +87,11 @@ export class RunPage {
 
   async load(params) {
     const isFirstLoad = !this.#rowsFetched;
+    const opensAtTop = !embedded && !params.span && !params.event;
     this.#params = params;
-    await (this.#rowsFetched ??= this.#fetchRows());
+    await (this.#rowsFetched ??= this.#fetchRows(opensAtTop && FIRST_ROWS));
     await this.#draw(true);
-    if (isFirstLoad) await this.#fetchAnalysis();
+    if (isFirstLoad) await (this.#data.is_cut ? this.refresh(null) : this.#fetchAnalysis());
   }
 
   /**
@@ -102,8 +105,8 @@ export class RunPage {
     await this.#fetchAnalysis();
   }
 
-  async #fetchRows() {
-    const { run } = (this.#data = await api.waterfall(this.#id));
+  async #fetchRows(first) {
+    const { run } = (this.#data = await api.waterfall(this.#id, first));
     this.#id = run.id;
     this.element.hidden = false;
     if (this.element.isConnected) document.title = `${run.name || run.formatted.id} · afterlog`;
