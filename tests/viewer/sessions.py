@@ -4,7 +4,7 @@ import json
 
 from context.made_up import checkout_session
 from importing.transcripts import Claude
-from viewer.scenes import MARKUP
+from viewer.scenes import MARKUP, png
 
 import afterlog
 
@@ -85,7 +85,7 @@ def save_costly(store, folder):
 
 
 def record_support(recorder=afterlog):
-    """Record a program's chat, whose tool call has no span. Return the run's id."""
+    """Record a program's chat, whose first tool call has no span. Return the run's id."""
     asked = {"id": "c1", "type": "function"}
     asked["function"] = {"name": "track", "arguments": '{"order": 7}'}
     history = [
@@ -99,4 +99,6 @@ def record_support(recorder=afterlog):
         history.append({"role": "tool", "tool_call_id": "c1", "content": LOG})
         with recorder.span("chat", kind="model", input=history) as call:
             call.set(output="In *Oslo*.")
+        with recorder.span("draw", kind="tool", patch="north") as tool:
+            tool.artifact("map.png", png())
     return root.run

@@ -169,6 +169,10 @@ def test_a_programs_chat_has_its_instructions_and_whole_tool_results(site, visit
     step.locator("summary").click()
     step.get_by_role("button", name="Show all").click()
     expect(step).to_contain_text(sessions.LOG)
+    step = call(page, "draw")
+    step.locator("summary").click()
+    expect(step.locator(".call-body")).to_contain_text("patchnorth")
+    expect(step.locator("img")).to_have_js_property("naturalWidth", 96)
     assert page.locator(".run-page").evaluate("page => page.scrollWidth") == 390
     tab(page, "Context").click()
     expect(page.locator(".context")).to_contain_text("No model call in this run reported")

@@ -20,8 +20,9 @@ from afterlog.model.tree import SYNTHETIC_ROOT_ID
 from afterlog.model.units import plural
 from afterlog.model.values import NOT_STORED
 from afterlog.operations.context import StoreContext
+from afterlog.operations.many_runs import cached_trace
 from afterlog.operations.run_lookup import find_run, run_trees
-from afterlog.operations.traces import find_trace, load_trace
+from afterlog.operations.traces import load_trace
 from afterlog.storage.content import Resolver
 from afterlog.storage.encoding import without_content
 from afterlog.storage.masking.masker import masker_for
@@ -74,7 +75,7 @@ def export(
 
 def export_contents(context: StoreContext, run: str) -> ExportContents:
     """Say what an export of a run holds, so that a person can decide whether to share it."""
-    spans = find_trace(context, run).spans
+    spans = cached_trace(context, run).spans
     with_text = [span for span in spans if any(map(_is_content, span.data.values()))]
     calls = sum(span.kind == "model" and not span.duplicate for span in with_text)
     tools = sum(span.kind in TOOL_KINDS for span in with_text)

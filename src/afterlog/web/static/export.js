@@ -12,6 +12,7 @@ const list = (items) =>
 
 export async function showExportDialog(run) {
   const { always, content } = await api.exportContents(run.id);
+  if (document.querySelector("dialog.export")) return; // the button was pressed twice
   const problem = h("div");
   const choice = (value, title, ...description) =>
     h(

@@ -12,7 +12,8 @@ import { copyButton, errorBanner, kindIcon, moreButton, note, tag } from "./widg
 const PREVIEW_LINES = 18;
 const LONG = { characters: 1500, lines: 20 };
 const DIFF_TAGS = { "+": "ins", "-": "del", "@": "div.hunk" };
-const NOT_VALUES = ["agent", "stage", "patch", "lines_added", "lines_removed"];
+const RUN_FIELDS = ["agent", "stage"];
+const DIFF_FIELDS = ["patch", "lines_added", "lines_removed"];
 
 /** Render one message of a run. */
 export function message(run, entry) {
@@ -71,13 +72,15 @@ const injected = (entry, run) => notice(entry, run, h("b", "Instructions"));
 
 function toolCall(call, run) {
   const { span, status, edits, has_span, values } = call;
-  const load = async () => (has_span ? api.step(run, span) : { data: [] });
-  const body = ({ data, error }) => [
-    fields(
-      [...data, ...values, ...(error && error !== call.error ? [["error", error]] : [])].filter(
-        ([key]) => !NOT_VALUES.includes(key),
-      ),
-    ),
+  const load = async () => (has_span ? api.step(run, span) : {});
+  const shownElsewhere = edits.length ? [...RUN_FIELDS, ...DIFF_FIELDS] : RUN_FIELDS;
+  const body = ({ data = [], artifacts = [], error }) => [
+    fields([
+      ...data.filter(([key]) => !shownElsewhere.includes(key)),
+      ...values,
+      ...artifacts.map(({ name, value }) => [name, value]),
+      ...(error && error !== call.error ? [["error", error]] : []),
+    ]),
     stepLink(span),
   ];
   const summary = () => callLine(call, "tool", edits.length === 1 && lineCounts(edits[0]));
