@@ -1,4 +1,4 @@
-"""Measure the time that `afterlog.instrument()` adds to a model call with a 10 kB request.
+"""Measure the time that `afterlog.instrument()` adds to a model call, and to a long chat.
 
 The real clients run on an in-memory transport, so that no network noise hides the difference.
 Each request is new text, so that nothing is saved by content that is already stored.
@@ -7,9 +7,11 @@ The times are CPU time, writes included: nothing here waits.
 
 import itertools
 import json
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import anthropic
@@ -19,7 +21,7 @@ from harness import heading, row, sandbox
 
 import afterlog
 
-ROUNDS, CALLS = 15, 20
+ROUNDS, CALLS, CHAT_CALLS = 15, 20, 300
 PROSE = "The build failed in the parser, so read the file and fix the loop that skips a line. "
 REPLY = PROSE * 3
 _numbers = itertools.count()
@@ -78,7 +80,32 @@ def measure(work: str, job: Callable[[], object]) -> None:
             recorded += timed(job)
     with afterlog.Store() as store:
         assert store.run().model_calls == CALLS
-    alone, instrumented = statistics.median(plain), statistics.median(recorded)
+    report(work, statistics.median(plain), statistics.median(recorded))
+
+
+def measure_chat(call: Callable[[list[Any]], object]) -> None:
+    """Time a chat whose history grows by 4 kB of source code a call."""
+    source = "".join(path.read_text() for path in sorted(Path(os.__file__).parent.glob("*.py")))
+
+    def chat() -> list[float]:
+        history, times = [], []
+        for turn in range(CHAT_CALLS):
+            history.append({"role": "user", "content": source[turn * 4000 :][:4000]})
+            started = time.thread_time()
+            call(history)
+            times.append((time.thread_time() - started) * 1000)
+            history.append({"role": "assistant", "content": REPLY})
+        return times
+
+    plain = chat()
+    with afterlog.instrument(), afterlog.span("chat"):
+        recorded = chat()
+    for end in (CHAT_CALLS // 5, CHAT_CALLS):
+        alone, instrumented = (statistics.median(ms[end - CALLS : end]) for ms in (plain, recorded))
+        report(f"Messages, calls {end - CALLS + 1} to {end} of a chat", alone, instrumented)
+
+
+def report(work: str, alone: float, instrumented: float) -> None:
     baseline = f"the client alone: {alone:.2f} ms"
     row(work, f"adds {instrumented - alone:.2f} ms", baseline, f"{instrumented / alone:.2f}x")
 
@@ -103,6 +130,8 @@ def main() -> None:
 
     measure("Chat Completions, 1 message, streamed in 50 chunks", lambda: streamed(50))
     measure("The same in 1,000 chunks", lambda: streamed(1000))
+    heading("A chat that grows by 4 kB a call, under `instrument()`")
+    measure_chat(lambda chat: claude.messages.create(model="m", max_tokens=99, messages=chat))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 """Requests that repeat the messages of earlier ones."""
 
 import json
+from contextlib import nullcontext
 from unittest.mock import patch
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import stored_bytes
@@ -10,6 +12,7 @@ from support import stored_bytes
 import afterlog
 from afterlog.formats.model_apis.routes import read_request
 from afterlog.integrations.exchange import Exchanges
+from afterlog.recording.recorder import AMBIENT
 from afterlog.storage.content import ContentWriter
 from afterlog.storage.masking.masker import Masker
 
@@ -23,7 +26,7 @@ def as_messages(texts):
 def send(exchanges, texts):
     body = json.dumps({"model": "m", "messages": as_messages(texts)}).encode()
     request = read_request("POST", "http://localhost/chat/completions", {}, body)
-    exchanges.begin(request, afterlog.current()).on_end()
+    exchanges.begin(request, AMBIENT).on_end()
 
 
 def inputs(trace):
@@ -49,21 +52,28 @@ def test_each_request_is_stored_as_it_would_be_alone(store, edits):
         assert inputs(store.trace(chat.run, content=content)) == expected
 
 
-def test_a_message_is_masked_about_once_however_long_the_chat():
-    exchanges, texts = Exchanges(), [f"My token is ghp_{'a1B2c3' * 6}"]
-    with patch.object(Masker, "text", autospec=True, side_effect=Masker.text) as mask:  # noqa: SIM117
-        with afterlog.span("chat"):
-            for turn in range(30):
-                send(exchanges, texts := [*texts, f"turn {turn}"])
+ONE_RUN_OR_MANY = pytest.mark.parametrize("around", [afterlog.span, nullcontext])
+
+
+@ONE_RUN_OR_MANY
+def test_a_message_is_masked_about_once_however_long_the_chat(around):
+    exchanges, texts = Exchanges(), ["Where is the password kept?"]
+    counting = patch.object(Masker, "text", autospec=True, side_effect=Masker.text)
+    with counting as mask, around("chat"):
+        for turn in range(30):
+            send(exchanges, texts := [*texts, f"turn {turn}"])
     assert 0 < [call.args[1] for call in mask.call_args_list].count("turn 3") <= 2
 
 
-def test_a_secret_that_another_message_gives_away_is_masked(store_path):
-    exchanges, texts = Exchanges(), ["Hi", f"Try {SECRET}", f"DB_PASSWORD={SECRET}"]
-    with afterlog.span("chat"):
-        send(exchanges, texts[:1])
-        send(exchanges, texts)
-        send(exchanges, [*texts, f"So it is {SECRET}"])
+@ONE_RUN_OR_MANY
+@pytest.mark.parametrize("first_request", [2, 4])
+def test_a_secret_that_another_message_gives_away_is_masked(store_path, around, first_request):
+    exchanges, texts = Exchanges(), ["Hi", "Hello", f"Try {SECRET}", f"DB_PASSWORD={SECRET}"]
+    with around("chat"):
+        send(exchanges, texts[:first_request])
+        for _ in range(3):
+            send(exchanges, texts)
+            texts.append(f"So it is {SECRET}")
     with afterlog.span("the next turn"):
         send(exchanges, [*texts, f"Again {SECRET}"])
     assert b"Again" in stored_bytes(store_path) and SECRET.encode() not in stored_bytes(store_path)

@@ -2,6 +2,9 @@
 
 A request repeats all the earlier messages and tools. The writer would store only the new ones, but
 would first mask and hash them all. Given a `SharedList`, it takes each item once.
+
+A secret that one message gives away is masked in the rest of its record and of its run. For that,
+the writer must see the message: so it gets the whole list when such a message is new to a run.
 """
 
 from functools import reduce
@@ -18,11 +21,19 @@ _MOST_LISTS = 32
 
 
 class _Sent(NamedTuple):
-    """A list that a request held. It is of use only to later requests with the same `key`."""
+    """A list that a request held.
+
+    Attributes:
+        key: It is of use only to later requests with the same key.
+        searched: How many of its items have been searched for secrets.
+        secrets_run: If they give any away, the run that knows those.
+    """
 
     key: object
     items: list[Any]
     linked: LinkedList | None
+    searched: int = 0
+    secrets_run: object = None
 
 
 class Histories:
@@ -33,21 +44,31 @@ class Histories:
 
     def share(self, parent: Span, field: str, items: list[Any]) -> list[Any] | SharedList:
         """Return what to record in place of `items`, as a field of a call under `parent`."""
-        if not (parent.sink and parent.sink.privacy.content and parent.run):
+        if not ((sink := parent.sink) and sink.privacy.content):
             return items
-        # Secrets are remembered by run, and a write that failed may have held some of the items.
-        key = (parent.run, parent.sink.dropped, field)
-        recent = self._recent
-        matches = [(_common_start(s.items, items), s) for s in recent if s.key == key]
-        kept, earlier = max(matches, key=lambda match: match[0], default=(0, _Sent(key, [], None)))
-        # A secret that a new item gives away must be masked in the rest of the record too.
-        if kept and masker_for(parent.sink.privacy).secrets_in(to_json_value(items[kept:])):
-            kept = 0
+        key = (id(sink), sink.dropped, field)  # a write that failed may have held some of the items
+        kept, earlier = self._take_most_alike(key, items)
+        run, secrets_run = parent.run or object(), earlier.secrets_run
+        searched = len(items) if kept else 0
+        unsearched = items[min(kept, earlier.searched) : searched]
+        if secrets_run not in (None, run) or (
+            unsearched and masker_for(sink.privacy).secrets_in(to_json_value(unsearched))
+        ):
+            kept, secrets_run = 0, run
         linked = reduce(LinkedList, items[kept:], earlier.linked and earlier.linked.start(kept))
-        replaced = earlier if kept * 2 > len(earlier.items) else None
-        sent = _Sent(key, earlier.items[:kept] + items[kept:], linked)
-        self._recent = [sent, *(s for s in recent if s is not replaced)][:_MOST_LISTS]
+        sent = _Sent(key, earlier.items[:kept] + items[kept:], linked, searched, secrets_run)
+        self._recent = [sent, *self._recent[: _MOST_LISTS - 1]]
         return SharedList(linked, items, lambda item: item) if kept and linked else items
+
+    def _take_most_alike(self, key: object, items: list[Any]) -> tuple[int, _Sent]:
+        """Return how many first items a recent list has too, and that list, if it has half."""
+        matches = [(_common_start(s.items, items), s) for s in self._recent if s.key == key]
+        kept, best = max(matches, key=lambda match: match[0], default=(0, None))
+        if not best or kept * 2 < len(items):
+            return 0, _Sent(key, [], None)
+        if kept * 2 > len(best.items):  # the new list takes its place
+            self._recent = [sent for sent in self._recent if sent is not best]
+        return kept, best
 
 
 def _common_start(first: list[Any], second: list[Any]) -> int:
