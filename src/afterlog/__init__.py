@@ -38,7 +38,7 @@ class Recorder(BaseRecorder):
     """
 
     def instrument(self, *also: "Target") -> "Instrumentation":
-        """Record the model calls of the `openai` and `anthropic` clients.
+        """Record the model calls that any library sends by `httpx`, `urllib3` or `aiohttp`.
 
         A target that cannot be instrumented gives a warning, never an exception.
 

@@ -205,6 +205,17 @@ def test_what_must_go_back_to_the_model_is_kept():
     assert blocks("/models/m:generateContent", CONTENTS, signed)[-1] == other.GEMINI_CALL
 
 
+@pytest.mark.parametrize("index", [{}, {"index": 0}])
+def test_parallel_calls_of_a_host_that_does_not_number_them(index):
+    calls, parts = [mock.CHAT_CALL | {"id": name} for name in "ab"], []
+    for call in calls:
+        parts.append(call | {"function": {"name": "weather"}})
+        parts += [{"function": {"arguments": piece}} for piece in mock.ARGUMENTS]
+    events = [{"choices": [{"delta": {"tool_calls": [part | index]}}]} for part in parts]
+    (message,) = read(request_to("/chat/completions", CHAT), sse(events))[0]["output"]
+    assert message["tool_calls"] == calls
+
+
 def test_a_responses_stream_that_sends_only_finished_items():
     reasoning = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}
     message = mock.response()["output"][0] | {"phase": "commentary"}

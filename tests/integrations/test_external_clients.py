@@ -110,14 +110,16 @@ def test_embeddings(server, store):
         other.embeddings(),
         {"embeddings": [[0.1], [0.2]], "prompt_eval_count": 7},
         {"embeddings": [{"values": [0.1]}] * 2, "usageMetadata": {"promptTokenCount": 7}},
+        {"predictions": [{"embeddings": {"statistics": {"token_count": n}}} for n in (3, 4)]},
     ]
-    gemini = gemini_client(server)
+    gemini, vertex = gemini_client(server), gemini_client(server, vertex=True)
     with afterlog.span("index"):
         litellm.embedding("text-embedding-3-small", ["a", "b"], api_base=server.url, api_key=KEY)
         ollama.Client(server.url).embed("m", ["a", "b"])
         gemini.models.embed_content(model="m", contents=["a", "b"])
+        vertex.models.embed_content(model="text-embedding-005", contents=["a", "b"])
     calls = [(s.data["input"], s.data["output"], s.usage.input) for s in store.trace().spans[1:]]
-    assert calls == [(["a", "b"], "2 vectors", 7)] * 3
+    assert calls == [(["a", "b"], "2 vectors", 7)] * 4
 
 
 @STREAM

@@ -165,6 +165,13 @@ def test_a_key_in_the_url_is_not_stored(server, store, store_path, url, post):
     assert KEY.encode() not in stored_bytes(store_path)
 
 
+def test_a_key_that_the_programs_own_error_quotes_is_not_stored(server, store_path, url):
+    server.answers = [Refusal(404)]
+    with pytest.raises(requests.HTTPError, match=KEY), afterlog.span("work"):
+        requests.post(f"{url}?key={KEY}", data=BODY).raise_for_status()
+    assert b"HTTPError" in stored_bytes(store_path) and KEY.encode() not in stored_bytes(store_path)
+
+
 def test_a_key_in_the_url_of_a_host_that_is_down_is_not_stored(store, store_path, server, url):
     server.__exit__()
     with pytest.raises(requests.ConnectionError, match=KEY), afterlog.span("work"):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from http.client import responses as status_phrases
 from time import perf_counter_ns
 from typing import Any
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import quote, urljoin, urlsplit
 
 from afterlog.formats.model_apis.answer import REPLAY_HEADER
 from afterlog.formats.model_apis.content_encoding import decompressor
@@ -85,7 +85,9 @@ class Exchanges:
             return Exchange(self, caller, request, call)
         name = "embeddings" if request.api.name == "embeddings" else "chat"
         for key in request.credentials():
-            if len(key) >= _SHORTEST_KEY_IN_TEXT and key.encode() in request.content:
+            # A key in the URL is quoted by the errors that a program raises for a bad status.
+            is_quoted = quote(key) in request.url.query or key.encode() in request.content
+            if len(key) >= _SHORTEST_KEY_IN_TEXT and is_quoted:
                 parent.sink.learn("api_key", key)
         data = request.fields() | data
         for field in ("input", "tools") if name == "chat" else ():

@@ -1,4 +1,4 @@
-"""The embeddings APIs of OpenAI, Gemini, Bedrock and Ollama."""
+"""The embeddings APIs of OpenAI, Gemini, Vertex, Bedrock and Ollama."""
 
 from typing import Any
 
@@ -25,9 +25,12 @@ class EmbeddingsReply(Reply):
 
     def read_body(self, body: Json) -> None:
         self.read_common_fields(body)
-        several = items_at(body, "data") or items_at(body, "embeddings")
+        several = first_of(body, ("data", "embeddings", "predictions")) or []
         self._vectors = len(several) or int("embedding" in body)
-        counts = (value_at(body, path) for path in _TOKEN_PATHS)
+        counts = [value_at(body, path) for path in _TOKEN_PATHS]
+        if predictions := items_at(body, "predictions"):  # Vertex counts each text
+            each = (value_at(item, "embeddings.statistics.token_count") for item in predictions)
+            counts.append(int(sum(count or 0 for count in each)) or None)
         if (tokens := next((count for count in counts if count is not None), None)) is not None:
             self.counts |= {"prompt_tokens": tokens, "completion_tokens": 0}
         if len(text := msgspec.json.encode(body)) <= MAX_KEPT_BYTES:
@@ -44,6 +47,7 @@ def _input(body: Json) -> Any:
     """Return the text to embed, or a list of them."""
     contents = [value_at(item, "content") for item in items_at(body, "requests") or [body]]
     texts = [value_at(part, "text") or part for c in contents for part in items_at(c, "parts")]
+    texts += [value_at(item, "content") or item for item in items_at(body, "instances")]
     return texts or first_of(body, ("input", "inputText", "texts", "prompt"))
 
 

@@ -1,7 +1,7 @@
 """OpenAI's Chat Completions API, which most other hosts imitate."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from afterlog.formats.model_apis.base import (
     Api,
@@ -22,13 +22,21 @@ _CHANNELS: dict[str, Channel] = {
 }
 
 
+class _Call(NamedTuple):
+    """A tool call that is being streamed."""
+
+    id: object
+    fields: Json
+    function: PartialObject
+
+
 class ChatReply(Reply):
     """Its output is a message for each choice."""
 
     def __init__(self) -> None:
         super().__init__()
         self._messages: defaultdict[int, PartialObject] = defaultdict(PartialObject)
-        self._calls: defaultdict[int, dict[object, tuple[Json, PartialObject]]] = defaultdict(dict)
+        self._calls: defaultdict[int, dict[object, _Call]] = defaultdict(dict)
 
     def read_body(self, body: Json) -> None:
         self.read_common_fields(body)
@@ -57,19 +65,27 @@ class ChatReply(Reply):
                 self.note_text(_CHANNELS[key], piece)
             return
         for part in piece:
-            call_key = part.get("index", part.get("id"))
-            call, function = self._calls[index].setdefault(call_key, ({}, PartialObject()))
-            call |= {name: value for name, value in part.items() if value and name != "index"}
-            for name, text in (part.get("function") or {}).items():
-                function.add(name, text)
-                self.note_text("tool_arguments", text)
+            self._read_call(self._calls[index], part)
+
+    def _read_call(self, calls: dict[object, _Call], part: Json) -> None:
+        key, pieces = part.get("index", 0), part.get("function") or {}
+        # Some hosts give every call the same index, or none.
+        if key in calls and pieces.get("name") and part.get("id") not in (None, calls[key].id):
+            calls[object()] = calls.pop(key)
+        call = calls.setdefault(key, _Call(part.get("id"), {}, PartialObject()))
+        call.fields.update(item for item in part.items() if item[1] and item[0] != "index")
+        for name, text in pieces.items():
+            call.function.add(name, text)
+            self.note_text("tool_arguments", text)
 
     def output(self) -> Any:
         messages = []
         for index, partial in self._messages.items():
             message = {"role": "assistant", "content": None}
             message |= {key: value for key, value in partial.value().items() if value}
-            calls = [call | {"function": f.value()} for call, f in self._calls[index].values()]
+            calls = [
+                c.fields | {"function": c.function.value()} for c in self._calls[index].values()
+            ]
             messages.append(message | {"tool_calls": calls} if calls else message)
         return text_or_messages(messages)
 

@@ -62,6 +62,7 @@ _ROUTES: dict[str, _Choose] = {
     _AZURE + "/completions": _if_has(COMPLETIONS, "model", "prompt"),
     _GOOGLE + "(?:g|(?P<stream>streamG))enerateContent": _if_has(GEMINI, "contents"),
     _GOOGLE + "(?:embedContent|batchEmbedContents)": _if_has(EMBEDDINGS, "content|requests"),
+    "/models/(?P<model>[^:/]*embed[^:/]*):predict": _if_has(EMBEDDINGS, "instances"),
     "/models/(?P<model>(?!count-tokens)[^:]+):(?:r|(?P<stream>streamR))awPredict": _hosted,
     _BEDROCK + "converse(?P<stream>-stream)?": _if_has(CONVERSE, "messages|promptVariables"),
     _BEDROCK + "invoke(?P<stream>-with-response-stream)?": _hosted,
