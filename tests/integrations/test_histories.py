@@ -1,6 +1,8 @@
 """Requests that repeat the messages of earlier ones."""
 
+import gc
 import json
+import tracemalloc
 from contextlib import nullcontext
 from unittest.mock import patch
 
@@ -11,6 +13,7 @@ from support import stored_bytes
 
 import afterlog
 from afterlog.formats.model_apis.routes import read_request
+from afterlog.integrations import histories
 from afterlog.integrations.exchange import Exchanges
 from afterlog.recording.recorder import AMBIENT
 from afterlog.storage.content import ContentWriter
@@ -39,13 +42,13 @@ TEXTS = st.sampled_from(["a", "b", "c " * 400, "long " * 300, "ghp_" + "a1B2c3" 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(st.integers(0, 9), st.lists(TEXTS, min_size=1, max_size=4)), min_size=2))
 def test_each_request_is_stored_as_it_would_be_alone(store, edits):
-    texts, histories, exchanges = [], [], Exchanges()
+    texts, requests, exchanges = [], [], Exchanges()
     with afterlog.span("chat") as chat:
         for kept, added in edits:
-            histories.append(texts := texts[:kept] + added)
+            requests.append(texts := texts[:kept] + added)
             send(exchanges, texts)
     with afterlog.span("alone") as alone:
-        for texts in histories:
+        for texts in requests:
             send(Exchanges(), texts)
     for content in (False, True):
         expected = inputs(store.trace(alone.run, content=content))
@@ -88,3 +91,16 @@ def test_messages_whose_write_failed_are_stored_with_the_next_call(store):
         send(exchanges, texts)
     stored = [span.data.get("input") for span in store.trace(content=True).spans]
     assert as_messages(texts) in stored
+
+
+def test_large_requests_are_not_all_kept_in_memory(monkeypatch):
+    monkeypatch.setattr(histories, "_MOST_BYTES", 1_000_000)
+    exchanges = Exchanges()
+    send(exchanges, ["a " * 100_000])
+    tracemalloc.start()
+    for number in range(20):
+        send(exchanges, [f"{number % 10} " * 100_000 + str(number)])
+    gc.collect()
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 1_500_000

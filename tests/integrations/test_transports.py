@@ -123,6 +123,13 @@ def test_what_is_a_retry(server, store, url, first, second, kinds):
     assert [span.kind for span in store.trace().spans[1:]] == kinds
 
 
+def test_a_refusal_that_is_closed_unread_is_an_attempt(server, store, url):
+    server.answers = [Refusal(503), mock.chat()]
+    requests.post(url, data=BODY, stream=True).close()
+    requests.post(url, data=BODY)
+    assert [span.kind for span in store.trace().spans] == ["model", "attempt", "wait", "attempt"]
+
+
 def test_a_call_is_running_again_while_it_is_retried(store, instrument):
     instrument()
     statuses = []

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from http.client import responses as status_phrases
+from threading import get_ident
 from time import perf_counter_ns
 from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
@@ -17,8 +18,9 @@ from afterlog.formats.model_apis.content_encoding import decompressor
 from afterlog.formats.model_apis.reader import ReplyReader, error_message
 from afterlog.formats.model_apis.request import ModelRequest
 from afterlog.formats.model_apis.routes import lower_case
-from afterlog.formats.usage import Bill, is_unique_id
+from afterlog.formats.usage import Bill
 from afterlog.integrations.call import ModelCall
+from afterlog.integrations.call_ids import CallIds
 from afterlog.integrations.common import guarded
 from afterlog.integrations.histories import Histories
 from afterlog.integrations.pieces import PieceWriter
@@ -31,29 +33,22 @@ from afterlog.recording.start import start
 from afterlog.storage.json_values import to_json_fields
 
 SAVE_EVERY_NS = 10**9
-_MOST_REMEMBERED = 1000
 _SHORTEST_KEY = 8
 _SHORTEST_KEY_IN_TEXT = 16  # local servers take stand-ins such as `lm-studio`, which are no secret
 _PASSING_STATUSES = (408, 409, 429)
 _REDIRECTS = (307, 308)
-
-RECENT_CALLS: dict[str, str] = {}
-"""The span of each of this process's latest calls, by the id of its reply."""
 
 
 class Exchanges:
     """Begins exchanges, and remembers what the next ones need of them.
 
     Args:
-        by_response_id: Whether a call is known by its reply's id, as it is in a transcript, or by
-            its span's. With the first, a mock's or a cassette's reply counts in only one run.
+        by_response_id: As in `CallIds`.
     """
 
     def __init__(self, by_response_id: bool = True) -> None:
-        self.failed = FailedCalls()
+        self.failed, self.call_ids = FailedCalls(), CallIds(by_response_id)
         self._histories = Histories()
-        self._by_response_id = by_response_id
-        self._response_ids: dict[str, str] = {}
 
     @guarded
     def begin(
@@ -92,29 +87,12 @@ class Exchanges:
         data = request.fields() | data
         for field in ("input", "tools") if name == "chat" else ():
             if type(items := data.get(field)) is list:
-                data[field] = self._histories.share(parent, field, items)
+                data[field] = self._histories.share(parent, field, items, len(request.content))
         if isinstance(under, Span):
             span = start(parent.sink, parent, name, "model", data)
         else:
             span = under._span(name, "model", data)
         return Exchange(self, caller, request, ModelCall(span)) if span.sink else None
-
-    def name_call(self, span: Span, response_id: object) -> str | None:
-        """Return the id by which other reports of a call are known for its duplicates."""
-        is_new = False
-        if type(response_id) is str:
-            is_new = response_id not in self._response_ids  # a server may give all replies one id
-            _remember(self._response_ids, response_id, span.id)
-            _remember(RECENT_CALLS, response_id, span.id)
-        if not self._by_response_id:
-            return span.id
-        return response_id if is_new and is_unique_id(response_id) else None
-
-
-def _remember(recent: dict[str, str], key: str, value: str) -> None:
-    if len(recent) >= _MOST_REMEMBERED:
-        recent.pop(next(iter(recent)), None)
-    recent[key] = value
 
 
 class Exchange:
@@ -124,8 +102,7 @@ class Exchange:
 
     Attributes:
         call: The call that it is an attempt of. `call.span` is the model span.
-        call_id: What other reports of this call know it by. Unless it is set before the end,
-            `Exchanges.name_call` chooses it.
+        call_id: What other reports of the call know it by. Unless it is set, `CallIds` chooses.
         status: The response's HTTP status, once that has come.
         reader: What decodes the response, if that is a success. `reader.reply` is the reply.
     """
@@ -142,7 +119,7 @@ class Exchange:
         self._decompress: Callable[[bytes], bytes] | None = None
         self._error_body = bytearray()
         self._pieces = PieceWriter(call.span)
-        self._saved_ns = 0
+        self._saved_ns = self._reading_thread = 0
         self._paused = self._finished = False
 
     @guarded
@@ -166,7 +143,7 @@ class Exchange:
     @guarded
     def on_chunk(self, chunk: bytes, decompressed: bool = False) -> None:
         """Read the next bytes of the response's body, as they came unless `decompressed`."""
-        self._paused = False
+        self._paused, self._reading_thread = False, get_ident()
         if self._decompress and not decompressed:
             chunk = self._decompress(chunk)
         if not (reader := self.reader):
@@ -175,7 +152,7 @@ class Exchange:
         reader.feed(chunk)
         if self._saved_ns:
             if perf_counter_ns() - self._saved_ns > SAVE_EVERY_NS:
-                self.save()
+                self._save()
         elif reader.reply.streamed:
             data = {"ttft_ms": (perf_counter_ns() - self.call.sent_ns) // 1000 / 1000}
             self.call.span._update(lambda: {"data": data, "usage": reader.bill().usage})
@@ -183,14 +160,16 @@ class Exchange:
 
     def _keep_saving(self) -> None:
         """Save now and, if there is an event loop, every second: the stream may stall."""
-        self.save()
+        if self._reading_thread != get_ident():  # the program has handed the stream to a worker
+            return
+        self._save()
         asyncio = sys.modules.get("asyncio")
         if not self._finished and (loop := asyncio and asyncio._get_running_loop()):
             loop.call_later(SAVE_EVERY_NS / 10**9, self._keep_saving)
 
     @guarded
-    def save(self) -> None:
-        """Store what has arrived of a stream. `on_chunk` does so about once a second."""
+    def _save(self) -> None:
+        """Store what has arrived of a stream."""
         if self.reader and not (self._finished or self._paused):
             self.reader.catch_up()
             for field, pieces in self.reader.reply.streamed.items():
@@ -215,7 +194,7 @@ class Exchange:
     def on_pause(self) -> None:
         """End the exchange, as the program stopped reading. If it reads on, so does the span."""
         if not (self._paused or self._finished):
-            self._end(None, early=True, final=False)
+            self._end(None, early=True, final=not self.reader)
             self._paused = True
 
     def on_resume(self) -> None:
@@ -242,7 +221,9 @@ class Exchange:
         if output := data.get("output"):
             self._mask_quoted_keys(str(output), _SHORTEST_KEY_IN_TEXT)
         if not self.call_id and reader:
-            self.call_id = self._exchanges.name_call(self.call.span, data.get("response_id"))
+            self.call_id = self._exchanges.call_ids.choose(
+                self.call.span.id, data.get("response_id")
+            )
         self.call.end(at_ns, status, reason, bill, data=data or None, call=self.call_id)
         # A reply that broke off is billed, so what follows it is a call of its own.
         if final and status == "error" and not (bill.usage or output):

@@ -7,8 +7,9 @@ A secret that one message gives away is masked in the rest of its record and of 
 the writer must see the message: so it gets the whole list when such a message is new to a run.
 """
 
+from bisect import bisect_right
 from functools import reduce
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from operator import eq
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from afterlog.storage.json_values import to_json_value
 from afterlog.storage.masking.masker import masker_for
 
 _MOST_LISTS = 32
+_MOST_BYTES = 32 * 1024 * 1024
 
 
 class _Sent(NamedTuple):
@@ -25,6 +27,7 @@ class _Sent(NamedTuple):
 
     Attributes:
         key: It is of use only to later requests with the same key.
+        size: That of its request, in bytes.
         searched: How many of its items have been searched for secrets.
         secrets_run: If they give any away, the run that knows those.
     """
@@ -32,6 +35,7 @@ class _Sent(NamedTuple):
     key: object
     items: list[Any]
     linked: LinkedList | None
+    size: int = 0
     searched: int = 0
     secrets_run: object = None
 
@@ -42,8 +46,13 @@ class Histories:
     def __init__(self) -> None:
         self._recent: list[_Sent] = []
 
-    def share(self, parent: Span, field: str, items: list[Any]) -> list[Any] | SharedList:
-        """Return what to record in place of `items`, as a field of a call under `parent`."""
+    def share(
+        self, parent: Span, field: str, items: list[Any], size: int
+    ) -> list[Any] | SharedList:
+        """Return what to record in place of `items`, as a field of a call under `parent`.
+
+        `size` is that of the request, in bytes.
+        """
         if not ((sink := parent.sink) and sink.privacy.content):
             return items
         key = (id(sink), sink.dropped, field)  # a write that failed may have held some of the items
@@ -56,8 +65,9 @@ class Histories:
         ):
             kept, secrets_run = 0, run
         linked = reduce(LinkedList, items[kept:], earlier.linked and earlier.linked.start(kept))
-        sent = _Sent(key, earlier.items[:kept] + items[kept:], linked, searched, secrets_run)
-        self._recent = [sent, *self._recent[: _MOST_LISTS - 1]]
+        sent = _Sent(key, earlier.items[:kept] + items[kept:], linked, size, searched, secrets_run)
+        recent = [sent, *self._recent[: _MOST_LISTS - 1]]
+        self._recent = recent[: bisect_right([*accumulate(s.size for s in recent)], _MOST_BYTES)]
         return SharedList(linked, items, lambda item: item) if kept and linked else items
 
     def _take_most_alike(self, key: object, items: list[Any]) -> tuple[int, _Sent]:

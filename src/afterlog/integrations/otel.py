@@ -13,8 +13,8 @@ from opentelemetry.sdk import trace as sdk
 
 from afterlog.formats import genai
 from afterlog.integrations import propagation
+from afterlog.integrations.call_ids import call_with_response
 from afterlog.integrations.common import GetRecorder, end_span, guarded
-from afterlog.integrations.exchange import RECENT_CALLS
 from afterlog.integrations.patches import patch
 from afterlog.model.ids import new_span_id
 from afterlog.model.records import SPAN_TYPES, VERSION, Record
@@ -213,7 +213,7 @@ def _find_parent(span: sdk.Span, innermost: Span | None) -> Span | None:
 def _logged_call(data: dict[str, Any]) -> str | None:
     """Return the recorded call that a log repeats. Logfire logs a stream when it has been read."""
     is_log = data.get("logfire.span_type") == "log"
-    return RECENT_CALLS.get(str(data.get("gen_ai.response.id"))) if is_log else None
+    return call_with_response(data.get("gen_ai.response.id")) if is_log else None
 
 
 def _status_and_error(
