@@ -78,3 +78,18 @@ def test_the_command_says_what_it_wrote_and_the_figures_survive(store, cli, tmp_
         assert not other.search("cent")
     for figure in ("id", "spans", "tokens", "cost_usd", "tool_errors", "duration_ms"):
         assert getattr(copy, figure) == getattr(run, figure)
+
+
+def test_a_fork_does_not_pay_for_its_parents_calls(store, tmp_path):
+    store.import_files(sessions.long_session("parent", 2).save("parent.jsonl"))
+    fork = sessions.add_turn(sessions.long_session("fork", 2), 3)
+    store.import_files(fork.save("fork.jsonl"))
+    runs = store.runs()
+    assert sorted(run.model_calls for run in runs) == [2, 4]
+    for run in runs:
+        (file := tmp_path / "bare.ndjson").write_bytes(
+            b"".join(store.export(run.id, content=False))
+        )
+        with afterlog.Store(tmp_path / run.id) as other:
+            other.import_files(file)
+            assert other.run().cost_usd == run.cost_usd

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Literal, get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
+from afterlog.analysis.failures import is_replay
 from afterlog.importing.native import export_lines, with_shared_lists
 from afterlog.index.base import RecordFilter
 from afterlog.model.errors import UsageError
 from afterlog.model.records import END, Record
 from afterlog.model.rows import TOOL_KINDS, Run, RunFilter
 from afterlog.model.scopes import split_key
+from afterlog.model.trace import Trace
 from afterlog.model.tree import SYNTHETIC_ROOT_ID
 from afterlog.model.units import plural
 from afterlog.model.values import NOT_STORED
@@ -103,10 +105,12 @@ def copy_without_content(context: StoreContext, run: str | None) -> Iterator[Pat
     """
     (tree,) = run_trees(context, [find_run(context, run)])
     privacy = context.settings.privacy()
+    inherited = _inherited_calls(cached_trace(context, tree[0].id))
     with TemporaryDirectory(prefix="afterlog-export-") as folder:
         for member in tree:
+            records = _records_with_content(context, member)
             with closing(Writer(Path(folder), _scope_key(context, member), privacy)) as writer:
-                writer.write_all(map(_without_text, _records_with_content(context, member)))
+                writer.write_all(_without_text(r) for r in records if r.span not in inherited)
         yield Path(folder)
 
 
@@ -129,6 +133,13 @@ def _export_without_content(
         with closing(copy.index):
             pieces = list(export(copy, run, format=format))
     return iter(pieces)
+
+
+def _inherited_calls(trace: Trace) -> set[str]:
+    """Return the ids of the calls that a fork copied. Without its parent, they would count."""
+    counted = {span.call for span in trace.spans if not span.duplicate}
+    copied = (span for span in trace.spans if is_replay(span) and span.call not in counted)
+    return {span.id for span in copied if not trace.children(span)}
 
 
 def _without_text(record: Record) -> Record:
