@@ -1,16 +1,22 @@
-"""Time loading and scrolling a run of 50,000 spans in the viewer, in Chromium."""
+"""Time loading and scrolling a run of 50,000 spans in the viewer, in Chromium.
+
+With a home folder as its argument, it also times the longest of the sessions there.
+"""
 
 import shutil
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from harness import AFTERLOG, heading, row, sandbox
 from playwright.sync_api import Browser, Page, sync_playwright
 
 import afterlog
+from afterlog.model.rows import Run
 
 SPANS = 50_000
 ROUNDS = 5
@@ -48,6 +54,15 @@ FRAME_TIMES_SCRIPT = """async (action) => {
   for (let n = 0; n <= 240; n++) times.push(await new Promise(requestAnimationFrame)), act(n);
   return times.slice(1).map((time, n) => time - times[n]);
 }"""
+# Milliseconds from following a link to the frame after the one that has the element.
+CLICK_SCRIPT = """([address, selector]) => new Promise((resolve) => {
+  const began = performance.now();
+  const done = () => resolve(performance.now() - began);
+  const poll = () => requestAnimationFrame(document.querySelector(selector) ? done : poll);
+  location.hash = address;
+  poll();
+})"""
+TABS = {"conversation": ".entry", "context": ".window-plot"}
 ACTIONS = {
     "scroll": "scrolling 100 px a frame",
     "jump": "jumping to new rows each frame",
@@ -108,8 +123,32 @@ def idle_ms(page: Page) -> float:
     return (cpu_seconds() - before) * 1000
 
 
+def time_tabs(browser: Browser, label: str, run: str) -> None:
+    """Time going from the list to a run's Conversation, and on to its Context, on a new server."""
+    times: dict[str, list[float]] = {tab: [] for tab in TABS}
+    for _ in range(ROUNDS):
+        with serving() as url, browser.new_page(viewport={"width": 1440, "height": 900}) as page:
+            page.goto(url)
+            page.wait_for_selector("tbody tr")
+            for tab, selector in TABS.items():
+                times[tab].append(
+                    page.evaluate(CLICK_SCRIPT, [f"#/runs/{run}?tab={tab}", selector])
+                )
+    for tab, measured in times.items():
+        row(f"{label}: the {tab} is on screen", f"{statistics.median(measured):,.0f} ms")
+
+
+def import_longest(home: Path) -> Run:
+    """Import the sessions under a folder, and return the one with the most spans."""
+    subprocess.run([AFTERLOG, "import", home], check=True, capture_output=True)
+    with afterlog.Store() as store:
+        return max(store.runs(), key=lambda run: run.spans)
+
+
 def main() -> None:
+    homes = [Path(word).resolve() for word in sys.argv[1:]]
     with sandbox() as folder, sync_playwright() as playwright:
+        sessions = list(map(import_longest, homes))
         runs = {200: record(200), SPANS: record(SPANS)}
         subprocess.run([AFTERLOG, "runs"], check=True, capture_output=True)
         browser = playwright.chromium.launch(
@@ -132,6 +171,9 @@ def main() -> None:
                 figures = f"{p50:.1f} / {p95:.1f} / {max(frames):.1f} ms"
                 row(f"Frame time {description}, median / p95 / worst", figures)
             row(f"The page's CPU time in {IDLE_SECONDS} idle seconds", f"{idle_ms(page):.0f} ms")
+        time_tabs(browser, f"{SPANS:,} spans", runs[SPANS])
+        for session in sessions:
+            time_tabs(browser, f"The longest session, of {session.spans:,} spans", session.id)
         file, started = folder / "run.html", time.perf_counter()
         export = [AFTERLOG, "export", runs[SPANS], "--format", "html", "-o", str(file)]
         subprocess.run(export, check=True, capture_output=True)
