@@ -103,6 +103,25 @@ def test_the_browser_gets_a_ticket_that_works_once(tmp_path, monkeypatch):
         assert (str(first.url), str(second.url)) == (served.url, url)
 
 
+def test_a_store_keeps_its_address_until_the_token_is_renewed(store_path, tmp_path, cli):
+    def address(*args):
+        with serving(*args) as served:
+            return served.port, served.token
+
+    port, token = address()
+    assert address("--token", "mine") == (port, "mine")
+    with socket.create_server(("127.0.0.1", port)):
+        moved = address("--store", os.path.relpath(store_path))
+    assert moved[0] != port and moved[1] == token
+    (file,) = (tmp_path / "home").rglob("servers/*")
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600 and "mine" not in file.read_text()
+    assert not store_path.exists()
+    renewed = address("--new-token")
+    assert renewed[1] != token and renewed[1] in file.read_text()
+    assert address("--store", tmp_path / "other")[1] != renewed[1]
+    assert "--new-token" in cli("serve", "--new-token", "--token", "mine", code=2).stderr
+
+
 def test_what_stops_it_from_starting_is_named(cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

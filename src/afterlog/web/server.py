@@ -45,14 +45,14 @@ class Server(uvicorn.Server):
         hosts: Collection[str],
         renew: bool = False,
     ) -> None:
-        saved = load_access(store.location)
+        saved = load_access(store)
         kept_token = Access().token if renew else saved.token
         token = kept_token if token is None else token
         try:
             self._listeners = _listen(host, port or saved.port)
         except AfterlogError:
             self._listeners = _listen(host, port)
-        save_access(store.location, Access(kept_token, self._listeners[0].getsockname()[1]))
+        save_access(store, Access(kept_token, self._listeners[0].getsockname()[1]))
         addresses = [
             ipaddress.ip_address(listener.getsockname()[0]) for listener in self._listeners
         ]
