@@ -8,6 +8,7 @@ from support import record, span, write
 import afterlog
 from afterlog.model.errors import UsageError
 from afterlog.model.records import Usage
+from afterlog.web.routes import ROUTES
 
 COMMIT = "4bf92f3577b34da6a3ce929d0e0e473600f067aa"
 DAY = 86_400
@@ -100,6 +101,28 @@ def test_sorting(filled):
     assert names(filled.runs(sort="tokens", limit=2, offset=1)) == "ab"
     assert names(filled.iter_runs(sort="duration")) == "bcad"
     assert names(filled.runs(sort="duration", status="ok", since="2027-01", limit=2)) == "bd"
+
+
+def test_the_viewers_orders_counts_and_menus(filled):
+    def ask(name, **values):
+        return ROUTES[f"/api/viewer/{name}"].answer(filled, **values)
+
+    def listed(**values):
+        page = ask("run_list", **values)
+        return "".join(run["name"] for run in page["runs"]), page["total"]
+
+    assert listed(order="asc") == ("abcd", 4)
+    assert listed(sort="cost", order="asc") == ("badc", 4)
+    assert listed(sort="score", score="q") == ("badc", 4)
+    assert listed(sort="score", score="q", order="asc", limit=1) == ("a", 4)
+    assert listed(sort="tool_calls", limit=2) == ("ad", 4)
+    assert listed(sort="tool_calls", order="asc", offset=2) == ("ba", 4)
+    assert listed(status="ok", since="2027-01", limit=1) == ("d", 2)
+    assert listed(until="2026-12-07") == ("a", 1)
+    assert listed(until="2026-12-02", tz="Pacific/Kiritimati") == ("", 0)
+    assert ask("label_values", label="branch") == ["main", "fix"]
+    assert list(map(str, ask("choices")["days"])) == ["2026-12-01", "2027-01-01"]
+    assert [hit["run_name"] for hit in ask("hit_list", q="chat", status="error")["hits"]] == ["c"]
 
 
 def test_costs_follow_the_users_prices_at_once(filled):

@@ -52,7 +52,7 @@ def figure_rows(groups: list[Group]) -> list[list[Cell]]:
     """Return each figure's title and values, and the last group's difference from the baseline."""
     rows: list[list[Cell]] = [["runs", *(f"{group.runs:,}" for group in groups), "", "", ""]]
     if any(group.cost_usd is not None for group in groups):
-        totals = [units.money(g.cost_usd) + ("+" if g.lower_bound else "") for g in groups]
+        totals = [units.cost(group.cost_usd, group.lower_bound) or "?" for group in groups]
         rows.append(["total cost", *totals, "", "", ""])
     for figures in zip(*(group.figures for group in groups), strict=True):
         if any(map(_is_worth_showing, figures)):

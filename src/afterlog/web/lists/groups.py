@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec.structs import replace
 
 from afterlog.analysis.comparison import Group
+from afterlog.model.errors import UsageError
 from afterlog.operations.context import StoreContext
 from afterlog.operations.declaration import Help
 from afterlog.operations.reading.compare import CompareRequest, compare
@@ -24,11 +25,11 @@ class GroupsRequest(ListRequest, frozen=True, kw_only=True):
 
 def groups(context: StoreContext, request: GroupsRequest) -> dict[str, Any]:
     """The main figures of each group, and each group beside the baseline, which is the first."""
-    filters = request.zoned_filters()
-    asked = CompareRequest(
-        by=request.by, baseline=request.baseline, filters=filters, limit=_MAX_GROUPS
-    )
-    comparison = compare(context, asked)
+    asked = CompareRequest(by=request.by, filters=request.zoned_filters(), limit=_MAX_GROUPS)
+    try:
+        comparison = compare(context, replace(asked, baseline=request.baseline))
+    except UsageError:  # a filter that was set later may leave the baseline no runs
+        comparison = compare(context, asked)
     if not comparison.groups:
         return {"by": comparison.by, "groups": []}
     baseline, *others = comparison.groups
@@ -51,6 +52,7 @@ def groups(context: StoreContext, request: GroupsRequest) -> dict[str, Any]:
 def _pair(baseline: Group, group: Group) -> dict[str, Any]:
     return {
         "group": group.group,
+        "runs": group.runs,
         "rows": _rows([baseline, group]),
         "conclusions": list(view.conclusions(baseline, group)),
         "diff": group.diff,

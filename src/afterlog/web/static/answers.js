@@ -3,7 +3,7 @@
 import { api } from "./api.js";
 
 export class Answers {
-  #slots = new Map(); // a name, to the `request` last made for it and its `value` or `error`
+  #slots = new Map(); // a name, to its latest request as `key`, and what `get` returns
   #draw;
 
   constructor(draw) {
@@ -29,10 +29,14 @@ export class Answers {
   }
 
   async #fetch(name, request, again) {
-    const [before, key] = [this.get(name), JSON.stringify(request)];
-    const isSame = before.key === key;
-    if (isSame && !again) return before.fetched;
-    const slot = isSame ? { ...before } : { key, value: before.value, isOutdated: true };
+    const key = JSON.stringify(request);
+    const isSame = () => this.get(name).key === key;
+    if (isSame()) {
+      await this.get(name).fetched;
+      if (!again || !isSame()) return;
+    }
+    const before = this.get(name);
+    const slot = isSame() ? { ...before } : { key, value: before.value, isOutdated: true };
     this.#slots.set(name, slot);
     const settle = (result) => {
       if (this.#slots.get(name) !== slot) return;

@@ -20,8 +20,8 @@ export function costTable({ by, rows, omitted }, filters) {
     h("a", { href: linkTo(key), title: name ?? key }, name || (key ?? h("span.muted", "(none)")));
   const columns = [
     [h("span.capitalized", by), name, ".clipped.grow"],
-    ["Calls", (row) => integer(row.calls), ".number.muted.optional"],
-    ["Tokens", (row) => row.tokens, ".number.muted.optional"],
+    ["Calls", (row) => integer(row.calls), ".number.muted.calls"],
+    ["Tokens", (row) => row.tokens, ".number.muted.tokens"],
     ["Cost", (row) => row.cost, ".number"],
     ["Share", (row) => row.percent, ".number.muted"],
     barColumn(rows, (row) => row.amount ?? 0, "cost"),

@@ -41,7 +41,7 @@ export function groupsView({ by, groups, overview, pairs, notes }, params, filte
     [by, (index) => runsLink(groups[index]), ".clipped.group"],
     ...overview.map(({ title, values }) => [title, (index) => values[index], ".number"]),
   ];
-  const pair = pairs.find(({ group }) => group === params.group) ?? pairs[0];
+  const pair = pairs.find(({ group }) => group === params.group) ?? largest(pairs);
   return [
     groups.length !== 2 &&
       scrollBox(
@@ -56,18 +56,21 @@ export function groupsView({ by, groups, overview, pairs, notes }, params, filte
   ];
 }
 
+const largest = (pairs) => pairs.toSorted((a, b) => b.runs - a.runs)[0];
+
 function pairView({ group, rows, conclusions, diff }, groups, runsLink) {
   const [baseline, ...others] = groups;
   const options = (names) => names.map((name) => [name, name]);
   const isClear = ({ verdict }) => verdict === "higher" || verdict === "lower";
-  const verdict = (row) => (isClear(row) ? tag(row.verdict, "accent") : row.verdict);
+  const verdict = (row) =>
+    isClear(row) ? tag(row.verdict, "accent") : h("span.optional", row.verdict);
   const columns = [
     ["Figure", (row) => row.title, ".figure-name"],
     [runsLink(baseline), (row) => row.values[0], ".number.group"],
     [runsLink(group), (row) => row.values[1], ".number.group"],
     ["Difference", (row) => row.difference, ".number.optional"],
     ["95% interval", (row) => row.interval, ".number.muted.optional"],
-    [h("span.visually-hidden", "Verdict"), verdict, ".muted.significance"],
+    [h("span.visually-hidden", "Verdict"), verdict, ".muted"],
   ];
   const chooseBaseline = (name) =>
     pushParams({ baseline: name, group: name === group ? baseline : group });

@@ -24,7 +24,7 @@ const KINDS = [
   ["artifact", "In artifacts"],
 ];
 
-/** The box that sets `q` as the reader types. Enter or the down arrow calls `onEnter`. */
+/** The box that sets `q` as the reader types. Enter or the down arrow calls `onEnter`; Escape clears it. */
 export class SearchBox {
   #query = ""; // what the URL was last known to have
   #timer = null;
@@ -42,9 +42,11 @@ export class SearchBox {
       oninput: later,
       oncompositionend: later,
       onkeydown: (event) => {
-        if (isComposing(event) || (event.key !== "Enter" && event.key !== "ArrowDown")) return;
-        event.preventDefault();
+        if (isComposing(event) || !["Enter", "ArrowDown", "Escape"].includes(event.key)) return;
+        if (event.key === "Escape") this.#input.value = "";
         this.#search();
+        if (event.key === "Escape") return;
+        event.preventDefault();
         onEnter();
       },
     });

@@ -36,7 +36,7 @@ export function tokenForm() {
     h("p", "Paste the address that ", h("code", "afterlog serve"), " printed, or its token."),
     h(
       "label.field",
-      h("input", { name: "token", type: "password", required: true, "aria-label": "Token" }),
+      h("input", { name: "token", autocomplete: "off", required: true, "aria-label": "Token" }),
     ),
     h("button", "Open"),
   );

@@ -53,12 +53,16 @@ export class TrendsPage {
   #draw() {
     const { value: choices } = this.#answers.get("choices");
     const { value: spent, error } = this.#answers.get("spent");
-    if (!choices) return;
+    if (!choices) return redraw(this.#body, error && wide(errorBanner(error)));
     const per = this.#params.per ?? spent?.cost.per ?? "day";
     const perMenu = menu("Columns", per, PERIODS, (name) => pushParams({ per: name }));
     this.#filterBar.draw(this.#filters, choices, perMenu);
     if (error) redraw(this.#body, wide(errorBanner(error)));
-    else redraw(this.#body, spent?.runs === 0 ? noRuns(choices) : this.#cards(choices, per));
+    else
+      redraw(
+        this.#body,
+        spent?.runs === 0 ? noRuns(choices, this.#filters) : this.#cards(choices, per),
+      );
   }
 
   #cards({ labels }, per) {
@@ -144,18 +148,25 @@ export class TrendsPage {
 const exampleLink = ({ run, span }, text) =>
   h("a", { href: runHref(run, { span }), title: text }, text);
 
-function noRuns({ store, days: [, latest] }) {
+function noRuns({ store, days: [, latest] }, { since, until, ...others }) {
+  const show = (label, changes) => h("a", { href: withParams(changes) }, label);
   if (!latest)
     return emptyState(
       "No runs yet",
       h("p", "There is nothing to chart in ", h("code", store), "."),
       h("a", { href: href(["runs"]) }, "How to record one"),
     );
+  if (Object.values(others).some(Boolean))
+    return emptyState(
+      "No run fits",
+      h("p", "No run in this period passes these filters."),
+      (since || until) && show("Show all time", { since: "all", until: null }),
+      h("a", { href: href(["trends"], { since: "all" }) }, "Clear the filters"),
+    );
   const itsMonth = latest.slice(0, 7);
-  const show = (label, changes) => h("a", { href: withParams(changes) }, label);
   return emptyState(
     "No runs in this period",
-    h("p", `The latest run in `, h("code", store), ` began on ${date(noon(latest))}.`),
+    h("p", "The latest run in ", h("code", store), ` began on ${date(noon(latest))}.`),
     show(`Show ${month(itsMonth)}`, { since: itsMonth, until: itsMonth }),
     show("Show all time", { since: "all", until: null }),
   );

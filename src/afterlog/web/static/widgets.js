@@ -5,7 +5,8 @@ import { age, dateTime, integer } from "./format.js";
 import { icon } from "./icons.js";
 import { setParams } from "./router.js";
 
-export const status = (name) => h("span.status", { "data-status": name }, icon(name), name);
+export const status = (name) =>
+  h("span.status", { "data-status": name, title: name }, icon(name), name);
 
 export const kindIcon = (kind) => h("span.kind", { "data-kind": kind, title: kind }, icon(kind));
 
