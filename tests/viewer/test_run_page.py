@@ -18,6 +18,7 @@ from afterlog.model.values import Binary
 from afterlog.web.standalone import standalone
 
 WORK, DIED, ASKED, ASKED_AGAIN, VALUES, GROWING = range(10, 16)
+REPLAY = 9
 LONG_LIST = [{"id": 2**60 + n, "name": f'row "{n}"'} for n in range(40_000)]
 
 
@@ -174,6 +175,27 @@ def test_a_captured_call_and_the_tool_step_that_its_messages_show(go):
     expect(section(page, "Data")).to_have_count(0)
 
 
+def test_a_replayed_call_leads_to_the_recorded_one(go, shared):
+    def call(number, recorded, **fields):
+        data = {"model": "gpt-4o", "replay_of": recorded}
+        return span(
+            number, "chat", number, 4, parent=1, run=REPLAY, kind="model", data=data, **fields
+        )
+
+    top = span(1, "again", 0, 5, run=REPLAY, data={"run_labels": {"replay_of": run_id(ASKED)}})
+    refused = call(3, run_id(ASKED), status="error", error="replay_mismatch")
+    write(shared, top, call(2, span_id(3), usage=Usage(9, 9)), refused)
+    page = go(address(REPLAY, 3))
+    expect(page.locator(".detail .facts")).to_contain_text("refused")
+    row(page, "replayed").click()
+    expect(page.locator(".detail .facts")).to_contain_text("Costnothing")
+    page.get_by_role("link", name="the recorded call").click()
+    expect(selected(page)).to_contain_text("A coat.")
+    page.go_back()
+    page.get_by_role("link", name="compare with it").click()
+    expect(page.locator(".run-card h2")).to_have_text(["Adress", "Bagain"])
+
+
 @pytest.mark.parametrize("is_exported", [False, True])
 def test_the_filter_finds_paths_and_results_and_escape_clears_it(
     go, visit, shared, tmp_path, is_exported
@@ -275,9 +297,17 @@ def test_compare_marks_the_changed_words(go):
     changes.get_by_role("button", name="Show all changes, in full").click()
     changes.get_by_role("button", name="unchanged characters").last.click()
     assert changes.text_content().count("Never guess.") == 80
+    expect(changes).to_be_focused()
     page.keyboard.press("n")
     expect(changes.locator("h3")).to_have_text(["input.city", "output"])
     expect(changes.locator("pre")).to_have_text(["OsloBergen", "Rain in OsloBergen all day."])
+
+
+def test_compare_shows_the_scores_and_labels_that_tell_two_runs_apart(go):
+    page = go(f"compare/{run_id(ASKED)}/{run_id(WORK)}")
+    expect(page.locator(".run-card .more-facts dt")).to_have_text(["helpful", "branch", "team"])
+    page.get_by_role("link", name="billing").click()
+    expect(page.locator("a.title")).to_have_text(["mend src/tax/rates.py"])
 
 
 def test_a_live_update_keeps_an_open_table_and_the_filter(go, shared):

@@ -12,7 +12,8 @@ from afterlog.config.sections import user_causes
 from afterlog.model.records import Artifact
 from afterlog.model.rows import TOOL_KINDS, Event, Span
 from afterlog.model.trace import Trace
-from afterlog.model.values import is_ref
+from afterlog.model.tree import REPLAY_OF
+from afterlog.model.values import is_ref, text_of
 from afterlog.operations.store import Store
 from afterlog.render.artifacts import indented_json
 from afterlog.render.events import event_text
@@ -49,6 +50,7 @@ class _Panes:
             "model": span.model,
             "shown_status": shown_status(span),
             "is_derived": data.get(DERIVED) is True and data.pop(DERIVED),
+            "replay_of": self._recorded_call(data.pop(REPLAY_OF, None)) if is_model else None,
             "chat": pop_chat(data) if is_model else [],
             "tools": pop_tools(data) if is_model else [],
             "data": [(key, display_value(value)) for key, value in data.items()],
@@ -64,6 +66,13 @@ class _Panes:
             "text": event_text(event, self._store.catalog),
             "data": display_value(self._store.resolve(event.data)) if event.data else None,
         }
+
+    def _recorded_call(self, recorded: Any) -> dict[str, str | None] | None:
+        """Return where a replayed call's answer came from. If it was refused, there is no span."""
+        if not recorded:
+            return None
+        run = self._trace.run.labels.get(REPLAY_OF)
+        return {"run": run, "span": None if recorded == run else text_of(recorded)}
 
     def _inside(self, span: Span) -> dict[str, Any] | None:
         """Return the totals of the calls under a span that is no model call, if it has any."""

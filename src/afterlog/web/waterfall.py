@@ -14,6 +14,7 @@ from afterlog.model.catalog import EventType
 from afterlog.model.fatal_error import fatal_path
 from afterlog.model.rows import OPEN_STATUSES, Event, Span
 from afterlog.model.trace import Trace
+from afterlog.model.tree import REPLAY_OF
 from afterlog.model.values import one_line
 from afterlog.render import units
 from afterlog.render.events import event_text
@@ -53,6 +54,7 @@ class WaterfallRow(Struct, omit_defaults=True, gc=False):
     limit: int | None = None
     findings: int | None = None
     artifacts: int = 0
+    is_replayed: bool = False
     check: str | None = None
     check_kinds: tuple[str, ...] = ()
     tokens: int | None = None
@@ -136,6 +138,7 @@ def _span_row(span: Span, depth: int, trace: Trace) -> WaterfallRow:
     start, end = (span.start_us - run_start_us) / 1000, (span.end_us - run_start_us) / 1000
     row = WaterfallRow(span.id, depth, span.kind, one_line(span.name), start, end)
     if span.kind == "model":
+        row.is_replayed = bool(span.label(REPLAY_OF))
         row.result = requested_tools(span) or None
         row.argument = _model_caption(span, trace.run.model, has_tools=bool(row.result)) or None
     else:

@@ -3,11 +3,12 @@
 import { api } from "./api.js";
 import { artifact } from "./detail-sections.js";
 import { h, redraw } from "./dom.js";
+import { embedded } from "./embedded.js";
 import { dateTime, plural } from "./format.js";
 import { runHref, setParams } from "./router.js";
 import { renderBackticks } from "./summary.js";
 import { textDiff } from "./textdiff.js";
-import { card, emptyState, errorBanner, note, status, table, tag } from "./widgets.js";
+import { card, emptyState, errorBanner, menu, note, status, table, tag } from "./widgets.js";
 
 const RULE_TONES = { fixed: "ok", still: "warning", "not checked": "warning" };
 
@@ -16,7 +17,6 @@ export const countAttempts = (data, report) =>
   report?.series.reduce((sum, { count }) => sum + (count > 1 ? count : 0), 0);
 
 export class Attempts {
-  #data = null;
   #listing = null;
   #pairKey = null;
   #overview = h(".cards", note("Working it out…"));
@@ -24,9 +24,10 @@ export class Attempts {
   element = h(".scrollable.attempts", { tabindex: -1 }, this.#overview, this.#pair);
 
   /** `params.series` is the id of any attempt. `a` and `b` are numbers in that one's series. */
-  async show(run, { data, params }) {
-    if (data !== this.#data) [this.#data, this.#listing] = [data, api.series(run)];
-    const { series: all } = await this.#listing;
+  async show(run, { params }) {
+    const listing = (this.#listing = api.series(run));
+    const { series: all } = await listing;
+    if (listing !== this.#listing) return;
     if (!all.length) return redraw(this.#overview, noAttempts());
     const isNamed = (attempt) => attempt.is_here && attempt.span === params.series;
     const series =
@@ -77,7 +78,7 @@ const sameAttempt = ({ count }, { attempt }) =>
     "p.hint",
     count > 1
       ? `Attempt ${attempt} is on both sides. Pick another on the left or the right to see what changed.`
-      : "There is only one attempt, so there is nothing to compare it with.",
+      : `${embedded ? "This file holds" : "There is"} only one attempt, so there is nothing to compare it with.`,
   );
 
 function overview(run, all, series, a, b) {
@@ -118,19 +119,14 @@ function overview(run, all, series, a, b) {
 }
 
 const seriesMenu = (all, chosen) =>
-  h(
-    "select",
-    {
-      "aria-label": "Series",
-      onchange: ({ target }) => setParams({ series: target.value, a: null, b: null }),
-    },
-    all.map(({ id, name, count }, index) =>
-      h(
-        "option",
-        { value: id, selected: id === chosen },
-        `${index + 1}. ${name}, ${plural(count, "attempt")}`,
-      ),
-    ),
+  menu(
+    "Series",
+    chosen,
+    all.map(({ id, name, count }, index) => [
+      id,
+      `${index + 1}. ${name}, ${plural(count, "attempt")}`,
+    ]),
+    (series) => setParams({ series, a: null, b: null }),
   );
 
 function findings({ findings, rules, error }) {

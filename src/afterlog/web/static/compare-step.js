@@ -53,7 +53,6 @@ export class StepPane {
     const fetchWhole = async () => {
       const { differences } = await api.stepWords(runs.a, step.a.span, runs.b, step.b.span);
       this.#whole = { spans, differences };
-      this.#changes.focus({ preventScroll: true });
       this.#drawChanges();
     };
     redraw(
@@ -62,6 +61,8 @@ export class StepPane {
         ".contents",
         { "data-key": spans },
         measures(step),
+        step.differences.length > 0 &&
+          h("p.note.key-to-marks", h("s", "only in A"), " ", h("span", "only in B")),
         (whole || step.differences).map(difference),
         !whole &&
           step.differences.length > 0 &&

@@ -6,6 +6,7 @@ import { h, percent, redraw } from "./dom.js";
 import { dateTime, integer } from "./format.js";
 import { icon } from "./icons.js";
 import { href, runHref, setParams } from "./router.js";
+import { comparedFacts } from "./run-facts.js";
 import { splitPanes } from "./splitter.js";
 import { figureList } from "./summary.js";
 import { Tree } from "./tree.js";
@@ -95,9 +96,9 @@ export class ComparePage {
     redraw(
       this.#heading,
       h("h1.visually-hidden", "Two runs compared"),
-      runCard("A", a),
+      runCard("A", a, b),
       swap,
-      runCard("B", b),
+      runCard("B", b, a),
     );
     redraw(this.#counts, changeCounts(this.#diff));
     this.#tree.setRows(
@@ -122,7 +123,7 @@ function changeOf(step) {
   return isChanged(step) ? "changed" : "same";
 }
 
-function runCard(letter, run) {
+function runCard(letter, run, other) {
   const name = h("a", { href: runHref(run.id), title: run.name, "data-key": letter }, run.name);
   const facts = h(
     "p.run-facts",
@@ -132,7 +133,7 @@ function runCard(letter, run) {
   );
   return h(
     ".run-card",
-    h(".identity", h("h2", sideLetter(letter), name), facts),
+    h(".identity", h("h2", sideLetter(letter), name), facts, comparedFacts(run, other)),
     figureList({
       Duration: run.formatted.wall_ms,
       Spans: integer(run.spans),

@@ -1,8 +1,10 @@
 // The top of the detail pane: when a span ran, what it used, and where it came from.
 
 import { h } from "./dom.js";
+import { embedded } from "./embedded.js";
 import { dateTime, integer, plural } from "./format.js";
 import { highlight } from "./highlight.js";
+import { runHref } from "./router.js";
 import { copyButton, tag } from "./widgets.js";
 
 const TOKENS = { input: "in", cache_read: "cache read", cache_write: "cache write", output: "out" };
@@ -22,6 +24,7 @@ export function facts(step) {
     Check: step.check_kinds.length > 0 && checkResult(step),
     Model: highlight(data.model),
     API: highlight([data.api, data.provider, data.server].filter(Boolean).join(" · ")),
+    Replay: step.replay_of && replay(step.replay_of),
     Calls: inside && calls(inside),
     Tokens: step.usage ? tokens(step.usage) : inside?.formatted.tokens,
     Cost: cost(step),
@@ -52,7 +55,17 @@ const calls = ({ model_calls, tool_calls }) =>
     .filter(Boolean)
     .join(" · ");
 
-function cost({ duplicate, usage, formatted, inside }) {
+function replay({ run, span }) {
+  if (!span) return "refused, since the recording has no such call";
+  const call = "the recorded call";
+  return [
+    "answered from ",
+    run && !embedded ? h("a", { href: runHref(run, { span }) }, call) : call,
+  ];
+}
+
+function cost({ replay_of, duplicate, usage, formatted, inside }) {
+  if (replay_of) return "nothing, since no model was asked";
   if (duplicate && usage) return "counted elsewhere";
   const hasCalls = usage || inside?.model_calls;
   return formatted.cost_usd || inside?.formatted.cost_usd || (hasCalls && "not known");

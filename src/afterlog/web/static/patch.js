@@ -43,8 +43,9 @@ export function patchChildren(parent, model) {
     else parent.insertBefore(kept ?? node, next);
     if (kept) patch(kept, node);
   }
-  // An element that changes places loses the focus.
-  if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
+  // An element that changes places loses the focus. One that is gone leaves it to its pane.
+  if (focused !== document.activeElement)
+    (focused?.isConnected ? focused : parent.closest("[tabindex]"))?.focus({ preventScroll: true });
 }
 
 const identity = (node) =>

@@ -23,7 +23,7 @@ function reportView(report, rows) {
   const countNamed = (rows) => rows.filter((row) => row.name).length;
   const pathNote =
     critical_steps > critical_path.length
-      ? `The longest ${critical_path.length} of ${integer(critical_steps)} steps`
+      ? `The longest ${critical_path.length} of ${integer(critical_steps)} steps, in order`
       : "What the end waited for";
   return h(
     ".card-grid",

@@ -7,10 +7,11 @@ import { href, runHref } from "./router.js";
 import { showOnRequest } from "./widgets.js";
 
 const FIRST_SHOWN = 3;
+const IDS = ["commit", "session", "replay_of"]; // labels that tell a reader nothing at a glance
 const LOWER_BOUND = "the cost is a lower bound";
 
 export function moreFacts({ run, heading }) {
-  const { scores, labels, branches, commits, pull_requests, limits, stated, lower_bound } = heading;
+  const { labels, branches, commits, pull_requests, limits, stated, lower_bound } = heading;
   const commit = ({ id, subject, span }) =>
     h(
       "a",
@@ -18,7 +19,8 @@ export function moreFacts({ run, heading }) {
       id.slice(0, 7),
     );
   const facts = [
-    scores.map(([name, score]) => fact(name, [h("b", score)])),
+    heading.replay_of && fact("replay of", recordedRun(run, ...heading.replay_of), "replay of"),
+    scoreFacts(run),
     fact(
       "branch",
       branches.map((name) => runsWith("branch", name)),
@@ -34,8 +36,24 @@ export function moreFacts({ run, heading }) {
     stated.length > 0 &&
       fact("stated by the agent", [h("span", { title: stated.join("\n") }, stated[0])]),
   ];
-  return facts.flat().some(Boolean) && h("dl.more-facts", facts);
+  return factList(facts);
 }
+
+/** Return what tells a run apart from one that it is compared with: scores, and other labels. */
+export function comparedFacts(run, other) {
+  const labels = Object.entries(run.labels).filter(
+    ([key, value]) => !IDS.includes(key) && value !== other.labels[key],
+  );
+  return factList([
+    scoreFacts(run),
+    labels.map(([key, value]) => fact(key, [runsWith(key, value)])),
+  ]);
+}
+
+const factList = (facts) => facts.flat().some(Boolean) && h("dl.more-facts", facts);
+
+const scoreFacts = (run) =>
+  Object.entries(run.formatted.scores).map(([name, score]) => fact(name, [h("b", score)]));
 
 function fact(name, values, plural = `${name}s`) {
   if (!values.length) return null;
@@ -55,6 +73,12 @@ function runsWith(key, value, shown = value) {
   if (embedded) return shown;
   const where = `${key}=${value}`;
   return h("a", { href: href(["runs"], { where }), title: `All runs with ${where}` }, shown);
+}
+
+function recordedRun(run, id, shortId) {
+  if (embedded) return [shortId];
+  const link = (path, text) => h("a", { href: href(path) }, text);
+  return [link(["runs", id], shortId), link(["compare", id, run.id], "compare with it")];
 }
 
 function pullRequest({ url, number }) {

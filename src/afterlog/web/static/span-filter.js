@@ -6,6 +6,7 @@ import { embedded } from "./embedded.js";
 import { integer } from "./format.js";
 import { finder, phrasePattern } from "./highlight.js";
 import { icon } from "./icons.js";
+import { isComposing } from "./keys.js";
 
 const TYPING_PAUSE_MS = 150;
 const SHOW_ALL = { text: "", failures: false, events: true };
@@ -17,6 +18,7 @@ export class SpanFilter {
   #options = { ...SHOW_ALL };
   #excerpts = new Map(); // from the server: a row's id, to the text before, of and after its match
   #search = null; // a promise, until the server has answered for the text in the box
+  #answeredText = ""; // what the excerpts are for
   #hasStepped = false;
   #input = h("input", {
     type: "search",
@@ -36,7 +38,7 @@ export class SpanFilter {
   }
 
   get isSearching() {
-    return Boolean(this.#search);
+    return this.#options.text !== this.#answeredText;
   }
 
   /** A function that tells whether a row passes, or null if all do. */
@@ -77,7 +79,7 @@ export class SpanFilter {
   /** Say how many rows hold the text. Call it when the tree has been filtered. */
   drawCount() {
     const count = this.pattern && integer(this.tree.rows.filter(this.predicate).length);
-    redraw(this.#count, this.pattern && (this.#search ? "…" : count));
+    redraw(this.#count, this.pattern && (this.isSearching ? "…" : count));
   }
 
   #showsMatch({ name, argument, result, failure, kind }) {
@@ -100,27 +102,27 @@ export class SpanFilter {
     else if (this.tree.selected) this.tree.reveal(this.tree.selected);
   }
 
-  /** Ask the server which rows hold the text in their values, which the page does not have. */
+  /** Ask which rows hold the text in their values. The rows themselves have only the start. */
   #startSearch() {
     const { text } = this.#options;
     const ask = async () => {
       await new Promise((resolve) => setTimeout(resolve, TYPING_PAUSE_MS));
       if (search !== this.#search) return;
-      try {
-        const { rows } = await (embedded
-          ? savedMatches(this.#data, text)
-          : api.matches(this.#data.run.id, text));
-        if (search === this.#search)
-          this.#excerpts = new Map(rows.map(([id, ...excerpt]) => [id, excerpt]));
-      } finally {
-        if (search === this.#search) {
-          this.#search = null;
-          this.onChange();
-        }
-      }
+      const { rows } = await findRows(this.#data, text).catch((error) => {
+        this.#search = null; // so that the next update tries again
+        throw error;
+      });
+      if (search !== this.#search) return;
+      this.#setExcerpts(text, rows);
+      this.onChange();
     };
-    const search = (this.#search = text ? ask() : null);
-    if (!text) this.#excerpts.clear();
+    if (!text) return this.#setExcerpts(text, []);
+    const search = (this.#search = ask());
+  }
+
+  #setExcerpts(text, rows) {
+    this.#excerpts = new Map(rows.map(([id, ...excerpt]) => [id, excerpt]));
+    [this.#answeredText, this.#search] = [text, null];
   }
 
   #drawToggles() {
@@ -139,7 +141,7 @@ export class SpanFilter {
   }
 
   #onKey(event) {
-    if (event.isComposing) return;
+    if (isComposing(event)) return;
     if (event.key === "Enter") this.#step(event.shiftKey ? -1 : 1);
     else if (event.key === "ArrowDown") this.tree.focus();
     else if (event.key === "Escape") {
@@ -168,6 +170,9 @@ export class SpanFilter {
     tree.select(preferences.map((test) => matches.find(test)).find(Boolean) ?? matches[0]);
   }
 }
+
+const findRows = (data, text) =>
+  embedded ? savedMatches(data, text) : api.matches(data.run.id, text);
 
 /** Answer as `api.matches` does in an exported file, which has no server but all the values. */
 async function savedMatches({ run, rows }, text) {

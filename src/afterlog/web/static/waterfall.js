@@ -186,6 +186,7 @@ function badges(row, status) {
     status === "error"
       ? h("span.visually-hidden", "error")
       : status !== "ok" && tag(status, status),
+    row.is_replayed && tag("replayed"),
     row.check === "passed" && tag("passed", "ok"),
     row.findings != null &&
       (row.findings ? tag(plural(row.findings, "finding"), "warning") : tag("clean", "ok")),
