@@ -20,6 +20,7 @@ from afterlog.recording.span import Span
 
 _NODE_PROGRAMS = frozenset({"node", "npx", "npm", "pnpm", "yarn", "bun", "bunx", "tsx"})
 _LAUNCHERS = frozenset({"env", "timeout", "nice", "nohup", "time", "npx", "bunx", "caffeinate"})
+_AGENT_ADVICE = "If the agent made any, its provider or login is one that cannot be redirected."
 _USUAL_ADVICE = (
     "If the program makes any, it must take its server's address from a variable such as "
     "ANTHROPIC_BASE_URL or OPENAI_BASE_URL."
@@ -59,7 +60,7 @@ class Capture:
             return
         notes = " ".join([*launch.notes, *sorted(calls.notes)])
         if not calls.seen:
-            warn("saw no model call", notes or ("None was sent." if redirect else _USUAL_ADVICE))
+            warn("saw no model call", notes or (_AGENT_ADVICE if redirect else _USUAL_ADVICE))
         elif notes:
             warn("some calls may be missing", notes)
 

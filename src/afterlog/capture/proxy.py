@@ -270,6 +270,8 @@ def _relocated(location: str, url: URL, local: str) -> str:
 
 def _reason(error: Exception) -> str:
     """Describe a failure. Some of aiohttp's errors quote the URL, which may hold a key."""
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the HTTP proxy answered {error.status} {error.message}"
     if isinstance(error, aiohttp.ClientResponseError):
         return f"{error.status} {error.message}"
     return "the URL is not valid" if isinstance(error, aiohttp.InvalidURL) else str(error)
