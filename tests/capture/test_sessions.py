@@ -41,6 +41,7 @@ def test_every_view_has_each_call_once(agent, indexed_between, server, store):
     assert "Be terse." in [
         message.text for message in store.transcript(session.id, all=True).messages
     ]
+    assert [message.role for message in store.transcript(command.id).messages].count("user") == 1
     for run in (command, session):
         assert store.context(run.id).cost_usd == pytest.approx(command.cost_usd)
     for report in (store.report(session.id), store.report_scope()):
@@ -71,6 +72,27 @@ def test_a_failed_call_is_one_span_although_it_has_no_id(server, store):
     (call,) = model_calls(store, SESSION)
     assert (call.error, call.data.get("output")) == ("HTTP 400: refused: no credit", None)
     assert store.trace(SESSION).run.model_calls_without_usage == 1
+
+
+def test_a_compaction_gets_its_tokens_and_the_agents_own_total_is_not_missed(server, store):
+    """Claude Code's transcript has no usage for a compaction, but its total includes that."""
+    server.answers = [reply("msg_first"), reply("msg_summary")]
+    with capturing("claude") as (_, environ):
+        transcript = Claude(cwd=os.getcwd()).user(seconds(), "Hi")
+        post(environ[BASE], headers=HEADERS["claude"]).read()
+        transcript.reply(began := seconds(), "msg_first", TEXT, "end_turn")
+        post(environ[BASE], headers=HEADERS["claude"]).read()
+        took = {"durationMs": int((seconds() - began) * 1000)}
+        transcript.row(seconds(), "system", subtype="compact_boundary", compactMetadata=took)
+        transcript.user(seconds(), "We said hello", isCompactSummary=True)
+    store.import_files(transcript.note("cost-state", totalCostUSD=store.run().cost_usd).save())
+    assert [(call.name, call.usage.output) for call in model_calls(store, SESSION)] == [
+        *(("chat", 40), ("compaction", 40))
+    ]
+    assert not store.trace(SESSION).run.lower_bound
+    assert [message.text for message in store.transcript(SESSION).messages] == [
+        *("Hi", TEXT, "The conversation was compacted.")
+    ]
 
 
 def test_the_session_fails_if_its_command_did(server, store):

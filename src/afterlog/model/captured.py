@@ -23,6 +23,7 @@ _COUNTS = (
     *("model_calls", "model_calls_without_usage", "unpriced_tokens"),
     *("partial_calls", "underpriced_calls"),
 )
+_COMPACTION = "compaction"
 _END = attrgetter("end_us")
 
 
@@ -68,8 +69,8 @@ def join_capture(session: Trace, command: Trace) -> tuple[Trace, Trace | None]:
 def _pairs(session: Trace, command: Trace) -> Iterator[tuple[Span, Span]]:
     """Yield each captured call with the transcript's copy of it.
 
-    A copy with no tokens, such as that of a call that failed, may have no ID either. It is paired
-    with the last captured call that began before it ended, if their times overlap.
+    The copy of a call that failed, or of a compaction, may have no tokens and no ID. It is paired
+    with the last captured call that overlaps it in time, and that could be that call.
     """
     copies = [span for span in session.spans if span.kind == "model" and "api" not in span.data]
     copies = [span for span in copies if not _stands_in_for_calls(span)]
@@ -80,9 +81,11 @@ def _pairs(session: Trace, command: Trace) -> Iterator[tuple[Span, Span]]:
     for captured in sorted(calls, key=attrgetter("start_us"), reverse=True):
         if copy := by_call.pop(captured.call or "", None):
             yield captured, copy
-        elif captured.status != "ok" or not _has_tokens(captured):
-            index = bisect_left(unnamed, captured.start_us, key=_END)
-            if index < len(unnamed) and unnamed[index].start_us <= captured.end_us:
+            continue
+        index = bisect_left(unnamed, captured.start_us, key=_END)
+        if index < len(unnamed) and unnamed[index].start_us <= captured.end_us:
+            is_whole = captured.status == "ok" and _has_tokens(captured)
+            if unnamed[index].name == _COMPACTION or not is_whole:
                 yield captured, unnamed.pop(index)
 
 
@@ -106,8 +109,10 @@ def _is_retry(span: Span) -> bool:
 def _one_span(captured: Span, copy: Span) -> Span:
     """The capture knows what was sent, and when. The transcript knows where the call belongs."""
     counted = copy if captured.duplicate else captured
-    # Of a call that failed, a transcript may give the agent's own message as the output.
-    extra = {key: value for key, value in copy.data.items() if key != "output"}
+    if copy.name == _COMPACTION:  # its output is the summary as the agent went on to use it
+        data = captured.data | copy.data | {"aside": True}
+    else:  # of a call that failed, the copy's output may be the agent's own message
+        data = {key: value for key, value in copy.data.items() if key != "output"} | captured.data
     return replace(
         captured,
         run=copy.run,
@@ -116,7 +121,7 @@ def _one_span(captured: Span, copy: Span) -> Span:
         name=copy.name,
         origin=copy.origin,
         agent=copy.agent,
-        data=extra | captured.data,
+        data=data,
         usage=counted.usage,
         duplicate=counted.duplicate,
         cost_usd=counted.cost_usd,
@@ -143,7 +148,7 @@ def _rest(command: Trace, moved: set[str], session: Span) -> Trace | None:
             span.parent = top.id
         if span.kind == "model" and span.label("session.id") == session.label("session"):
             span.origin = session.origin
-            if not span.data.get("tools"):  # such as a call for a title
+            if span.status == "ok" and not session.is_open:  # or else its transcript would have it
                 span.data = span.data | {"aside": True}
     return Trace(command.run, [top, *left], []) if left else None
 

@@ -71,6 +71,8 @@ def statements(root: Span, calls: list[Span]) -> list[Statement]:
 def _of_session(totals: _SessionTotals, calls: list[Span]) -> Iterator[Statement]:
     until, models = totals.until_us, totals.models
     covered = [call for call in calls if call.usage and (until is None or call.start_us <= until)]
+    if covered and all(call.duplicate for call in covered):
+        return  # another run counts them, and a capture also has those that a transcript leaves out
     if totals.cost_usd and all(entry.cost_usd is None for entry in models.values()):
         tokens = sum(entry.tokens for entry in models.values())
         yield _statement(None, totals.cost_usd, tokens or None, covered)

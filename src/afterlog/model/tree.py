@@ -62,6 +62,7 @@ def build_tree(
     _close_session(root, ordered)
     _extend_open_spans(ordered, by_id, events)
     _name_session_calls(spans)
+    _mark_side_calls(spans)
     _mark_duplicates(ordered, by_id, replayed)
     _mark_replayed_work(ordered, replayed)
     _mark_answered_by_replay(ordered)
@@ -225,6 +226,16 @@ def _name_session_calls(spans: list[Span]) -> None:
             key = span.call, str(usage.total), str(usage.output or 0)
             seen[key] += 1
             span.call = derive_span_id(*key, str(seen[key])) if span.usage else None
+
+
+def _mark_side_calls(spans: list[Span]) -> None:
+    """Mark a coding agent's captured calls that offer no tools, such as for a title, as `aside`."""
+    captured = [
+        s for s in spans if "api" in s.data and "agent" in s.data and "session.id" in s.data
+    ]
+    side_calls = [span for span in captured if not span.data.get("tools")]
+    for span in side_calls if len(side_calls) < len(captured) else ():  # it may have none at all
+        span.data = span.data | {"aside": True}
 
 
 def _mark_duplicates(
