@@ -43,7 +43,8 @@ def test_every_view_has_each_call_once(agent, indexed_between, server, store):
     ]
     assert [message.role for message in store.transcript(command.id).messages].count("user") == 1
     for run in (command, session):
-        assert store.context(run.id).cost_usd == pytest.approx(command.cost_usd)
+        context = store.context(run.id)
+        assert (context.cost_usd, len(context.windows)) == (pytest.approx(command.cost_usd), 2)
     for report in (store.report(session.id), store.report_scope()):
         assert sorted(row.calls for row in report.verbs) == [1, 3]
 

@@ -161,7 +161,8 @@ def gemini(request):
         part = {"functionCall": {"name": "complete_task", "args": result}}
     whole = used["input"] + used["cache_read"]
     counts = {"promptTokenCount": whole, "cachedContentTokenCount": used["cache_read"]}
-    counts |= {"candidatesTokenCount": used["output"], "totalTokenCount": whole + used["output"]}
+    counts |= {"candidatesTokenCount": used["output"] - 2, "thoughtsTokenCount": 2}
+    counts["totalTokenCount"] = whole + used["output"]
     candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
     return [{"candidates": [candidate], "usageMetadata": counts}]
 

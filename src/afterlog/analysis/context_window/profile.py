@@ -42,7 +42,7 @@ class Profile(Struct):
     """A run's items, dearest first, and its cache misses and prompt sizes, in time order.
 
     `called` has the names of the tools that were used. `calls` counts the model calls, of which
-    `windows` has those that reported the size of their prompts.
+    `windows` has those that reported the size of their prompts, except for side calls.
     """
 
     items: list[Item]
@@ -81,7 +81,8 @@ def profile(trace: Trace, resolve: Resolve, resolve_history: Resolve | None = No
             reply = replies[span.id]
             reply.cost_usd = reply.writing_usd = (span.cost_usd or 0.0) - prompt_usd
             result.cache_misses += [miss] if miss else []
-            result.windows += [_window_size(call, top, miss)] if call.tokens else []
+            if call.tokens and "aside" not in span.data:
+                result.windows.append(_window_size(call, top, miss))
             result.calls += 1
         if span.usage and span.usage.cache_write:
             for_an_hour[call.conversation] = bool(span.usage.cache_write_1h)
