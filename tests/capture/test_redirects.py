@@ -95,6 +95,11 @@ def test_an_address_in_a_dotenv_file_is_not_overridden(text, capfd):
             "https://variable.example",
         ),
         (
+            "env CLAUDE_CONFIG_DIR=work claude",
+            {"work/settings.json": address("https://work.example")},
+            "https://work.example",
+        ),
+        (
             "claude --settings mine.json",
             {
                 "~/.claude/settings.json": address("https://a.example"),
@@ -109,6 +114,12 @@ def test_claude_code_goes_where_its_strongest_setting_says(command, files, serve
         assert words.count("--settings") == 1
         settings = json.loads(Path(words[words.index("--settings") + 1]).read_text())
         assert leads_to(settings["env"]["ANTHROPIC_BASE_URL"], "/v1") == f"{server}/v1"
+
+
+@pytest.mark.parametrize("option", ["-i", "--unset=ANTHROPIC_BASE_URL", "--chdir=other"])
+def test_an_agent_whose_surroundings_are_not_known_is_given_no_settings(option):
+    with redirected(f"env {option} claude") as (words, _):
+        assert words == ["env", option, "claude"]
 
 
 def codex_setting(words):

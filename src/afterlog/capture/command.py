@@ -81,7 +81,8 @@ class Capture:
         )
         if not (redirect or os.path.basename(argv[first_argument - 1]) in _NODE_PROGRAMS):
             launch.network.pop("NODE_TLS_REJECT_UNAUTHORIZED", None)
-        (redirect.apply if redirect else redirect_usual_variables)(launch)
+        with _variables_set(assigned):  # such as CODEX_HOME, which says where the settings are
+            (redirect.apply if redirect else redirect_usual_variables)(launch)
         if self._intercept and launch.notes:  # those calls would not be intercepted
             raise CannotRedirectError(" ".join(launch.notes))
         if self._intercept:
@@ -94,6 +95,19 @@ class Capture:
         return launch
 
 
+@contextmanager
+def _variables_set(variables: dict[str, str]) -> Iterator[None]:
+    """Set some of this process's environment variables, for the length of a block."""
+    before = {name: os.environ[name] for name in variables.keys() & os.environ.keys()}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
+
+
 def _find_agent(argv: list[str]) -> tuple[Redirect | None, int]:
     """Return the agent that a command starts, if any, and the index of its first argument.
 
@@ -101,8 +115,8 @@ def _find_agent(argv: list[str]) -> tuple[Redirect | None, int]:
     """
     for index, word in enumerate(argv):
         name = os.path.basename(word).partition("@")[0]
-        if word == "-i":  # after `env`, the agent gets none of the variables that are seen here
-            break
+        if word.startswith("-") and os.path.basename(argv[index - 1]) == "env":
+            break  # its options change the variables or the folder that the agent gets
         if not (name in _LAUNCHERS or (index and (word[:1] in "-0123456789" or "=" in word))):
             agents = (each for each in load_redirects().values() if name in each.programs)
             return next(agents, None), index + 1
