@@ -6,6 +6,7 @@
 import os
 import shutil
 import subprocess
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -40,7 +41,7 @@ def replay(agent, run, *options, prompt="Run the job"):
     words = [word for word in agent_command(agent, prompt) if "{url}" not in word]
     if agent == "codex":
         words.remove("-c")
-    argv = [*OFFLINE, AFTERLOG, "replay", run.id, *options, "--", *words]
+    argv = [*OFFLINE, AFTERLOG, "replay", getattr(run, "id", run), *options, "--", *words]
     environ = os.environ | {"OPENCODE_DISABLE_MODELS_FETCH": "1"}
     done = subprocess.run(
         argv, env=environ, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120
@@ -83,3 +84,20 @@ def test_a_tool_that_now_fails_is_a_departure(agent, capture):
     Path("notes.txt").unlink()
     done = replay(agent, run)
     assert done.returncode == 1 and "now fails" in done.stderr
+
+
+def test_a_file_from_another_month_replays_strictly_and_for_nothing(
+    agent, capture, store, tmp_path
+):
+    run = capture()
+    text = b"".join(store.export(run.id)).decode()
+    today, then = run.start.astimezone(), run.start - timedelta(days=45)
+    for form in ("%Y-%m-%d", "%A, %B %-d, %Y", "%a %b %d %Y", "%B %Y"):
+        text = text.replace(today.strftime(form), then.strftime(form))
+    assert then.strftime("%Y-%m-%d") in text
+    (file := tmp_path / "run.ndjson").write_text(text)
+    store.delete(run.id)
+    shutil.rmtree(Path.home())
+    Path.home().mkdir()
+    assert replay(agent, file, "--strict").returncode == 0
+    assert store.import_files().runs and store.cost().total.calls == 0

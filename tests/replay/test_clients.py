@@ -154,6 +154,20 @@ def test_a_stream_that_broke_or_was_left(record, api):
         assert ask(server) == server.result == (True, 1)
 
 
+def test_a_call_that_timed_out_and_was_made_again_is_answered_at_once(record):
+    async def ask(server):
+        create = CHAT.resource(server, sync=False).create
+        first = asyncio.create_task(create(**CHAT.request))
+        while not (first.done() or server.stalled.is_set()):
+            await asyncio.sleep(0.001)
+        server.stalled.clear()
+        return (await (create(**CHAT.request) if first.cancel() else first)).id
+
+    server, run = record(lambda server: asyncio.run(ask(server)), STALL, mock.chat())
+    with afterlog.replay(run):
+        assert asyncio.run(ask(server)) == server.result
+
+
 @APIS
 def test_a_refusal_stops_a_client_at_once_even_if_the_program_swallows_it(record, store, api):
     server, run = record(lambda server: api.resource(server).create(**api.request), api.whole())

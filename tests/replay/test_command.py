@@ -7,11 +7,12 @@ import shlex
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 from integrations.model_server import ModelServer
-from replay.programs import ask, calls, says
+from replay.programs import ask, calls, client, says
 from support import ROOT, python, span, write
 
 import afterlog
@@ -49,6 +50,7 @@ def test_a_replay_in_a_copy_is_a_free_run_that_diff_finds_the_same(cli, store, r
     done = cli("replay", run[:8], "--strict", *AGENT, "Edit it")
     assert done.stdout == "Done\n" and Path("a").read_text() == "edited"
     assert f"Tools really run, in {Path.cwd()}" in done.stderr and "starting" not in done.stderr
+    assert f"it will name {Path.cwd()}" in done.stderr
     _, *words = shlex.split(re.search(r"\$ (.*)", done.stderr)[1])
     assert words[0] == "diff" and "No divergence" in cli(*words).stdout
     total = store.cost().total
@@ -89,6 +91,7 @@ def test_a_fork_from_a_file_goes_live_with_another_model(cli, store, run, tmp_pa
         done = cli("replay", file, *options, *AGENT, "Edit it", env=live(server))
     ((_, headers, body),) = server.requests
     assert (json.loads(body)["model"], headers["authorization"]) == ("n", "Bearer real")
+    assert "result" in {item.kind for item in store.context().items}
     assert done.stdout == "Better\n" and f"afterlog import {file}" in done.stderr
     assert (store.cost().total.calls, store.cost().total.duplicate_calls) == (1, 1)
 
@@ -113,6 +116,16 @@ def test_a_program_with_its_address_in_its_code_and_its_own_exit_code(cli, store
             "cannot go live" in cli("replay", run, "--live-from=1", "--", *program, code=1).stderr
         )
     assert len(server.requests) == 1 == store.cost().total.calls
+
+
+def test_a_captured_run_replays_in_python_and_diff_finds_it_the_same(store, run):
+    with afterlog.replay(run, strict=True) as replay:
+        messages = [{"role": "user", "content": "Edit it"}]
+        create = partial(client("http://127.0.0.1:9").chat.completions.create, model="m")
+        messages.append(create(messages=messages).choices[0].message.to_dict())
+        messages.append({"role": "tool", "tool_call_id": "call_0", "content": "first"})
+        assert create(messages=messages).choices[0].message.content == "Done"
+    assert store.diff(run, replay.run).first_divergence is None
 
 
 def test_the_command_is_never_taken_from_the_run(cli, run):
@@ -180,3 +193,29 @@ def test_a_replay_joins_the_run_of_the_pytest_fixture(record, store, request):
     with afterlog.replay(run, store=store.path):
         hello(server)
     recording.assert_count({"kind": "model"}, min=1, max=1)
+
+
+def test_a_replay_never_adds_to_the_run_that_it_plays(record, store, cli, monkeypatch):
+    monkeypatch.setenv("AFTERLOG_RUN", "nightly")
+    server, run = record(hello, says("ok"))
+    with afterlog.replay("nightly") as replay:
+        hello(server)
+    cli("replay", "nightly", *AGENT, "Hi")
+    assert replay.run != run and sorted(each.spans for each in store.runs()) == [1, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("call", "names"),
+    [
+        ({"api": "chat.completions", "server": "api.groq.com"}, "GROQ_API_KEY OPENAI_API_KEY"),
+        ({"api": "converse", "provider": "aws"}, "AWS_BEARER_TOKEN_BEDROCK"),
+        ({"api": "messages"}, "ANTHROPIC_API_KEY"),
+        ({"api": "messages", "agent": "claude-code"}, ""),
+    ],
+)
+def test_only_the_recorded_providers_get_a_key_and_a_login_needs_none(store_path, call, names):
+    (Path.home() / ".claude.json").write_text('{"oauthAccount": {}}')
+    write(store_path, span(1, "chat", 0, None, kind="model", data=call))
+    before = set(os.environ) | {"AFTERLOG_RUN", "AFTERLOG_LABELS"}
+    with afterlog.replay("1a"):
+        assert sorted(set(os.environ) - before) == names.split()

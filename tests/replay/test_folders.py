@@ -92,3 +92,13 @@ def test_a_copy_whose_name_a_shell_would_split_is_refused(record, tmp_path, monk
     monkeypatch.chdir(tmp_path / "project copy")
     with pytest.raises(afterlog.ReplayMismatch, match="Rename this folder"), afterlog.replay(run):
         ask(server, "Edit", tool=pytest.fail)
+
+
+def test_a_field_of_the_programs_own_is_not_taken_for_its_folder(record):
+    def job(server):
+        with afterlog.span("work", cwd="/srv/app"):
+            return ask(server, "Where?")
+
+    server, run = record(job, says("In /srv/app"))
+    with afterlog.replay(run):
+        assert job(server) == "In /srv/app"

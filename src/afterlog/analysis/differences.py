@@ -143,6 +143,8 @@ class SpanComparer:
 
     def differences(self, a: Span, b: Span) -> list[Difference]:
         """Return the first few differences in each part of two spans of one kind."""
+        if (a.id == SYNTHETIC_ROOT_ID) != (b.id == SYNTHETIC_ROOT_ID):
+            return []  # it has no values of its own
         old, new = _parts(a), _parts(b)
         if a.label(REPLAY_OF) or b.label(REPLAY_OF):  # no server was asked
             for fields in (old["data"], new["data"]):

@@ -18,7 +18,7 @@ from afterlog.model.records import END, Record
 from afterlog.model.rows import TOOL_KINDS, Run, RunFilter
 from afterlog.model.scopes import split_key
 from afterlog.model.trace import Trace
-from afterlog.model.tree import SYNTHETIC_ROOT_ID
+from afterlog.model.tree import REPLAY_OF, SYNTHETIC_ROOT_ID
 from afterlog.model.units import plural
 from afterlog.model.values import NOT_STORED
 from afterlog.operations.context import StoreContext
@@ -79,7 +79,8 @@ def export_contents(context: StoreContext, run: str) -> ExportContents:
     """Say what an export of a run holds, so that a person can decide whether to share it."""
     spans = cached_trace(context, run).spans
     with_text = [span for span in spans if any(map(_is_content, span.data.values()))]
-    calls = sum(span.kind == "model" and not span.duplicate for span in with_text)
+    models = [span for span in with_text if span.kind == "model"]
+    calls = sum(not span.duplicate or REPLAY_OF in span.data for span in models)
     tools = sum(span.kind in TOOL_KINDS for span in with_text)
     artifacts = sum(_is_content(artifact.value) for span in spans for artifact in span.artifacts)
     parts = [

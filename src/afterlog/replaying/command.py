@@ -31,7 +31,7 @@ class Replay:
         player = self._player
         player.start()
         player.outcome.run = span.run or None
-        if not self._may_go_live:  # a real key is replaced too, so that nothing can be billed
+        if not self._may_go_live:
             environ.update(stand_in_keys(player.recording.calls, environ))
         with Capture(self._intercept)(span, argv, environ) as words:
             yield words

@@ -71,9 +71,11 @@ class Conversation(NamedTuple):
     turns: list[Entry]
     setup: list[Entry]
 
-    def key(self) -> tuple[str, ...]:
-        """Return what is equal for two requests that differ only in their setup and results."""
-        return self.api, self.model, *(t.kind if t.kind == "result" else t.text for t in self.turns)
+    def lookup_keys(self) -> tuple[object, ...]:
+        """Return keys to look it up by: exactly, less chance, and less its setup and results."""
+        entries = (*self.turns, *self.setup)
+        steps = tuple(turn.kind if turn.kind == "result" else turn.text for turn in self.turns)
+        return entries, ("all", *(entry.text for entry in entries)), steps
 
 
 class ConversationReader:

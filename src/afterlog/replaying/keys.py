@@ -31,6 +31,7 @@ _CLAUDE_LOGINS = ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 def stand_in_keys(calls: Iterable[RecordedCall], environ: Mapping[str, str]) -> dict[str, str]:
     """Return a stand-in for each variable that may hold the key of a recorded call.
 
+    It replaces a real key too, so that a call which gets past the replay is never billed.
     Other providers' are left unset, since a key can change which one a program chooses.
     """
     names: set[str] = set()

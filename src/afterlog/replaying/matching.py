@@ -36,20 +36,23 @@ class Matcher:
         self.unused = dict.fromkeys(conversations)
         self._by_key: defaultdict[object, dict[RecordedCall, None]] = defaultdict(dict)
         self._compared: set[object] = set()
-        for call, conversation in conversations.items():
-            self._by_key[conversation.key()][call] = None
+        # If the program gave up waiting for a call and made it again, the second gives the reply.
+        for call in sorted(conversations, key=lambda c: c.is_optional and not c.has_response):
+            for key in conversations[call].lookup_keys():
+                self._by_key[key][call] = None
 
     def use(self, call: RecordedCall) -> None:
         self.unused.pop(call, None)
-        self._by_key[self.conversations[call].key()].pop(call, None)
+        for key in self.conversations[call].lookup_keys():
+            self._by_key[key].pop(call, None)
 
     def find(self, request: Conversation) -> RecordedCall | None:
         """Return the unused call with the same conversation. Of several, the closest."""
-        alike = self._by_key.get(request.key(), ())
-        # A recording in which a secret was masked has another key.
-        return self.closest(request, self.among(request, alike)) or self.closest(
-            request, self.among(request, self.unused)
-        )
+        groups = [self._by_key.get(key, {}) for key in request.lookup_keys()]
+        for calls in (*groups, self.unused):  # a call in which a secret was masked has other keys
+            if call := self.closest(request, self.among(request, calls)):
+                return call
+        return None
 
     def among(self, request: Conversation, calls: Iterable[RecordedCall]) -> Iterator[RecordedCall]:
         """Yield those of some calls that have a request's conversation."""

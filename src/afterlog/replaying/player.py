@@ -38,20 +38,28 @@ class Options(NamedTuple):
 class Player:
     """Answers the requests of one replay, from any thread. After a departure it refuses them all.
 
+    Args:
+        folder: The recorded folder that the working folder stands for.
+
     Raises:
         UsageError: The options do not fit the recording.
     """
 
-    def __init__(self, recording: Recording, options: Options, privacy: Privacy) -> None:
+    def __init__(
+        self, recording: Recording, options: Options, privacy: Privacy, folder: str | None
+    ) -> None:
         count = len(recording.calls)
         if options.model and options.live_from is None:
-            raise UsageError("A model is for live calls. To make them all live, go live from 1.")
+            raise UsageError(
+                "Another model is only for live calls, so also give --live-from (in Python, "
+                "live_from). A replay that is live from 1 asks it for every call."
+            )
         if options.live_from is not None and not 1 <= options.live_from <= count + 1:
             raise UsageError(
                 f"Run {short_id(recording.run.id)} has {plural(count, 'model call')}, "
                 f"so a replay can go live from 1 to {count + 1}."
             )
-        self.recording, self.options = recording, options
+        self.recording, self.options, self.folder = recording, options, folder
         self.outcome = Outcome(recording)
         self.lock = threading.RLock()
         self.masker = masker_for(privacy)
@@ -63,7 +71,7 @@ class Player:
         if self._is_started:
             return
         calls = self.recording.calls
-        move = Move(self.recording.starting_fact("cwd"), os.getcwd())
+        move = Move(self.folder, os.getcwd())
         today = Today([now(), *(call.span.start_us for call in calls)])
         self.replies = Replies(move)
         self.reader = ConversationReader(move, today, self.masker, self.replies.old_ids)
@@ -167,7 +175,7 @@ class Player:
 
     def _serve(self, call: RecordedCall, request: ModelRequest) -> Answer | None:
         try:
-            answer = self.replies.answer(call.span, request)
+            answer = self.replies.answer(call, request)
         except (NotWholeError, UnsafeFolderError) as error:
             self.depart(Change(call.number, f"its reply {error}"))
             return None

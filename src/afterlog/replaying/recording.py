@@ -38,6 +38,11 @@ class RecordedCall(Struct, eq=False):
         """Whether the program had left it before its end, and so may not wait for it now."""
         return self.span.status not in ("ok", "error")
 
+    @property
+    def has_response(self) -> bool:
+        """Whether any of a reply had come."""
+        return bool(self.span.data.get("output") or self.span.data.get("response_id"))
+
 
 class Recording(Struct):
     """A run that can be replayed.
@@ -52,16 +57,26 @@ class Recording(Struct):
     calls: list[RecordedCall]
     file: str | None = None
 
+    def __repr__(self) -> str:
+        return f"<recording of run {short_id(self.run.id)}>"  # pytest would print every prompt
+
     def starting_fact(self, key: str) -> Any:
-        """Return a field of the outermost span around the first call that has it."""
+        """Return a field, such as `commit`, of the first top span or command that has it."""
+        holders = (span for span in self.spans if span.kind == "command" or span.depth <= 1)
+        return next((span.data[key] for span in holders if key in span.data), None)
+
+    def folder(self, *, of_command: bool) -> str | None:
+        """Return the working folder of the first call, or of the command that made it.
+
+        A run may have only one of the two. Then that is returned.
+        """
         by_id = {span.id: span for span in self.spans}
-        span: Span | None = self.calls[0].span
-        value = None
+        folders, span = [], by_id.get(self.calls[0].span.id)
         while span:
-            if span.kind in ("command", "model") or span.depth <= 1:
-                value = span.data.get(key, value)
+            if span.kind in ("command", "model") and (folder := span.label("cwd")):
+                folders.append(folder)
             span = by_id.get(span.parent or "")
-        return value
+        return folders[-1 if of_command else 0] if folders else None
 
 
 def load_recording(source: str | os.PathLike[str], settings: Settings) -> Recording:
@@ -90,6 +105,8 @@ def _from_file(name: str, settings: Settings) -> Recording:
         imported = Importer(scratch).run([name])
         for problem in imported.problems:
             raise AfterlogError(f"Cannot replay {name}: {problem.cause}")
+        for what, count in imported.skipped.items():
+            raise AfterlogError(f"{name} is damaged ({what}: {count}). Export the run again.")
         with closing((context := StoreContext(scratch)).index):
             context.index.refresh()
             runs = load_runs(context, RunFilter(), priced=False)
@@ -99,10 +116,7 @@ def _from_file(name: str, settings: Settings) -> Recording:
                 raise AfterlogError(
                     f"{name} holds {len(tops)} runs. Write one with: afterlog export RUN -o FILE"
                 )
-            recording = _load(context, tops[0])
-    for what, count in imported.skipped.items():
-        raise AfterlogError(f"{name} is damaged ({what}: {count}). Export the run again.")
-    return replace(recording, file=name)
+            return replace(_load(context, tops[0]), file=name)
 
 
 def _load(context: StoreContext, run: Run) -> Recording:
@@ -117,7 +131,10 @@ def _load(context: StoreContext, run: Run) -> Recording:
         has_other_calls |= any(span.kind == "model" for span in spans)
     lack = "has no model calls"
     if has_other_calls:
-        lack = "does not hold the requests of its model calls, as a transcript does not"
+        lack = (
+            "does not hold the requests of its model calls. No transcript does: if the session "
+            "was captured, they are in the run of its command"
+        )
     raise AfterlogError(f"Run {short_id(run.id)} {lack}. {_HOW_TO_RECORD}")
 
 

@@ -9,10 +9,10 @@ from afterlog.formats.model_apis.answer import Answer
 from afterlog.formats.model_apis.encoders.base import StoredReply
 from afterlog.formats.model_apis.encoders.response import encode_error, encode_reply
 from afterlog.formats.model_apis.request import ModelRequest
-from afterlog.model.rows import Span
 from afterlog.model.values import NOT_STORED, is_ref
 from afterlog.replaying.conversations import MASKED, Conversation, Entry
 from afterlog.replaying.folders import Move
+from afterlog.replaying.recording import RecordedCall
 
 _CUT = re.compile(r"\[cut: (?:[\d,]+ bytes of|a \w+ of over|deeper than|holds itself)[^\]]*\]")
 _HTTP_ERROR = re.compile(r"HTTP (\d{3}): (.*)", re.DOTALL)
@@ -56,21 +56,20 @@ class Replies:
                 if kept.isdisjoint(pair):
                     self._new_ids[pair[0]], self.old_ids[pair[1]] = pair[::-1]
 
-    def answer(self, span: Span, request: ModelRequest) -> Answer:
+    def answer(self, call: RecordedCall, request: ModelRequest) -> Answer:
         """Return what a recorded call got, in the form that a request asks for.
 
         Raises:
             NotWholeError: The recording does not have all of it.
             UnsafeFolderError: Its paths cannot be rewritten.
         """
-        data = span.data
+        span, data = call.span, call.span.data
         if span.is_open:
             raise NotWholeError("had not come when the recording ended")
         error = None if span.status == "ok" else data.get("full_error") or span.error or span.status
         if error and (refusal := _HTTP_ERROR.fullmatch(error)):
             return encode_error(request, int(refusal[1]), refusal[2])
-        had_begun = data.get("output") or (request.stream and "response_id" in data)
-        if error and not had_begun:
+        if error and not call.has_response:
             return encode_error(request, 502, error)._replace(failure=error)
         reply = StoredReply.from_fields(self.value(data, "output", "reply_details"), error)
         if request.api.name == "embeddings" and "body" not in reply.details:

@@ -14,7 +14,7 @@ from afterlog.model.values import one_line
 from afterlog.render.diff import marked_words
 from afterlog.render.text import Block, Cell, Column, Line, Styled, Table, suggestion
 from afterlog.render.units import plural
-from afterlog.replaying.folders import state_warnings
+from afterlog.replaying.folders import Move, state_warnings
 from afterlog.replaying.matching import Change
 from afterlog.replaying.recording import RecordedCall, Recording
 
@@ -41,12 +41,16 @@ class Outcome(Struct):
     departure: Change | None = None
 
 
-def start_view(recording: Recording, live_from: int | None, tools: str) -> Iterator[Block]:
-    """Say what is about to happen. `tools` are those that will run, such as "Tools"."""
+def start_view(
+    recording: Recording, folder: str | None, live_from: int | None, tools: str
+) -> Iterator[Block]:
+    """Say what will happen. `folder` is the recorded one, and `tools` those that will run."""
     calls = plural(len(recording.calls), "model call")
     live = "" if live_from is None else f", live from call {live_from}"
     yield _said(f"Replaying the {calls} of run {short_id(recording.run.id)}{live}.")
     yield _said(f"{tools} really run, in {os.getcwd()}, as the recorded replies ask.", "yellow")
+    if (move := Move(folder, os.getcwd())).is_moved:
+        yield _said(f"Where a reply names {move.old}, it will name {move.new}.")
     for warning in state_warnings(recording, Path.cwd()):
         yield _said(f"Not in the starting state. {warning}", "yellow")
 

@@ -26,6 +26,7 @@ from afterlog.analysis.context_window.items import (
 from afterlog.analysis.context_window.requests import DEFINITIONS, Requests
 from afterlog.model.rows import TOOL_KINDS, Span
 from afterlog.model.trace import Trace
+from afterlog.model.tree import REPLAY_OF
 from afterlog.model.values import NOT_STORED, citation, is_ref
 
 
@@ -180,6 +181,6 @@ def _model_calls(trace: Trace) -> Iterator[Span]:
     seen = {span.call for span in trace.spans if span.usage and not span.duplicate}
     for span in sorted(trace.spans, key=attrgetter("start_us")):
         is_replay = span.call and span.call not in seen and not trace.children(span)
-        if span.is_call and (not span.duplicate or is_replay):
+        if span.is_call and (not span.duplicate or is_replay or span.label(REPLAY_OF)):
             seen.add(span.call)
             yield span

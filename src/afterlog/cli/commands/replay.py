@@ -1,3 +1,5 @@
+import os
+
 import click
 
 from afterlog.cli import completion, options, output
@@ -68,8 +70,12 @@ def command(
         from afterlog.replaying.command import Replay
     except ImportError:
         raise missing_extra("capture") from None
-    player = Player(recording, Options(strict, live_from, model), settings.privacy())
-    output.note_view(start_view(recording, live_from, "Tools"))
+    if settings.run == recording.run.id:  # a replay must not add to its own recording
+        for name in ("AFTERLOG_RUN", "TRACEPARENT"):
+            os.environ.pop(name, None)
+    folder = recording.folder(of_command=True)
+    player = Player(recording, Options(strict, live_from, model), settings.privacy(), folder)
+    output.note_view(start_view(recording, folder, live_from, "Tools"))
     result = wrap(
         list(argv),
         labels={REPLAY_OF: recording.run.id},
