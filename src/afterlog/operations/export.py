@@ -90,8 +90,8 @@ def export_contents(context: StoreContext, run: str) -> ExportContents:
     ]
     always = [
         f"the short names, times and statuses of {plural(len(spans), 'span')}",
-        "models, tokens and costs",
-        "the scope, labels, branches and ids",
+        "models, tokens, costs and types of error",
+        "the scope, labels, repositories, branches and ids",
     ]
     others = "paths, error messages and all other recorded text"
     return ExportContents(always, [*(part for part in parts if part), others])

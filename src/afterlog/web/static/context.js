@@ -47,7 +47,7 @@ function contextView(report) {
   const itemColumns = [
     ["Item", itemName, ".clipped.grow"],
     ["Tokens", (item) => (item.estimated ? "~" : "") + item.formatted.tokens, ".number"],
-    ["Calls", (item) => integer(item.calls), ".number.muted.optional"],
+    ["Calls", (item) => item.calls > 0 && integer(item.calls), ".number.muted.optional"],
     ...cost("Cost", "cost_usd"),
   ];
   const missColumns = [
