@@ -134,6 +134,14 @@ def test_a_step_opens_in_the_timeline_and_back_is_the_same_place(site, visit):
     expect(tab(page, "Timeline")).to_have_attribute("aria-current", "page")
 
 
+def test_a_search_hit_in_a_reply_opens_at_the_marked_match(site, visit):
+    page = visit(f"{site.url}#/runs?q=answer+54&kind=reply")  # its prompt is on the page before
+    page.locator("a.hit").click()
+    expect(page.locator(".markdown mark")).to_have_text("Answer 54")
+    expect(page.locator(".markdown mark")).to_be_in_viewport()
+    assert top_of(page.locator(".markdown mark")) < 150
+
+
 def test_a_live_session_keeps_the_readers_place_or_follows_its_end(site, visit):
     session = sessions.long_session("live", 13)  # the next turn begins a new page
 

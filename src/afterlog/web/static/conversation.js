@@ -3,9 +3,10 @@
 import { api } from "./api.js";
 import { conversationOutline } from "./conversation-outline.js";
 import { h, redraw } from "./dom.js";
+import { findHighlight } from "./highlight.js";
 import { icon } from "./icons.js";
 import { message } from "./messages.js";
-import { setParams } from "./router.js";
+import { currentRoute, setParams } from "./router.js";
 import { resumeScrolling } from "./whole-page.js";
 import { emptyState } from "./widgets.js";
 
@@ -53,7 +54,7 @@ export class Conversation {
   }
 
   /** Show a run, or bring it up to date. A reader who is at its end stays at its end. */
-  async show(run, { params }) {
+  async show(run) {
     const outline = await api.conversation(run);
     const hasGrown = String(outline.pages) !== String(this.#outline?.pages);
     const isFollowing = hasGrown && this.#pages.length > 0 && this.#isAtEnd;
@@ -64,8 +65,8 @@ export class Conversation {
     await Promise.all(
       this.#pages.map((page, index) => (!index || page.loaded) && this.#load(index)),
     );
-    const linked = outline.turns.find(({ turn }) => String(turn) === params.turn);
-    if (linked && linked.turn !== this.#linkedTurn) await this.#goToTurn(linked);
+    const { turn, find } = currentRoute().params; // as they are now: a key may have changed them
+    if (turn && turn !== this.#linkedTurn && this.element.isConnected) await this.#open(turn, find);
     else if (isFollowing) await this.#goToEnd();
     this.#showPosition();
     if (hasGrown) this.#loadAhead();
@@ -115,14 +116,17 @@ export class Conversation {
     }
   }
 
-  /** Fetch and draw a page, unless it is as it was. */
+  /** Fetch and draw a page, unless it is as it was. Return a promise of its messages. */
   #load(index) {
     const [page, checksum] = [this.#pages[index], this.#outline.pages[index]];
     if (!page || page.checksum === checksum) return page?.loaded;
     const draw = (entries) => entries.map((entry) => message(this.#run, entry));
     page.checksum = checksum;
     return (page.loaded = api.messages(this.#run, index + 1).then(
-      (entries) => page.checksum === checksum && redraw(page.element, draw(entries)),
+      (entries) => {
+        if (page.checksum === checksum) redraw(page.element, draw(entries));
+        return entries;
+      },
       (error) => {
         page.checksum = null;
         throw error;
@@ -137,9 +141,24 @@ export class Conversation {
     }
   }
 
+  /** Follow a link to a turn. One from a search goes to the first match in that turn. */
+  async #open(number, find) {
+    const { turns, pages, page_size: size } = this.#outline;
+    this.#linkedTurn = number;
+    const start = turns[number - 1]?.at;
+    const end = turns[Number(number)]?.at ?? pages.length * size;
+    for (let at = number === "1" ? 0 : start; find && at < end; at++) {
+      const entry = (await this.#load(Math.floor(at / size)))[at % size];
+      if (!entry?.nodes || !findHighlight(entry.text)) continue;
+      const element = await this.#goToMessage(at);
+      return element.querySelector("mark")?.scrollIntoView({ block: "nearest" });
+    }
+    if (start >= 0) await this.#goToMessage(start);
+  }
+
   async #goToTurn(turn) {
     if (!turn) return;
-    this.#linkedTurn = turn.turn;
+    this.#linkedTurn = String(turn.turn);
     setParams({ turn: turn.turn });
     await this.#goToMessage(turn.at);
   }
@@ -152,6 +171,7 @@ export class Conversation {
     entry.scrollIntoView();
     entry.animate({ backgroundColor: ["var(--selected)", "transparent"] }, 1200);
     this.#transcript.focus({ preventScroll: true });
+    return entry;
   }
 
   async #goToEnd() {

@@ -1,6 +1,7 @@
 // Draw the nodes that the server makes of Markdown and code. Only the names below become elements.
 
 import { h } from "./dom.js";
+import { highlight } from "./highlight.js";
 
 const PLAIN = "p blockquote ul li em strong s code br hr thead tbody tr".split(" ");
 
@@ -24,7 +25,7 @@ const ELEMENTS = new Map([
 
 export const nodes = (tree) =>
   tree.map((node) =>
-    typeof node === "string" ? node : ELEMENTS.get(node[0])(nodes(node[1]), node[2]),
+    typeof node === "string" ? highlight(node) : ELEMENTS.get(node[0])(nodes(node[1]), node[2]),
   );
 
 export const markdown = (tree) => h(".markdown", nodes(tree));
@@ -36,7 +37,7 @@ const inertLink = (address, ...text) => h("span.inert-link", { title: address },
  * sight, whatever its text claims.
  */
 export function externalLink(address, text) {
-  const url = /^https?:\/\//i.test(address) && URL.parse(address);
+  const url = /^https?:\/\//i.test(address) && URL.canParse(address) && new URL(address);
   if (!url) return inertLink(address, text);
   const options = { href: url.href, title: url.href, target: "_blank", rel: "noopener noreferrer" };
   const link = h("a", options, text);

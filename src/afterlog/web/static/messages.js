@@ -3,6 +3,7 @@
 import { api } from "./api.js";
 import { h, withState } from "./dom.js";
 import { dateTime, integer, plural } from "./format.js";
+import { containsHighlight } from "./highlight.js";
 import { icon } from "./icons.js";
 import { markdown, nodes } from "./markdown.js";
 import { spanLink } from "./summary.js";
@@ -47,7 +48,7 @@ const prompt = ({ turn, start, span, text: source, nodes: tree }) =>
 /** Render Markdown of which, if it is long, only the start shows until the reader asks for all. */
 function clamped(source, tree) {
   const isLong = source.length > LONG.characters || source.split("\n").length > LONG.lines;
-  return withState(false, (isWhole, setWhole) =>
+  return withState(containsHighlight(source), (isWhole, setWhole) =>
     h(
       ".clamped",
       { "data-cut": isLong && !isWhole },
