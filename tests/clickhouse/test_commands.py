@@ -88,6 +88,7 @@ def test_the_web_api_reads_a_database_and_refuses_to_write(pushed, store):
         for path in (
             *("traces", "events", "search?q=login", "cost?by=model", "report/rules"),
             *(f"{run}/waterfall", f"{run}/steps/{span_id(1)}", f"{run}/why", f"{run}/report"),
+            *(f"{run}/conversation", f"{run}/windows", f"{run}/export?format=otlp&content=0"),
         ):
             got, wanted = (one.get(f"/api/{path}") for one in (remote, local))
             assert got.status_code == 200, got.text
