@@ -115,6 +115,16 @@ def go(served, visit):
     return lambda path, **options: visit(f"{served.url}#/{path}", **options)
 
 
+@pytest.fixture
+def exported(shared, visit, tmp_path):
+    def open_file(run):
+        with afterlog.Store(shared) as store:
+            (file := tmp_path / "run.html").write_bytes(standalone(store, run_id(run)))
+        return visit(file.as_uri())
+
+    return open_file
+
+
 def address(run, span=None):
     return f"runs/{run_id(run)}" + (f"?span={span_id(span)}" if span else "")
 
@@ -197,13 +207,8 @@ def test_a_replayed_call_leads_to_the_recorded_one(go, shared):
 
 
 @pytest.mark.parametrize("is_exported", [False, True])
-def test_the_filter_finds_paths_and_results_and_escape_clears_it(
-    go, visit, shared, tmp_path, is_exported
-):
-    if is_exported:
-        with afterlog.Store(shared) as store:
-            (file := tmp_path / "run.html").write_bytes(standalone(store, run_id(WORK)))
-    page = visit(file.as_uri()) if is_exported else go(address(WORK))
+def test_the_filter_finds_paths_and_results_and_escape_clears_it(go, exported, is_exported):
+    page = exported(WORK) if is_exported else go(address(WORK))
     box, rows = page.get_by_label("Filter spans"), page.get_by_role("treeitem")
     expect(rows).to_have_count(15)
     page.get_by_role("button", name="Fold all").click()
@@ -287,6 +292,14 @@ def test_attempts_of_a_wrapped_command_are_those_that_report_lists(go, shared):
     page.keyboard.press("ArrowDown")
     expect(page.locator("[data-key=answer] mark")).to_have_text(["10", "24"])
     expect(page.get_by_label("Attempt 1 on the left")).to_be_focused()
+
+
+def test_an_exported_file_compares_attempts(exported):
+    page = exported(scenes.FIX)
+    page.get_by_role("link", name="Attempts").click()
+    page.get_by_label("Attempt 3 on the right").check()
+    expect(page.locator(".sides img")).to_have_js_property("naturalWidth", 120)
+    expect(page.locator("[data-key='brief.md'] mark")).to_have_text(["euros", "pounds"])
 
 
 def test_compare_marks_the_changed_words(go):

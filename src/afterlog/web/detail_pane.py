@@ -1,5 +1,6 @@
 """One span in full, as the viewer's detail pane shows it."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
@@ -18,7 +19,7 @@ from afterlog.operations.store import Store
 from afterlog.render.artifacts import indented_json
 from afterlog.render.events import event_text
 from afterlog.render.outline import events_by_span
-from afterlog.render.spending import Spent
+from afterlog.render.spending import Spent, spent_under
 from afterlog.render.steps import shown_status
 from afterlog.storage.shared_lists import SharingResolver
 from afterlog.web.chat import pop_chat, pop_tools
@@ -45,11 +46,11 @@ class _Panes:
         self._store, self._trace, self._events = store, trace, events_by_span(trace)
 
     def pane(self, span: Span) -> dict[str, Any]:
+        """Return a span's pane. What is null is left out, since an export has one for each span."""
         data, is_model = dict(span.data), span.kind == "model"
-        return span.as_json() | {
-            "model": span.model,
+        fields = span.as_json() | {
             "shown_status": shown_status(span),
-            "is_derived": data.get(DERIVED) is True and data.pop(DERIVED),
+            "is_derived": data.pop(DERIVED) if data.get(DERIVED) is True else None,
             "replay_of": self._recorded_call(data.pop(REPLAY_OF, None)) if is_model else None,
             "chat": pop_chat(data) if is_model else [],
             "tools": pop_tools(data) if is_model else [],
@@ -60,6 +61,7 @@ class _Panes:
             "sub_agent": self._sub_agent(span),
             "failure": self._failure(span),
         }
+        return {key: value for key, value in fields.items() if value is not None}
 
     def _event(self, event: Event) -> dict[str, Any]:
         return event.as_json() | {
@@ -76,17 +78,15 @@ class _Panes:
 
     def _inside(self, span: Span) -> dict[str, Any] | None:
         """Return the totals of the calls under a span that is no model call, if it has any."""
-        spent, model_calls, tool_calls = Spent(), 0, 0
-        for inner in self._trace.subtree(span) if not span.is_call else ():
-            spent.add(inner)
-            model_calls += inner.kind == "model" and not inner.duplicate
-            tool_calls += inner.kind in TOOL_KINDS and inner.id != span.id
-        if not (model_calls or tool_calls):
+        if span.is_call or not self._trace.children(span):
+            return None
+        calls, spent = self._calls_inside.get(span.id), self._spent.get(span.id) or Spent()
+        if not calls:
             return None
         is_low = span.id == self._trace.root.id and self._trace.run.lower_bound
         return {
-            "model_calls": model_calls,
-            "tool_calls": tool_calls,
+            "model_calls": calls["model"],
+            "tool_calls": calls["tool"] + calls["command"],
             "tokens": spent.tokens or None,
             "cost_usd": spent.usd or None,
             "lower_bound": spent.lower_bound or not spent.priced or is_low,
@@ -115,6 +115,21 @@ class _Panes:
             return None
         cause = Causes(user_causes(self._store.settings)).of(self._failures[span.id])
         return {"cause": cause.name, "advice": cause.advice} if cause.advice else None
+
+    @cached_property
+    def _spent(self) -> dict[str | None, Spent]:
+        return spent_under(self._trace)
+
+    @cached_property
+    def _calls_inside(self) -> dict[str | None, Counter[str]]:
+        """How many calls of each kind are under each span. A model call counts once."""
+        inside: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
+        for span in reversed(self._trace.spans):
+            if span.kind in TOOL_KINDS or (span.kind == "model" and not span.duplicate):
+                inside[span.parent][span.kind] += 1
+            if span.id in inside:
+                inside[span.parent].update(inside[span.id])
+        return inside
 
     @cached_property
     def _failures(self) -> dict[str, Failure]:

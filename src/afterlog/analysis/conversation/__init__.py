@@ -62,14 +62,22 @@ def sub_agent_reader(
 ) -> Callable[[Span], TranscriptMessage]:
     """Return a function from a sub-agent, or the call that started it, to its task and answer."""
     calls = Calls(trace, resolve, {}, whole=False)
-    reader = _Reader(trace, resolve, Chats(resolve_history), calls, whole=False)
+    reader = _Reader(trace, resolve, Chats(resolve_history), calls, whole=False, nested=False)
     return lambda span: reader.sub_agent(span, 0)[0]
 
 
 class _Reader:
     def __init__(
-        self, trace: Trace, resolve: Resolve, chats: Chats, calls: Calls, whole: bool
+        self,
+        trace: Trace,
+        resolve: Resolve,
+        chats: Chats,
+        calls: Calls,
+        whole: bool,
+        nested: bool = True,
     ) -> None:
+        """Without `nested`, the sub-agents of what is read count as plain tool calls."""
+        self._nested = nested
         self._trace, self._resolve, self._whole = trace, resolve, whole
         self._chats, self._calls = chats, calls
         self._agents, self._session = Agents(trace), Session(trace, resolve)
@@ -82,7 +90,8 @@ class _Reader:
         replaced = {}  # by id, and kept alive so that no other message gets that id
         for span, is_sub_agent in self._agents.spans_of(top, depth):
             if is_sub_agent or (self._is_tool(span) and not (depth and span is top)):
-                messages = self.sub_agent(span, depth) if is_sub_agent else [self._calls.tool(span)]
+                is_read = is_sub_agent and self._nested
+                messages = self.sub_agent(span, depth) if is_read else [self._calls.tool(span)]
                 requested = requests.take_place(span, messages[0])
                 replaced[id(requested)] = requested
                 dated.append((span.start_us, messages))

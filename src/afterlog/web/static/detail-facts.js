@@ -68,7 +68,7 @@ function cost({ replay_of, duplicate, usage, formatted, inside }) {
   if (replay_of) return "nothing, since no model was asked";
   if (duplicate && usage) return "counted elsewhere";
   const hasCalls = usage || inside?.model_calls;
-  return formatted.cost_usd || inside?.formatted.cost_usd || (hasCalls && "not known");
+  return formatted?.cost_usd || inside?.formatted.cost_usd || (hasCalls && "not known");
 }
 
 function tokens(usage) {

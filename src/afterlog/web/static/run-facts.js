@@ -13,11 +13,7 @@ const LOWER_BOUND = "the cost is a lower bound";
 export function moreFacts({ run, heading }) {
   const { labels, branches, commits, pull_requests, limits, stated, lower_bound } = heading;
   const commit = ({ id, subject, span }) =>
-    h(
-      "a",
-      { href: runHref(run.id, { span: span ?? null, tab: "timeline" }), title: subject },
-      id.slice(0, 7),
-    );
+    h("a", { href: runHref(run.id, { span, tab: "timeline" }), title: subject }, id.slice(0, 7));
   const facts = [
     heading.replay_of && fact("replay of", recordedRun(run, ...heading.replay_of), "replay of"),
     scoreFacts(run),

@@ -109,7 +109,7 @@ export class SpanFilter {
       await new Promise((resolve) => setTimeout(resolve, TYPING_PAUSE_MS));
       if (search !== this.#search) return;
       const { rows } = await findRows(this.#data, text).catch((error) => {
-        this.#search = null; // so that the next update tries again
+        if (search === this.#search) this.#search = null; // so that the next update tries again
         throw error;
       });
       if (search !== this.#search) return;

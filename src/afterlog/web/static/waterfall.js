@@ -99,7 +99,7 @@ export class Waterfall {
   /** Select a row, and bring both it and its bar into view. */
   reveal(row) {
     const [left, right] = [this.#scale.place(row.start), this.#scale.place(row.end)];
-    if (this.tree.isFilteredOut(row)) this.#filter.clear();
+    if (row !== this.tree.selected && this.tree.isFilteredOut(row)) this.#filter.clear();
     this.tree.reveal(row);
     if (left <= 1 && right >= 0) return;
     this.#scale.pan(left - 0.25);
