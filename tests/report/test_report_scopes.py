@@ -117,6 +117,11 @@ def test_a_resumed_session_has_each_days_work_on_its_day(store, store_path):
     assert days(since="2026-12-02", until="2027-01-10") == []
 
 
+def test_a_run_that_ends_in_the_year_9000_is_not_cut_into_millions_of_days(store, store_path):
+    write(store_path, span(1, "wrong clock", 0, 7000 * 365 * DAY))
+    assert len(store.report_days()) < 10_000
+
+
 @pytest.mark.parametrize("agent", [None, "coder"])
 def test_the_days_add_up_to_the_report_wherever_midnight_falls(store, store_path, agent):
     crowd(store_path, range(60))

@@ -17,7 +17,7 @@ from afterlog.config.sections import user_causes
 from afterlog.config.symptoms import read_check_settings
 from afterlog.model.rows import Run, RunFilter
 from afterlog.model.sessions import nest_runs
-from afterlog.model.times import midnights_between, to_datetime
+from afterlog.model.times import DAY, midnights_between, now, to_datetime
 from afterlog.model.trace import Trace
 from afterlog.operations.context import StoreContext
 from afterlog.operations.filters import Filters, to_run_filter
@@ -66,6 +66,7 @@ def sums_by_day(
     """Add up the work inside the filters' time range, each part of a run on its own day."""
     where = to_run_filter(context, filters | {"agent": None}, zone=tz)
     since, until = where.since_us or 0, where.until_us or 2**62
+    horizon = now() + 365 * DAY  # a wrong clock could otherwise give a run millions of days
 
     def day(scope: str, start_us: int) -> str:
         is_in_range = since <= start_us < until
@@ -74,7 +75,7 @@ def sums_by_day(
     def edges(group: list[Run]) -> list[int]:
         start, end = min(run.start_us for run in group), max(run.end_us for run in group) + 1
         first, last = max(start, since), min(end, until)
-        midnights = midnights_between(first, last, tz)
+        midnights = midnights_between(first, min(last, horizon), tz)
         return [first, *midnights, last] if midnights or (first, last) != (start, end) else []
 
     summaries = _summaries(context, where, filters.get("agent"), edges)

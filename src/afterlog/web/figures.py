@@ -12,6 +12,7 @@ from afterlog.render import units
 TIME_LABELS = {"model": "Model", "tool": "Tools", "wait": "Waiting", "other": "Other"}
 # A score or a label that is named `latency_ms` is no figure of ours.
 _KEYED_BY_USERS = ("scores", "labels", "causes", "verbs", "commands", "rules")
+_ROUNDING_MS = 0.01  # what may be left over when the parts of a time are rounded
 _FORMATS: dict[str, Callable[[Any], str]] = {
     "ms": units.duration,
     "usd": units.money,
@@ -78,10 +79,11 @@ def _time_split(totals: dict[str, Any]) -> dict[str, Any]:
     """Return where the time went, less the idle time between turns, as `report` gives it."""
     times, idle = totals["time_ms"], totals["idle_ms"]
     active = totals["wall_ms"] - idle
+    working = times | {"wait": (times["wait"] or 0) - idle}
     parts = [
         {"kind": kind, "label": label, "ms": ms}
         | {"time": units.duration(ms), "percent": units.percent(ms / active)}
         for kind, label in TIME_LABELS.items()
-        if (ms := (times[kind] or 0) - (idle if kind == "wait" else 0)) > 0 and active > 0
+        if (ms := working[kind] or 0) > _ROUNDING_MS and active > 0
     ]
     return {"active_ms": units.duration(active), "time_split": parts}

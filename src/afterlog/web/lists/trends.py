@@ -23,7 +23,7 @@ from afterlog.web.lists.request import ListRequest
 
 _MOST_DAYS_AS_COLUMNS = 100
 _CAUSES_CHARTED = 5
-_CAUSES_LISTED = 30
+_CAUSES_LISTED = 200
 
 
 class TrendsRequest(ListRequest, frozen=True, kw_only=True):

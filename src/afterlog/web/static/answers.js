@@ -3,7 +3,7 @@
 import { api } from "./api.js";
 
 export class Answers {
-  #slots = new Map(); // a name, to its latest request as `key`, and what `get` returns
+  #slots = new Map(); // a name, to what `get` returns and the `key` of its latest request
   #draw;
 
   constructor(draw) {
@@ -17,41 +17,41 @@ export class Answers {
 
   /**
    * Fetch the `requests` that changed or, with `again`, all of them. Each is the arguments of
-   * `api.list`, or else false. Rejects if the server cannot be used at all.
+   * `api.list`, or else false. They go one at a time, so put the quickest first: the server is no
+   * faster with several, and one that the reader has replaced meanwhile is never sent.
    */
   async load(requests, again) {
-    const fetches = Object.entries(requests).map(([name, request]) => {
-      if (request) return this.#fetch(name, request, again);
-      this.#slots.delete(name);
-    });
+    let previous = null;
+    for (const [name, request] of Object.entries(requests)) {
+      const slot = this.#slotFor(name, request);
+      if (!request) continue;
+      const ready = Promise.all([previous, slot.fetched?.catch(() => {})]);
+      const fetch = () => (again || slot.isOutdated) && this.#fetch(name, slot, request);
+      slot.fetched = previous = ready.then(fetch);
+    }
     this.#draw();
-    await Promise.all(fetches);
+    await previous;
   }
 
-  async #fetch(name, request, again) {
-    const key = JSON.stringify(request);
-    const isSame = () => this.get(name).key === key;
-    if (isSame()) {
-      await this.get(name).fetched;
-      if (!again || !isSame()) return;
+  #slotFor(name, request) {
+    const [before, key] = [this.get(name), JSON.stringify(request)];
+    if (!request) this.#slots.delete(name);
+    else if (before.key !== key)
+      this.#slots.set(name, { key, value: before.value, isOutdated: true });
+    return this.get(name);
+  }
+
+  async #fetch(name, slot, request) {
+    if (this.get(name) !== slot) return;
+    let value, error;
+    try {
+      value = await api.list(...request);
+    } catch (failure) {
+      // A request that was refused concerns only its own part of the page.
+      if (failure.status !== 400 && failure.status !== 404) throw failure;
+      error = failure;
     }
-    const before = this.get(name);
-    const slot = isSame() ? { ...before } : { key, value: before.value, isOutdated: true };
-    this.#slots.set(name, slot);
-    const settle = (result) => {
-      if (this.#slots.get(name) !== slot) return;
-      this.#slots.set(name, { key, ...result });
-      this.#draw();
-    };
-    slot.fetched = api.list(...request).then(
-      (value) => settle({ value }),
-      (error) => {
-        // A request that was refused concerns only its own part of the page.
-        if (error.status === 400 || error.status === 404) return settle({ error });
-        slot.key = null;
-        throw error;
-      },
-    );
-    await slot.fetched;
+    Object.assign(slot, { value, error, isOutdated: false });
+    if (this.get(name) === slot) this.#draw();
   }
 }

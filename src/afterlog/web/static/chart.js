@@ -10,7 +10,7 @@ const MAX_BARS_WITH_FIGURES = 8;
 /** For each kind of period: the heading of its column, its name, and its label on the axis. */
 const PERIODS = {
   day: ["Day", (since) => date(noon(since)), (since) => day(noon(since))],
-  week: ["Week of", (since) => date(noon(since)), (since) => day(noon(since))],
+  week: ["Week", (since) => `Week of ${date(noon(since))}`, (since) => day(noon(since))],
   month: ["Month", month, (since) => month(since, "short")],
 };
 
@@ -29,7 +29,7 @@ export function chart(title, data, linkTo) {
       ".chart",
       plot(title, data, shown, linkTo),
       has_gaps && note(`Only each ${per} that has a figure is shown.`),
-      series.length > 1 && h(".series", series.map(keyed)),
+      series[0].kind !== "cost" && h(".series", series.map(keyed)),
     );
   });
   const tableColumns = [

@@ -12,6 +12,7 @@ export function costTable({ by, rows, omitted }, filters) {
   const title = `Cost by ${by}`;
   const linkTo = (key) => {
     if (by === "run") return runHref(key);
+    if (by === "model") return null; // `model=` would miss the runs that mostly used another
     const where = withCondition(filters.where, `${by}=${key ?? ""}`);
     const narrowed = by === "scope" ? { scope: key } : { where };
     return href(["runs"], { ...filters, ...narrowed, sort: "cost" });

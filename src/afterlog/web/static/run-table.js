@@ -101,9 +101,9 @@ function nameCell(run, { pick, where }) {
     h(
       "p.about-run",
       h("span.phone-only", ageOf(run.start)),
-      [run.scope, run.agent, run.model].map((fact) => fact && h("span", fact)),
       labels.map(labelLink),
-      run.error && h("span.reason", run.error),
+      [run.scope, run.agent, run.model].map((fact) => fact && h("span", fact)),
     ),
+    run.error && h("p.about-run.reason", run.error),
   ];
 }

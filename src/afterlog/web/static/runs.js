@@ -9,7 +9,7 @@ import { icon } from "./icons.js";
 import { href, setParams } from "./router.js";
 import { runTable, sortMenu, sortParams } from "./run-table.js";
 import { hitCount, hitList, kindMenu, noHits, SearchBox } from "./search.js";
-import { command, emptyState, errorBanner, moreButton } from "./widgets.js";
+import { command, emptyState, errorBanner, moreButton, note } from "./widgets.js";
 
 const PAGE_SIZE = 100;
 const STATUSES = ["running", "ok", "error", "crashed", "cancelled", "unfinished"];
@@ -52,9 +52,9 @@ export class RunsPage {
     document.title = `${q ? "Search" : "Runs"} · afterlog`;
     this.#search.show(q);
     const requests = {
+      choices: ["choices"],
       runs: !q && ["run_list", { ...filters, ...sortParams(params) }, "runs", this.#limit],
       hits: q && ["hit_list", { ...filters, q, kind, run }, "hits", this.#limit],
-      choices: ["choices"],
     };
     return (this.#loaded = this.#answers.load(requests, again));
   }
@@ -70,8 +70,9 @@ export class RunsPage {
     if (choices) this.#drawFilters(choices, value);
     this.#drawCompareBanner(value?.runs);
     setAttributes(this.#list, { "aria-busy": Boolean(isOutdated) });
-    redraw(this.#count, value ? this.#countText(value) : params.q && !error && "Searching…");
-    if (!value) return redraw(this.#list, error && errorBanner(error));
+    redraw(this.#count, value && !isOutdated && this.#countText(value));
+    if (!value)
+      return redraw(this.#list, error ? errorBanner(error) : h(".blank", note("Looking…")));
     const rows = value.runs ?? value.hits;
     const showMore = () => setParams({ rows: this.#limit + PAGE_SIZE });
     redraw(

@@ -99,8 +99,9 @@ export function noHits(query, hidden, store, clear) {
 
 export function hitList({ hits, per_run }, params) {
   return [...Map.groupBy(hits, (hit) => hit.run)].map(([run, runHits]) => {
-    const [{ run_name, scope, ts }] = runHits;
-    const name = run ? h("a", { href: runHref(run), tabindex: -1 }, run_name) : "Outside any run";
+    const [{ run_name, scope, ts, turn }] = runHits;
+    const link = runHref(run, turn ? { tab: "conversation", turn } : {});
+    const name = run ? h("a", { href: link, tabindex: -1 }, run_name) : "Outside any run";
     const all = h("a", { href: withParams({ run, rows: null }) }, "All matches");
     return h(
       "section.card.hits",
@@ -119,9 +120,8 @@ export function hitList({ hits, per_run }, params) {
 
 function hitLine(hit) {
   const { run, span, event, field, artifact, attempt, turn } = hit;
-  const target = turn ? { tab: "conversation", turn } : { span, event, field };
   const link = {
-    href: run && runHref(run, { ...target, find: hit.match }),
+    href: run && runHref(run, { span, event, field: !turn && field, find: hit.match }),
     "data-key": [run, span, event, field, artifact].join(),
   };
   const place = [attempt && `attempt ${attempt}`, artifact ?? field].filter(Boolean).join(" · ");

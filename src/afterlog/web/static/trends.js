@@ -37,13 +37,12 @@ export class TrendsPage {
     const { since, until, per, cost = "scope", compare, baseline } = (this.#params = params);
     const period = since || until ? {} : { since: DEFAULT_PERIOD };
     const filters = (this.#filters = sharedFilters({ ...params, ...period }));
-    // The quickest are asked for first, since a browser makes only a few requests at a time.
     const requests = {
       choices: ["choices"],
       spent: ["cost_trend", { ...filters, per }],
-      runs: ["cost_list", { ...filters, by: "run", limit: DEAREST_RUNS }],
       labels: ["cost_list", { ...filters, by: cost, limit: COST_ROWS }],
       models: ["cost_list", { ...filters, by: "model", limit: COST_ROWS }],
+      runs: ["cost_list", { ...filters, by: "run", limit: DEAREST_RUNS }],
       groups: compare && ["groups", { ...filters, by: compare, baseline }],
       work: ["work_trend", { ...filters, per }],
     };
