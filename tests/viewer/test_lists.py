@@ -175,12 +175,12 @@ def test_a_search_follows_the_filters_and_says_when_they_hide_its_hits(go):
 
 
 def test_a_prompt_is_found_and_opens_marked_or_in_its_conversation(go, shared):
-    place = {"run": 0x3000, "origin": "import"}
+    place = {"run": 0x3000, "origin": "import", "kind": "agent"}
     turns = (
         span(n, "turn", n, n + 1, parent=1, data={"prompt": prompt}, **place)
         for n, prompt in ((2, "say hello"), (3, "now mind the zebra"))
     )
-    write(shared, span(1, "talk", 0, 5, kind="agent", **place), *turns, scope="talk")
+    write(shared, span(1, "talk", 0, 5, **place), *turns, scope="talk")
     page = go("runs?q=zebra")
     page.get_by_label("Kind").select_option("In prompts")
     page.locator(".hit", has_text="Turn 2").click()
