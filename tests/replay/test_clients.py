@@ -125,7 +125,9 @@ def test_a_call_that_passed_on_a_retry_passes_at_once(record, store, api):
 
 
 @APIS
-@pytest.mark.parametrize("failure", [Refusal(429), Refusal(400), HANG_UP], ids=str)
+@pytest.mark.parametrize(
+    "failure", [Refusal(429), Refusal(400), HANG_UP], ids=["429", "400", "gone"]
+)
 def test_an_error_that_the_program_saw_is_raised_again(record, store, api, failure):
     def ask(server):
         resource = api.resource(server, max_retries=0)
