@@ -1,11 +1,13 @@
 """A captured call and the same call in a transcript: one span, counted once."""
 
 import os
+import time
+from pathlib import Path
 
 import pytest
 from capture.in_process import capturing, model_calls, post
 from capture.sessions import HEADERS, PROMPT, record_session, reply, seconds
-from importing.transcripts import SESSION, Claude
+from importing.transcripts import SESSION, Claude, gemini, gemini_header, save, stamp
 from integrations.model_server import TEXT, Refusal
 
 import afterlog
@@ -61,6 +63,29 @@ def test_a_session_that_was_imported_first_and_then_resumed_counts_each_call_onc
     assert (store.cost().total.calls, sum(run.model_calls for run in store.runs())) == (2, 2)
     assert store.trace(SESSION).run.tokens.output == 45
     assert ["api" in call.data for call in model_calls(store, SESSION)] == [False, True]
+
+
+def test_gemini_clis_session_is_the_saved_one_that_holds_its_prompt(server, store):
+    """No header names it, and another session in the same folder was written later."""
+    usage = {"promptTokenCount": 100, "cachedContentTokenCount": 60, "candidatesTokenCount": 10}
+    candidate = {"content": {"role": "model", "parts": [{"text": "Done"}]}, "finishReason": "STOP"}
+    server.answers = [
+        {"candidates": [candidate], "usageMetadata": usage | {"thoughtsTokenCount": 5}}
+    ]
+    chats = Path.home() / ".gemini/tmp/project/chats"
+    with capturing(GOOGLE_GEMINI_BASE_URL=server.url) as (_, environ):
+        time.sleep(0.02)  # a file's time is coarser than the clock
+        rows = [gemini_header(startTime=stamp(seconds())), gemini(seconds(), "u", "user", PROMPT)]
+        save(chats / "session-1.jsonl", rows)
+        save(chats / "session-2.jsonl", [gemini_header("other"), gemini(0, "u", "user", "Hi")])
+        body = {"contents": [{"role": "user", "parts": [{"text": PROMPT}]}]}
+        path, headers = "/v1beta/models/gemini-2.5-pro:generateContent", {"user-agent": "GeminiCLI"}
+        post(environ["GOOGLE_GEMINI_BASE_URL"], path, body, headers).read()
+    store.import_files(
+        save(chats / "session-1.jsonl", [*rows, gemini(seconds(), "a", "gemini", "Done")])
+    )
+    (call,) = model_calls(store, SESSION)
+    assert (call.data["api"], call.usage.output, store.cost().total.calls) == ("gemini", 15, 1)
 
 
 def test_a_failed_call_is_one_span_although_it_has_no_id(server, store):

@@ -14,6 +14,7 @@ from afterlog.formats.base_urls import redirect_usual_variables
 from afterlog.formats.redirection import CannotRedirectError, Launch, Redirect
 from afterlog.integrations.handover import PROXY_VARIABLE, RELAYED, REPLAY_VARIABLE
 from afterlog.model.errors import AfterlogError
+from afterlog.recording.command.session import variables_set
 from afterlog.recording.git_status import is_tree_clean
 from afterlog.recording.sink import warn
 from afterlog.recording.span import Span
@@ -81,7 +82,7 @@ class Capture:
         )
         if not (redirect or os.path.basename(argv[first_argument - 1]) in _NODE_PROGRAMS):
             launch.network.pop("NODE_TLS_REJECT_UNAUTHORIZED", None)
-        with _variables_set(assigned):  # such as CODEX_HOME, which says where the settings are
+        with variables_set(assigned):  # such as CODEX_HOME, which says where the settings are
             (redirect.apply if redirect else redirect_usual_variables)(launch)
         if self._intercept and launch.notes:  # those calls would not be intercepted
             raise CannotRedirectError(" ".join(launch.notes))
@@ -93,19 +94,6 @@ class Capture:
                 launch.argv[index] = f"{name}={launch.environ.pop(name, assigned[name])}"
         stack.enter_context(proxy.serving(Network(launch.network)))
         return launch
-
-
-@contextmanager
-def _variables_set(variables: dict[str, str]) -> Iterator[None]:
-    """Set some of this process's environment variables, for the length of a block."""
-    before = {name: os.environ[name] for name in variables.keys() & os.environ.keys()}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            del os.environ[name]
-        os.environ.update(before)
 
 
 def _find_agent(argv: list[str]) -> tuple[Redirect | None, int]:

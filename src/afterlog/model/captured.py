@@ -60,7 +60,7 @@ def join_capture(session: Trace, command: Trace) -> tuple[Trace, Trace | None]:
     if _ended_session_badly(command, session):
         root.status = run.status = command.root.status
         root.error = run.error = command.root.error
-        root.end_us = max(root.end_us, command.run.end_us)
+        root.end_us = run.end_us = max(run.end_us, command.run.end_us)
         root.duration_ms = (root.end_us - root.start_us) / 1000
     joined = Trace(run, list(spans.values()), session.events + command.events)
     return joined, _rest(command, moved, session.root)

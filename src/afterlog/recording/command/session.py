@@ -60,13 +60,21 @@ def restored_settings() -> Iterator[None]:
     for agent in all_agents():
         if agent.withheld_settings:
             withheld |= agent.withheld_settings(map(_environment_of, _ancestors()))
-    added = {name: value for name, value in withheld.items() if name not in os.environ}
-    os.environ.update(added)
+    with variables_set({name: value for name, value in withheld.items() if name not in os.environ}):
+        yield
+
+
+@contextmanager
+def variables_set(variables: dict[str, str]) -> Iterator[None]:
+    """Set some of this process's environment variables, for the length of a block."""
+    before = {name: os.environ[name] for name in variables.keys() & os.environ.keys()}
+    os.environ.update(variables)
     try:
         yield
     finally:
-        for name in added:
+        for name in variables:
             del os.environ[name]
+        os.environ.update(before)
 
 
 def _agent_process() -> ProcessInfo | None:
