@@ -129,6 +129,15 @@ def test_an_imported_chat_is_stored_as_a_recorded_one_is(store, tmp_path, settin
             assert inputs(copy) == inputs(store)
 
 
+def test_a_redacted_text_stays_out_of_an_imported_chat(store):
+    chat(store.path, 30)
+    Path("run.ndjson").write_bytes(b"".join(store.export()))
+    store.clear("test")
+    store.redact(["turn 19"])
+    store.import_files("run.ndjson")
+    assert b"turn 18" in stored_bytes(store.path) and b"turn 19" not in stored_bytes(store.path)
+
+
 def test_an_imported_chat_is_whole_across_several_files(store, tmp_path, monkeypatch):
     chat(store.path, 30)
     Path("run.ndjson").write_bytes(b"".join(store.export()))

@@ -14,7 +14,7 @@ from afterlog.model.records import START, Record
 from afterlog.model.scopes import split_key
 from afterlog.model.times import format_timestamp, now, parse_timestamp
 from afterlog.storage import state
-from afterlog.storage.json_values import is_plain, to_json_fields
+from afterlog.storage.json_values import is_plain, to_json_value
 from afterlog.storage.masking.masker import masker_for
 from afterlog.storage.removed import Removed, removed_from
 from afterlog.storage.state import Pruned
@@ -175,7 +175,7 @@ class ImportWriter:
                 item.scope, item.project = split_key(destination.scope)
             needs_whole_lists = texts or self.reimport  # both look inside each `SharedList`
             if item.data and (needs_whole_lists or not is_plain(item.data)):
-                item.data = to_json_fields(item.data)
+                item.data = {key: to_json_value(value) for key, value in item.data.items()}
             if texts:
                 item = texts.mask_record(item)
             if self.reimport and not self.reimport.is_new(item, destination.privacy):

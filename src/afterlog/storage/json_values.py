@@ -25,7 +25,10 @@ class _TooLargeError(Exception):
 
 
 def to_json_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    """Return the fields with JSON values. A value that cannot be converted gets a marker."""
+    """Return the fields with JSON values. A value that cannot be converted gets a marker.
+
+    A `SharedList` stays as it is: the writer converts each of its items once.
+    """
     for value in fields.values():
         kind = type(value)
         # Most fields hold only text and small numbers, and need no copy.
@@ -42,7 +45,7 @@ def to_json_fields(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_plain(fields: dict[str, Any]) -> bool:
-    """Return whether the fields can be stored without `to_json_fields`, which copies them.
+    """Return whether the fields can be stored without `to_json_value`, which copies them.
 
     That is nearly always true of parsed JSON. A `SharedList` counts as plain, and nothing may
     hold itself.
