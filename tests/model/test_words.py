@@ -72,7 +72,9 @@ def test_traceparent(template, valid):
 
 
 def test_every_type_that_afterlog_writes_is_in_the_catalog():
-    source = "\n".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
+    # In the model APIs, `type` is a field of a provider's message.
+    paths = [path for path in (ROOT / "src").rglob("*.py") if "model_apis" not in path.parts]
+    source = "\n".join(path.read_text() for path in paths)
     written = set(re.findall(r"""(?:\.event\(|(?<!script )\btype=)\s*"([\w.]+)\"""", source))
     assert "trace.dropped" in written and written <= CATALOG.keys()
 

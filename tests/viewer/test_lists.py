@@ -174,7 +174,7 @@ def test_a_search_follows_the_filters_and_says_when_they_hide_its_hits(go):
     expect(page.get_by_role("searchbox")).to_have_value("no such words")
 
 
-def test_a_prompt_is_found_and_opens_marked_or_in_its_conversation(go, shared):
+def test_a_prompt_that_no_model_answered_is_found_and_opens_marked(go, shared):
     place = {"run": 0x3000, "origin": "import", "kind": "agent"}
     turns = (
         span(n, "turn", n, n + 1, parent=1, data={"prompt": prompt}, **place)
@@ -185,9 +185,6 @@ def test_a_prompt_is_found_and_opens_marked_or_in_its_conversation(go, shared):
     page.get_by_label("Kind").select_option("In prompts")
     page.locator(".hit", has_text="Turn 2").click()
     expect(page.locator(".detail mark")).to_have_text("zebra")
-    page.go_back()
-    page.get_by_role("link", name="talk").click()
-    expect(page).to_have_url(re.compile("tab=conversation&turn=2"))
 
 
 def test_letters_go_where_the_user_types(go):
@@ -203,6 +200,7 @@ def test_letters_go_where_the_user_types(go):
     expect(page.locator(".hit:focus mark")).to_have_text("the needle broke")
     page.goto(f"{page.url.split('#')[0]}#/runs?scope=jobs&status=crashed")
     page.get_by_role("link", name="Clear the filters").press("Enter")
+    expect(page.locator("a.title").first).to_be_visible()
     expect(page.locator("main")).to_be_focused()
     page.keyboard.press("ArrowDown")
     expect(page.locator("a.title").first).to_be_focused()
@@ -284,16 +282,22 @@ def test_live_updates_leave_hits_tables_and_the_list_as_they_are(go, shared):
     assert row.bounding_box()["y"] == pytest.approx(top, abs=1)
 
 
-def test_ages_advance_and_cleared_runs_go(go, shared):
+def test_ages_advance(go, shared):
     start = (now() - T0) / SECOND - 3600
-    write(shared, span(1, "doomed", start, start + 1, run=CLEARED), scope="doomed")
-    page = go("runs?scope=doomed")
+    write(shared, span(1, "aging", start, start + 1, run=0x3001), scope="aging")
+    page = go("runs?scope=aging")
     page.clock.install()
     page.reload()
     expect(page.locator("td.started")).to_have_text("1h ago")
-    expect(page.locator(".connection")).to_have_text("Live")
     page.clock.fast_forward("02:00:00")
     expect(page.locator("td.started")).to_have_text("3h ago")
+
+
+def test_cleared_runs_go(go, shared):
+    write(shared, span(1, "doomed", 0, 1, run=CLEARED), scope="doomed")
+    page = go("runs?scope=doomed")
+    expect(page.locator("a.title")).to_have_text("doomed")
+    expect(page.locator(".connection")).to_have_text("Live")
     with afterlog.Store(shared) as store:
         store.clear("doomed")
     expect(page.locator(".empty h2")).to_have_text("No run fits")

@@ -99,9 +99,8 @@ export function noHits(query, hidden, store, clear) {
 
 export function hitList({ hits, per_run }, params) {
   return [...Map.groupBy(hits, (hit) => hit.run)].map(([run, runHits]) => {
-    const [{ run_name, scope, ts, turn }] = runHits;
-    const link = runHref(run, turn ? { tab: "conversation", turn } : {});
-    const name = run ? h("a", { href: link, tabindex: -1 }, run_name) : "Outside any run";
+    const [{ run_name, scope, ts }] = runHits;
+    const name = run ? h("a", { href: runHref(run), tabindex: -1 }, run_name) : "Outside any run";
     const all = h("a", { href: withParams({ run, rows: null }) }, "All matches");
     return h(
       "section.card.hits",
@@ -120,8 +119,10 @@ export function hitList({ hits, per_run }, params) {
 
 function hitLine(hit) {
   const { run, span, event, field, artifact, attempt, turn } = hit;
+  // The span is for a run that has prompts but no conversation, since no model answered.
+  const target = turn ? { tab: "conversation", turn, span } : { span, event, field };
   const link = {
-    href: run && runHref(run, { span, event, field: !turn && field, find: hit.match }),
+    href: run && runHref(run, { ...target, find: hit.match }),
     "data-key": [run, span, event, field, artifact].join(),
   };
   const place = [attempt && `attempt ${attempt}`, artifact ?? field].filter(Boolean).join(" · ");
