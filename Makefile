@@ -10,10 +10,11 @@ endif
 endif
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.lock
+UV_INSTALL := $(BIN)/uv pip install --quiet --python $(VENV) --constraint requirements.lock
 LOWEST := $(VENV)/lowest
 LOWEST_PYTHON ?= /usr/bin/python3
 LOWEST_TESTS := $(wildcard $(addprefix tests/, \
-	recording masking command storage model importing formats index cost cli server mcp))
+	recording masking storage model formats index cli server mcp capture))
 
 .PHONY: demo replay-demo test test-lowest lint bench docs lock
 
@@ -45,7 +46,7 @@ lint: $(VENV)/dev
 
 # `make bench SESSIONS=$HOME` also measures on the coding agents' sessions in that home folder.
 bench: $(VENV)/dev
-	$(INSTALL) --group bench
+	$(UV_INSTALL) --group bench
 	$(BIN)/python benchmarks/all.py $(if $(SESSIONS),--sessions $(SESSIONS))
 
 docs: $(VENV)/dev
@@ -63,6 +64,6 @@ $(VENV)/core: pyproject.toml requirements.lock | $(BIN)/pip
 	@touch $@
 
 $(VENV)/dev: pyproject.toml requirements.lock | $(BIN)/pip
-	$(INSTALL) 'pip>=25.1'
-	$(INSTALL) --editable '.[all]' --group dev
+	$(INSTALL) uv
+	$(UV_INSTALL) --editable '.[all]' --group dev
 	@touch $@

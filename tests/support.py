@@ -1,6 +1,7 @@
 """What many tests need: the real command, real Python processes, and records made by hand."""
 
 import json
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -15,6 +16,7 @@ ROOT = Path(__file__).parent.parent
 CORPUS = ROOT.parent / "shared" / "corpus"
 AFTERLOG = str(Path(sys.executable).with_name("afterlog"))
 T0 = parse_timestamp("2026-12-01T12:00:00Z")
+CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
 
 
 class Cli:

@@ -40,14 +40,15 @@ def reader(pushed, server, database):
         yield opened
 
 
-@pytest.mark.parametrize("query", JOINS)
-def test_an_outer_join_gives_a_read_only_user_nulls(store, team, reader, query):
-    expected = sorted(team.sql(query).rows, key=repr)
-    if "RIGHT" not in query and "FULL" not in query:  # SQLite has these only from 3.39
-        assert sorted(store.sql(query).rows, key=repr) == expected
-    assert sorted(reader.sql(query).rows, key=repr) == expected
-    assert sorted(reader.iter_sql(query).rows, key=repr) == expected
-    assert reader.sql(query).columns == team.sql(query).columns
+def test_an_outer_join_gives_a_read_only_user_nulls(store, team, reader):
+    for query in JOINS:
+        ours, theirs = team.sql(query), reader.sql(query)
+        expected = sorted(ours.rows, key=repr)
+        if "RIGHT" not in query and "FULL" not in query:  # SQLite has these only from 3.39
+            assert sorted(store.sql(query).rows, key=repr) == expected, query
+        assert sorted(theirs.rows, key=repr) == expected, query
+        assert sorted(reader.iter_sql(query).rows, key=repr) == expected, query
+        assert theirs.columns == ours.columns, query
 
 
 def test_tables_of_any_kind_can_be_joined_by_a_read_only_user(team, reader):

@@ -1,4 +1,3 @@
-import shutil
 import socket
 import threading
 
@@ -7,7 +6,7 @@ import uvicorn
 from playwright.sync_api import sync_playwright
 from starlette.applications import Starlette
 from starlette.routing import Mount
-from support import span, write
+from support import CHROMIUM, span, write
 
 from afterlog.web.app import create_app
 
@@ -25,11 +24,11 @@ def prefix(store):
         thread.join()
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 def test_the_viewer_works_under_a_prefix(prefix, store_path):
     write(store_path, span(1, "first job", 0, 5), span(2, "inner step", 1, 2, parent=1))
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
         answers = []
         page.on("response", lambda answer: answers.append((answer.url, answer.status)))
         with page.expect_response("**/api/stream"):

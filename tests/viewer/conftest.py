@@ -2,11 +2,11 @@
 
 import os
 import re
-import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from serving import serving
+from support import CHROMIUM
 from viewer import scenes
 
 QUIET = (
@@ -24,11 +24,11 @@ def clean_environment(home):
 # For a module only: while Playwright is up, no other test in the process can start an event loop.
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    if not (chromium := shutil.which("chromium")):
+    if not CHROMIUM:
         pytest.skip("there is no chromium on PATH")
     environment = clean_environment(tmp_path_factory.mktemp("browser"))
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET, env=environment)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET, env=environment)
 
 
 @pytest.fixture(scope="session")
