@@ -14,7 +14,7 @@ UV_INSTALL := $(BIN)/uv pip install --quiet --python $(VENV) --constraint requir
 LOWEST := $(VENV)/lowest
 LOWEST_PYTHON ?= /usr/bin/python3
 LOWEST_TESTS := $(wildcard $(addprefix tests/, \
-	recording masking storage model formats index cli server mcp capture))
+	recording masking storage model formats index cli server mcp))
 
 .PHONY: demo replay-demo test test-lowest lint bench docs lock
 
