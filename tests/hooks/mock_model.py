@@ -2,7 +2,7 @@
 
     python mock_model.py REPORT SHELL_COMMAND AGENT_COMMAND...
 
-The model asks for the shell command once, then says that it is done. Told to "Delegate", it has a
+The model asks for the shell command once, then says that it is done. Told to delegate, it has a
 sub-agent do that. Told "Be refused", it answers with an error. The agent's command may hold
 `{url}`, as may the environment. REPORT gets the usage of each reply in the conversation.
 """
@@ -42,7 +42,7 @@ def new_id(prefix):
 def delegates(messages):
     """A sub-agent may have its parent's history too, and then its brief."""
     told = json.dumps([message for message in messages if message.get("role") == "user"])
-    return "Delegate" in told and BRIEF not in told
+    return "Delegate the job" in told and BRIEF not in told
 
 
 def anthropic(request):
@@ -111,24 +111,33 @@ def openai(request):
 def chat_call(request):
     """The tool call to make next, if any, filled in as the agent's own schema asks."""
     tools = {tool["function"]["name"]: tool["function"] for tool in request.get("tools", [])}
-    if not tools or any(message["role"] == "tool" for message in request["messages"]):
+    answered = {each.get("tool_call_id") for each in request["messages"] if each["role"] == "tool"}
+    if not tools or answered - {"call_tool_search"}:
         return None
     names = ("bash", "shell", "run_shell_command")
     if delegates(request["messages"]):
         names = ("task", "agent", "subagent")
-    name = next(name for name in names if name in tools)
+    # Qwen Code offers its rarer tools through one, once the model has looked them up.
+    name = next(filter(tools.get, names), "tool_call" if answered else "tool_search")
     values = {"command": shell_command, "description": "Job", "name": "job", "prompt": BRIEF}
     values |= {"subagent_type": "general", "agent": "general", "agent_type": "general-purpose"}
     values |= {"run_in_background": False, "is_background": False}
-    if name == "agent":
+    if name in ("agent", "tool_call"):
         values["subagent_type"] = "general-purpose"
+    if name == "tool_search":
+        values = {"query": "select:agent"}
+    if name == "tool_call":
+        keys = ("description", "prompt", "subagent_type", "run_in_background")
+        values = {"name": "agent", "arguments": {key: values[key] for key in keys}}
     known = tools[name]["parameters"]["properties"]
     arguments = json.dumps({key: value for key, value in values.items() if key in known})
     return {"id": f"call_{name}", "function": {"name": name, "arguments": arguments}}
 
 
 def chat(request):
-    used, call = usage(bool(request.get("tools"))), chat_call(request)
+    tools = [tool["function"]["name"] for tool in request.get("tools", [])]
+    in_conversation = tools not in ([], ["respond_in_schema"])  # Qwen Code's, to extract memories
+    used, call = usage(in_conversation), in_conversation and chat_call(request)
     delta = {"content": "Done."}
     if call:
         delta = {"tool_calls": [{"index": 0, "type": "function", **call}]}

@@ -4,7 +4,8 @@ npm install --prefix FOLDER opencode-ai @github/copilot @earendil-works/pi-codin
     @qwen-code/qwen-code
 PATH=FOLDER/node_modules/.bin:$PATH pytest -m external tests/hooks
 
-They need Node.js 22. OpenCode 2, the command `opencode2`, is the package @opencode/cli.
+They need Node.js 22, for the install too: under an older one, npm picks old versions.
+OpenCode 2, the command `opencode2`, is the package @opencode/cli.
 """
 
 import json

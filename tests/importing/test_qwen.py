@@ -2,8 +2,9 @@ import json
 
 import pytest
 from importing.more_transcripts import FAILURE, QWEN_FAILURE, Qwen, busy_qwen
-from importing.transcripts import outline, spans, totals
+from importing.transcripts import outline, save, spans, totals
 
+import afterlog
 from afterlog.importing.progress import Progress, file_stamp, progress_key
 from afterlog.storage import state
 
@@ -52,6 +53,39 @@ def test_a_sub_agent_counts_once_with_its_own_file(own_file_first, store):
     assert (counts["model_calls"], counts["tool_calls"], counts["input"]) == (6, 3, 310)
     last = spans(store, "model")[2]
     assert (last.depth, last.model, last.data["output"]) == (4, "qwen3-coder", "It fails")
+
+
+@pytest.mark.parametrize("step", [1, 100], ids=["row by row", "at once"])
+def test_telemetry_in_a_file_of_its_own_gives_the_same_run(step, store, tmp_path):
+    session = busy_qwen().telemetry(40, "api_error", error_message="Quota", status_code=429)
+    session.user(50, "Go on").reply(52, "Done")
+    with afterlog.Store(tmp_path / "in one file") as expected:
+        expected.import_files(path := session.save())
+        whole = session.rows
+        for count in range(step, len(whole) + step, step):
+            telemetry = [row for row in whole[:count] if row.get("subtype") == "ui_telemetry"]
+            save(path.with_suffix(".telemetry.json"), telemetry)
+            save(path, [row for row in whole[:count] if row not in telemetry])
+            assert store.import_files(path.parent).problems == []
+        assert outline(store) == outline(expected)
+        assert store.cost().total == expected.cost().total
+
+
+def test_a_commands_exit_code_is_read_in_the_newer_wording(store):
+    said = f"Directory: (root)\nOutput (stdout and stderr combined): {FAILURE}\n"
+    said += "Execution Error: (none)\nExit Code: 3\nSignal: (none)"
+    Qwen().user(1, "Go").use(3, "c1", command="pytest").result(4, "c1", error=said).save()
+    store.import_files()
+    assert spans(store, "tool")[0].error == f"exit code 3: {FAILURE}"
+
+
+def test_a_deferred_tool_has_its_own_name(store):
+    call = {"id": "c1", "name": "tool_call", "args": {"name": "agent", "arguments": {"a": 1}}}
+    Qwen().user(1, "Go").reply(3, {"functionCall": call}).save()
+    store.import_files()
+    assert [(span.name, span.data["input"]) for span in spans(store, "tool")] == [
+        ("agent", {"a": 1})
+    ]
 
 
 def test_a_transcript_is_not_taken_for_claude_codes(store):

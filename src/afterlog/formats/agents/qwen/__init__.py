@@ -1,10 +1,13 @@
 """Qwen Code."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from afterlog.formats.agents import Agent, path_from_variable
+
+_BESIDE_A_TRANSCRIPT = re.compile(r"/chats/(?:archive/)?[0-9a-f-]{36}\.[a-z-]+\.json$")
 
 
 def _projects_folder() -> Path:
@@ -31,6 +34,7 @@ AGENT = Agent(
     title="Qwen Code",
     transcript_folders=lambda: [_projects_folder()],
     find_transcripts=_find_transcripts,
+    is_ignored_file=lambda path: bool(_BESIDE_A_TRANSCRIPT.search(path)),
     subagent_folder=subagent_folder,
     session_variables=("QWEN_CODE_SESSION_ID",),
     resume="qwen --resume",

@@ -1,5 +1,7 @@
 """The reader of Qwen Code's transcripts, of sessions and of sub-agents."""
 
+import math
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -44,15 +46,19 @@ class _State(Struct, omit_defaults=True):
     Attributes:
         callers: The parent of each sub-agent's span.
         title: A hash of the title, which the transcript repeats.
+        telemetry_at: The time up to which the telemetry file has been read.
     """
 
     position: ConversationState = field(default_factory=ConversationState)
     response: _Response | None = None
     callers: dict[str, str] = {}
     title: str | None = None
+    telemetry_at: int = 0
 
 
 def _recognises(path: Path, head: bytes) -> bool:
+    if path.name.endswith(rows.TELEMETRY_SUFFIX):  # it is read with its transcript
+        return False
     has_keys = b'"parts"' in head or b'"systemPayload"' in head
     return has_keys and b'"sessionId"' in head and rows.first_row(path) is not None
 
@@ -65,6 +71,7 @@ def _read(source: Source) -> Iterator[RunLocation | Record]:
     yield RunLocation(parse_time(start.timestamp) or 0, start.cwd, branch=start.git_branch)
     reader = _Reader(source, first)
     yield from reader.conversation.spans.read_rows(source, Row, reader.read_row)
+    reader.read_telemetry(until=math.inf)
     reader.add_unanswered_response()
     reader.conversation.flush()
     yield from reader.conversation.spans.drain()
@@ -89,9 +96,21 @@ class _Reader:
                 caller = rows.tool_id(sidecar.parent_agent_id, sidecar.tool_use_id)
                 conversation.parent = tool_span(caller)
         self._subagents = Subagents(conversation, state.callers, subagent_folder(str(source.path)))
+        self._unread = deque(rows.telemetry_rows(source.path, after=state.telemetry_at))
 
     def read_row(self, row: Row) -> None:
-        """Add the records of one row."""
+        """Add the records of one row of the transcript, and of the telemetry before it."""
+        if self._unread and (at := parse_time(row.timestamp)):
+            self.read_telemetry(until=at)
+            self._state.telemetry_at = at
+        self._read(row)
+
+    def read_telemetry(self, until: float) -> None:
+        """Add the records of the telemetry file's rows, up to a time."""
+        while self._unread and self._unread[0][0] <= until:
+            self._read(self._unread.popleft()[1])
+
+    def _read(self, row: Row) -> None:
         if row.forked_from:  # it counts in the session that it was copied from
             return
         self.conversation.branch = row.git_branch
@@ -142,7 +161,7 @@ class _Reader:
         call.thinking += message.texts(thought=True)
         for tool in message.each("functionCall"):
             call_id = rows.tool_id(self._agent_id, tool.get("id"))
-            conversation.start_tool(call_id, str(tool.get("name")), tool.get("args"))
+            conversation.start_tool(call_id, *rows.name_and_arguments(tool))
         conversation.note_reply(call, final=any(call.text))
 
     def _start_call(self, row: Row) -> ModelCall:

@@ -1,18 +1,21 @@
 """The rows of a Qwen Code transcript: Claude Code's envelope around Gemini's messages."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, field
 
 from afterlog.formats.decoding import decode
-from afterlog.formats.source import Source, first_rows
+from afterlog.formats.source import Source, first_rows, parse_time
 from afterlog.formats.transcript.results import DENIED, INTERRUPTED, ToolResult
 from afterlog.model.error_lines import failure_reason
 from afterlog.model.records import MAX_COUNT, Count, Usage
 
-_EXIT_CODE = re.compile(r"\nError: [^\n]*\nExit Code: (-?\d{1,9})\n")
+TELEMETRY_SUFFIX = ".telemetry.json"
+_EXIT_CODE = re.compile(r"\n(?:Execution )?Error: [^\n]*\nExit Code: (-?\d{1,9})\n")
+_OUTPUT_LABEL = re.compile(r"\nOutput(?: \(stdout and stderr combined\))?: ")
 _HOOK_CONTEXT = "<qwen:user-prompt-submit-context>"
 
 
@@ -182,6 +185,25 @@ def read_sidecar(path: Path) -> Sidecar:
         return Sidecar()
 
 
+def telemetry_rows(transcript: Path, after: int) -> Iterator[tuple[int, Row]]:
+    """Yield the later rows of the telemetry file beside a transcript, each with its time.
+
+    Older versions have no such file, and write those rows to the transcript itself.
+    """
+    if (path := transcript.with_suffix(TELEMETRY_SUFFIX)).is_file():
+        for row in Source(path).rows(Row):
+            if (at := parse_time(row.timestamp) or 0) > after:
+                yield at, row
+
+
+def name_and_arguments(call: dict[str, Any]) -> tuple[str, Any]:
+    """Return the tool that a function call asks for. `tool_call` only passes it on to another."""
+    match call:
+        case {"name": "tool_call", "args": {"name": str(name), "arguments": arguments}}:
+            return name, arguments
+    return str(call.get("name")), call.get("args")
+
+
 def tool_id(agent_id: str | None, call_id: object) -> str:
     """Return a tool call's ID within the run. Some providers number each conversation's anew."""
     return f"{agent_id} {call_id}" if agent_id else str(call_id)
@@ -194,7 +216,7 @@ def parse_result(response: Any, tool: str | None, end: CallResult) -> ToolResult
     text = result.output if type(result.output) is str else ""
     if tool == "run_shell_command" and (codes := list(_EXIT_CODE.finditer(text))):
         result.exit_code = int(codes[-1][1])
-        text = text[: codes[-1].start()].partition("\nOutput: ")[2]
+        text = _OUTPUT_LABEL.split(text[: codes[-1].start()], maxsplit=1)[-1]
     if end.status == "cancelled" or text.startswith("[Operation Cancelled]"):
         result.status, result.error = "cancelled", INTERRUPTED
         if "did not allow" in text[:200]:
