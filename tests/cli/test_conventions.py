@@ -179,6 +179,8 @@ def test_completion_offers_every_command_first(cli):
     ],
 )
 def test_a_real_shell_completes_a_run(recorded, monkeypatch, shell, script):
+    if not shutil.which(shell):
+        pytest.skip(f"{shell} is not on the PATH")
     monkeypatch.setenv("PATH", f"{Path(AFTERLOG).parent}:{os.environ['PATH']}")
     done = subprocess.run([shutil.which(shell), "-c", script], capture_output=True, text=True)
     assert done.stdout.split()[0] == "2aaaaaaa"

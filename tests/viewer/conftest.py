@@ -45,6 +45,19 @@ def scenes_url(scenes_store):
         yield served.url
 
 
+@pytest.fixture(scope="module")
+def served(shared):
+    """A server of the store that the module's own fixture `shared` writes."""
+    with serving("--store", shared, env=clean_environment(shared.parent)) as server:
+        yield server
+
+
+@pytest.fixture
+def go(served, visit):
+    """Opens the viewer on that store, at a path."""
+    return lambda path, **options: visit(f"{served.url}#/{path}", **options)
+
+
 @pytest.fixture
 def live_url():
     """A server of the test's own store."""

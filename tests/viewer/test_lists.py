@@ -9,7 +9,6 @@ import pytest
 from playwright.sync_api import expect
 from serving import serving
 from support import T0, record, run_id, span, span_id, write
-from viewer.conftest import clean_environment
 from viewer.scenes import MARKUP
 
 import afterlog
@@ -73,17 +72,6 @@ def shared(tmp_path_factory):
     write(path, *resumed_session(), scope="resumed")
     write(path, span(1, "chatty", 0, 99, run=CHATTY), *chatter(range(2, 32)), scope="chat")
     return path
-
-
-@pytest.fixture(scope="module")
-def served(shared):
-    with serving("--store", shared, env=clean_environment(shared.parent)) as server:
-        yield server
-
-
-@pytest.fixture
-def go(served, visit):
-    return lambda path, **options: visit(f"{served.url}#/{path}", **options)
 
 
 def expect_runs(page, count, first=None):

@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 from playwright.sync_api import expect
-from serving import serving
 from support import AFTERLOG, record, run_id, span, span_id, write
 from viewer import scenes
 from viewer.conftest import clean_environment
@@ -102,17 +101,6 @@ def shared(tmp_path_factory):
     pair = *asked(ASKED, "Oslo", "five"), *asked(ASKED_AGAIN, "Bergen", "ten")
     write(path, *scenes.fix(), *work(), *died(), *pair, *values())
     return path
-
-
-@pytest.fixture(scope="module")
-def served(shared):
-    with serving("--store", shared, env=clean_environment(shared.parent)) as server:
-        yield server
-
-
-@pytest.fixture
-def go(served, visit):
-    return lambda path, **options: visit(f"{served.url}#/{path}", **options)
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ class Matches(Struct):
 
     is_formatted: ClassVar[bool] = True
 
-    rows: list[tuple[str, str, str, str]]
+    rows: list[list[str]]
 
 
 def matching_rows(store: Store, run: RunId, *, text: Text) -> Matches:
@@ -41,7 +41,7 @@ def matching_rows(store: Store, run: RunId, *, text: Text) -> Matches:
     for event in trace.events:
         for match in matcher.in_event(event):
             excerpts.setdefault(event.id, match.excerpt)
-    return Matches([(row, *_shorten(*excerpt)) for row, excerpt in excerpts.items()])
+    return Matches([[row, *_shorten(*excerpt)] for row, excerpt in excerpts.items()])
 
 
 def _shorten(before: str, match: str, after: str) -> Excerpt:
