@@ -123,6 +123,7 @@ def keeps_call_in_flight(name: str) -> bool:
 
 
 def main() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with traffic.model_server(PAUSE) as url:
         rounds = [{name: measure(name, url) for name in COMMANDS} for _ in range(ROUNDS)]
     ms = {name: statistics.median(each[name].ms_a_call for each in rounds) for name in COMMANDS}
