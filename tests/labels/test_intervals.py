@@ -63,6 +63,11 @@ def test_shares_of_one_distribution(rate):
         assert claims(of_shares, draw, sizes) <= 0.085, sizes
 
 
+@pytest.mark.parametrize(("rate", "sizes"), [(0.05, (3, 150)), (0.95, (3, 150)), (0.02, (5, 150))])
+def test_one_unlucky_run_in_a_small_group_is_no_difference(rate, sizes):
+    assert claims(of_shares, lambda rng: rng.random() < rate, sizes, trials=2000) <= 0.05
+
+
 @pytest.mark.parametrize(("fraction", "sizes"), [(0.5, (8, 8)), (0.5, (9, 60)), (0.95, (100, 100))])
 def test_quantiles_of_one_distribution(fraction, sizes):
     interval = partial(of_quantiles, fraction=fraction)

@@ -12,6 +12,8 @@ Interval = tuple[float, float]
 _Z = 1.959964
 _FEWEST_IDENTICAL = 4
 """With fewer values than this, a sample that never varies is too likely to be a coincidence."""
+_POISSON_BOUNDS = {1: 0.0513, 2: 0.3554}
+"""The lowest expected count at which so many hits still have a chance of 5%."""
 
 
 class Share(NamedTuple):
@@ -88,9 +90,20 @@ def _combine(a: _Estimate, b: _Estimate) -> Interval:
 
 def _wilson(share: Share) -> _Estimate:
     hits, total = share
-    centre = (hits + _Z**2 / 2) / (total + _Z**2)
-    margin = _Z * sqrt(hits * (total - hits) / total + _Z**2 / 4) / (total + _Z**2)
-    return _Estimate(hits / total, centre - margin, centre + margin)
+    return _Estimate(
+        hits / total, _lowest_share(hits, total), 1 - _lowest_share(total - hits, total)
+    )
+
+
+def _lowest_share(hits: int, total: int) -> float:
+    """Return Wilson's lower bound, with Brown, Cai and DasGupta's correction for one or two hits.
+
+    Without it, one unlucky run in a small group would often count as a difference.
+    """
+    if hits in _POISSON_BOUNDS:
+        return _POISSON_BOUNDS[hits] / total
+    margin = _Z * sqrt(hits * (total - hits) / total + _Z**2 / 4)
+    return (hits + _Z**2 / 2 - margin) / (total + _Z**2)
 
 
 def _by_rank(ordered: Sequence[float], fraction: float) -> _Estimate | None:
