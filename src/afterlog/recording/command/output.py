@@ -4,6 +4,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
 
 from afterlog.model.error_lines import error_line
 from afterlog.storage.keywords import Keywords
@@ -95,7 +96,8 @@ def _without_colours(raw: bytes) -> str:
 
 
 def _common_end(first: str, second: str) -> str:
-    return os.path.commonprefix([first[::-1], second[::-1]])[::-1]  # noqa: RUF071  (no paths)
+    length = sum(takewhile(bool, map(str.__eq__, reversed(first), reversed(second))))
+    return first[len(first) - length :]
 
 
 def _as_displayed(text: str) -> str:
