@@ -9,11 +9,10 @@ the writer must see the message: so it gets the whole list when such a message i
 
 from bisect import bisect_right
 from functools import reduce
-from itertools import accumulate, takewhile
-from operator import eq
+from itertools import accumulate
 from typing import Any, NamedTuple
 
-from afterlog.model.lists import LinkedList, SharedList
+from afterlog.model.lists import LinkedList, SharedList, common_prefix_length
 from afterlog.recording.span import Span
 from afterlog.storage.json_values import to_json_value
 from afterlog.storage.masking.masker import masker_for
@@ -72,15 +71,10 @@ class Histories:
 
     def _take_most_alike(self, key: object, items: list[Any]) -> tuple[int, _Sent]:
         """Return how many first items a recent list has too, and that list, if it has half."""
-        matches = [(_common_start(s.items, items), s) for s in self._recent if s.key == key]
+        matches = [(common_prefix_length(s.items, items), s) for s in self._recent if s.key == key]
         kept, best = max(matches, key=lambda match: match[0], default=(0, None))
         if not best or kept * 2 < len(items):
             return 0, _Sent(key, [], None)
         if kept * 2 > len(best.items):  # the new list takes its place
             self._recent = [sent for sent in self._recent if sent is not best]
         return kept, best
-
-
-def _common_start(first: list[Any], second: list[Any]) -> int:
-    """Return how many items two lists have in common before they first differ."""
-    return sum(takewhile(bool, map(eq, first, second)))

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
-from operator import eq
 
+from afterlog.model.lists import common_prefix_length
 from afterlog.model.merge import PIECE
 from afterlog.recording.span import Span
 from afterlog.storage.content import INLINE_TEXT
@@ -39,7 +38,7 @@ class PieceWriter:
         stored, self._stored[field] = self._stored.get(field, ""), text
         # What has arrived since may show that something stored is the start of a secret.
         grew = text.startswith(stored)
-        same = len(stored) if grew else sum(takewhile(bool, map(eq, stored, text)))
+        same = len(stored) if grew else common_prefix_length(stored, text)
         if same < len(text):
             for offset, piece in _pieces(text, _word_start(text, same)):
                 self._span.set(**{PIECE: [field, offset, piece]})

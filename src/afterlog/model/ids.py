@@ -4,9 +4,10 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable
-from itertools import pairwise, takewhile
-from operator import eq
+from itertools import pairwise
 from time import time
+
+from afterlog.model.lists import common_prefix_length
 
 _RUN_ID = re.compile(r"[0-9a-f]{32}")
 _TRACEPARENT = re.compile(r"([0-9a-f]{2})-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}(-.*)?")
@@ -63,7 +64,7 @@ def short_ids(runs: Iterable[str]) -> dict[str, str]:
     """Return the short id of each run in a list, made longer if another there begins with it."""
     shown = {run: short_id(run) for run in runs}
     for pair in pairwise(sorted(shown)):
-        same = sum(1 for _ in takewhile(bool, map(eq, *pair)))
+        same = common_prefix_length(*pair)
         for run in pair:
             if same >= len(shown[run]):
                 shown[run] = run[: same + 4]  # a few more, for the runs that are not in the list

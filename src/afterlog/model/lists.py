@@ -1,6 +1,8 @@
 """Long lists that share their first items, as the calls of a chat share its history."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import takewhile
+from operator import eq
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -50,3 +52,8 @@ class SharedList:
 
     def __init__(self, items: LinkedList, ref: Any, resolve: Callable[[Any], Any]) -> None:
         self.items, self.ref, self.resolve = items, ref, resolve
+
+
+def common_prefix_length(first: Iterable[object], second: Iterable[object]) -> int:
+    """Return how many items or characters two sequences share before they first differ."""
+    return sum(takewhile(bool, map(eq, first, second)))

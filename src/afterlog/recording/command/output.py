@@ -4,9 +4,9 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from itertools import takewhile
 
 from afterlog.model.error_lines import error_line
+from afterlog.model.lists import common_prefix_length
 from afterlog.storage.keywords import Keywords
 
 TAIL = 16 * 1024
@@ -96,7 +96,7 @@ def _without_colours(raw: bytes) -> str:
 
 
 def _common_end(first: str, second: str) -> str:
-    length = sum(takewhile(bool, map(str.__eq__, reversed(first), reversed(second))))
+    length = common_prefix_length(reversed(first), reversed(second))
     return first[len(first) - length :]
 
 
