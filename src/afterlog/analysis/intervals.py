@@ -13,7 +13,7 @@ _Z = 1.959964
 _FEWEST_IDENTICAL = 4
 """With fewer values than this, a sample that never varies is too likely to be a coincidence."""
 _POISSON_BOUNDS = {1: 0.0513, 2: 0.3554}
-"""The lowest expected count at which so many hits still have a chance of 5%."""
+"""By number of hits, the mean of a Poisson count that reaches that number 5% of the time."""
 
 
 class Share(NamedTuple):
